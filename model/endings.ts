@@ -1,0 +1,74 @@
+import { type Outcome, StopCause } from "../proto/gen/muster/v1/agent_service_pb.js";
+import { type Job, JobState } from "../proto/gen/muster/v1/job_pb.js";
+import type { FinalStateName } from "./states.js";
+import { formatDuration } from "./units.js";
+
+export interface Ending {
+  state: FinalStateName;
+  reason: string;
+  exitCode: number | null;
+}
+
+export interface Circumstances {
+  agentName: string;
+  canceledBy: string | null;
+  timeoutMs: number | null;
+}
+
+export const EXIT = { failure: 1, usage: 2, timedOut: 124, muster: 125, canceled: 130 } as const;
+
+/** What an outcome means. That Muster stopped the attempt outranks how it exited, even with code 0. */
+export function endingOf({ result, stopCause }: Outcome, circumstances: Circumstances): Ending {
+  if (result.case === "lost") return lostEnding(result.value.message);
+  if (result.case === "launchFailure") {
+    return { state: "failed", reason: result.value.message, exitCode: result.value.code };
+  }
+  if (result.case !== "exit") {
+    // The server refuses to start a canceled job, so the agent may never have heard of the cancel.
+    const stop = stopOf(circumstances.canceledBy === null ? stopCause : StopCause.CANCEL, circumstances);
+    if (!stop) return lostEnding(`agent ${circumstances.agentName} never launched it`);
+    return { state: stop.state, reason: `${stop.reason} before it started`, exitCode: null };
+  }
+  const { code, signal } = result.value;
+  const exit = signal ? `killed by ${signal}` : `exited with code ${code}`;
+  const stop = stopOf(stopCause, circumstances);
+  if (stop) return { state: stop.state, reason: `${stop.reason} (${exit})`, exitCode: code };
+  return { state: code === 0 ? "succeeded" : "failed", reason: exit, exitCode: code };
+}
+
+function stopOf(cause: StopCause, { agentName, canceledBy, timeoutMs }: Circumstances) {
+  const stops: Record<StopCause, Omit<Ending, "exitCode"> | undefined> = {
+    [StopCause.UNSPECIFIED]: undefined,
+    [StopCause.CANCEL]: { state: "canceled", reason: `canceled by ${canceledBy ?? "a user"}` },
+    [StopCause.TIMEOUT]: { state: "timed_out", reason: `timed out after ${formatDuration(timeoutMs ?? 0)}` },
+    [StopCause.SHUTDOWN]: { state: "canceled", reason: `canceled by the shutdown of agent ${agentName}` },
+    [StopCause.LEASE]: { state: "lost", reason: `lost: agent ${agentName} could not renew its lease, and stopped it` },
+    [StopCause.DISOWNED]: { state: "lost", reason: `lost: agent ${agentName} had been given up on, and stopped it` },
+  };
+  return stops[cause];
+}
+
+export function lostEnding(cause: string): Ending {
+  return { state: "lost", reason: `lost: ${cause}`, exitCode: null };
+}
+
+export function canceledWhileWaiting(canceledBy: string, attempts: number): Ending {
+  const when = attempts === 0 ? "before it started" : `before attempt ${attempts + 1}`;
+  return { state: "canceled", reason: `canceled by ${canceledBy} ${when}`, exitCode: null };
+}
+
+/** What `muster run` and `muster job wait` exit with. */
+export function exitCodeOf(job: Pick<Job, "state" | "exitCode">): number {
+  switch (job.state) {
+    case JobState.SUCCEEDED:
+      return 0;
+    case JobState.FAILED:
+      return job.exitCode || EXIT.muster;
+    case JobState.TIMED_OUT:
+      return EXIT.timedOut;
+    case JobState.CANCELED:
+      return EXIT.canceled;
+    default:
+      return EXIT.muster;
+  }
+}

@@ -1,0 +1,12 @@
+import { KiB, MiB } from "./units.js";
+
+/** The limits that the rules in `proto/` cannot state. docs/limits.md lists both kinds. */
+export const LIMITS = {
+  requestBytes: 32 * MiB,
+  /** Linux refuses to start a program with a longer argument or NAME=value. */
+  stringBytes: 128 * KiB - 1,
+  argvBytes: 512 * KiB,
+  envBytes: 256 * KiB,
+  streamsPerCaller: 5000,
+  failedLoginsPerMinute: 100,
+} as const;

@@ -1,0 +1,45 @@
+import { Role } from "../proto/gen/muster/v1/token_service_pb.js";
+
+export type TokenKind = "user" | "pool" | "agent" | "job";
+export type RoleName = Lowercase<Exclude<keyof typeof Role, "UNSPECIFIED">>;
+
+/** From narrowest to widest. */
+export const ROLES: readonly RoleName[] = ["viewer", "planner", "operator", "admin"];
+
+const PIN = /\.sha256-([0-9a-f]{64})$/;
+
+export function newToken(kind: TokenKind): string {
+  const random = crypto.getRandomValues(new Uint8Array(24));
+  return tokenOf(kind, Array.from(random, (byte) => byte.toString(16).padStart(2, "0")).join(""));
+}
+
+export function tokenOf(kind: TokenKind, secret: string): string {
+  return `mst_${kind}_${secret}`;
+}
+
+/** A token with no known prefix is a user's, because operators may choose their own admin token. */
+export function kindOfToken(token: string): TokenKind {
+  return (/^mst_(pool|agent|job)_/.exec(token)?.[1] as TokenKind | undefined) ?? "user";
+}
+
+/** Appends the fingerprint of a self-signed certificate, so that the token's holder can recognize the server. */
+export function withPin(token: string, pin: string | undefined): string {
+  return pin ? `${splitPin(token).secret}.sha256-${pin}` : token;
+}
+
+export function splitPin(token: string): { secret: string; pin: string | undefined } {
+  return { secret: token.replace(PIN, ""), pin: PIN.exec(token)?.[1] };
+}
+
+/** Whether an HTTP header can carry it unchanged. */
+export function isSendable(token: string): boolean {
+  return /^[!-~]([ -~]*[!-~])?$/.test(token);
+}
+
+export function roleOf(name: RoleName): Role {
+  return Role[name.toUpperCase() as Uppercase<RoleName>];
+}
+
+export function roleName(role: Role): RoleName {
+  return Role[role].toLowerCase() as RoleName;
+}

@@ -1,0 +1,57 @@
+// Installs and builds whatever is out of date. It runs on a fresh clone, so it may use only Node itself.
+import { spawnSync } from "node:child_process";
+import { createHash } from "node:crypto";
+import { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+
+process.chdir(fileURLToPath(new URL("..", import.meta.url)));
+const COMPILER = "node_modules/typescript/bin/tsc";
+
+// As the `prepare` script, this follows an install by npm itself, which lacks the compiler only under `--global`.
+const installedByNpm = process.argv.includes("--from-npm") && existsSync(COMPILER);
+refresh("node_modules/.installed", ["package-lock.json"], () => installedByNpm || install());
+refresh("dist/.built", sourceFiles(), build);
+
+function install() {
+  console.error("Installing dependencies...");
+  run("npm", [
+    "ci",
+    "--include=dev",
+    "--ignore-scripts",
+    "--no-audit",
+    "--no-fund",
+    "--global=false",
+    "--dry-run=false",
+  ]);
+}
+
+function build() {
+  console.error("Building...");
+  rmSync("dist", { recursive: true, force: true });
+  run(process.execPath, [COMPILER]);
+  cpSync("server/db/migrations", "dist/server/db/migrations", { recursive: true });
+}
+
+function sourceFiles() {
+  const { include } = JSON.parse(readFileSync("tsconfig.json", "utf8"));
+  const paths = include.flatMap((folder) =>
+    readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name}`),
+  );
+  return ["tsconfig.json", "package-lock.json", ...paths.filter((path) => statSync(path).isFile()).sort()];
+}
+
+function refresh(stamp, inputs, make) {
+  const hash = createHash("sha256");
+  for (const path of inputs) hash.update(path).update(readFileSync(path));
+  const digest = hash.digest("hex");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === digest) return;
+  make();
+  writeFileSync(stamp, digest);
+}
+
+function run(program, args) {
+  // Both streams go to stderr, because `npm pack --json` reads this script's stdout.
+  const { status, error } = spawnSync(program, args, { stdio: ["ignore", 2, 2] });
+  if (error) console.error(`cannot run ${program}: ${error.message}`);
+  if (status !== 0) process.exit(status ?? 1);
+}
