@@ -1,0 +1,56 @@
+import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { newId } from "../../model/ids.js";
+import { newToken } from "../../model/tokens.js";
+import type { Database, Queries } from "../db/database.js";
+import { findTokenBySecret, hasTokenOfOrigin, insertToken, type Origin, revokeTokensOfOrigin } from "./store.js";
+
+const LOCK = { lock: "own tokens" };
+
+/** Makes the operator's string the admin token, in place of the one before. False if it is one that was revoked. */
+export function adoptAdminToken(db: Database, secret: string): Promise<boolean> {
+  return db.transaction(async (tx) => {
+    const known = await findTokenBySecret(tx, secret);
+    if (!known) await replaceAdminToken(tx, secret);
+    return !known?.revokedAt;
+  }, LOCK);
+}
+
+/** Returns the token only to the one replica that made it. */
+export function createFirstAdminToken(db: Database): Promise<string | undefined> {
+  return db.transaction(
+    async (tx) => ((await hasTokenOfOrigin(tx, "admin")) ? undefined : replaceAdminToken(tx)),
+    LOCK,
+  );
+}
+
+export function resetAdminToken(db: Database): Promise<string> {
+  return db.transaction((tx) => replaceAdminToken(tx), LOCK);
+}
+
+/** A token that the server needs again after a restart, and so keeps in its data folder. */
+export async function keptToken(db: Database, dataDir: string, origin: "dev" | "built-in"): Promise<string> {
+  const file = join(dataDir, `${origin}.token`);
+  const kept = existsSync(file) ? readFileSync(file, "utf8").trim() : "";
+  const known = await findTokenBySecret(db, kept);
+  if (known && !known.revokedAt) return kept;
+  const secret = newToken(origin === "dev" ? "user" : "pool");
+  await insertOwnToken(db, origin, secret);
+  writeFileSync(`${file}.new`, `${secret}\n`, { mode: 0o600 });
+  renameSync(`${file}.new`, file);
+  return secret;
+}
+
+async function replaceAdminToken(tx: Queries, secret = newToken("user")): Promise<string> {
+  await revokeTokensOfOrigin(tx, "admin");
+  await insertOwnToken(tx, "admin", secret);
+  return secret;
+}
+
+async function insertOwnToken(db: Queries, origin: Origin, secret: string): Promise<void> {
+  const scope =
+    origin === "built-in"
+      ? { kind: "pool" as const, role: null, pools: ["default"] }
+      : { kind: "user" as const, role: "admin" as const, pools: null };
+  await insertToken(db, { ...scope, id: newId("token"), name: origin, origin, secret });
+}

@@ -1,0 +1,90 @@
+import type { DescMethod, DescService } from "@bufbuild/protobuf";
+import { refusal } from "../../model/refusal.js";
+import type { RoleName } from "../../model/tokens.js";
+import { ServerReflection } from "../../proto/gen/grpc/reflection/v1/reflection_pb.js";
+import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
+import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
+import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
+import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
+import { type Caller, hasRole, ownsServer } from "./callers.js";
+
+/** A role admits the wider ones too. `owner` is an admin of every pool. */
+type Who = RoleName | "owner" | "pool" | "agent" | "job" | "anyone";
+
+/** Who may call what. Which pools, jobs and attempts they then reach is up to each subject's rules. */
+const PERMISSIONS = new Map([
+  ...allow(JobService, {
+    submitJobs: ["operator"],
+    getJob: ["viewer"],
+    listJobs: ["viewer"],
+    cancelJobs: ["operator"],
+    retryJob: ["operator"],
+    watchJob: ["viewer"],
+    readLogs: ["viewer"],
+  }),
+  ...allow(FleetService, {
+    listAgents: ["viewer"],
+    getAgent: ["viewer"],
+    removeAgent: ["admin"],
+    pauseAgent: ["operator"],
+    resumeAgent: ["operator"],
+    drainAgent: ["operator"],
+  }),
+  ...allow(PoolService, {
+    createPool: ["admin"],
+    listPools: ["viewer"],
+    getPool: ["viewer"],
+    updatePool: ["admin"],
+    deletePool: ["admin"],
+  }),
+  ...allow(TokenService, {
+    createToken: ["admin"],
+    listTokens: ["admin"],
+    revokeToken: ["admin"],
+    whoAmI: ["viewer", "job"],
+  }),
+  ...allow(AgentService, {
+    register: ["pool"],
+    heartbeat: ["agent"],
+    watch: ["agent"],
+    startJobs: ["agent"],
+    appendLogs: ["agent"],
+    finishJobs: ["agent"],
+  }),
+  ...allow(ServerReflection, { serverReflectionInfo: ["anyone"] }),
+]);
+
+const DESCRIPTIONS: Record<Exclude<Who, "anyone">, string> = {
+  viewer: "a user token",
+  planner: "a planner's token",
+  operator: "an operator's token",
+  admin: "an admin's token",
+  owner: "an admin's token for every pool",
+  pool: "a pool token (muster token create --agent-pool POOL)",
+  agent: "an agent's secret",
+  job: "a job token",
+};
+
+export function isPublic(method: DescMethod): boolean {
+  return PERMISSIONS.get(method)?.includes("anyone") ?? false;
+}
+
+export function authorize(caller: Caller, method: DescMethod): void {
+  const allowed = PERMISSIONS.get(method) ?? [];
+  if (allowed.some((who) => admits(who, caller))) return;
+  const needed = allowed.flatMap((who) => (who === "anyone" ? [] : DESCRIPTIONS[who])).join(" or ");
+  const given = caller.kind === "user" ? `has the role ${caller.token.role}` : `is of the kind ${caller.kind}`;
+  throw refusal("forbidden", `${method.name} needs ${needed}, and this one ${given}`);
+}
+
+function admits(who: Who, caller: Caller): boolean {
+  if (who === "anyone") return true;
+  if (who === "pool" || who === "agent" || who === "job") return caller.kind === who;
+  return caller.kind === "user" && (who === "owner" ? ownsServer(caller) : hasRole(caller, who));
+}
+
+/** The compiler rejects a service with a method left out. */
+function allow<Service extends DescService>(service: Service, rules: Record<keyof Service["method"], Who[]>) {
+  return service.methods.map((method): [DescMethod, Who[]] => [method, rules[method.localName] ?? []]);
+}

@@ -1,0 +1,52 @@
+import { allocationKey } from "../../model/ids.js";
+import { type HeartbeatRequest, OrderKind } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { AgentCaller } from "../access/callers.js";
+import type { Context } from "../context.js";
+import type { Transaction } from "../db/database.js";
+import { disown, ordersFor, takeBackAllocations } from "../jobs/orders.js";
+import { drainOf, inSession, moveAgent, timingOf, whyClosed } from "./session.js";
+import { type AgentRow, insertAgentEvent, storeFlags, storePulse } from "./store.js";
+
+export function heartbeat(context: Context, caller: AgentCaller, request: HeartbeatRequest) {
+  return inSession(context, caller, request.session, async (tx, agent) => {
+    const wasClosed = whyClosed(agent);
+    await notePulse(tx, agent, request);
+    const closed = whyClosed(agent);
+    if (closed) await takeBackAllocations(context, tx, agent.id, closed);
+    else if (wasClosed) tx.afterCommit(() => context.hints.send("schedule"));
+
+    const orders = await ordersFor(tx, agent.id);
+    const kinds = new Map(orders.map(({ allocation, kind }) => [allocation && allocationKey(allocation), kind]));
+    const kindOf = request.held.map((held) => ({ held, kind: kinds.get(allocationKey(held)) }));
+    return {
+      beat: BigInt(agent.beat + 1),
+      timing: timingOf(context.settings),
+      renewed: kindOf
+        .filter(({ kind }) => kind === OrderKind.RUNNING || kind === OrderKind.STOP)
+        .map(({ held }) => held),
+      orders: [...orders, ...kindOf.filter(({ kind }) => kind === undefined).map(({ held }) => disown(held))],
+      drain: drainOf(agent),
+    };
+  });
+}
+
+async function notePulse(tx: Transaction, agent: AgentRow, request: HeartbeatRequest): Promise<void> {
+  const isLatest = request.sequence > agent.heartbeatSequence;
+  const { busy = false, unfitReason = "", leaving = false } = request.condition ?? {};
+  const fitnessChanged = isLatest && Boolean(unfitReason) !== Boolean(agent.unfitReason);
+  if (isLatest) Object.assign(agent, { heartbeatSequence: Number(request.sequence), unfitReason, leaving });
+  // An agent cannot have seen a reply that was never sent.
+  agent.acknowledgedBeat = Math.max(agent.acknowledgedBeat, Math.min(Number(request.acknowledgedBeat), agent.beat));
+  await storePulse(tx, agent.id, agent);
+  if (fitnessChanged)
+    await insertAgentEvent(tx, agent.id, unfitReason ? `unfit: ${unfitReason}` : "fit for work again");
+
+  if (request.exited) {
+    await moveAgent(tx, agent, "exited", "it said that it was exiting");
+    // The drain is complete. A service manager that starts the agent again must neither loop nor undo it.
+    if (agent.draining) await storeFlags(tx, agent.id, { ...agent, draining: false, paused: true });
+  } else if (isLatest) {
+    const cause = busy ? "it has work" : "it has no work";
+    await moveAgent(tx, agent, busy ? "busy" : "idle", agent.status === "unknown" ? "it was heard again" : cause);
+  }
+}

@@ -1,0 +1,68 @@
+import { create } from "@bufbuild/protobuf";
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { refusal } from "../../model/refusal.js";
+import { type AgentStatusName, agentMayMove, isOnline } from "../../model/states.js";
+import { Drain, type Timing, TimingSchema } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { AgentCaller } from "../access/callers.js";
+import type { Context, Settings } from "../context.js";
+import type { Transaction } from "../db/database.js";
+import { type AgentRow, hearIfInSession, insertAgentEvent, selectAgent, storeStatusIf } from "./store.js";
+
+const LONGEST_MARGIN_MS = 30_000;
+
+/** Runs `work` with the agent locked and noted as heard, or refuses because the session has ended. */
+export function inSession<T>(
+  { db, settings }: Context,
+  caller: AgentCaller,
+  session: number,
+  work: (tx: Transaction, agent: AgentRow) => Promise<T>,
+): Promise<T> {
+  return db.transaction(async (tx) => {
+    const agent = await hearIfInSession(tx, caller.id, session, settings.agentTimeoutMs);
+    if (!agent) throw sessionEnded(await selectAgent(tx, caller.id), session);
+    return work(tx, agent);
+  });
+}
+
+export function hasLiveSession(agent: AgentRow): boolean {
+  return !agent.removed && agent.status !== "errored" && agent.status !== "exited";
+}
+
+export function sessionEnded(agent: AgentRow | undefined, session: number): Error {
+  let why = `the agent is ${agent?.status}`;
+  if (!agent || agent.removed) why = "the agent was removed";
+  else if (agent.session !== session) why = `session ${agent.session} has replaced it`;
+  return refusal("session_ended", `session ${session} has ended, because ${why}`);
+}
+
+/** Why the agent gets no new jobs, if it gets none. */
+export function whyClosed(agent: AgentRow): string | undefined {
+  if (agent.removed) return "it was removed";
+  if (!isOnline(agent.status)) return `it is ${agent.status}`;
+  if (agent.paused) return "it is paused";
+  if (agent.draining || agent.leaving || agent.revoked) return "it is draining";
+  return agent.unfitReason ? `it is unfit: ${agent.unfitReason}` : undefined;
+}
+
+export function drainOf(agent: Pick<AgentRow, "revoked" | "draining">): Drain {
+  if (agent.revoked) return Drain.TOKEN_REVOKED;
+  return agent.draining ? Drain.REQUESTED : Drain.UNSPECIFIED;
+}
+
+/** The lease is shorter than the timeout, by a margin for the kill itself and for clocks that run apart. */
+export function timingOf({ heartbeatMs, agentTimeoutMs }: Settings): Timing {
+  const marginMs = Math.min(agentTimeoutMs / 5, LONGEST_MARGIN_MS);
+  return create(TimingSchema, {
+    heartbeatInterval: durationFromMs(heartbeatMs),
+    lease: durationFromMs(Math.floor(agentTimeoutMs - marginMs)),
+  });
+}
+
+/** The one way in which the status of a locked agent changes within a session. Updates `agent` too. */
+export async function moveAgent(tx: Transaction, agent: AgentRow, to: AgentStatusName, cause: string): Promise<void> {
+  if (agent.status === to) return;
+  if (!agentMayMove(agent.status, to)) throw new Error(`agent ${agent.id} cannot go from ${agent.status} to ${to}`);
+  await storeStatusIf(tx, agent.id, agent.status, to);
+  await insertAgentEvent(tx, agent.id, cause);
+  agent.status = to;
+}

@@ -1,0 +1,164 @@
+import type { AgentStatusName } from "../../model/states.js";
+import { only, type Queries } from "../db/database.js";
+import type { Listening } from "../db/leadership.js";
+import { interval, type Sql, sql } from "../db/sql.js";
+
+export interface AgentRow {
+  id: string;
+  secretHash: Buffer;
+  tokenId: string;
+  name: string;
+  pool: string;
+  version: string;
+  concurrency: number;
+  status: AgentStatusName;
+  session: number;
+  place: string;
+  placeCounter: number;
+  heartbeatSequence: number;
+  beat: number;
+  acknowledgedBeat: number;
+  heardAt: Date;
+  leaseUntil: Date;
+  unfitReason: string;
+  leaving: boolean;
+  paused: boolean;
+  draining: boolean;
+  removed: boolean;
+  revoked: boolean;
+  leaseLive: boolean;
+}
+
+export type ListedAgent = AgentRow & { slotsInUse: number };
+export type NewSession = Omit<
+  AgentRow,
+  | "heartbeatSequence"
+  | "beat"
+  | "acknowledgedBeat"
+  | "heardAt"
+  | "leaseUntil"
+  | keyof AgentFlags
+  | "revoked"
+  | "leaseLive"
+>;
+export type AgentFlags = Pick<AgentRow, "paused" | "draining" | "removed">;
+export type Pulse = Pick<AgentRow, "heartbeatSequence" | "acknowledgedBeat" | "unfitReason" | "leaving">;
+
+// These fragments speak of agents `a` and their tokens `t`.
+const AGENT = sql`a.*, t.revoked_at is not null as revoked, a.lease_until > now() as lease_live`;
+export const SLOTS_IN_USE = sql`(select count(*) from jobs where agent_id = a.id and state in ('allocated', 'running'))`;
+/** The same rule as `whyClosed`. */
+export const IS_OPEN = sql`(
+  not a.removed and a.status in ('idle', 'busy') and not a.paused and not a.draining and not a.leaving
+  and a.unfit_reason = '' and t.revoked_at is null
+)`;
+
+function selectAgentsWhere<Row = AgentRow>(db: Queries, rest: Sql, extra = sql``): Promise<Row[]> {
+  return db.rows(sql`select ${AGENT} ${extra} from agents a join tokens t on t.id = a.token_id where ${rest}`);
+}
+
+export async function selectAgent(db: Queries, id: string): Promise<AgentRow | undefined> {
+  return (await selectAgentsWhere(db, sql`a.id = ${id}`))[0];
+}
+
+export async function lockAgent(tx: Queries, id: string): Promise<AgentRow | undefined> {
+  // Two steps: a join that waits for the lock would lose the row if its token changed meanwhile.
+  await tx.rows(sql`select 1 from agents where id = ${id} for no key update`);
+  return selectAgent(tx, id);
+}
+
+export function lockAgentsOfToken(tx: Queries, tokenId: string): Promise<AgentRow[]> {
+  return selectAgentsWhere(tx, sql`a.token_id = ${tokenId} order by a.id for no key update of a`);
+}
+
+export function selectListedAgents(db: Queries, pools: string[] | null, idOrName?: string): Promise<ListedAgent[]> {
+  const condition = sql`
+    not a.removed and (${pools}::text[] is null or a.pool = any(${pools}))
+    and (${idOrName}::text is null or a.id = ${idOrName} or a.name = ${idOrName})
+    order by a.pool, a.name, a.id`;
+  return selectAgentsWhere(db, condition, sql`, ${SLOTS_IN_USE} as slots_in_use`);
+}
+
+export async function selectLeaseEnd(db: Queries, id: string): Promise<Date> {
+  return only(await db.rows<{ leaseUntil: Date }>(sql`select lease_until from agents where id = ${id}`)).leaseUntil;
+}
+
+/** Operators' flags and the beat carry over from the session before. */
+export async function openSession(tx: Queries, session: NewSession): Promise<void> {
+  await tx.rows(sql`
+    insert into agents (
+      id, secret_hash, token_id, name, pool, version, concurrency, status, session, place, place_counter,
+      unfit_reason, leaving
+    ) values (
+      ${session.id}, ${session.secretHash}, ${session.tokenId}, ${session.name}, ${session.pool}, ${session.version},
+      ${session.concurrency}, ${session.status}, ${session.session}, ${session.place}, ${session.placeCounter},
+      ${session.unfitReason}, ${session.leaving}
+    )
+    on conflict (id) do update
+    set token_id = excluded.token_id, name = excluded.name, pool = excluded.pool, version = excluded.version,
+      concurrency = excluded.concurrency, status = excluded.status, session = excluded.session,
+      place = excluded.place, place_counter = excluded.place_counter, unfit_reason = excluded.unfit_reason,
+      leaving = excluded.leaving, heartbeat_sequence = 0, heard_at = now(), removed = false`);
+}
+
+/** Notes that the agent was heard, and that the reply may give it a lease. Returns it, locked, if the session is live. */
+export async function hearIfInSession(tx: Queries, id: string, session: number, timeoutMs: number) {
+  const rows = await tx.rows<AgentRow>(sql`
+    update agents a set heard_at = now(), lease_until = greatest(lease_until, now() + ${interval(timeoutMs)})
+    from tokens t
+    where a.id = ${id} and a.session = ${session} and not a.removed and a.status in ('idle', 'busy', 'unknown')
+      and t.id = a.token_id
+    returning ${AGENT}`);
+  return rows[0];
+}
+
+export async function storePulse(tx: Queries, id: string, pulse: Pulse): Promise<void> {
+  await tx.rows(sql`
+    update agents
+    set beat = beat + 1, heartbeat_sequence = ${pulse.heartbeatSequence}, acknowledged_beat = ${pulse.acknowledgedBeat},
+      unfit_reason = ${pulse.unfitReason}, leaving = ${pulse.leaving}
+    where id = ${id}`);
+}
+
+export async function storeStatusIf(
+  tx: Queries,
+  id: string,
+  from: AgentStatusName,
+  to: AgentStatusName,
+): Promise<void> {
+  only(await tx.rows(sql`update agents set status = ${to} where id = ${id} and status = ${from} returning 1`));
+}
+
+export async function storeFlags(tx: Queries, id: string, { paused, draining, removed }: AgentFlags): Promise<void> {
+  await tx.rows(
+    sql`update agents set paused = ${paused}, draining = ${draining}, removed = ${removed} where id = ${id}`,
+  );
+}
+
+export async function insertAgentEvent(tx: Queries, id: string, cause: string): Promise<void> {
+  await tx.rows(sql`
+    insert into agent_events (agent_id, status, cause) select id, status, ${cause} from agents where id = ${id}`);
+}
+
+export async function selectLatestAgentEvents(db: Queries, id: string, limit: number) {
+  const newestFirst = await db.rows<{ time: Date; status: AgentStatusName; cause: string }>(sql`
+    select time, status, cause from agent_events where agent_id = ${id} order by seq desc limit ${limit}`);
+  return newestFirst.reverse();
+}
+
+/** The agents that are silent since before `heardBefore`, and on which the sweep has something left to do. */
+export async function selectSilentAgentIds(db: Queries, heardBefore: Date): Promise<string[]> {
+  const rows = await db.rows<{ id: string }>(sql`
+    select id from agents
+    where heard_at < ${heardBefore} and (
+      status in ('idle', 'busy', 'unknown') or id in (select agent_id from jobs where state in ('allocated', 'running'))
+    )
+    order by id`);
+  return rows.map(({ id }) => id);
+}
+
+export async function unlistExitedAgents(db: Queries, { until }: Listening, afterMs: number): Promise<void> {
+  await db.rows(sql`
+    update agents set removed = true
+    where not removed and status = 'exited' and heard_at < ${until}::timestamptz - ${interval(afterMs)}`);
+}

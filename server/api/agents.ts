@@ -1,0 +1,30 @@
+import type { ServiceImpl } from "@connectrpc/connect";
+import type { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { heartbeat } from "../agents/heartbeat.js";
+import { register } from "../agents/register.js";
+import { timingOf } from "../agents/session.js";
+import { watchOrders } from "../agents/watch.js";
+import type { Context } from "../context.js";
+import { finishJobs } from "../jobs/finish.js";
+import { startJobs } from "../jobs/start.js";
+import { appendLogs } from "../logs/append.js";
+import { callerOf } from "./gate.js";
+
+export function agentService(context: Context): ServiceImpl<typeof AgentService> {
+  const timing = timingOf(context.settings);
+  return {
+    register: async (request, call) => ({ verdict: await register(context, callerOf(call, "pool"), request), timing }),
+    heartbeat: (request, call) => heartbeat(context, callerOf(call, "agent"), request),
+    watch: ({ session }, call) => watchOrders(context, callerOf(call, "agent"), session, call.signal),
+    startJobs: async ({ session, allocations }, call) => ({
+      starts: await startJobs(context, callerOf(call, "agent"), session, allocations),
+      timing,
+    }),
+    appendLogs: async ({ uploads }, call) => ({
+      receipts: await appendLogs(context, callerOf(call, "agent"), uploads),
+    }),
+    finishJobs: async ({ finishes }, call) => ({
+      receipts: await finishJobs(context, callerOf(call, "agent"), finishes),
+    }),
+  };
+}

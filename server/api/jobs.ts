@@ -1,0 +1,26 @@
+import type { ServiceImpl } from "@connectrpc/connect";
+import type { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
+import type { Context } from "../context.js";
+import { cancelJobs } from "../jobs/cancel.js";
+import { getJob, listJobs, watchJob } from "../jobs/read.js";
+import { retryJob, submitJobs } from "../jobs/submit.js";
+import { readLogs } from "../logs/read.js";
+import { callerOf } from "./gate.js";
+
+export function jobService(context: Context): ServiceImpl<typeof JobService> {
+  return {
+    submitJobs: async ({ jobs, idempotencyKey }, call) => ({
+      jobs: await submitJobs(context, callerOf(call, "user"), jobs, idempotencyKey),
+    }),
+    getJob: async ({ id }, call) => ({ job: await getJob(context, callerOf(call, "user"), id) }),
+    listJobs: (request, call) => listJobs(context, callerOf(call, "user"), request),
+    cancelJobs: async ({ ids, force }, call) => ({
+      jobs: await cancelJobs(context, callerOf(call, "user"), ids, force),
+    }),
+    retryJob: async ({ id, idempotencyKey }, call) => ({
+      job: await retryJob(context, callerOf(call, "user"), id, idempotencyKey),
+    }),
+    watchJob: ({ id }, call) => watchJob(context, callerOf(call, "user"), id, call.signal),
+    readLogs: (request, call) => readLogs(context, callerOf(call, "user"), request, call.signal),
+  };
+}

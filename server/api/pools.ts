@@ -1,0 +1,22 @@
+import type { ServiceImpl } from "@connectrpc/connect";
+import type { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
+import type { Context } from "../context.js";
+import { createPool, deletePool, getPool, listPools, updatePool } from "../pools/pools.js";
+import { callerOf } from "./gate.js";
+
+export function poolService(context: Context): ServiceImpl<typeof PoolService> {
+  return {
+    createPool: async ({ name, description }, call) => ({
+      pool: await createPool(context, callerOf(call, "user"), name, description),
+    }),
+    listPools: async (_request, call) => ({ pools: await listPools(context.db, callerOf(call, "user")) }),
+    getPool: async ({ name }, call) => ({ pool: await getPool(context.db, callerOf(call, "user"), name) }),
+    updatePool: async ({ name, description }, call) => ({
+      pool: await updatePool(context, callerOf(call, "user"), name, description),
+    }),
+    deletePool: async ({ name }, call) => {
+      await deletePool(context, callerOf(call, "user"), name);
+      return {};
+    },
+  };
+}

@@ -1,0 +1,26 @@
+import type { ServiceImpl } from "@connectrpc/connect";
+import { VERSION } from "../../model/version.js";
+import type { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
+import { createToken, describeToken, listTokens, revokeToken } from "../access/tokens.js";
+import type { Context } from "../context.js";
+import { callerOf } from "./gate.js";
+
+export function tokenService(context: Context): ServiceImpl<typeof TokenService> {
+  return {
+    createToken: (request, call) => createToken(context, callerOf(call, "user"), request),
+    listTokens: async (_request, call) => ({ tokens: await listTokens(context, callerOf(call, "user")) }),
+    revokeToken: async ({ id, evict }, call) => ({
+      token: await revokeToken(context, callerOf(call, "user"), id, evict),
+    }),
+    whoAmI: (_request, call) => {
+      const caller = callerOf(call, "user", "job");
+      return {
+        caller:
+          caller.kind === "user"
+            ? { case: "user", value: describeToken(caller.token) }
+            : { case: "job", value: caller },
+        serverVersion: VERSION,
+      };
+    },
+  };
+}

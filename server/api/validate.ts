@@ -1,0 +1,39 @@
+import type { DescMessage, Message } from "@bufbuild/protobuf";
+import { isReflectList, isReflectMap, isReflectMessage, pathToString, reflect } from "@bufbuild/protobuf/reflect";
+import { createValidator } from "@bufbuild/protovalidate";
+import { refusal } from "../../model/refusal.js";
+import { printable, truncate } from "../../model/text.js";
+
+const validator = createValidator({ failFast: true });
+
+/** Refuses a request that breaks the rules in `proto/`, or that has a NUL in any of its text. */
+export function validate(schema: DescMessage, request: Message): void {
+  const result = validator.validate(schema, request);
+  if (result.kind === "error") throw result.error;
+  const violation = result.violations?.[0];
+  if (violation) throw invalid(pathToString(violation.field), violation.message);
+  const nul = pathToNul(reflect(schema, request, false));
+  if (nul !== undefined) throw invalid(nul.slice(1), "must not contain a NUL character");
+}
+
+function invalid(path: string, problem: string): Error {
+  return refusal("invalid", `${printable(truncate(path, 200))}: ${problem}`);
+}
+
+/** Neither PostgreSQL nor a command line can hold one, so this is a rule for every field. */
+function pathToNul(value: unknown): string | undefined {
+  if (typeof value === "string") return value.includes("\0") ? "" : undefined;
+  for (const [step, part] of partsOf(value)) {
+    const rest = step.includes("\0") ? "" : pathToNul(part);
+    if (rest !== undefined) return step + rest;
+  }
+  return undefined;
+}
+
+function* partsOf(value: unknown): Generator<[step: string, part: unknown]> {
+  if (isReflectMessage(value)) {
+    for (const field of value.fields) if (value.isSet(field)) yield [`.${field.name}`, value.get(field)];
+  } else if (isReflectList(value) || isReflectMap(value)) {
+    for (const [key, part] of value.entries()) yield [`[${key}]`, part];
+  }
+}

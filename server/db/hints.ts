@@ -1,0 +1,153 @@
+import { randomUUID } from "node:crypto";
+import { EventEmitter } from "node:events";
+import pg from "pg";
+import type { Logger } from "pino";
+import { messageOf } from "../../model/errors.js";
+import { pause, Wakeup } from "../../model/waiting.js";
+import type { Database } from "./database.js";
+import { sql } from "./sql.js";
+
+export type Topic = "schedule" | "leader" | `agent:${string}` | `job:${string}` | `log:${string}`;
+
+const CHANNEL = "muster";
+const DEBOUNCE_MS = 20;
+const PROBE_INTERVAL_MS = 5000;
+const PROBE_PATIENCE_MS = 2000;
+const DEAF_POLL_MS = 200;
+// A NOTIFY holds 8,000 bytes. Past that many topics, other replicas are told to look at everything.
+const MOST_TOPICS = 150;
+const EVERYTHING = "*";
+
+/** Tells waiters, here and on other replicas, that the database is worth another look. A hint may get lost. */
+export class Hints {
+  readonly #replica = randomUUID();
+  readonly #topics = new EventEmitter().setMaxListeners(0);
+  readonly #outbox = new Set<string>();
+  readonly #stopping = new AbortController();
+  readonly #probe = new Wakeup();
+  #sending: Promise<void> | undefined;
+  #listening: Promise<void> | undefined;
+  #echoes = 0;
+  #hearing = false;
+
+  constructor(
+    private readonly db: Database,
+    private readonly log: Logger,
+  ) {}
+
+  send(topic: Topic): void {
+    this.sendLocally(topic);
+    this.#post(topic);
+  }
+
+  /** For what is too frequent for NOTIFY. Other replicas find it by polling. */
+  sendLocally(topic: Topic): void {
+    this.#topics.emit(topic);
+  }
+
+  /** Yields at once, then after each hint, and every `pollMs` without one, until the signal aborts. */
+  async *each(topics: Topic[], pollMs: number, signal: AbortSignal): AsyncGenerator<void> {
+    const wakeup = new Wakeup();
+    const unsubscribe = () => {
+      signal.removeEventListener("abort", unsubscribe);
+      for (const topic of [...topics, EVERYTHING]) this.#topics.off(topic, wakeup.wake);
+    };
+    for (const topic of [...topics, EVERYTHING]) this.#topics.on(topic, wakeup.wake);
+    // A generator that is abandoned at a yield never reaches `finally`.
+    signal.addEventListener("abort", unsubscribe);
+    try {
+      while (!signal.aborted) {
+        yield;
+        await wakeup.wait(this.#hearing ? pollMs : Math.min(pollMs, DEAF_POLL_MS), signal);
+      }
+    } finally {
+      unsubscribe();
+    }
+  }
+
+  start(): void {
+    this.#listening = this.#keepListening();
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await Promise.all([this.#listening, this.#sending]);
+  }
+
+  #post(topic?: Topic): void {
+    this.#outbox.add(topic ?? "");
+    this.#sending ??= this.#flush();
+  }
+
+  async #flush(): Promise<void> {
+    while (this.#outbox.size > 0) {
+      const topics = this.#outbox.size > MOST_TOPICS ? [EVERYTHING] : [...this.#outbox];
+      this.#outbox.clear();
+      await this.db
+        .rows(sql`select pg_notify(${CHANNEL}, ${[this.#replica, ...topics].join(" ")})`)
+        .catch((error) => this.log.debug(`cannot notify other replicas: ${messageOf(error)}`));
+      await pause(DEBOUNCE_MS);
+    }
+    this.#sending = undefined;
+  }
+
+  async #keepListening(): Promise<void> {
+    const { signal } = this.#stopping;
+    for (let deafConnections = 0; !signal.aborted; ) {
+      const client = new pg.Client({ ...this.db.config, connectionTimeoutMillis: 5000, query_timeout: 5000 });
+      try {
+        deafConnections = (await this.#listenOn(client)) ? 0 : deafConnections + 1;
+      } catch (error) {
+        this.log.debug(`cannot listen for notifications: ${messageOf(error)}`);
+      }
+      if (deafConnections === 2) {
+        this.log.warn("database notifications do not arrive (PgBouncer in transaction mode?); polling instead");
+      }
+      this.#setHearing(false);
+      void client.end().catch(() => {});
+      await pause(deafConnections < 2 ? 250 : PROBE_INTERVAL_MS, signal);
+    }
+  }
+
+  /** LISTEN can succeed and deliver nothing, so only this replica's own notifications prove that it works. */
+  async #listenOn(client: pg.Client): Promise<boolean> {
+    const { signal } = this.#stopping;
+    const broken = new AbortController();
+    const ended = AbortSignal.any([signal, broken.signal]);
+    client.on("error", (error) => broken.abort(error));
+    client.on("notification", ({ payload }) => this.#receive(payload ?? ""));
+    await client.connect();
+    await client.query(`listen ${CHANNEL}`);
+    let heard = false;
+    while (!ended.aborted) {
+      const before = this.#echoes;
+      const deadline = performance.now() + PROBE_PATIENCE_MS;
+      this.#post();
+      while (this.#echoes === before && performance.now() < deadline && !ended.aborted) {
+        await this.#probe.wait(deadline - performance.now(), ended);
+      }
+      if (this.#echoes === before) break;
+      heard = true;
+      this.#setHearing(true);
+      await pause(PROBE_INTERVAL_MS, ended);
+    }
+    broken.signal.throwIfAborted();
+    return heard || signal.aborted;
+  }
+
+  #receive(payload: string): void {
+    const [sender, ...topics] = payload.split(" ");
+    if (sender === this.#replica) {
+      this.#echoes++;
+      this.#probe.wake();
+    } else {
+      for (const topic of topics) this.#topics.emit(topic);
+    }
+  }
+
+  #setHearing(hearing: boolean): void {
+    if (hearing === this.#hearing) return;
+    this.#hearing = hearing;
+    this.#topics.emit(EVERYTHING);
+  }
+}

@@ -1,0 +1,54 @@
+import type { ClientConfig } from "pg";
+import type { Logger } from "pino";
+import { messageOf } from "../../model/errors.js";
+import { Database } from "./database.js";
+import { EmbeddedPostgres } from "./embedded/postgres.js";
+import { migrate } from "./migrate.js";
+import { sql } from "./sql.js";
+
+/** An external database, or the embedded one: `owned` by this process, or `borrowed` from the server that runs it. */
+export type DatabaseLocation = { url: string } | { dataDir: string; use: "owned" | "borrowed" };
+
+export interface OpenDatabase {
+  db: Database;
+  close(): Promise<void>;
+}
+
+interface Located {
+  config: ClientConfig;
+  name: string;
+  stop?(): Promise<void>;
+}
+
+/** Connects and migrates, first starting the embedded PostgreSQL if this process owns it. */
+export async function openDatabase(location: DatabaseLocation, log: Logger): Promise<OpenDatabase> {
+  const { config, name, stop } = await locate(location, log);
+  const db = new Database(config, log);
+  const close = async () => {
+    await db.close();
+    await stop?.();
+  };
+  try {
+    await db.rows(sql`select 1`).catch((cause) => {
+      throw new Error(`cannot reach ${name}: ${messageOf(cause)}; check that it is up, and --database-url`, { cause });
+    });
+    await migrate(db);
+  } catch (error) {
+    await close();
+    throw error;
+  }
+  return { db, close };
+}
+
+async function locate(location: DatabaseLocation, log: Logger): Promise<Located> {
+  if ("url" in location) {
+    // The rest of the URL may hold a password.
+    const address = /^[^/]*\/\/(?:.*@)?([^?]*)/.exec(location.url)?.[1];
+    return { config: { connectionString: location.url }, name: `the database at ${address}` };
+  }
+  const postgres = new EmbeddedPostgres(location.dataDir, log);
+  const embedded = { config: postgres.config, name: `the embedded database in ${location.dataDir}` };
+  if (location.use === "borrowed") return embedded;
+  await postgres.start();
+  return { ...embedded, stop: () => postgres.stop() };
+}

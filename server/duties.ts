@@ -1,0 +1,36 @@
+import { sweepOnce } from "./agents/sweep.js";
+import type { Context } from "./context.js";
+import { Leadership, type Listening } from "./db/leadership.js";
+import { releaseDelayedJobs } from "./jobs/store.js";
+import type { Loop, Loops } from "./loops.js";
+import { scheduleOnce } from "./scheduler/pass.js";
+
+const LONGEST_TICK_MS = 1000;
+
+/** Starts the background work. Every replica runs the loops, and their passes do something only on the leader. */
+export function startDuties(context: Context, loops: Loops, holder: string): Leadership {
+  const { db, hints, settings } = context;
+  const tickMs = Math.min(LONGEST_TICK_MS, settings.heartbeatMs / 2);
+  const leadership = new Leadership(db, holder, tickMs);
+  const asLeader = (loop: Omit<Loop, "pass">, pass: (listening: Listening) => Promise<unknown>) =>
+    loops.start({ ...loop, pass: async () => leadership.listening && pass(leadership.listening) });
+
+  loops.start({
+    name: "leadership",
+    everyMs: tickMs,
+    on: ["leader"],
+    async pass() {
+      const led = leadership.listening !== undefined;
+      await leadership.renew();
+      if (led === (leadership.listening !== undefined)) return;
+      context.log.info(led ? "another replica leads now" : "this replica leads");
+      hints.sendLocally("schedule");
+    },
+  });
+  asLeader({ name: "scheduler", everyMs: LONGEST_TICK_MS, on: ["schedule"] }, () => scheduleOnce(context));
+  asLeader({ name: "retry", everyMs: tickMs }, async () => {
+    if ((await releaseDelayedJobs(db)) > 0) hints.sendLocally("schedule");
+  });
+  asLeader({ name: "sweep", everyMs: tickMs }, (listening) => sweepOnce(context, listening));
+  return leadership;
+}

@@ -1,0 +1,91 @@
+import { createContextValues } from "@connectrpc/connect";
+import { fastifyConnectPlugin } from "@connectrpc/connect-fastify";
+import { type FastifyInstance, type FastifyRequest, fastify } from "fastify";
+import { LIMITS } from "../../model/limits.js";
+import { refusal } from "../../model/refusal.js";
+import { formatSize } from "../../model/units.js";
+import { ADMISSION, type Admission, Gate } from "../api/gate.js";
+import { guard, translate } from "../api/interceptor.js";
+import { addServices, SERVICES } from "../api/routes.js";
+import type { Context } from "../context.js";
+import { type Certificate, Listener } from "./listener.js";
+
+export interface AppOptions {
+  certificate: Certificate | undefined;
+  /** Empty, or a path with a slash in front and none behind. */
+  basePath: string;
+  /** Why the server is not ready, if it is not. */
+  trouble(): string | undefined;
+  /** Ends the open streams. */
+  shutdownSignal: AbortSignal;
+}
+
+const WELCOME = "This is a Muster server. Log in with: muster login URL\n";
+
+export async function createListener(context: Context, options: AppOptions): Promise<Listener> {
+  const { basePath } = options;
+  let listener: Listener | undefined;
+  const app = fastify({
+    serverFactory: (handler) => {
+      listener = new Listener(handler, options.certificate);
+      return listener.server;
+    },
+    // Paths work with and without the prefix, so it does not matter whether a proxy strips it.
+    rewriteUrl: ({ url = "/" }) =>
+      basePath && `${url}/`.startsWith(`${basePath}/`) ? url.slice(basePath.length) || "/" : url,
+  });
+
+  app.get("/", async () => WELCOME);
+  app.get("/healthz", async () => "ok\n");
+  app.get("/readyz", async (_request, reply) => {
+    const trouble = options.trouble();
+    return reply.code(trouble ? 503 : 200).send(`${trouble ?? "ok"}\n`);
+  });
+  await app.register((scope) => addApi(scope, context, options.shutdownSignal));
+  await app.ready();
+  if (!listener) throw new Error("Fastify made no server");
+  return listener;
+}
+
+async function addApi(app: FastifyInstance, context: Context, shutdownSignal: AbortSignal): Promise<void> {
+  const gate = new Gate(context.db);
+  const admissions = new WeakMap<FastifyRequest, Admission | Error>();
+  const methods = new Map(
+    SERVICES.flatMap(({ methods }) => methods.map((m) => [`/${m.parent.typeName}/${m.name}`, m])),
+  );
+
+  // Connect reads a whole message before its interceptors run, so callers are checked here, before it does.
+  app.addHook("preHandler", async (request, reply) => {
+    reply.header("x-accel-buffering", "no").header("cache-control", "no-store");
+    try {
+      const method = methods.get(request.routeOptions.url ?? "");
+      if (!method) throw refusal("not_found", "there is no such method");
+      admissions.set(request, await gate.admit(method, request.headers.authorization, request.ip));
+      if (Number(request.headers["content-length"]) > LIMITS.requestBytes) {
+        throw refusal(
+          "invalid",
+          `the request is larger than the limit of ${formatSize(LIMITS.requestBytes)}; split it`,
+        );
+      }
+    } catch (error) {
+      const verdict = translate(error, context.log);
+      admissions.set(request, verdict);
+      // Connect words an error from the body in whichever protocol the caller speaks.
+      request.body = failingBody(verdict);
+    }
+  });
+
+  await app.register(fastifyConnectPlugin, {
+    routes: (router) => addServices(router, context),
+    contextValues: (request) => createContextValues().set(ADMISSION, admissions.get(request) ?? ADMISSION.defaultValue),
+    interceptors: [guard(context.log)],
+    readMaxBytes: LIMITS.requestBytes,
+    // A misspelt field must not be ignored.
+    jsonOptions: { alwaysEmitImplicit: true, ignoreUnknownFields: false },
+    shutdownSignal,
+  });
+}
+
+function failingBody(error: Error): AsyncIterable<Uint8Array> {
+  return { [Symbol.asyncIterator]: () => ({ next: () => Promise.reject(error) }) };
+}

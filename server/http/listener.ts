@@ -1,0 +1,102 @@
+import { once } from "node:events";
+import http from "node:http";
+import http2 from "node:http2";
+import type { AddressInfo, Socket } from "node:net";
+import tls from "node:tls";
+import { codeOf, messageOf } from "../../model/errors.js";
+import { pause } from "../../model/waiting.js";
+
+export interface Address {
+  host: string;
+  port: number;
+}
+
+export interface Certificate {
+  cert: string;
+  key: string;
+}
+
+const GREETING_TIMEOUT_MS = 10_000;
+const TLS_HANDSHAKE = 0x16;
+const USE_HTTPS = "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\nThis port speaks TLS. Use https://.\n";
+
+/** Serves HTTP/1.1 and HTTP/2, in clear or over TLS, on one port. */
+export class Listener {
+  /** Owns the port, and hands over the connections that are not plain HTTP/1.1. */
+  readonly server: http.Server;
+  readonly #sockets = new Set<Socket>();
+  #requests = 0;
+
+  constructor(handler: http.RequestListener, certificate: Certificate | undefined) {
+    const serve: http.RequestListener = (request, response) => {
+      this.#requests++;
+      response.once("close", () => this.#requests--);
+      handler(request, response);
+    };
+    // The idle time outlasts that of the usual load balancers, so that they close a connection first.
+    this.server = http.createServer({ keepAliveTimeout: 72_000, requestTimeout: 0, headersTimeout: 60_000 }, serve);
+    const h2 = http2.createServer().on("request", serve);
+    const [speakHttp1] = this.server.listeners("connection");
+    this.server.removeAllListeners("connection");
+
+    const speak = (socket: Socket, isHttp2: boolean) => {
+      if (isHttp2) {
+        // Otherwise Node 24 does not notice that a client has gone.
+        socket.allowHalfOpen = false;
+        h2.emit("connection", socket);
+      } else {
+        speakHttp1?.call(this.server, socket);
+        socket.resume();
+      }
+    };
+    const secure =
+      certificate &&
+      tls.createServer({ ...certificate, ALPNProtocols: ["h2", "http/1.1"], handshakeTimeout: GREETING_TIMEOUT_MS });
+    secure?.on("secureConnection", (socket) => speak(socket, socket.alpnProtocol === "h2"));
+    secure?.on("tlsClientError", (_error, socket) => socket.destroy());
+
+    this.server.on("connection", (socket: Socket) => {
+      this.#sockets.add(socket);
+      socket.setKeepAlive(true, 60_000).on("error", () => {});
+      socket.once("close", () => this.#sockets.delete(socket));
+      peek(socket, (greeting) => {
+        if (!secure) speak(socket, greeting.toString("latin1", 0, 3) === "PRI");
+        else if (greeting[0] === TLS_HANDSHAKE) secure.emit("connection", socket);
+        else socket.resume().end(USE_HTTPS, () => socket.destroySoon());
+      });
+    });
+  }
+
+  /** Returns the port, which the system picks if it is 0. */
+  async listen({ host, port }: Address): Promise<number> {
+    try {
+      await once(this.server.listen({ host, port, backlog: 4096 }), "listening");
+    } catch (cause) {
+      const problem = codeOf(cause) === "EADDRINUSE" ? "the port is taken" : messageOf(cause);
+      throw new Error(`cannot listen on ${host}:${port}: ${problem}; choose another address with --listen`, { cause });
+    }
+    return (this.server.address() as AddressInfo).port;
+  }
+
+  /** Takes no more connections, and gives the calls in flight a moment to finish. */
+  async close(graceMs: number): Promise<void> {
+    this.server.close();
+    const deadline = performance.now() + graceMs;
+    while (this.#requests > 0 && performance.now() < deadline) await pause(10);
+    for (const socket of this.#sockets) socket.destroy();
+  }
+}
+
+/** Shows the first three bytes, which tell the protocols apart, and leaves them to be read again. */
+function peek(socket: Socket, then: (greeting: Buffer) => void): void {
+  const drop = () => socket.destroy();
+  const timer = setTimeout(drop, GREETING_TIMEOUT_MS).unref();
+  let greeting = Buffer.alloc(0);
+  socket.once("end", drop).on("data", function collect(chunk: Buffer) {
+    greeting = Buffer.concat([greeting, chunk]);
+    if (greeting.length < 3) return;
+    clearTimeout(timer);
+    socket.off("end", drop).off("data", collect).pause().unshift(greeting);
+    then(greeting);
+  });
+}

@@ -1,0 +1,46 @@
+import { create } from "@bufbuild/protobuf";
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { LIMITS } from "../../model/limits.js";
+import { refusal } from "../../model/refusal.js";
+import { commandLine, printable, truncate } from "../../model/text.js";
+import { formatSize } from "../../model/units.js";
+import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { DEFAULT_POOL } from "../pools/pools.js";
+
+const DEFAULT_GRACE_MS = 10_000;
+const DEFAULT_NAME_LENGTH = 60;
+
+/** Checks a spec against the limits, and fills in its defaults. Every new job passes through here. */
+export function admit(spec: JobSpec): JobSpec {
+  const argv = spec.kind.value?.argv ?? [];
+  const variables = Object.entries(spec.env).map(([name, value]) => `${name}=${value}`);
+  checkSizes(argv, "an argument", "the command line", LIMITS.argvBytes);
+  checkSizes(variables, "a variable", "the environment", LIMITS.envBytes);
+  // Built anew from known fields, so that fields from a newer client cannot be stored unchecked.
+  return create(JobSpecSchema, {
+    kind: { case: "command", value: { argv } },
+    name: spec.name || truncate(printable(commandLine(argv.slice(0, DEFAULT_NAME_LENGTH))), DEFAULT_NAME_LENGTH),
+    pool: spec.pool || DEFAULT_POOL,
+    env: spec.env,
+    timeout: spec.timeout,
+    retries: spec.retries,
+    stopSignal: spec.stopSignal || "SIGTERM",
+    grace: spec.grace ?? durationFromMs(DEFAULT_GRACE_MS),
+    fence: spec.fence ?? spec.retries > 0,
+  });
+}
+
+function checkSizes(strings: string[], one: string, all: string, limit: number): void {
+  let total = 0;
+  for (const string of strings) {
+    const bytes = Buffer.byteLength(string);
+    if (bytes > LIMITS.stringBytes) {
+      throw refusal("invalid", `${one} has ${bytes} bytes, and the limit is ${LIMITS.stringBytes}; pass it in a file`);
+    }
+    // The kernel counts the terminator and the pointer too.
+    total += bytes + 9;
+  }
+  if (total > limit) {
+    throw refusal("invalid", `${all} takes ${total} bytes, and the limit is ${formatSize(limit)}; pass it in a file`);
+  }
+}

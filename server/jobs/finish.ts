@@ -1,0 +1,96 @@
+import { endingOf, lostEnding } from "../../model/endings.js";
+import { allocationKey } from "../../model/ids.js";
+import { refusal } from "../../model/refusal.js";
+import type { Finish, Outcome } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { AgentCaller } from "../access/callers.js";
+import { selectLeaseEnd } from "../agents/store.js";
+import type { Context } from "../context.js";
+import type { Transaction } from "../db/database.js";
+import { allocationOf, receiptFor, storeUploads } from "../logs/append.js";
+import { type AttemptEnd, type AttemptRow, endAttemptsIfOpen, type JobRow, lockJobs, lockLiveJobsOf } from "./store.js";
+import { afterAttempt, type Move, moveJobs, takeBack } from "./transitions.js";
+
+export function finishJobs(context: Context, agent: AgentCaller, given: Finish[]) {
+  const finishes = given.map(({ upload, outcome, logEnd }) => {
+    if (!upload || !outcome) throw refusal("invalid", "a finish needs an upload and an outcome");
+    return { upload, outcome, logEnd: Number(logEnd), allocation: allocationOf(upload) };
+  });
+  return context.db.transaction(async (tx) => {
+    const jobs = new Map(
+      (
+        await lockJobs(
+          tx,
+          finishes.map(({ allocation }) => allocation.jobId),
+        )
+      ).map((job) => [job.id, job]),
+    );
+    const attempts = await storeUploads(
+      context,
+      tx,
+      agent,
+      finishes.map(({ upload }) => upload),
+    );
+    const moves = new Map<string, Move>();
+    const ends = new Map<string, AttemptEnd>();
+    const receipts = [];
+
+    for (const { allocation, outcome, logEnd } of finishes) {
+      const key = allocationKey(allocation);
+      const job = jobs.get(allocation.jobId);
+      const attempt = attempts.get(key);
+      const receipt = receiptFor(attempt);
+      receipts.push({ ...receipt, closed: receipt.closed || receipt.position >= logEnd });
+      if (!job || ends.has(key)) continue;
+      if (job.state === "allocated" && job.agentId === agent.id && job.allocation === allocation.number) {
+        moves.set(key, takeBack(job, "it declined the job"));
+      }
+      if (!attempt || attempt.closed || receipt.position < logEnd) continue;
+
+      const ending = endingOf(outcome, { ...attempt, canceledBy: job.canceledBy });
+      const end = { ...attempt, closed: outcome.result.case !== "lost", reported: true };
+      if (attempt.state === "running") {
+        ends.set(key, { ...end, ...ending });
+        moves.set(
+          key,
+          afterAttempt(job, ending, mayStillRun(outcome) ? await selectLeaseEnd(tx, agent.id) : undefined),
+        );
+      } else {
+        ends.set(key, { ...end, exitCode: ending.exitCode, reason: lateReason(attempt, outcome, ending.reason) });
+      }
+    }
+
+    await endAttemptsIfOpen(tx, [...ends.values()]);
+    await moveJobs(context, tx, [...moves.values()]);
+    return receipts;
+  });
+}
+
+/** Gives up on what an agent holds: its attempts are lost, and its allocations go back to the queue. */
+export async function loseJobsOf(
+  context: Context,
+  tx: Transaction,
+  agentId: string,
+  cause: string,
+  mayRunUntil?: Date,
+) {
+  const jobs = await lockLiveJobsOf(tx, agentId);
+  const ending = lostEnding(cause);
+  const isRunning = (job: JobRow) => job.state === "running";
+  const ends = jobs.filter(isRunning).map((job) => {
+    return { ...ending, jobId: job.id, number: job.attempt, closed: false, reported: false };
+  });
+  await endAttemptsIfOpen(tx, ends);
+  const moves = jobs.map((job) => (isRunning(job) ? afterAttempt(job, ending, mayRunUntil) : takeBack(job, cause)));
+  await moveJobs(context, tx, moves);
+}
+
+function mayStillRun({ result }: Outcome): boolean {
+  return result.case === "lost" && !result.value.confirmedDead;
+}
+
+/** An attempt that was declared lost stays so, but keeps what its agent finally saw. */
+function lateReason(attempt: AttemptRow, { result }: Outcome, reason: string): string {
+  return result.case === "lost"
+    ? attempt.reason
+    : `${attempt.reason}; reported later: ${reason.replace(/^lost: /, "")}`;
+}

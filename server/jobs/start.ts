@@ -1,0 +1,87 @@
+import { createHmac } from "node:crypto";
+import { create, fromBinary } from "@bufbuild/protobuf";
+import { durationMs } from "@bufbuild/protobuf/wkt";
+import { type AllocationId, allocationKey } from "../../model/ids.js";
+import { tokenOf, withPin } from "../../model/tokens.js";
+import { type Start, StartSchema } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import type { AgentCaller } from "../access/callers.js";
+import { hashOf } from "../access/store.js";
+import { inSession, whyClosed } from "../agents/session.js";
+import type { AgentRow } from "../agents/store.js";
+import type { Context } from "../context.js";
+import { insertAttempts, type JobRow, lockJobsWithSpecs, type NewAttempt, selectAttempts } from "./store.js";
+import { type Move, moveJobs } from "./transitions.js";
+
+export function startJobs(
+  context: Context,
+  caller: AgentCaller,
+  session: number,
+  asked: AllocationId[],
+): Promise<Start[]> {
+  const { maxLogBytes, pin } = context.settings;
+  return inSession(context, caller, session, async (tx, agent) => {
+    const locked = await lockJobsWithSpecs(
+      tx,
+      asked.map(({ jobId }) => jobId),
+    );
+    const answers = new Map<string, Start["answer"]>();
+    const moves: Move[] = [];
+    const attempts: NewAttempt[] = [];
+    const wanted = new Set(asked.map(allocationKey));
+
+    for (const job of locked) {
+      const key = allocationKey({ jobId: job.id, number: job.allocation });
+      if (job.agentId !== agent.id || !wanted.has(key)) continue;
+      const objection = objectionTo(job, agent);
+      if (objection) {
+        answers.set(key, { case: "refusal", value: objection });
+        continue;
+      }
+      const spec = fromBinary(JobSpecSchema, job.spec);
+      const token = jobToken(caller.secret, key);
+      const isRepeat = job.state === "running";
+      const attempt = isRepeat ? job.attempt : job.attempt + 1;
+      const [earlier] = isRepeat ? await selectAttempts(tx, job.id, attempt) : [];
+      const grant = {
+        attempt,
+        spec,
+        jobToken: withPin(token, pin),
+        logLimit: BigInt(earlier?.logLimit ?? maxLogBytes),
+      };
+      answers.set(key, create(StartSchema, { answer: { case: "grant", value: grant } }).answer);
+      if (isRepeat) continue;
+      moves.push({
+        job,
+        to: "running",
+        cause: `started on agent ${agent.name}`,
+        agentId: agent.id,
+        agentName: agent.name,
+      });
+      attempts.push({
+        jobId: job.id,
+        number: attempt,
+        allocation: job.allocation,
+        timeoutMs: spec.timeout ? durationMs(spec.timeout) : null,
+        fenced: spec.fence === true,
+        tokenHash: hashOf(token),
+      });
+    }
+
+    await moveJobs(context, tx, moves);
+    if (attempts.length > 0) await insertAttempts(tx, attempts, agent, maxLogBytes);
+    const gone = { case: "refusal", value: "the allocation was taken back" } as const;
+    return asked.map((allocation) => create(StartSchema, { answer: answers.get(allocationKey(allocation)) ?? gone }));
+  });
+}
+
+function objectionTo(job: JobRow, agent: AgentRow): string | undefined {
+  if (job.state === "allocated") return whyClosed(agent);
+  if (job.state !== "running") return "the attempt has ended";
+  return job.canceledBy === null ? undefined : "the job was canceled";
+}
+
+/** Derived, so that a repeated or delayed call yields the same token, though only its hash is stored. */
+function jobToken(agentSecret: string, key: string): string {
+  return tokenOf("job", createHmac("sha256", agentSecret).update(key).digest("hex").slice(0, 48));
+}

@@ -1,0 +1,53 @@
+import { type AllocationId, allocationKey } from "../../model/ids.js";
+import { refusal } from "../../model/refusal.js";
+import type { LogUpload } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { AgentCaller } from "../access/callers.js";
+import type { Context } from "../context.js";
+import type { Transaction } from "../db/database.js";
+import { type AttemptRow, lockOwnAttempts } from "../jobs/store.js";
+import { positionOf, splice } from "./splice.js";
+import { advanceLogEnds, insertLogRows } from "./store.js";
+
+export function appendLogs(context: Context, agent: AgentCaller, uploads: LogUpload[]) {
+  return context.db.transaction(async (tx) => {
+    const attempts = await storeUploads(context, tx, agent, uploads);
+    return uploads.map((upload) => receiptFor(attempts.get(allocationKey(allocationOf(upload)))));
+  });
+}
+
+/** Returns the agent's own attempts among the uploads, locked and by allocation key, as they are afterwards. */
+export async function storeUploads(
+  { hints }: Context,
+  tx: Transaction,
+  agent: AgentCaller,
+  uploads: LogUpload[],
+): Promise<Map<string, AttemptRow>> {
+  const locked = await lockOwnAttempts(tx, agent.id, uploads.map(allocationOf));
+  const attempts = new Map(locked.map((row) => [allocationKey({ jobId: row.jobId, number: row.allocation }), row]));
+  const grown = new Set<AttemptRow>();
+  const rows = uploads.flatMap((upload) => {
+    const attempt = attempts.get(allocationKey(allocationOf(upload)));
+    if (!attempt || attempt.closed) return [];
+    const fresh = splice(attempt, Number(upload.position), upload.records);
+    if (fresh.length > 0) grown.add(attempt);
+    return fresh.map((row) => ({ ...row, jobId: attempt.jobId, attempt: attempt.number }));
+  });
+  if (rows.length > 0) {
+    await insertLogRows(tx, rows);
+    await advanceLogEnds(tx, [...grown]);
+    tx.afterCommit(() => {
+      for (const { jobId } of grown) hints.sendLocally(`log:${jobId}`);
+    });
+  }
+  return attempts;
+}
+
+/** An attempt that is someone else's, or that retention has removed, looks closed. */
+export function receiptFor(attempt: AttemptRow | undefined): { closed: boolean; position: bigint } {
+  return { closed: attempt?.closed ?? true, position: BigInt(attempt ? positionOf(attempt) : 0) };
+}
+
+export function allocationOf({ allocation }: LogUpload): AllocationId {
+  if (!allocation) throw refusal("invalid", "an upload needs an allocation");
+  return allocation;
+}

@@ -1,0 +1,76 @@
+import { create } from "@bufbuild/protobuf";
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { refusal } from "../../model/refusal.js";
+import { isFinal } from "../../model/states.js";
+import { counted } from "../../model/units.js";
+import type { ReadLogsRequest } from "../../proto/gen/muster/v1/job_service_pb.js";
+import { type LogRecord, LogRecordSchema } from "../../proto/gen/muster/v1/log_pb.js";
+import type { User } from "../access/callers.js";
+import type { Context } from "../context.js";
+import { describeJob } from "../jobs/describe.js";
+import { News } from "../jobs/news.js";
+import { findJob } from "../jobs/read.js";
+import { selectAttempts } from "../jobs/store.js";
+import { positionOf } from "./splice.js";
+import { type LogRow, selectLogPage } from "./store.js";
+
+// Output that arrives at another replica is found only by polling.
+const POLL_MS = 250;
+
+/** Reads a page at a time, and only when the reader has taken the last, so a slow reader holds up nothing. */
+export async function* readLogs(context: Context, user: User, request: ReadLogsRequest, signal: AbortSignal) {
+  const { db, hints, settings } = context;
+  const { id, follow, laterAttempts } = request;
+  const news = new News(settings);
+  const keepalive = durationFromMs(2 * news.keepaliveMs);
+  let number = await firstAttempt(context, user, request);
+  let position = Number(request.position);
+
+  for await (const _ of hints.each([`job:${id}`, `log:${id}`], Math.min(POLL_MS, news.keepaliveMs), signal)) {
+    for (let more = true; more && !signal.aborted; ) {
+      // The attempt is read before its records, so "ended and all read" cannot miss a last write.
+      const [attempt] = await selectAttempts(db, id, number);
+      const end = attempt ? positionOf(attempt) : 0;
+      const rows = position < end ? await selectLogPage(db, id, number, position) : [];
+      const records = rows.map((row) => recordOf(row, position));
+      position = rows.at(-1)?.endPosition ?? position;
+      const row = await findJob(db, user, id);
+
+      const caughtUp = attempt ? position >= end : row.attempt < number;
+      const attemptOver = caughtUp && attempt !== undefined && attempt.state !== "running";
+      const hasNext = laterAttempts && row.attempt > number;
+      const nothingToCome = attempt ? attemptOver && (!laterAttempts || isFinal(row.state)) : isFinal(row.state);
+      const done = caughtUp && !hasNext && (!follow || nothingToCome);
+      const job = await describeJob(context, row);
+      if (news.isDue(job, records.length > 0 || done || (attemptOver && hasNext))) {
+        const incomplete = attempt?.state === "lost" && !attempt.closed;
+        yield { records, attempt: number, position: BigInt(position), job, done, keepalive, incomplete };
+      }
+      if (done) return;
+      more = !caughtUp || hasNext;
+      if (attemptOver && hasNext) [number, position] = [number + 1, 0];
+    }
+  }
+}
+
+async function firstAttempt({ db }: Context, user: User, { id, attempt, follow }: ReadLogsRequest): Promise<number> {
+  const job = await findJob(db, user, id);
+  const mayCome = follow && !isFinal(job.state) && attempt <= job.retries + 1;
+  if (attempt > Math.max(job.attempt, 1) && !mayCome) {
+    throw refusal(
+      "not_found",
+      `job ${id} has had ${counted(job.attempt, "attempt")}, so there is no attempt ${attempt}`,
+    );
+  }
+  return attempt || Math.max(job.attempt, 1);
+}
+
+/** A reader may start in the middle of a record. */
+function recordOf({ stream, streamOffset, endPosition, length, data }: LogRow, position: number): LogRecord {
+  const skip = Math.max(0, position - (endPosition - length));
+  return create(LogRecordSchema, {
+    stream,
+    offset: BigInt(streamOffset + skip),
+    content: data ? { case: "data", value: data.subarray(skip) } : { case: "dropped", value: BigInt(length - skip) },
+  });
+}

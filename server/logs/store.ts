@@ -1,0 +1,63 @@
+import type { LogStream } from "../../proto/gen/muster/v1/log_pb.js";
+import type { Queries } from "../db/database.js";
+import { list, sql, table } from "../db/sql.js";
+
+export interface LogRow {
+  endPosition: number;
+  stream: LogStream;
+  streamOffset: number;
+  length: number;
+  /** Null for dropped bytes. */
+  data: Uint8Array | null;
+}
+
+export interface LogEnds {
+  jobId: string;
+  number: number;
+  stdoutEnd: number;
+  stderrEnd: number;
+  logStored: number;
+}
+
+// A statement takes 65,535 parameters at most.
+const ROWS_PER_INSERT = 2000;
+const PAGE_ROWS = 1000;
+const PAGE_BYTES = 1024 * 1024;
+
+/** Bytes go as parameters of their own: inside an array they would travel as hex. */
+export async function insertLogRows(tx: Queries, rows: (LogRow & { jobId: string; attempt: number })[]): Promise<void> {
+  for (let start = 0; start < rows.length; start += ROWS_PER_INSERT) {
+    const values = rows.slice(start, start + ROWS_PER_INSERT).map((row) => {
+      return sql`(${row.jobId}, ${row.attempt}, ${row.endPosition}, ${row.stream}, ${row.streamOffset}, ${row.length}, ${row.data})`;
+    });
+    await tx.rows(sql`
+      insert into log_records (job_id, attempt, end_position, stream, stream_offset, length, data)
+      values ${list(values)}`);
+  }
+}
+
+export async function advanceLogEnds(tx: Queries, ends: LogEnds[]): Promise<void> {
+  const columns = {
+    jobId: "text",
+    number: "integer",
+    stdoutEnd: "bigint",
+    stderrEnd: "bigint",
+    logStored: "bigint",
+  } as const;
+  await tx.rows(sql`
+    update attempts a set stdout_end = e.stdout_end, stderr_end = e.stderr_end, log_stored = e.log_stored
+    from ${table("e", ends, columns)}
+    where a.job_id = e.job_id and a.number = e.number`);
+}
+
+/** About a mebibyte of the records that end after the position. */
+export function selectLogPage(db: Queries, jobId: string, attempt: number, position: number): Promise<LogRow[]> {
+  return db.rows(sql`
+    select * from (
+      select end_position, stream, stream_offset, length, data from log_records
+      where job_id = ${jobId} and attempt = ${attempt} and end_position > ${position}
+      order by end_position limit ${PAGE_ROWS}
+    ) page
+    where end_position - length < ${position + PAGE_BYTES}
+    order by end_position`);
+}

@@ -1,0 +1,88 @@
+import { create } from "@bufbuild/protobuf";
+import { refusal } from "../../model/refusal.js";
+import { quoted } from "../../model/text.js";
+import { counted } from "../../model/units.js";
+import { type Pool, PoolSchema } from "../../proto/gen/muster/v1/pool_service_pb.js";
+import { requireReach, type User } from "../access/callers.js";
+import { revokePoolTokens } from "../access/store.js";
+import type { Context } from "../context.js";
+import type { Queries } from "../db/database.js";
+import { timestampOf } from "../db/timestamps.js";
+import {
+  deletePoolRow,
+  insertPoolIfNew,
+  lockPool,
+  type PoolRow,
+  selectPools,
+  setDescription,
+  sharePools,
+} from "./store.js";
+
+export const DEFAULT_POOL = "default";
+
+export async function createPool({ db }: Context, user: User, name: string, description: string): Promise<Pool> {
+  requireReach(user, name);
+  if (!(await insertPoolIfNew(db, name, description))) throw refusal("already_exists", `pool ${name} already exists`);
+  return getPool(db, user, name);
+}
+
+export async function listPools(db: Queries, user: User): Promise<Pool[]> {
+  return (await selectPools(db, user.token.pools)).map(describePool);
+}
+
+export async function getPool(db: Queries, user: User, name: string): Promise<Pool> {
+  requireReach(user, name);
+  const [row] = await selectPools(db, [name]);
+  if (!row) throw noSuchPool(name);
+  return describePool(row);
+}
+
+export async function updatePool({ db }: Context, user: User, name: string, description?: string): Promise<Pool> {
+  requireReach(user, name);
+  if (description !== undefined) await setDescription(db, name, description);
+  return getPool(db, user, name);
+}
+
+export function deletePool({ db }: Context, user: User, name: string): Promise<void> {
+  return db.transaction(async (tx) => {
+    await lockPool(tx, name);
+    const { jobsQueued, jobsActive, agentsOnline } = await getPool(tx, user, name);
+    if (name === DEFAULT_POOL) throw refusal("wrong_state", "pool default always exists, and cannot be deleted");
+    if (jobsQueued + jobsActive > 0) {
+      const jobs = counted(jobsQueued + jobsActive, "live job");
+      throw refusal("wrong_state", `pool ${name} has ${jobs}; wait, or run: muster job cancel --pool ${name}`);
+    }
+    if (agentsOnline > 0) {
+      throw refusal(
+        "wrong_state",
+        `pool ${name} has ${counted(agentsOnline, "agent")} online; stop or drain each first`,
+      );
+    }
+    await revokePoolTokens(tx, name);
+    await deletePoolRow(tx, name);
+  });
+}
+
+/** Checks that the pools exist and that the user reaches them. In a transaction, they stay until it ends. */
+export async function holdPools(db: Queries, user: User, names: string[]): Promise<void> {
+  const wanted = [...new Set(names)];
+  for (const name of wanted) requireReach(user, name);
+  const found = new Set(await sharePools(db, wanted));
+  const missing = wanted.find((name) => !found.has(name));
+  if (missing !== undefined) throw noSuchPool(missing);
+}
+
+/** The pools that a list is to cover: the one asked for, or all that the user reaches, where null is every pool. */
+export async function poolsToList(db: Queries, user: User, asked: string): Promise<string[] | null> {
+  if (!asked) return user.token.pools;
+  await holdPools(db, user, [asked]);
+  return [asked];
+}
+
+function noSuchPool(name: string): Error {
+  return refusal("not_found", `there is no pool ${quoted(name)}; see "muster pool list", or "muster pool create"`);
+}
+
+function describePool(row: PoolRow): Pool {
+  return create(PoolSchema, { ...row, createdAt: timestampOf(row.createdAt) });
+}

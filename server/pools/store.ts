@@ -1,0 +1,51 @@
+import type { Queries } from "../db/database.js";
+import { sql } from "../db/sql.js";
+
+export interface PoolRow {
+  name: string;
+  description: string;
+  createdAt: Date;
+  agentsOnline: number;
+  slots: number;
+  jobsQueued: number;
+  jobsActive: number;
+}
+
+/** Null selects every pool. */
+export function selectPools(db: Queries, names: string[] | null): Promise<PoolRow[]> {
+  return db.rows(sql`
+    select p.name, p.description, p.created_at, online.*,
+      (select count(*) from jobs where pool = p.name and state = 'queued' and not_before is null)
+        + (select count(*) from jobs where pool = p.name and not_before is not null) as jobs_queued,
+      (select count(*) from jobs where pool = p.name and state in ('allocated', 'running')) as jobs_active
+    from pools p, lateral (
+      select count(*) as agents_online, coalesce(sum(concurrency), 0) as slots
+      from agents where pool = p.name and not removed and status in ('idle', 'busy')
+    ) online
+    where ${names}::text[] is null or p.name = any(${names})
+    order by p.name`);
+}
+
+export async function insertPoolIfNew(db: Queries, name: string, description: string): Promise<boolean> {
+  const rows = await db.rows(sql`
+    insert into pools (name, description) values (${name}, ${description}) on conflict do nothing returning name`);
+  return rows.length > 0;
+}
+
+export async function setDescription(db: Queries, name: string, description: string): Promise<void> {
+  await db.rows(sql`update pools set description = ${description} where name = ${name}`);
+}
+
+/** Returns those that exist, and keeps them from being deleted until the transaction ends. */
+export async function sharePools(db: Queries, names: string[]): Promise<string[]> {
+  const rows = await db.rows<{ name: string }>(sql`select name from pools where name = any(${names}) for key share`);
+  return rows.map(({ name }) => name);
+}
+
+export async function lockPool(db: Queries, name: string): Promise<void> {
+  await db.rows(sql`select 1 from pools where name = ${name} for update`);
+}
+
+export async function deletePoolRow(db: Queries, name: string): Promise<void> {
+  await db.rows(sql`delete from pools where name = ${name}`);
+}

@@ -1,0 +1,119 @@
+import { setMaxListeners } from "node:events";
+import { hostname } from "node:os";
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { Logger } from "pino";
+import { messageOf } from "../model/errors.js";
+import { withPin } from "../model/tokens.js";
+import { pause } from "../model/waiting.js";
+import { adoptAdminToken, createFirstAdminToken, keptToken } from "./access/own-tokens.js";
+import { BuiltInAgent } from "./built-in-agent.js";
+import type { Context, Settings } from "./context.js";
+import { Hints } from "./db/hints.js";
+import { type DatabaseLocation, openDatabase } from "./db/open.js";
+import { startDuties } from "./duties.js";
+import { createListener } from "./http/app.js";
+import type { Address } from "./http/listener.js";
+import { Loops } from "./loops.js";
+
+export interface ServerOptions {
+  listen: Address;
+  database: DatabaseLocation;
+  settings: Omit<Settings, "pin">;
+  basePath: string;
+  /** The operator's own string, one made on the first start, or one kept in a folder for `muster dev`. */
+  adminToken: { given: string } | { onFirstStart(token: string): void } | { keptIn: string };
+  builtInAgent?: { argv: string[]; dataDir: string };
+  log: Logger;
+}
+
+export interface Server {
+  /** How this machine reaches it. */
+  url: string;
+  /** The admin token, if it was given or is kept. */
+  token: string | undefined;
+  stop(): Promise<void>;
+}
+
+const STEP_PATIENCE_MS = 3000;
+
+export async function startServer(options: ServerOptions): Promise<Server> {
+  const { log } = options;
+  const undo: (() => unknown)[] = [];
+  // A database that hangs must not keep the server from stopping.
+  const later = (step: () => unknown) =>
+    undo.push(async () => {
+      const done = new AbortController();
+      await Promise.race([step(), pause(STEP_PATIENCE_MS, done.signal)]).finally(() => done.abort());
+    });
+  const stop = async () => {
+    for (const step of undo.splice(0).reverse()) {
+      await Promise.resolve(step()).catch((error) => log.debug(`while stopping: ${messageOf(error)}`));
+    }
+  };
+
+  try {
+    const { db, close } = await openDatabase(options.database, log);
+    undo.push(close);
+    const context: Context = { db, log, hints: new Hints(db, log), settings: { ...options.settings } };
+    context.hints.start();
+    later(() => context.hints.stop());
+    return { ...(await serve(context, options, later)), stop };
+  } catch (error) {
+    await stop();
+    throw error;
+  }
+}
+
+async function serve(context: Context, options: ServerOptions, later: (step: () => unknown) => void) {
+  const { db, hints, log, settings } = context;
+  const { adminToken, basePath, builtInAgent } = options;
+  if ("given" in adminToken && !(await adoptAdminToken(db, adminToken.given))) {
+    log.warn("--admin-token has been revoked, and stays so; give a new one");
+  }
+
+  const loops = new Loops(context);
+  const shutdown = new AbortController();
+  setMaxListeners(0, shutdown.signal);
+  const trouble = () => loops.trouble();
+  const listener = await createListener(context, {
+    certificate: undefined,
+    basePath,
+    trouble,
+    shutdownSignal: shutdown.signal,
+  });
+  const port = await listener.listen(options.listen);
+  later(() => {
+    shutdown.abort(new ConnectError("the server is shutting down", Code.Unavailable));
+    return listener.close(STEP_PATIENCE_MS / 2);
+  });
+  const url = `http://${hostInUrl(options.listen.host)}:${port}${basePath}`;
+  settings.publicUrl ??= url;
+
+  // Made only once the port is ours, so that a start that fails cannot use up the one showing.
+  if ("onFirstStart" in adminToken) {
+    const first = await createFirstAdminToken(db);
+    if (first) adminToken.onFirstStart(withPin(first, settings.pin));
+  }
+  const kept = "keptIn" in adminToken ? await keptToken(db, adminToken.keptIn, "dev") : undefined;
+  const token = "given" in adminToken ? adminToken.given : kept;
+
+  const leadership = startDuties(context, loops, `${hostname()} ${options.listen.host}:${port}`);
+  later(async () => {
+    await loops.stop();
+    await leadership.resign();
+    hints.send("leader");
+  });
+
+  if (builtInAgent) {
+    const agentToken = withPin(await keptToken(db, builtInAgent.dataDir, "built-in"), settings.pin);
+    const agent = new BuiltInAgent({ argv: builtInAgent.argv, url, token: agentToken }, log);
+    later(() => agent.stop());
+  }
+  log.info(`listening on ${url}`);
+  return { url, token: token && withPin(token, settings.pin) };
+}
+
+function hostInUrl(host: string): string {
+  if (host === "0.0.0.0" || host === "::") return "127.0.0.1";
+  return host.includes(":") ? `[${host}]` : host;
+}
