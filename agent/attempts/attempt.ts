@@ -1,0 +1,122 @@
+import type { Logger } from "pino";
+import { messageOf } from "../../model/errors.js";
+import { type AllocationId, allocationKey } from "../../model/ids.js";
+import { deferred } from "../../model/waiting.js";
+import type { Courier } from "../session/courier.js";
+import { appendJournal, type End, type Journal, readJournal } from "../supervisor/journal.js";
+import { type Launch, monotonicMs, type StopReason } from "../supervisor/protocol.js";
+import type { Reaper } from "../supervisor/reaper.js";
+import type { SupervisorLink } from "../supervisor-link.js";
+import { lost } from "./outcome.js";
+import { type Host, planLaunch } from "./plan.js";
+import type { Phase } from "./reconcile.js";
+
+export interface Workshop {
+  host: Host;
+  courier: Courier;
+  supervisor: SupervisorLink;
+  reaper: Reaper;
+  log: Logger;
+}
+
+/** One recorded allocation, on its way to an end. What it does next follows from its journal, so a restart is safe. */
+export class Attempt {
+  readonly key: string;
+  phase: Phase;
+  /** The server may count it as started. */
+  asked: boolean;
+  readonly #withdrawal = deferred();
+  #withdrawn: StopReason | undefined;
+  #leaseEnd = 0;
+
+  constructor(
+    readonly allocation: AllocationId,
+    private readonly workshop: Workshop,
+    found?: Journal,
+  ) {
+    this.key = allocationKey(allocation);
+    this.asked = found !== undefined;
+    this.phase = found?.launched || workshop.supervisor.holds(this.key) ? "launched" : "waiting";
+  }
+
+  /** Resolves when none of its processes is left. It launches only once `slot` has resolved. */
+  async run(slot: Promise<void>): Promise<End> {
+    if (this.phase === "waiting") await Promise.race([slot, this.#withdrawal.promise]);
+    // It goes round again if a supervisor died before it had read the launch.
+    for (let journal = this.asked ? await this.#released() : undefined; ; journal = await this.#released()) {
+      const end = (journal && (await this.#endIn(journal))) ?? (await this.#launch());
+      if (end) {
+        this.phase = "ended";
+        if (!journal?.ended) this.#record(end);
+        return end;
+      }
+    }
+  }
+
+  /** Keeps it from launching. */
+  withdraw(reason: StopReason): void {
+    this.#withdrawn ??= reason;
+    this.#withdrawal.resolve();
+  }
+
+  signal(reason: StopReason, force: boolean): void {
+    this.withdraw(reason);
+    this.workshop.supervisor.send({ type: "stop", key: this.key, reason, force });
+  }
+
+  noteLease(leaseEnd: number): void {
+    this.#leaseEnd = Math.max(this.#leaseEnd, leaseEnd);
+  }
+
+  async #released(): Promise<Journal> {
+    await this.workshop.supervisor.released(this.key);
+    return readJournal(this.key);
+  }
+
+  async #endIn({ recorded, launched, leader, ended }: Journal): Promise<End | undefined> {
+    const { host, reaper } = this.workshop;
+    if (ended) return ended;
+    if (!recorded) return lost(`its record on agent ${host.agentName} has gone`, false);
+    if (!launched) return undefined;
+    await reaper.kill({ leader, marker: launched.marker });
+    return lost(`the supervisor on agent ${host.agentName} died, and what was left of the job was killed`, true);
+  }
+
+  /** Returns an end if there is to be no launch. */
+  async #launch(): Promise<End | undefined> {
+    const { courier, host, log, supervisor } = this.workshop;
+    const neverLaunched = (): End => ({ result: { kind: "never launched" }, stop: this.#withdrawn });
+    this.phase = "waiting";
+    if (this.#withdrawn) return neverLaunched();
+    this.asked = true;
+    // The answer is awaited even after a withdrawal: a start that lands after the report would be left running.
+    const started = await courier.start(this.allocation).catch(() => undefined);
+    if (started?.answer.case !== "grant" || this.#withdrawn) return neverLaunched();
+    const grant = started.answer.value;
+    this.noteLease(started.leaseEnd);
+
+    let launch: Launch;
+    try {
+      launch = await planLaunch(host, this.key, this.allocation.jobId, grant);
+    } catch (error) {
+      return { result: { kind: "launch failure", code: 125, message: `cannot prepare the job: ${messageOf(error)}` } };
+    }
+    await Promise.race([supervisor.ready(), this.#withdrawal.promise]);
+    if (this.#withdrawn) return neverLaunched();
+    const leaseEnd = grant.spec?.fence ? this.#leaseEnd : undefined;
+    // A grant that was too long on its way is asked for again.
+    if (leaseEnd !== undefined && leaseEnd <= monotonicMs()) return undefined;
+    supervisor.launch({ ...launch, leaseEnd });
+    if (supervisor.holds(this.key)) this.phase = "launched";
+    log.debug({ job: this.allocation.jobId, attempt: grant.attempt }, "launched");
+    return undefined;
+  }
+
+  #record(ended: End): void {
+    try {
+      appendJournal(this.key, { ended });
+    } catch (error) {
+      this.workshop.log.debug({ job: this.allocation.jobId }, `cannot record an end: ${messageOf(error)}`);
+    }
+  }
+}

@@ -1,0 +1,73 @@
+import { create } from "@bufbuild/protobuf";
+import { type AllocationId, allocationKey } from "../../model/ids.js";
+import { pause, Wakeup } from "../../model/waiting.js";
+import { FinishSchema, LogUploadSchema, type Receipt } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { Courier } from "../session/courier.js";
+import { spoolPath } from "../supervisor/frames.js";
+import type { End } from "../supervisor/journal.js";
+import { syncRecords } from "./folders.js";
+import { lost, outcomeOf } from "./outcome.js";
+import { SpoolReader } from "./spool-reader.js";
+
+// Between uploads of a trickle, so that a chatty job does not cost a commit a line.
+const GATHER_MS = 20;
+const POLL_MS = 1000;
+// A result is nearly always with the server before an fsync would have finished, so only a late one gets one.
+const SYNC_AFTER_MS = 250;
+
+/** Gets an attempt's output, and then its end, to the server. */
+export class Delivery {
+  readonly #wakeup = new Wakeup();
+  readonly #key: string;
+  #end: End | undefined;
+  #syncTimer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly allocation: AllocationId,
+    private readonly secret: string,
+    private readonly courier: Courier,
+  ) {
+    this.#key = allocationKey(allocation);
+  }
+
+  noteOutput(): void {
+    this.#wakeup.wake();
+  }
+
+  /** The spool is complete. */
+  noteEnd(end: End): void {
+    this.#end = end;
+    this.#syncTimer = setTimeout(() => syncRecords(this.#key).catch(() => {}), SYNC_AFTER_MS);
+    this.#wakeup.wake();
+  }
+
+  /** Resolves when the server has all that it wants. */
+  async run(): Promise<void> {
+    const reader = new SpoolReader(spoolPath(this.#key));
+    const { jobId, number } = this.allocation;
+    let receipt: Pick<Receipt, "closed" | "position"> = { closed: false, position: 0n };
+    await this.#wakeup.wait(POLL_MS);
+    for (;;) {
+      // Taken before reading, so that "ended and nothing more" cannot miss a last write.
+      const end = this.#end;
+      const { position, records, full } = reader.read(Number(receipt.position));
+      const upload = create(LogUploadSchema, { allocation: { jobId, number }, position: BigInt(position), records });
+      if (end && !full) {
+        const isWhole = reader.position >= (end.logEnd ?? 0);
+        const outcome = outcomeOf(isWhole ? end : lost("part of its log is missing from the agent's disk", true));
+        receipt = await this.courier.finish(
+          this.secret,
+          create(FinishSchema, { upload, outcome, logEnd: BigInt(reader.position) }),
+        );
+        if (receipt.closed) return clearTimeout(this.#syncTimer);
+      } else if (records.length > 0) {
+        receipt = await this.courier.upload(this.secret, upload);
+        // The server has no use for more, but the attempt is still to be seen to its end.
+        if (receipt.closed) receipt = { closed: true, position: BigInt(Number.MAX_SAFE_INTEGER) };
+        if (!full && !this.#end) await pause(GATHER_MS);
+      } else {
+        await this.#wakeup.wait(POLL_MS);
+      }
+    }
+  }
+}

@@ -1,0 +1,35 @@
+import { userInfo } from "node:os";
+
+const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/** What every job on this agent starts from. It is built from nothing, so a variable gets in only by name. */
+export function baseEnvironment(own: NodeJS.ProcessEnv, passGlobs: string[]): Record<string, string> {
+  const patterns = passGlobs.map(patternOf);
+  const passed = Object.entries(own).filter(
+    ([name]) => !name.startsWith("MUSTER_") && patterns.some((p) => p.test(name)),
+  );
+  const account = accountOfAgent();
+  return {
+    PATH: own.PATH || DEFAULT_PATH,
+    HOME: own.HOME || account.homedir,
+    USER: account.username,
+    LANG: own.LANG || (process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8"),
+    // Naming the machine's own zone keeps a job's `date` the same as the agent's.
+    TZ: own.TZ || new Intl.DateTimeFormat().resolvedOptions().timeZone || "UTC",
+    ...(Object.fromEntries(passed) as Record<string, string>),
+  };
+}
+
+function patternOf(glob: string): RegExp {
+  const source = glob.replace(/[^\w]/g, (char) => ({ "*": ".*", "?": "." })[char] ?? `\\${char}`);
+  return new RegExp(`^${source}$`);
+}
+
+function accountOfAgent(): { username: string; homedir: string } {
+  try {
+    return userInfo();
+  } catch {
+    // In a container, the user often has no entry in /etc/passwd.
+    return { username: process.env.USER || String(process.getuid?.()), homedir: "/" };
+  }
+}

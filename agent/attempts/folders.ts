@@ -1,0 +1,78 @@
+import { mkdirSync, readdirSync, rmdirSync, unlinkSync } from "node:fs";
+import { chmod, lstat, open, readdir, rm } from "node:fs/promises";
+import { join, resolve } from "node:path";
+import { codeOf } from "../../model/errors.js";
+import { spoolPath } from "../supervisor/frames.js";
+import { journalPath, RECORDS } from "../supervisor/journal.js";
+
+const WORK = "work";
+const KEY = /^job_[0-9a-z]+\.\d+/;
+
+/** Makes the layout of the data folder, and returns the keys of the attempts that are recorded in it. */
+export function openFolders(): string[] {
+  for (const folder of [RECORDS, WORK]) mkdirSync(folder, { recursive: true, mode: 0o700 });
+  return readdirSync(RECORDS).flatMap((name) => (name.endsWith(".journal") ? (KEY.exec(name) ?? []) : []));
+}
+
+/** Lists at once, so that an attempt that starts while the removal goes on is safe. */
+export async function removeUnowned(isOwned: (key: string) => boolean): Promise<void> {
+  const unowned = [RECORDS, WORK].flatMap((folder) => {
+    const keyed = readdirSync(folder).filter((name) => KEY.test(name));
+    return keyed.filter((name) => !isOwned(KEY.exec(name)?.[0] ?? "")).map((name) => join(folder, name));
+  });
+  for (const path of unowned) await removeTree(path);
+}
+
+export function makeWorkFolders(key: string): { folder: string; temp: string } {
+  const [folder, temp] = workFoldersOf(key);
+  for (const path of [folder, temp]) mkdirSync(path, { recursive: true, mode: 0o700 });
+  return { folder, temp };
+}
+
+export async function removeWorkFolders(key: string): Promise<void> {
+  for (const path of workFoldersOf(key)) {
+    try {
+      rmdirSync(path);
+    } catch (error) {
+      if (codeOf(error) !== "ENOENT") await removeTree(path);
+    }
+  }
+}
+
+/** The journal goes first: a spool without one is rubbish, but a journal without its spool would be a damaged log. */
+export function removeRecords(key: string): void {
+  for (const path of [journalPath(key), spoolPath(key)]) {
+    try {
+      unlinkSync(path);
+    } catch (error) {
+      if (codeOf(error) !== "ENOENT") throw error;
+    }
+  }
+}
+
+/** Makes what is recorded of an attempt safe from a power cut. */
+export async function syncRecords(key: string): Promise<void> {
+  for (const path of [spoolPath(key), journalPath(key), RECORDS]) {
+    const file = await open(path).catch(() => undefined);
+    await file?.sync().finally(() => file.close());
+  }
+}
+
+function workFoldersOf(key: string): [string, string] {
+  return [resolve(WORK, key), resolve(WORK, `${key}.tmp`)];
+}
+
+async function removeTree(path: string): Promise<void> {
+  const remove = () => rm(path, { recursive: true, force: true });
+  await remove().catch(async () => {
+    await unlock(Buffer.from(path));
+    await remove();
+  });
+}
+
+/** Gives back the permissions that a job took off its folders. It follows no link, and names need not be UTF-8. */
+async function unlock(path: Buffer): Promise<void> {
+  if (!(await lstat(path).catch(() => undefined))?.isDirectory()) return;
+  await chmod(path, 0o700);
+  for (const name of await readdir(path, "buffer")) await unlock(Buffer.concat([path, Buffer.from("/"), name]));
+}

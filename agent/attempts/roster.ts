@@ -1,0 +1,221 @@
+import PQueue from "p-queue";
+import { messageOf } from "../../model/errors.js";
+import { type AllocationId, allocationKey } from "../../model/ids.js";
+import { deferred, pause } from "../../model/waiting.js";
+import { type Order, OrderKind, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { Identity } from "../identity.js";
+import { createJournal, type End, type Journal, readJournal } from "../supervisor/journal.js";
+import type { StopReason } from "../supervisor/protocol.js";
+import { Attempt, type Workshop } from "./attempt.js";
+import { Delivery } from "./delivery.js";
+import { openFolders, removeRecords, removeUnowned, removeWorkFolders } from "./folders.js";
+import { lost } from "./outcome.js";
+import { ACTIONS, type Word } from "./reconcile.js";
+import { hasWholeLog } from "./spool-reader.js";
+
+interface Entry {
+  agentId: string;
+  delivery: Delivery;
+  /** Absent for one that is only being reported. */
+  attempt?: Attempt;
+}
+
+export interface RosterOptions {
+  workshop: Workshop;
+  identity: Identity;
+  concurrency: number;
+  /** Whether a new allocation is welcome. */
+  accepts(): boolean;
+  /** An attempt has come, ended or gone. */
+  onChange(): void;
+}
+
+const WORDS: Partial<Record<OrderKind, Word>> = {
+  [OrderKind.ALLOCATED]: "allocated",
+  [OrderKind.RUNNING]: "running",
+  [OrderKind.STOP]: "stop",
+};
+const RETRY_MS = 1000;
+
+/** Everything that the agent holds, from an order until the server has acknowledged its end. */
+export class Roster {
+  /** How many attempts have been launched or adopted here, and have ended. */
+  ran = 0;
+  readonly #entries = new Map<string, Entry>();
+  /** Recorded before a reboot, or in the folder that this one is a copy of. */
+  readonly #foreign = new Map<string, Journal>();
+  readonly #slots: PQueue;
+  #writeFailure: { message: string; at: number } | undefined;
+
+  constructor(private readonly options: RosterOptions) {
+    this.#slots = new PQueue({ concurrency: options.concurrency });
+    options.workshop.supervisor.onOutput = (key) => this.#entries.get(key)?.delivery.noteOutput();
+  }
+
+  get size(): number {
+    return this.#entries.size;
+  }
+
+  /** The attempts that have not ended. */
+  get live(): Attempt[] {
+    return [...this.#entries.values()].flatMap(({ attempt }) => (attempt && attempt.phase !== "ended" ? attempt : []));
+  }
+
+  /** Why it could not record an order just now. */
+  get trouble(): string | undefined {
+    return this.#writeFailure && performance.now() - this.#writeFailure.at < 5000
+      ? this.#writeFailure.message
+      : undefined;
+  }
+
+  /** Picks up what an earlier agent left in the folder. */
+  adopt(): void {
+    const { identity, workshop } = this.options;
+    const journals = openFolders().map((key) => ({ key, journal: readJournal(key) }));
+    // Those that already run take their slots first.
+    journals.sort((a, b) => Number(Boolean(b.journal.launched)) - Number(Boolean(a.journal.launched)));
+    for (const { key, journal } of journals) {
+      const { recorded } = journal;
+      if (!recorded || !identity.secretOf(recorded.agentId)) continue;
+      if (recorded.place === identity.place) this.#run(recorded, new Attempt(recorded, workshop, journal));
+      else this.#foreign.set(key, journal);
+    }
+    if (this.live.length > 0) workshop.log.info(`adopted ${this.live.length} of the last agent's jobs`);
+    this.#deliverForeignResults();
+    const isOwned = (key: string) => this.#entries.has(key) || this.#foreign.has(key) || workshop.supervisor.holds(key);
+    removeUnowned(isOwned).catch((error) => workshop.log.warn(`cannot remove old work folders: ${messageOf(error)}`));
+  }
+
+  obey({ allocation, kind, cause, force }: Order): void {
+    const word = WORDS[kind];
+    if (!allocation || !word) return;
+    const entry = this.#entries.get(allocationKey(allocation));
+    const reason = cause === StopCause.CANCEL ? "cancel" : "disowned";
+    switch (ACTIONS[word][entry ? (entry.attempt?.phase ?? "ended") : "no record"]) {
+      case "accept":
+        if (this.options.accepts()) this.#accept(allocation);
+        break;
+      case "report lost":
+        this.#reportUnknown(allocation);
+        break;
+      case "withdraw":
+        entry?.attempt?.withdraw(reason);
+        break;
+      case "signal":
+        entry?.attempt?.signal(reason, force);
+        break;
+    }
+  }
+
+  renew(allocations: AllocationId[], leaseEnd: number): void {
+    const keys = allocations.map(allocationKey);
+    for (const key of keys) this.#entries.get(key)?.attempt?.noteLease(leaseEnd);
+    if (keys.length > 0) this.options.workshop.supervisor.send({ type: "renew", keys, leaseEnd });
+  }
+
+  stopAll(reason: StopReason, force: boolean): void {
+    for (const attempt of this.live) attempt.signal(reason, force);
+  }
+
+  /** Gives back the allocations that have not been asked for yet. */
+  declineWaiting(): void {
+    for (const attempt of this.live) if (!attempt.asked) attempt.withdraw("shutdown");
+  }
+
+  /** The identity is this place's now, so the server has given up on whatever ran elsewhere. */
+  inherit(): void {
+    const end = lost(`agent ${this.options.workshop.host.agentName} was rebooted or moved`, false);
+    for (const { recorded, ended } of this.#foreign.values()) if (recorded) this.#report(recorded, ended ?? end);
+    this.#foreign.clear();
+  }
+
+  /** The identity is another agent's. Returns the IDs under which something here is still to be delivered. */
+  disown(): string[] {
+    this.stopAll("disowned", false);
+    for (const key of this.#foreign.keys()) void this.#cleanUp(key);
+    this.#foreign.clear();
+    return [...this.#entries.values()].map(({ agentId }) => agentId);
+  }
+
+  /** A complete result is true wherever it is read, so it need not wait for the question of identity. */
+  #deliverForeignResults(): void {
+    for (const [key, { recorded, ended }] of this.#foreign) {
+      if (!recorded || ended?.result.kind !== "exit" || !hasWholeLog(key, ended)) continue;
+      this.#foreign.delete(key);
+      this.#report(recorded, ended);
+    }
+  }
+
+  #accept({ jobId, number }: AllocationId): void {
+    const { identity, workshop, onChange } = this.options;
+    const recorded = { jobId, number, agentId: identity.current.id, place: identity.place };
+    try {
+      createJournal(allocationKey(recorded), { recorded });
+    } catch (error) {
+      this.#writeFailure = {
+        message: `it cannot write to its data folder: ${messageOf(error)}`,
+        at: performance.now(),
+      };
+      onChange();
+      return;
+    }
+    this.#run(recorded, new Attempt(recorded, workshop));
+  }
+
+  #reportUnknown({ jobId, number }: AllocationId): void {
+    const { identity, workshop } = this.options;
+    // Its journal may have been deleted from under a supervisor that still runs it.
+    workshop.supervisor.send({ type: "stop", key: allocationKey({ jobId, number }), reason: "disowned", force: true });
+    const end = lost(`agent ${workshop.host.agentName} has no record of it`, false);
+    this.#report({ jobId, number, agentId: identity.current.id }, end);
+  }
+
+  #run(owned: AllocationId & { agentId: string }, attempt: Attempt): void {
+    const slot = deferred();
+    const ended = attempt.run(slot.promise);
+    void this.#slots.add(() => {
+      slot.resolve();
+      return ended;
+    });
+    void this.#see(owned, ended, attempt);
+  }
+
+  #report(owned: AllocationId & { agentId: string }, end: End): void {
+    void this.#see(owned, Promise.resolve(end));
+  }
+
+  async #see({ agentId, ...allocation }: AllocationId & { agentId: string }, ended: Promise<End>, attempt?: Attempt) {
+    const { identity, workshop, onChange } = this.options;
+    const key = allocationKey(allocation);
+    const delivery = new Delivery(allocation, identity.secretOf(agentId) ?? "", workshop.courier);
+    this.#entries.set(key, { agentId, delivery, attempt });
+    onChange();
+    void ended.then((end) => {
+      if (attempt && end.result.kind !== "never launched") this.ran++;
+      workshop.log.debug({ job: allocation.jobId, ...end.result }, "ended");
+      delivery.noteEnd(end);
+      onChange();
+    });
+    for (;;) {
+      try {
+        await delivery.run();
+        break;
+      } catch (error) {
+        workshop.log.error({ job: allocation.jobId }, `cannot deliver a result yet: ${messageOf(error)}`);
+        await pause(RETRY_MS);
+      }
+    }
+    await this.#cleanUp(key);
+    this.#entries.delete(key);
+    onChange();
+  }
+
+  async #cleanUp(key: string): Promise<void> {
+    try {
+      removeRecords(key);
+      await removeWorkFolders(key);
+    } catch (error) {
+      this.options.workshop.log.warn(`cannot clean up after ${key}: ${messageOf(error)}`);
+    }
+  }
+}

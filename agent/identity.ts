@@ -1,0 +1,88 @@
+import { execFileSync } from "node:child_process";
+import { closeSync, fsyncSync, openSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { resolve } from "node:path";
+import { codeOf, messageOf } from "../model/errors.js";
+import { newId } from "../model/ids.js";
+import { newToken } from "../model/tokens.js";
+
+interface Stored {
+  format: number;
+  id: string;
+  secret: string;
+  counter: number;
+  lastSession: number;
+  /** The secrets of earlier identities, by ID, which their undelivered results still need. */
+  former: Record<string, string>;
+}
+
+const FILE = "identity.json";
+/** The version of everything in the data folder. */
+const FORMAT = 1;
+
+/** Who the agent is. It lives in the data folder, and every change is on disk before it is used. */
+export class Identity {
+  /** The boot, and the folder's device and inode: a reboot or a copy is another place. */
+  readonly place: string;
+  #stored: Stored;
+
+  constructor() {
+    const { dev, ino } = statSync(".", { bigint: true });
+    this.place = `${bootId()}:${dev}:${ino}`;
+    this.#stored = read() ?? save(fresh({}));
+  }
+
+  get current(): Readonly<Stored> {
+    return this.#stored;
+  }
+
+  secretOf(id: string): string | undefined {
+    return id === this.#stored.id ? this.#stored.secret : this.#stored.former[id];
+  }
+
+  update(change: Partial<Pick<Stored, "counter" | "lastSession">>): void {
+    this.#stored = save({ ...this.#stored, ...change });
+  }
+
+  /** Takes a new identity, and keeps only the secrets that are still needed. */
+  replace(neededIds: string[]): void {
+    const former = neededIds.flatMap((id) => (this.secretOf(id) ? [[id, this.secretOf(id)]] : []));
+    this.#stored = save(fresh(Object.fromEntries(former)));
+  }
+}
+
+function fresh(former: Stored["former"]): Stored {
+  return { format: FORMAT, id: newId("agent"), secret: newToken("agent"), counter: 0, lastSession: 0, former };
+}
+
+function read(): Stored | undefined {
+  let stored: Stored;
+  try {
+    stored = JSON.parse(readFileSync(FILE, "utf8").trim()) as Stored;
+    if (stored.format <= FORMAT && !(stored.id && stored.secret && stored.former)) throw new SyntaxError();
+    if (!Number.isInteger(stored.format)) throw new SyntaxError();
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return undefined;
+    const problem = codeOf(error) ? messageOf(error) : "it is damaged";
+    throw new Error(`cannot read ${resolve(FILE)}: ${problem}; restore it, or remove it to start as a new agent`);
+  }
+  if (stored.format > FORMAT)
+    throw new Error(`a newer Muster wrote ${resolve(".")}; upgrade, or choose another --data-dir`);
+  return stored;
+}
+
+function save(stored: Stored): Stored {
+  writeFileSync(`${FILE}.new`, `${JSON.stringify(stored, null, 2)}\n`, { mode: 0o600, flush: true });
+  renameSync(`${FILE}.new`, FILE);
+  const folder = openSync(".", "r");
+  try {
+    fsyncSync(folder);
+  } finally {
+    closeSync(folder);
+  }
+  return stored;
+}
+
+function bootId(): string {
+  if (process.platform === "linux") return readFileSync("/proc/sys/kernel/random/boot_id", "utf8").trim();
+  return execFileSync("/usr/sbin/sysctl", ["-n", "kern.bootsessionuuid"], { encoding: "utf8" }).trim();
+}

@@ -1,0 +1,14 @@
+import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
+
+/** What a kind of job has to work with. */
+export interface Site {
+  spec: JobSpec;
+  /** The job's own folder, which starts out empty. */
+  folder: string;
+}
+
+/** Turns a job into work, whatever the executor. */
+export interface Kind {
+  /** Sets the folder up, and returns the command lines to run in it. It must be safe to repeat. */
+  prepare(site: Site): Promise<string[][]>;
+}

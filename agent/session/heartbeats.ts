@@ -1,0 +1,80 @@
+import type { AllocationId } from "../../model/ids.js";
+import { pause, Wakeup } from "../../model/waiting.js";
+import type { HeartbeatResponse } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { monotonicMs } from "../supervisor/protocol.js";
+import type { Calls } from "./calls.js";
+import type { Condition } from "./register.js";
+import type { Session } from "./session.js";
+
+export interface Pulse {
+  condition(): Condition;
+  held(): AllocationId[];
+  /** `leaseEnd` is for the attempts that the reply renews, on the monotonic clock. */
+  onReply(reply: HeartbeatResponse, leaseEnd: number): void;
+}
+
+// A stream of short jobs would otherwise cost two heartbeats each.
+const SHORTEST_GAP_MS = 100;
+
+export class Heartbeats {
+  readonly #wakeup = new Wakeup();
+  #sequence = 0n;
+  #acknowledged = { session: 0, beat: 0n };
+  #reported = "";
+
+  constructor(
+    private readonly session: Session,
+    private readonly calls: Calls,
+    private readonly pulse: Pulse,
+  ) {}
+
+  /** Beats until the signal aborts, or the server refuses the agent for good. */
+  async run(signal: AbortSignal): Promise<void> {
+    while (!signal.aborted) {
+      const { sentAt, reply } = await this.#beat(false);
+      this.calls.follow(reply.timing);
+      this.pulse.onReply(reply, sentAt + this.calls.leaseMs);
+      await pause(Math.min(SHORTEST_GAP_MS, this.calls.heartbeatMs), signal);
+      const dueIn = () => sentAt + this.calls.heartbeatMs - monotonicMs();
+      while (dueIn() > 0 && !signal.aborted && JSON.stringify(this.pulse.condition()) === this.#reported) {
+        await this.#wakeup.wait(dueIn(), signal);
+      }
+    }
+  }
+
+  /** Brings the next heartbeat forward, if the agent's condition is not the one last sent. */
+  noteChange(): void {
+    this.#wakeup.wake();
+  }
+
+  /** Brings the next heartbeat forward in any case. */
+  hurry(): void {
+    this.#reported = "";
+    this.#wakeup.wake();
+  }
+
+  async sayExited(): Promise<void> {
+    await this.#beat(true);
+  }
+
+  #beat(exited: boolean): Promise<{ sentAt: number; reply: HeartbeatResponse }> {
+    return this.session.call(async (client, session, options) => {
+      const condition = this.pulse.condition();
+      const acknowledgedBeat = this.#acknowledged.session === session ? this.#acknowledged.beat : 0n;
+      const request = {
+        session,
+        sequence: ++this.#sequence,
+        acknowledgedBeat,
+        condition,
+        held: this.pulse.held(),
+        exited,
+      };
+      this.#reported = JSON.stringify(condition);
+      // A lease runs from the sending, since the reply may be any amount of time on its way.
+      const sentAt = monotonicMs();
+      const reply = await client.heartbeat(request, options);
+      this.#acknowledged = { session, beat: reply.beat };
+      return { sentAt, reply };
+    });
+  }
+}

@@ -1,0 +1,71 @@
+import type { Logger } from "pino";
+import { messageOf } from "../../model/errors.js";
+import { VERSION } from "../../model/version.js";
+import { pause } from "../../model/waiting.js";
+import type { AgentCondition, RegisterResponse_Accepted } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { Identity } from "../identity.js";
+import type { Calls } from "./calls.js";
+
+export type Condition = Pick<AgentCondition, "busy" | "unfitReason" | "leaving">;
+
+export interface Registrant {
+  calls: Calls;
+  identity: Identity;
+  log: Logger;
+  name: string;
+  concurrency: number;
+  condition(): Condition;
+  /** Lets go of the attempts made under an identity that is another agent's. Returns the IDs that are still needed. */
+  disown(): string[];
+}
+
+/** Opens a session. Rejects only if the server refuses the pool token, or the request itself. */
+export async function register(registrant: Registrant): Promise<RegisterResponse_Accepted> {
+  const { calls, identity, log, name, concurrency } = registrant;
+  const raiseCounter = (above: number) => saving(() => identity.update({ counter: above + 1 }), log);
+  let arrivedAtBeat: bigint | undefined;
+  let waitingFor = "";
+
+  await raiseCounter(identity.current.counter);
+  for (;;) {
+    const { id: agentId, secret: agentSecret, counter, lastSession } = identity.current;
+    const claim = { agentId, agentSecret, counter, lastSession, place: identity.place, arrivedAtBeat };
+    const { verdict, timing } = await calls.make((client, options) =>
+      client.register({ ...claim, name, concurrency, version: VERSION, condition: registrant.condition() }, options),
+    );
+    calls.follow(timing);
+
+    if (verdict.case === "accepted") {
+      await saving(() => identity.update({ lastSession: verdict.value.session }), log);
+      return verdict.value;
+    }
+    if (verdict.case === "stale") {
+      // This process holds the folder's lock, so the folder must have been rolled back.
+      await raiseCounter(verdict.value.counter);
+    } else if (verdict.case === "copy") {
+      log.warn(`this data folder is a copy of that of ${agentId}, which still runs; taking a new identity`);
+      const needed = registrant.disown();
+      await saving(() => identity.replace(needed), log);
+      await raiseCounter(0);
+      arrivedAtBeat = undefined;
+    } else {
+      const reason = verdict.value?.reason ?? "waiting";
+      if (reason !== waitingFor) log.info(`${agentId} last ran before a reboot, or in another folder; ${reason}`);
+      waitingFor = reason;
+      arrivedAtBeat = verdict.value?.arrivedAtBeat;
+      await pause(Math.min(calls.heartbeatMs, 2000));
+    }
+  }
+}
+
+/** A full disk must not end an agent that has jobs to look after. */
+async function saving(save: () => void, log: Logger): Promise<void> {
+  for (let tries = 0; ; tries++) {
+    try {
+      return save();
+    } catch (error) {
+      if (tries === 0) log.error(`waiting until the agent's identity can be saved: ${messageOf(error)}`);
+      await pause(500);
+    }
+  }
+}

@@ -1,0 +1,64 @@
+import type { CallOptions } from "@connectrpc/connect";
+import { messageOf } from "../../model/errors.js";
+import { refusalOf } from "../../model/refusal.js";
+import { pause } from "../../model/waiting.js";
+import type { Drain } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { AgentClient, CallPolicy } from "./calls.js";
+import { type Registrant, register } from "./register.js";
+
+export type SessionCall<T> = (client: AgentClient, session: number, options: CallOptions) => Promise<T>;
+
+interface Opened {
+  number: number;
+  secret: string;
+  at: number;
+}
+
+// Keeps a server that ends every session from being flooded with registrations.
+const SHORTEST_SESSION_MS = 250;
+
+/** The agent's standing with the server. When a session ends, it registers again, once for all who noticed. */
+export class Session {
+  #opened: Promise<Opened> | undefined;
+  #closed = false;
+
+  constructor(
+    private readonly registrant: Registrant,
+    private readonly onOpen: (drain: Drain) => void,
+  ) {}
+
+  /** Rejects only if the server has refused the agent for good, or the call itself. */
+  async call<T>(send: SessionCall<T>, policy: CallPolicy = {}): Promise<T> {
+    for (;;) {
+      this.#opened ??= this.#open();
+      const opened = this.#opened;
+      const { number, secret, at } = await opened;
+      try {
+        return await this.registrant.calls.make((client, options) => send(client, number, options), {
+          ...policy,
+          secret,
+        });
+      } catch (error) {
+        // A server that was restored from a backup may not know the secret at all.
+        const refused = refusalOf(error);
+        if (this.#closed || (refused !== "session_ended" && refused !== "bad_token")) throw error;
+        if (this.#opened !== opened) continue;
+        this.registrant.log.warn(`registering again: ${messageOf(error)}`);
+        this.#opened = pause(at + SHORTEST_SESSION_MS - performance.now()).then(() => this.#open());
+      }
+    }
+  }
+
+  /** From now on, a session that has ended stays so. */
+  close(): void {
+    this.#closed = true;
+  }
+
+  async #open(): Promise<Opened> {
+    const { identity, log, name } = this.registrant;
+    const { session, pool, drain } = await register(this.registrant);
+    log.info({ agent: identity.current.id, session }, `agent ${name} registered in pool ${pool}`);
+    this.onOpen(drain);
+    return { number: session, secret: identity.current.secret, at: performance.now() };
+  }
+}

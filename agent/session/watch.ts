@@ -1,0 +1,34 @@
+import { unlessSilent } from "../../client/silence.js";
+import { isPassing } from "../../model/refusal.js";
+import { pause } from "../../model/waiting.js";
+import type { WatchResponse } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { Calls } from "./calls.js";
+import type { Session } from "./session.js";
+
+const REDIAL_MS = 100;
+
+/** Keeps the stream of orders open until the signal aborts, or the server refuses the agent for good. */
+export async function watchOrders(
+  session: Session,
+  calls: Calls,
+  obey: (word: WatchResponse) => void,
+  signal: AbortSignal,
+) {
+  const silenceMs = () => 2 * calls.heartbeatMs + 500;
+  while (!signal.aborted) {
+    await session.call(async (client, number, { headers }) => {
+      const open = (cut: AbortSignal) => client.watch({ session: number }, { headers, signal: cut });
+      let heard = false;
+      try {
+        for await (const word of unlessSilent(open, silenceMs, signal)) {
+          heard = true;
+          obey(word);
+        }
+      } catch (error) {
+        // A stream that worked counts as a call that did, so the backoff starts afresh.
+        if (!signal.aborted && !(heard && isPassing(error))) throw error;
+      }
+    });
+    await pause(REDIAL_MS * Math.random(), signal);
+  }
+}

@@ -1,0 +1,47 @@
+import type { Frame, StreamName } from "./frames.js";
+
+const LONGEST_TAIL_BYTES = 1024 * 1024;
+// Bounds the memory that a tail of tiny writes takes.
+const MOST_TAIL_FRAMES = 20_000;
+
+/** Keeps a log within its limit. The head passes at once, the tail is held until the end, and the rest is counted. */
+export class Cap {
+  readonly #tailLimit: number;
+  readonly #dropped: Record<StreamName, number> = { stdout: 0, stderr: 0 };
+  readonly #tail: { stream: StreamName; data: Buffer }[] = [];
+  #tailBytes = 0;
+  #headRoom: number;
+
+  constructor(limit: number) {
+    this.#tailLimit = Math.min(Math.floor(limit / 2), LONGEST_TAIL_BYTES);
+    this.#headRoom = limit - this.#tailLimit;
+  }
+
+  /** Returns what is to be spooled now. */
+  take(stream: StreamName, data: Buffer): Frame[] {
+    const head = data.subarray(0, this.#headRoom);
+    this.#headRoom -= head.length;
+    if (head.length < data.length) this.#hold(stream, data.subarray(head.length));
+    return head.length > 0 ? [{ stream, data: head }] : [];
+  }
+
+  /** Returns what is to be spooled last. */
+  end(): Frame[] {
+    const gaps = (["stdout", "stderr"] as const).map((stream) => ({ stream, dropped: this.#dropped[stream] }));
+    return [...gaps.filter(({ dropped }) => dropped > 0), ...this.#tail];
+  }
+
+  #hold(stream: StreamName, data: Buffer): void {
+    this.#tail.push({ stream, data });
+    this.#tailBytes += data.length;
+    for (let oldest = this.#tail[0]; oldest; oldest = this.#tail[0]) {
+      const excess = this.#tail.length > MOST_TAIL_FRAMES ? oldest.data.length : this.#tailBytes - this.#tailLimit;
+      if (excess <= 0) return;
+      const cut = Math.min(excess, oldest.data.length);
+      this.#dropped[oldest.stream] += cut;
+      this.#tailBytes -= cut;
+      oldest.data = oldest.data.subarray(cut);
+      if (oldest.data.length === 0) this.#tail.shift();
+    }
+  }
+}

@@ -1,0 +1,39 @@
+import { RECORDS } from "./journal.js";
+
+export type StreamName = "stdout" | "stderr";
+
+/** A piece of a spool: bytes of one stream, or the number of its bytes that were dropped. */
+export type Frame = { stream: StreamName; data: Buffer } | { stream: StreamName; dropped: number };
+
+// A frame is a byte of flags, a 48-bit count and, unless they were dropped, that many bytes.
+export const HEADER_BYTES = 7;
+const STDERR = 1;
+const DROPPED = 2;
+
+export function spoolPath(key: string): string {
+  return `${RECORDS}/${key}.spool`;
+}
+
+export function lengthOfFrame(frame: Frame): number {
+  return "data" in frame ? frame.data.length : frame.dropped;
+}
+
+export function encodeFrame(frame: Frame): Buffer[] {
+  const header = Buffer.allocUnsafe(HEADER_BYTES);
+  header[0] = (frame.stream === "stderr" ? STDERR : 0) | ("data" in frame ? 0 : DROPPED);
+  header.writeUIntBE(lengthOfFrame(frame), 1, 6);
+  return "data" in frame ? [header, frame.data] : [header];
+}
+
+/** The frame at the start of the bytes and its size, or undefined if it is not all there. */
+export function decodeFrame(bytes: Buffer): { frame: Frame; size: number } | undefined {
+  if (bytes.length < HEADER_BYTES) return undefined;
+  const flags = bytes.readUInt8(0);
+  const stream = flags & STDERR ? "stderr" : "stdout";
+  const count = bytes.readUIntBE(1, 6);
+  // A power cut can leave zeros where the end of a file should be.
+  if (count === 0 || flags > (STDERR | DROPPED)) return undefined;
+  if (flags & DROPPED) return { frame: { stream, dropped: count }, size: HEADER_BYTES };
+  const size = HEADER_BYTES + count;
+  return bytes.length < size ? undefined : { frame: { stream, data: bytes.subarray(HEADER_BYTES, size) }, size };
+}

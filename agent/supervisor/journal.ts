@@ -1,0 +1,71 @@
+import { appendFileSync, constants, readFileSync, writeFileSync } from "node:fs";
+import { codeOf } from "../../model/errors.js";
+import type { StopReason } from "./protocol.js";
+
+export const RECORDS = "attempts";
+
+/**
+ * What is known of an attempt on disk. The file is JSON lines, each adding keys to this object. The agent writes it
+ * except while the supervisor holds the attempt. No secret goes in.
+ */
+export interface Journal {
+  recorded?: { jobId: string; number: number; agentId: string; place: string };
+  /** Written before the first process is started, so an attempt without it has certainly not run. */
+  launched?: { marker: string[] };
+  leader?: Leader;
+  ended?: End;
+}
+
+export interface Leader {
+  pid: number;
+  /** Tells the process from a later one with the same pid. */
+  startTime: string | undefined;
+}
+
+export type Result =
+  | { kind: "exit"; code: number; signal?: string }
+  | { kind: "launch failure"; code: number; message: string }
+  | { kind: "never launched" }
+  | { kind: "lost"; message: string; confirmedDead: boolean };
+
+export interface End {
+  result: Result;
+  stop?: StopReason;
+  /** The position at the end of the spool, where it is known. */
+  logEnd?: number;
+}
+
+export function journalPath(key: string): string {
+  return `${RECORDS}/${key}.journal`;
+}
+
+export function createJournal(key: string, entry: Journal): void {
+  writeFileSync(journalPath(key), line(entry), { mode: 0o600 });
+}
+
+/** Fails if the journal is gone, rather than bring a forgotten attempt back. */
+export function appendJournal(key: string, entry: Journal): void {
+  appendFileSync(journalPath(key), line(entry), { flag: constants.O_WRONLY | constants.O_APPEND } as object);
+}
+
+export function readJournal(key: string): Journal {
+  try {
+    return Object.assign({}, ...readFileSync(journalPath(key), "utf8").split("\n").map(parseLine));
+  } catch (error) {
+    if (codeOf(error) === "ENOENT") return {};
+    throw error;
+  }
+}
+
+/** The newline goes in front, to cut off whatever a full disk left of the entry before. */
+function line(entry: Journal): string {
+  return `\n${JSON.stringify(entry)}`;
+}
+
+function parseLine(text: string): Journal {
+  try {
+    return text ? (JSON.parse(text) as Journal) : {};
+  } catch {
+    return {};
+  }
+}

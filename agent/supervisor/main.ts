@@ -1,0 +1,68 @@
+// The supervisor: a process of its own that holds the agent's jobs, so that they outlive the agent.
+// It runs in the data folder.
+import { createServer, type Socket } from "node:net";
+import { codeOf } from "../../model/errors.js";
+import { readJournal } from "./journal.js";
+import { execaLauncher } from "./launcher.js";
+import { Pipes } from "./pipes.js";
+import { type Command, type Launch, PROTOCOL_VERSION, receive, SOCKET, send } from "./protocol.js";
+import { Reaper } from "./reaper.js";
+import { Run } from "./run.js";
+
+const FIRST_CONNECTION_MS = 10_000;
+
+const pipes = new Pipes();
+const tools = { launcher: execaLauncher(pipes), reaper: new Reaper() };
+const runs = new Map<string, Run>();
+let agent: Socket | undefined;
+
+// Whoever signals every process of a service means the agent. This one leaves by itself, once it is not needed.
+for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => {});
+
+const server = createServer(welcome).listen(SOCKET);
+server.on("error", (error) => {
+  if (codeOf(error) !== "EADDRINUSE") throw error;
+  process.exit(0);
+});
+setTimeout(exitIfNeedless, FIRST_CONNECTION_MS);
+
+function welcome(socket: Socket): void {
+  // Dropping what a dead agent had still sent keeps the greeting true.
+  agent?.destroy();
+  agent = socket;
+  socket.on("error", () => {});
+  socket.on("close", () => {
+    if (agent === socket) agent = undefined;
+    exitIfNeedless();
+  });
+  receive(socket, obey);
+  send(socket, { type: "hello", version: PROTOCOL_VERSION, running: [...runs.keys()] });
+}
+
+function obey(command: Command): void {
+  if (command.type === "launch") void launch(command);
+  if (command.type === "stop") runs.get(command.key)?.stop(command.reason, command.force);
+  if (command.type === "renew") for (const key of command.keys) runs.get(key)?.renew(command.leaseEnd);
+}
+
+async function launch(spec: Launch): Promise<void> {
+  const { key } = spec;
+  if (runs.has(key)) return;
+  const { recorded, launched, ended } = readJournal(key);
+  if (recorded && !launched && !ended) {
+    // An agent that is not reading finds the output when it reads again, so these need not pile up.
+    const run = new Run(spec, tools, () => agent?.writableLength || send(agent, { type: "output", key }));
+    runs.set(key, run);
+    await run.run();
+    runs.delete(key);
+  }
+  send(agent, { type: "released", key });
+  exitIfNeedless();
+}
+
+function exitIfNeedless(): void {
+  if (agent || runs.size > 0) return;
+  pipes.removeAll();
+  server.close();
+  process.exit(0);
+}

@@ -1,0 +1,73 @@
+import { execFileSync } from "node:child_process";
+import { closeSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
+
+export interface ProcessInfo {
+  pid: number;
+  group: number;
+  session: number;
+  /** In clock ticks since boot. */
+  startTime: number;
+  /** A zombie, or well on its way to being one. */
+  dead: boolean;
+  kernel: boolean;
+}
+
+export const HAS_PROC = process.platform === "linux";
+
+const PF_EXITING = 0x4;
+const PF_KTHREAD = 0x200000;
+const statBuffer = Buffer.allocUnsafe(2048);
+
+export function listPids(): number[] {
+  return readdirSync("/proc").map(Number).filter(Number.isInteger);
+}
+
+export function inspect(pid: number): ProcessInfo | undefined {
+  let text: string;
+  try {
+    const file = openSync(`/proc/${pid}/stat`, "r");
+    try {
+      text = statBuffer.toString("latin1", 0, readSync(file, statBuffer));
+    } finally {
+      closeSync(file);
+    }
+  } catch {
+    return undefined;
+  }
+  // The name comes first, and may hold spaces and brackets. proc(5) numbers the fields after it from 3.
+  const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  const field = (number: number) => Number(fields[number - 3]);
+  // A process whose first thread has exited looks like a zombie while its other threads run.
+  const dead = (fields[0] === "Z" || (field(9) & PF_EXITING) !== 0) && field(20) <= 1;
+  return { pid, group: field(5), session: field(6), startTime: field(22), dead, kernel: (field(9) & PF_KTHREAD) !== 0 };
+}
+
+/** The environment that it started with. Undefined if it is someone else's, or gone. */
+export function environmentOf(pid: number): string[] | undefined {
+  try {
+    return readFileSync(`/proc/${pid}/environ`, "latin1").split("\0").filter(Boolean);
+  } catch {
+    return undefined;
+  }
+}
+
+export function startTimeOf(pid: number): string | undefined {
+  if (HAS_PROC) return inspect(pid)?.startTime.toString();
+  try {
+    return execFileSync("/bin/ps", ["-o", "lstart=", "-p", String(pid)], {
+      encoding: "utf8",
+      env: { TZ: "UTC" },
+    }).trim();
+  } catch {
+    return undefined;
+  }
+}
+
+/** A negative pid names a group. False if nothing got the signal. */
+export function signal(pid: number, name: string | 0): boolean {
+  try {
+    return process.kill(pid, name);
+  } catch {
+    return false;
+  }
+}

@@ -1,0 +1,65 @@
+import type { Socket } from "node:net";
+
+/** A supervisor outlives the agent that started it, so a later agent must go on speaking every earlier version. */
+export const PROTOCOL_VERSION = 1;
+
+/** Relative to the data folder, where both processes run, because a socket's path must be short. */
+export const SOCKET = "supervisor.sock";
+
+export type StopReason = "cancel" | "timeout" | "shutdown" | "lease" | "disowned";
+
+/** One process to start, in a process group of its own. */
+export interface Step {
+  argv: string[];
+  cwd: string;
+  env: Record<string, string>;
+}
+
+export interface Launch {
+  key: string;
+  /** They run in order, until one does not exit 0. */
+  steps: Step[];
+  /** NAME=value entries that the environment of each of the attempt's processes has, unless it drops them. */
+  marker: string[];
+  /** Goes to stderr first. */
+  preamble: string;
+  stopSignal: string;
+  graceMs: number;
+  timeoutMs?: number;
+  /** For a fenced attempt: when it is killed, on the monotonic clock. */
+  leaseEnd?: number;
+  logLimit: number;
+}
+
+export type Command =
+  | ({ type: "launch" } & Launch)
+  | { type: "stop"; key: string; reason: StopReason; force: boolean }
+  | { type: "renew"; keys: string[]; leaseEnd: number };
+
+export type Report =
+  | { type: "hello"; version: number; running: string[] }
+  /** The spool has grown. */
+  | { type: "output"; key: string }
+  /** The supervisor has let go of the attempt, and its journal says why. */
+  | { type: "released"; key: string };
+
+/**
+ * Milliseconds on the machine's monotonic clock, which all its processes share. A deadline on it stays true however
+ * long its message is delayed, which a duration would not.
+ */
+export function monotonicMs(): number {
+  return Number(process.hrtime.bigint() / 1000n) / 1000;
+}
+
+export function send(socket: Socket | undefined, message: Command | Report): void {
+  if (socket?.writable) socket.write(`${JSON.stringify(message)}\n`);
+}
+
+export function receive<Message extends Command | Report>(socket: Socket, handle: (message: Message) => void): void {
+  let partial = "";
+  socket.setEncoding("utf8").on("data", (chunk: string) => {
+    const lines = (partial + chunk).split("\n");
+    partial = lines.pop() ?? "";
+    for (const line of lines) handle(JSON.parse(line) as Message);
+  });
+}

@@ -1,0 +1,106 @@
+import { pause } from "../../model/waiting.js";
+import type { Leader } from "./journal.js";
+import { environmentOf, HAS_PROC, inspect, listPids, type ProcessInfo, signal, startTimeOf } from "./processes.js";
+
+/** How an attempt's processes are known. */
+export interface Tree {
+  leader: Leader | undefined;
+  marker: string[];
+}
+
+interface Sighting {
+  members: ProcessInfo[];
+  /** Some process came, went or was replacing its program, and could have been a member or have left one behind. */
+  blurred: boolean;
+}
+
+const MOST_BLURRED_SCANS = 3;
+// A process that waits on a dead disk cannot be killed, but with SIGKILL pending it will never run again either.
+const KILL_PATIENCE_MS = 5000;
+// Far too short for the pids to come round.
+const START_TIME_CACHE_MS = 1000;
+
+/** Finds and kills whatever an attempt started. One scan of /proc serves every attempt that is waiting for one. */
+export class Reaper {
+  /** The sessions of the attempts in progress, whose comings and goings say nothing about another attempt. */
+  readonly sessions = new Set<number>();
+  readonly #startTimes = new Map<number, number>();
+  #cachedAt = 0;
+  #waiting: { tree: Tree; resolve(sighting: Sighting): void }[] = [];
+
+  /** Resolves when nothing of the tree is left. */
+  async kill(tree: Tree): Promise<void> {
+    const deadline = performance.now() + KILL_PATIENCE_MS;
+    for (let blurredScans = 0; performance.now() < deadline; await pause(1)) {
+      if (!HAS_PROC && tree.leader && isStillOurs(tree.leader) && signal(-tree.leader.pid, "SIGKILL")) continue;
+      const { members, blurred } = await this.#look(tree);
+      // A signal to the group cannot be outrun by forking.
+      const inGroup = members.find(({ group }) => group === tree.leader?.pid);
+      if (inGroup) signal(-inGroup.group, "SIGKILL");
+      const killed = members.filter(({ pid }) => signal(pid, "SIGKILL"));
+      if (killed.length === 0 && (!blurred || ++blurredScans === MOST_BLURRED_SCANS)) return;
+    }
+  }
+
+  async isGroupAlive(leader: Leader): Promise<boolean> {
+    if (!signal(-leader.pid, 0)) return false;
+    return !HAS_PROC || (await this.#look({ leader, marker: [] })).members.some(({ group }) => group === leader.pid);
+  }
+
+  async #look(tree: Tree): Promise<Sighting> {
+    if (!HAS_PROC) return { members: [], blurred: false };
+    return new Promise((resolve) => {
+      if (this.#waiting.push({ tree, resolve }) === 1) setImmediate(() => this.#scan());
+    });
+  }
+
+  #scan(): void {
+    const waiting = this.#waiting.splice(0);
+    const { young, vanished } = this.#listSince(Math.min(...waiting.map(({ tree }) => bornAt(tree))));
+    const environments = new Map<number, string[] | undefined>();
+    const environment = (pid: number) => {
+      if (!environments.has(pid)) environments.set(pid, environmentOf(pid));
+      return environments.get(pid);
+    };
+    for (const { tree, resolve } of waiting) {
+      const session = tree.leader && isStillOurs(tree.leader) ? tree.leader.pid : undefined;
+      const sighting: Sighting = { members: [], blurred: vanished };
+      for (const info of young) {
+        if (info.startTime < bornAt(tree) || (info.session !== session && this.sessions.has(info.session))) continue;
+        const isMarked = () =>
+          tree.marker.length > 0 && tree.marker.every((entry) => environment(info.pid)?.includes(entry));
+        if (info.dead) sighting.blurred = true;
+        else if (info.session === session || isMarked()) sighting.members.push(info);
+        else if (environment(info.pid)?.length === 0) sighting.blurred = true;
+      }
+      resolve(sighting);
+    }
+  }
+
+  /** A process that is older than an attempt cannot be one of its own, and most are, so their age is remembered. */
+  #listSince(startTime: number): { young: ProcessInfo[]; vanished: boolean } {
+    if (performance.now() - this.#cachedAt > START_TIME_CACHE_MS) {
+      this.#startTimes.clear();
+      this.#cachedAt = performance.now();
+    }
+    const young: ProcessInfo[] = [];
+    let vanished = false;
+    for (const pid of listPids()) {
+      if (pid === process.pid || (this.#startTimes.get(pid) ?? startTime) < startTime) continue;
+      const info = inspect(pid);
+      if (info) this.#startTimes.set(pid, info.kernel ? -1 : info.startTime);
+      else vanished = true;
+      if (info && !info.kernel && info.startTime >= startTime) young.push(info);
+    }
+    return { young, vanished };
+  }
+}
+
+function bornAt({ leader }: Tree): number {
+  return Number(leader?.startTime ?? 0);
+}
+
+/** A pid is not handed out again while its group or session has a member, so a stranger on it means they are gone. */
+function isStillOurs({ pid, startTime }: Leader): boolean {
+  return (startTimeOf(pid) ?? startTime) === startTime;
+}

@@ -1,0 +1,162 @@
+import { codeOf, messageOf } from "../../model/errors.js";
+import { pause, Wakeup } from "../../model/waiting.js";
+import { Alarm } from "./alarm.js";
+import { appendJournal, type End, type Leader, type Result } from "./journal.js";
+import type { Child, Launcher } from "./launcher.js";
+import { signal, startTimeOf } from "./processes.js";
+import { type Launch, monotonicMs, type Step, type StopReason } from "./protocol.js";
+import type { Reaper } from "./reaper.js";
+import { Spool } from "./spool.js";
+
+export interface Tools {
+  launcher: Launcher;
+  reaper: Reaper;
+}
+
+// Lets a helper such as the `tee` in `cmd > >(tee log)` pass on the last of the output before it is killed.
+const LINGER_MS = 500;
+const GROUP_POLL_MS = 20;
+const DISK_RETRY_MS = 200;
+
+/** One attempt, from its launch until its processes are gone and its end is on disk. */
+export class Run {
+  readonly #spool: Spool;
+  readonly #timeout = new Alarm(() => this.stop("timeout", false));
+  readonly #grace = new Alarm(() => this.#kill());
+  readonly #lease = new Alarm(() => this.stop("lease", true));
+  readonly #wakeup = new Wakeup();
+  /** Set while a step's first process lives. */
+  #leader: Leader | undefined;
+  #stop: StopReason | undefined;
+  #signalled = false;
+  #killing = false;
+  #leaseEnd: number | undefined;
+
+  constructor(
+    private readonly launch: Launch,
+    private readonly tools: Tools,
+    onOutput: () => void,
+  ) {
+    this.#spool = new Spool(launch.key, launch.logLimit, onOutput);
+    this.#leaseEnd = launch.leaseEnd;
+  }
+
+  async run(): Promise<void> {
+    const outcome = await this.#runSteps();
+    for (const alarm of [this.#timeout, this.#grace, this.#lease]) alarm.clear();
+    const ended: End = { ...outcome, logEnd: await this.#spool.close() };
+    for (;;) {
+      try {
+        return appendJournal(this.launch.key, { ended });
+      } catch (error) {
+        if (codeOf(error) === "ENOENT") return;
+        await pause(DISK_RETRY_MS);
+      }
+    }
+  }
+
+  /** However many reasons there are to stop, the first one counts, and the group gets one signal. */
+  stop(reason: StopReason, force: boolean): void {
+    const isFirst = this.#stop === undefined;
+    this.#stop ??= reason;
+    if (force) {
+      this.#kill();
+    } else if (isFirst) {
+      this.#signalGroup(this.launch.stopSignal);
+      this.#grace.set(monotonicMs() + this.launch.graceMs);
+    }
+  }
+
+  renew(leaseEnd: number): void {
+    if (this.#leaseEnd === undefined || leaseEnd <= this.#leaseEnd) return;
+    this.#leaseEnd = leaseEnd;
+    this.#lease.set(leaseEnd);
+  }
+
+  async #runSteps(): Promise<Omit<End, "logEnd">> {
+    const { key, marker, preamble, steps, timeoutMs } = this.launch;
+    let result: Result = { kind: "never launched" };
+    if (this.#leaseEnd !== undefined && monotonicMs() >= this.#leaseEnd) return { result, stop: "lease" };
+    try {
+      appendJournal(key, { launched: { marker } });
+    } catch (error) {
+      return {
+        result: { kind: "launch failure", code: 125, message: `cannot record the launch: ${messageOf(error)}` },
+      };
+    }
+    if (this.#leaseEnd !== undefined) this.#lease.set(this.#leaseEnd);
+    if (timeoutMs !== undefined) this.#timeout.set(monotonicMs() + timeoutMs);
+    this.#spool.write("stderr", Buffer.from(preamble));
+
+    for (const step of steps) {
+      if (this.#stop) return { result, stop: this.#stop };
+      result = await this.#runStep(step);
+      if (this.#signalled || result.kind !== "exit" || result.code !== 0) break;
+    }
+    // A stop that came after the exit changed nothing, and must not change the outcome.
+    return { result, stop: this.#signalled ? this.#stop : undefined };
+  }
+
+  async #runStep(step: Step): Promise<Result> {
+    const { launcher, reaper } = this.tools;
+    const child = launcher(step);
+    const output = this.#capture(child);
+    if (child.pid === undefined) {
+      await this.#drain(child, output);
+      return child.exited;
+    }
+    const leader = { pid: child.pid, startTime: startTimeOf(child.pid) };
+    this.#leader = leader;
+    reaper.sessions.add(leader.pid);
+    try {
+      appendJournal(this.launch.key, { leader });
+    } catch {
+      // Should the supervisor die now, the marker still finds the processes.
+    }
+
+    const result = await child.exited;
+    this.#leader = undefined;
+    if (this.#signalled) {
+      // A shell dies of the signal at once, while the program that it started is still cleaning up.
+      while (!this.#killing && (await reaper.isGroupAlive(leader))) await this.#wakeup.wait(GROUP_POLL_MS);
+    } else {
+      const until = monotonicMs() + LINGER_MS;
+      while (output.open && !this.#killing && monotonicMs() < until) await this.#wakeup.wait(until - monotonicMs());
+    }
+    await reaper.kill({ leader, marker: this.launch.marker });
+    reaper.sessions.delete(leader.pid);
+    await this.#drain(child, output);
+    return result;
+  }
+
+  #capture({ stdout, stderr }: Child): { open: boolean } {
+    const output = { open: true };
+    const captures = [stdout && this.#spool.capture("stdout", stdout), stderr && this.#spool.capture("stderr", stderr)];
+    void Promise.all(captures).then(() => {
+      output.open = false;
+      this.#wakeup.wake();
+    });
+    return output;
+  }
+
+  /** Reads what the pipes still hold. A process that got away may keep them open for ever, so this counts turns. */
+  async #drain(child: Child, output: { open: boolean }): Promise<void> {
+    for (let turns = 0; output.open && turns < LINGER_MS / GROUP_POLL_MS; turns += this.#spool.isBlocked ? 0 : 1) {
+      await this.#wakeup.wait(GROUP_POLL_MS);
+    }
+    child.stdout?.destroy();
+    child.stderr?.destroy();
+  }
+
+  #kill(): void {
+    this.#killing = true;
+    this.#signalGroup("SIGKILL");
+    this.#wakeup.wake();
+  }
+
+  #signalGroup(name: string): void {
+    if (!this.#leader) return;
+    this.#signalled = true;
+    signal(-this.#leader.pid, name);
+  }
+}

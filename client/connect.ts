@@ -1,0 +1,92 @@
+import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { type Client, createClient } from "@connectrpc/connect";
+import { LIMITS } from "../model/limits.js";
+import { refusal } from "../model/refusal.js";
+import { formatSize } from "../model/units.js";
+import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
+import type { Job, JobSpecSchema } from "../proto/gen/muster/v1/job_pb.js";
+import { JobService, type ReadLogsResponse, SubmitJobsRequestSchema } from "../proto/gen/muster/v1/job_service_pb.js";
+import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
+import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
+import { type LogOptions, readLogs, type WatchOptions, watchJob } from "./follow.js";
+import { findEndpoint } from "./login.js";
+import { type Patience, retrying } from "./retry.js";
+import { type Endpoint, openConnection } from "./transport.js";
+
+export type ConnectOptions = Partial<Endpoint & Patience>;
+export type JobInit = MessageInitShape<typeof JobSpecSchema>;
+
+export interface SubmitOptions {
+  /** Defaults to a random one, which makes this call's own retries safe. */
+  idempotencyKey?: string;
+  signal?: AbortSignal;
+}
+
+export interface Muster {
+  readonly url: string;
+  readonly jobs: Client<typeof JobService>;
+  readonly fleet: Client<typeof FleetService>;
+  readonly pools: Client<typeof PoolService>;
+  readonly tokens: Client<typeof TokenService>;
+  submit(job: JobInit, options?: SubmitOptions): Promise<Job>;
+  /** All or none. */
+  submitAll(jobs: JobInit[], options?: SubmitOptions): Promise<Job[]>;
+  /** A job's output, which goes on from the same byte after a broken connection. */
+  logs(id: string, options?: LogOptions): AsyncGenerator<ReadLogsResponse>;
+  /** The job now and as it changes, until it has ended. */
+  watch(id: string, options?: WatchOptions): AsyncGenerator<Job>;
+  /** The job once it has ended. */
+  wait(id: string, options?: WatchOptions): Promise<Job>;
+  close(): void;
+}
+
+const DEFAULT_RETRY_MS = 10_000;
+
+/** Makes a client. Whatever is left out comes from MUSTER_URL and MUSTER_TOKEN, then from the saved login. */
+export function connect({ retryForMs = DEFAULT_RETRY_MS, onRetry, ...given }: ConnectOptions = {}): Muster {
+  const endpoint = findEndpoint(given);
+  const { url } = endpoint;
+  const connection = openConnection(endpoint);
+  const transport = retrying(connection.transport, url, { retryForMs, onRetry });
+  const jobs = createClient(JobService, transport);
+  const source = { jobs, url, retryForMs, onRetry };
+
+  async function submitAll(specs: JobInit[], { idempotencyKey, signal }: SubmitOptions = {}): Promise<Job[]> {
+    const request = create(SubmitJobsRequestSchema, {
+      jobs: specs,
+      idempotencyKey: idempotencyKey || crypto.randomUUID(),
+    });
+    // The server would hang up in mid-upload, which looks like an outage.
+    if (toBinary(SubmitJobsRequestSchema, request).length > LIMITS.requestBytes) {
+      throw refusal(
+        "invalid",
+        `the jobs are larger than the limit of ${formatSize(LIMITS.requestBytes)} a request; split them`,
+      );
+    }
+    return (await jobs.submitJobs(request, { signal })).jobs;
+  }
+
+  return {
+    url,
+    jobs,
+    fleet: createClient(FleetService, transport),
+    pools: createClient(PoolService, transport),
+    tokens: createClient(TokenService, transport),
+    submitAll,
+    submit: async (job, options) => present((await submitAll([job], options))[0]),
+    logs: (id, options = {}) => readLogs(source, id, options),
+    watch: (id, options = {}) => watchJob(source, id, options),
+    async wait(id, options = {}) {
+      let last: Job | undefined;
+      for await (const job of watchJob(source, id, options)) last = job;
+      return present(last);
+    },
+    close: connection.close,
+  };
+}
+
+/** Protobuf makes every message field optional, even those that a reply always has. */
+export function present<T>(value: T | undefined): T {
+  if (value === undefined) throw new Error("the server's reply is incomplete");
+  return value;
+}

@@ -1,0 +1,78 @@
+import { type Duration, durationMs } from "@bufbuild/protobuf/wkt";
+import type { Client } from "@connectrpc/connect";
+import { isPassing } from "../model/refusal.js";
+import { hasEnded } from "../model/states.js";
+import { pause } from "../model/waiting.js";
+import type { Job } from "../proto/gen/muster/v1/job_pb.js";
+import type { JobService, ReadLogsResponse } from "../proto/gen/muster/v1/job_service_pb.js";
+import { backoffMs, type Patience, unreachable } from "./retry.js";
+import { unlessSilent } from "./silence.js";
+
+export interface Source extends Patience {
+  jobs: Client<typeof JobService>;
+  url: string;
+}
+
+export interface WatchOptions {
+  signal?: AbortSignal;
+  /** How long to try for a first answer. Once the server has answered, any outage is waited out. */
+  retryForMs?: number;
+}
+
+export interface LogOptions extends WatchOptions {
+  /** Defaults to the latest. */
+  attempt?: number;
+  /** Wait for more output. */
+  follow?: boolean;
+  /** Go on through later attempts. */
+  laterAttempts?: boolean;
+}
+
+const FIRST_ANSWER_MS = 30_000;
+const LONGEST_SILENCE_MS = 120_000;
+
+/** Each byte comes once, in order, however often the connection breaks. */
+export async function* readLogs(source: Source, id: string, options: LogOptions): AsyncGenerator<ReadLogsResponse> {
+  const { follow, laterAttempts } = options;
+  let cursor = { attempt: options.attempt ?? 0, position: 0n };
+  const open = (signal: AbortSignal) => source.jobs.readLogs({ id, follow, laterAttempts, ...cursor }, { signal });
+  for await (const message of redialing(source, open, options)) {
+    cursor = { attempt: message.attempt, position: message.position };
+    yield message;
+    if (message.done) return;
+  }
+}
+
+export async function* watchJob(source: Source, id: string, options: WatchOptions): AsyncGenerator<Job> {
+  for await (const { job } of redialing(source, (signal) => source.jobs.watchJob({ id }, { signal }), options)) {
+    if (!job) continue;
+    yield job;
+    if (hasEnded(job)) return;
+  }
+}
+
+/** Opens the stream again whenever it breaks, ends or falls silent, until the reader leaves or the server refuses. */
+async function* redialing<T extends { keepalive?: Duration }>(
+  source: Source,
+  open: (signal: AbortSignal) => AsyncIterable<T>,
+  { signal, retryForMs = source.retryForMs }: WatchOptions,
+): AsyncGenerator<T> {
+  let giveUpAt = performance.now() + retryForMs;
+  let silenceMs = FIRST_ANSWER_MS;
+  for (let tries = 0; ; tries++) {
+    // On a slow link a large message looks like silence, so each try that brought nothing waits longer.
+    const limitMs = () => Math.min(silenceMs * (1 + tries / 2), LONGEST_SILENCE_MS);
+    try {
+      for await (const message of unlessSilent(open, limitMs, signal)) {
+        [tries, giveUpAt] = [0, Number.POSITIVE_INFINITY];
+        if (message.keepalive) silenceMs = 2 * durationMs(message.keepalive) + 1000;
+        yield message;
+      }
+    } catch (error) {
+      if (signal?.aborted || !isPassing(error)) throw error;
+      if (performance.now() >= giveUpAt) throw unreachable(error, source.url);
+      source.onRetry?.(error);
+    }
+    await pause(backoffMs(tries), signal);
+  }
+}

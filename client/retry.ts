@@ -1,0 +1,73 @@
+import type { DescMethod } from "@bufbuild/protobuf";
+import { MethodOptions_IdempotencyLevel } from "@bufbuild/protobuf/wkt";
+import { Code, ConnectError, type Transport } from "@connectrpc/connect";
+import { codeOf, messageOf } from "../model/errors.js";
+import { isPassing } from "../model/refusal.js";
+import { pause } from "../model/waiting.js";
+
+export interface Patience {
+  /** How long a call is tried again while the server cannot be reached. */
+  retryForMs: number;
+  /** Called for each failure that will be tried again. */
+  onRetry?(error: unknown): void;
+}
+
+const CALL_TIMEOUT_MS = 60_000;
+const IN_DOUBT_MS = 15 * 60_000;
+const NEVER_SENT = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "EHOSTUNREACH", "ENETUNREACH"]);
+const BROKEN_SOCKET = new Set(["ECONNRESET", "EPIPE", "ETIMEDOUT"]);
+
+/** Tries unary calls again when that is safe: they are idempotent, carry an idempotency key, or were never sent. */
+export function retrying(transport: Transport, url: string, { retryForMs, onRetry }: Patience): Transport {
+  return {
+    stream: transport.stream.bind(transport),
+    async unary(method, signal, timeoutMs, header, input, values) {
+      const started = performance.now();
+      const hasKey = "idempotencyKey" in input && Boolean(input.idempotencyKey);
+      // Giving up on a submission that may have been stored would leave a job running that nobody knows of.
+      let inDoubt = false;
+      for (let tries = 0; ; tries++) {
+        try {
+          return await transport.unary(method, signal, timeoutMs ?? CALL_TIMEOUT_MS, header, input, values);
+        } catch (error) {
+          if (signal?.aborted || !isPassing(error)) throw error;
+          const neverSent = NEVER_SENT.has(codeOf(error) ?? "");
+          inDoubt ||= hasKey && mayHaveArrived(error);
+          const patienceMs = inDoubt ? Math.max(retryForMs, IN_DOUBT_MS) : retryForMs;
+          const isSafe = neverSent || hasKey || isIdempotent(method);
+          if (!isSafe || performance.now() - started >= patienceMs) throw unreachable(error, url, inDoubt);
+          onRetry?.(error);
+          await pause(backoffMs(tries), signal);
+        }
+      }
+    },
+  };
+}
+
+export function backoffMs(tries: number): number {
+  return Math.min(50 * 2 ** tries, 1000) * (0.5 + Math.random() / 2);
+}
+
+export function unreachable(error: unknown, url: string, inDoubt = false): ConnectError {
+  const { code, details } = ConnectError.from(error);
+  if (details.length > 0) return ConnectError.from(error);
+  const remedy = inDoubt ? "it may have been stored, so see: muster job list" : "check that it is up, and the URL";
+  return new ConnectError(
+    `cannot reach Muster at ${url}: ${messageOf(error)}; ${remedy}`,
+    code,
+    undefined,
+    undefined,
+    error,
+  );
+}
+
+function isIdempotent(method: DescMethod): boolean {
+  return method.idempotency !== MethodOptions_IdempotencyLevel.IDEMPOTENCY_UNKNOWN;
+}
+
+/** The connection broke or timed out, or a gateway or the server failed in mid-call. */
+function mayHaveArrived(error: unknown): boolean {
+  const system = codeOf(error);
+  if (system) return BROKEN_SOCKET.has(system);
+  return [Code.Unavailable, Code.DeadlineExceeded, Code.Aborted].includes(ConnectError.from(error).code);
+}
