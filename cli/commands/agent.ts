@@ -1,0 +1,60 @@
+import type { Command } from "commander";
+import { type Muster, present } from "../../client/connect.js";
+import { pause } from "../../model/waiting.js";
+import { type Agent, AgentStatus } from "../../proto/gen/muster/v1/fleet_service_pb.js";
+import { AGENT_SETTINGS, runAgent } from "../daemons/agent.js";
+import { printDone, printList, printOne } from "../output/print.js";
+import { AGENT } from "../output/views.js";
+import { connectFor, type Output, remoteCommand } from "../remote.js";
+import { addSettings, readSettings } from "../settings.js";
+import { nonEmpty } from "../values.js";
+
+const STEERING = [
+  ["remove", "removeAgent", "removed", "End an agent's session, and unlist it. A live one registers again."],
+  ["pause", "pauseAgent", "paused", "Give an agent no new jobs."],
+  ["resume", "resumeAgent", "resumed", "Lift a pause or a drain."],
+] as const;
+
+const DRAIN_POLL_MS = 250;
+
+export function addAgentCommands(program: Command): void {
+  const agent = program.command("agent").description("Run an agent on this machine, or manage the fleet.");
+  addSettings(agent, AGENT_SETTINGS).action((_options: unknown, command: Command) => runAgent(readSettings(command)));
+
+  remoteCommand(agent, "list", "List agents.")
+    .option("--pool <pool>", "only in this pool", nonEmpty)
+    .action(async (options: Output & { pool?: string }, command: Command) => {
+      printList(AGENT, (await connectFor(command).fleet.listAgents({ pool: options.pool })).agents, options);
+    });
+
+  remoteCommand(agent, "show <id>", "Show an agent, with its latest events.").action(
+    async (id: string, options: Output, command: Command) => {
+      printOne(AGENT, present((await connectFor(command).fleet.getAgent({ id })).agent), options);
+    },
+  );
+
+  for (const [verb, method, done, description] of STEERING) {
+    remoteCommand(agent, `${verb} <id>`, description).action(async (id: string, options: Output, command: Command) => {
+      const steered = present((await connectFor(command).fleet[method]({ id })).agent);
+      printDone(AGENT, steered, options, `${done} agent ${steered.name}`);
+    });
+  }
+
+  remoteCommand(agent, "drain <id>", "Have an agent finish its jobs and exit. If it is started again, it is paused.")
+    .option("--wait", "return only when it is done")
+    .action(async (id: string, options: Output & { wait?: boolean }, command: Command) => {
+      const muster = connectFor(command, options.wait ? { retryForMs: 60_000 } : {});
+      const draining = present((await muster.fleet.drainAgent({ id })).agent);
+      if (options.wait)
+        printDone(AGENT, await drained(muster, draining), options, `agent ${draining.name} has drained`);
+      else printDone(AGENT, draining, options, `agent ${draining.name} is draining`);
+    });
+}
+
+async function drained(muster: Muster, { id }: Agent): Promise<Agent> {
+  for (; ; await pause(DRAIN_POLL_MS)) {
+    const agent = present((await muster.fleet.getAgent({ id })).agent);
+    if (!agent.draining && !agent.paused) throw new Error(`agent ${agent.name} was resumed before it had drained`);
+    if (agent.slotsInUse === 0 && (!agent.draining || agent.status === AgentStatus.ERRORED)) return agent;
+  }
+}

@@ -1,0 +1,71 @@
+import type { Command } from "commander";
+import { connect } from "../../client/connect.js";
+import { loginFile, readLogin, saveLogin } from "../../client/login.js";
+import { commandLine } from "../../model/text.js";
+import { SERVER_SETTINGS, serve } from "../daemons/server.js";
+import { followJob } from "../following.js";
+import { logSettings } from "../logger.js";
+import { Progress } from "../output/progress.js";
+import { addSettings, readSettings } from "../settings.js";
+
+const FIRST_JOB = ["sh", "-c", 'echo "Hello from job $MUSTER_JOB_ID on agent $MUSTER_JOB_AGENT"'];
+const SLOTS = "4";
+
+export function addDevCommand(program: Command): void {
+  const settings = SERVER_SETTINGS.map((setting) =>
+    setting.flags.startsWith("--concurrency") ? { ...setting, fallback: SLOTS } : setting,
+  );
+  const dev = program
+    .command("dev")
+    .description("Try Muster: a server, a built-in agent, a saved login and a first job.");
+  addSettings(dev, [...settings, ...logSettings("warn")]).action((_options: unknown, command: Command) =>
+    serve(readSettings(command), {
+      adminToken: (dataDir) => ({ keptIn: dataDir }),
+      needsFolder: true,
+      onReady: welcome,
+    }),
+  );
+}
+
+async function welcome(url: string, token: string, dataDir: string): Promise<void> {
+  say(`Muster is running at ${url}, with its data in ${dataDir}.`);
+  const other = otherLogin(url);
+  if (other) {
+    say(`The saved login is ${other}, and stays as it is. To use this server in another terminal:`);
+    say(`\n  export MUSTER_URL=${url} MUSTER_TOKEN=${commandLine([token])}`);
+  } else {
+    saveLogin({ url, token });
+    say(`You are logged in, through ${loginFile()}.`);
+  }
+
+  const muster = connect({ url, token });
+  say(`\n$ muster run -- ${commandLine(FIRST_JOB)}`);
+  const { id } = await muster.submit({ name: "hello", kind: { case: "command", value: { argv: FIRST_JOB } } });
+  // The built-in agent takes a moment to register, and that is no wait worth explaining.
+  await followJob(muster, id, new Progress(5000));
+  muster.close();
+
+  // Under `npm start` the command is not on the PATH yet.
+  const cli = process.env.npm_lifecycle_event ? "npx muster" : "muster";
+  say(`
+Try these in another terminal:
+
+  ${cli} run -- uname -a
+  ${cli} job list
+  ${cli} agent --url ${url} --token "$(${cli} token create --agent-pool default)"
+
+Ctrl-C stops the server.`);
+}
+
+function otherLogin(url: string): string | undefined {
+  try {
+    const saved = readLogin();
+    return saved && saved.url !== url ? `for ${saved.url}` : undefined;
+  } catch {
+    return "unreadable";
+  }
+}
+
+function say(text: string): void {
+  process.stderr.write(`${text}\n`);
+}

@@ -1,0 +1,147 @@
+import type { Command } from "commander";
+import { type Muster, present } from "../../client/connect.js";
+import { exitCodeOf } from "../../model/endings.js";
+import { JOB_STATES, type JobStateName, jobStateOf, LIVE_JOB_STATES } from "../../model/states.js";
+import { counted } from "../../model/units.js";
+import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
+import { failAsMuster, note, UsageError } from "../failure.js";
+import { waitFor } from "../following.js";
+import { writeRecords } from "../output/job-output.js";
+import { printLines, printList, printOne } from "../output/print.js";
+import { Progress } from "../output/progress.js";
+import { JOB } from "../output/views.js";
+import { confirm } from "../prompts.js";
+import { addConnectionOptions, connectFor, type Output, remoteCommand } from "../remote.js";
+import { integer, listed, nonEmpty, oneOf } from "../values.js";
+
+interface Filters {
+  state?: JobStateName[];
+  pool?: string;
+  name?: string;
+}
+
+const PAGE_SIZE = 1000;
+
+export function addJobCommands(program: Command): void {
+  const job = program.command("job").description("List, follow, cancel and retry jobs.");
+
+  withFilters(remoteCommand(job, "list", "List jobs, newest first."))
+    .option("--limit <n>", "how many to show", integer(1, 1_000_000_000), 50)
+    .option("--all", "show every job that matches")
+    .action(async (options: Filters & Output & { limit: number; all?: boolean }, command: Command) => {
+      printList(
+        JOB,
+        await list(connectFor(command), options, options.all ? Number.POSITIVE_INFINITY : options.limit),
+        options,
+      );
+    });
+
+  remoteCommand(job, "show <id>", "Show a job, with its attempts and events.").action(
+    async (id: string, options: Output, command: Command) => {
+      printOne(JOB, present((await connectFor(command).jobs.getJob({ id })).job), options);
+    },
+  );
+
+  addConnectionOptions(job.command("logs <id>"))
+    .description("Write a job's stdout to stdout, and its stderr to stderr.")
+    .option("-f, --follow", "go on until the job has ended")
+    .option("--attempt <n>", "only this attempt (default: the latest)", integer(1, 1_000_000))
+    .action(logs);
+
+  remoteCommand(job, "wait <id...>", "Wait for jobs, and exit with the code of the first that did not succeed.").action(
+    wait,
+  );
+
+  withFilters(
+    remoteCommand(job, "cancel [id...]", "Cancel jobs, by ID or by filter. Returns once the cancel is stored."),
+  )
+    .option("--all", "every live job")
+    .option("--force", "kill at once, with no grace period")
+    .option("-y, --yes", "do not ask before canceling by filter")
+    .action(cancel);
+
+  remoteCommand(job, "retry <id>", "Submit a new job with the same spec, and print its ID.").action(
+    async (id: string, options: Output, command: Command) => {
+      const { job } = await connectFor(command).jobs.retryJob({ id, idempotencyKey: crypto.randomUUID() });
+      if (options.json) printOne(JOB, present(job), options);
+      else printLines([present(job).id]);
+    },
+  );
+}
+
+function withFilters(command: Command): Command {
+  const state = (text: string) => oneOf(JOB_STATES)(text.replace("-", "_").replace(/cancelled/i, "canceled"));
+  return command
+    .option("--state <state>", "only in this state; may be repeated", listed(state))
+    .option("--pool <pool>", "only in this pool", nonEmpty)
+    .option("--name <name>", "only with this name", nonEmpty);
+}
+
+async function list(muster: Muster, { state = [], pool, name }: Filters, limit: number): Promise<Job[]> {
+  const jobs: Job[] = [];
+  let pageToken = "";
+  do {
+    const pageSize = Math.min(PAGE_SIZE, limit - jobs.length);
+    const page = await muster.jobs.listJobs({ states: state.map(jobStateOf), pool, name, pageSize, pageToken });
+    jobs.push(...page.jobs);
+    pageToken = page.nextPageToken;
+  } while (pageToken && jobs.length < limit);
+  return jobs;
+}
+
+async function logs(
+  id: string,
+  { follow, attempt }: { follow?: boolean; attempt?: number },
+  command: Command,
+): Promise<void> {
+  const progress = new Progress();
+  const muster = connectFor(command, { onRetry: progress.onRetry });
+  const laterAttempts = follow && attempt === undefined;
+  for await (const message of muster.logs(id, { follow, attempt, laterAttempts })) {
+    if (follow) progress.see(present(message.job));
+    await writeRecords(message.records);
+    if (message.done && message.incomplete)
+      note(`attempt ${message.attempt} was lost, so the end of its log may be missing`);
+  }
+}
+
+async function wait(ids: string[], options: Output, command: Command): Promise<void> {
+  failAsMuster();
+  const progress = new Progress();
+  const muster = connectFor(command, { onRetry: progress.onRetry, retryForMs: 10_000 });
+  // A mistyped ID is reported now, and not after the others have ended.
+  for (const id of ids) await muster.jobs.getJob({ id });
+  const jobs: Job[] = [];
+  for (const id of new Set(ids)) jobs.push(await waitFor(muster, id, progress));
+  jobs.sort((a, b) => Number(a.sequence - b.sequence));
+  if (options.json && ids.length === 1) printOne(JOB, present(jobs[0]), options);
+  else printList(JOB, jobs, options);
+  process.exitCode = jobs.map(exitCodeOf).find((code) => code !== 0) ?? 0;
+}
+
+async function cancel(
+  given: string[],
+  options: Filters & Output & { all?: boolean; force?: boolean; yes?: boolean },
+  command: Command,
+): Promise<void> {
+  const isFiltered = Boolean(options.state || options.pool || options.name || options.all);
+  if (isFiltered === given.length > 0) throw new UsageError("give either job IDs, or --state, --pool, --name or --all");
+  const muster = connectFor(command);
+  const ids = isFiltered ? await liveIds(muster, options) : given;
+  if (isFiltered && ids.length > 0) await confirm(`cancel ${counted(ids.length, "job")}`, options.yes);
+  const jobs: Job[] = [];
+  for (let start = 0; start < ids.length; start += PAGE_SIZE) {
+    jobs.push(
+      ...(await muster.jobs.cancelJobs({ ids: ids.slice(start, start + PAGE_SIZE), force: options.force })).jobs,
+    );
+  }
+  if (options.json && given.length === 1) printOne(JOB, present(jobs[0]), options);
+  else printList({ ...JOB, none: "no live jobs match" }, jobs, options);
+}
+
+/** Newest first, so the waiting jobs are canceled before the running ones make room for them. */
+async function liveIds(muster: Muster, filters: Filters): Promise<string[]> {
+  const state = LIVE_JOB_STATES.filter((live) => filters.state?.includes(live) ?? true);
+  const jobs = state.length > 0 ? await list(muster, { ...filters, state }, Number.POSITIVE_INFINITY) : [];
+  return jobs.map(({ id }) => id);
+}

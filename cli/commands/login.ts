@@ -1,0 +1,28 @@
+import type { Command } from "commander";
+import { present } from "../../client/connect.js";
+import { loginFile, saveLogin } from "../../client/login.js";
+import { note, UsageError } from "../failure.js";
+import { reachOf } from "../output/views.js";
+import { askSecret } from "../prompts.js";
+import { connectFor, flagOf } from "../remote.js";
+import { readText } from "../settings.js";
+import { url } from "../values.js";
+
+export function addLoginCommand(program: Command): void {
+  program
+    .command("login")
+    .description("Save a server and a token for later commands. Asks for the token, or reads it from stdin.")
+    .argument("<url>", "the server", url)
+    .option("--token <token>", "the token, where neither will do")
+    .action(login);
+}
+
+async function login(serverUrl: string, _options: unknown, command: Command): Promise<void> {
+  const token = flagOf(command, "token") ?? (process.stdin.isTTY ? await askSecret("Token: ") : readText(0));
+  if (!token) throw new UsageError("there is no token; type it at the prompt, or pipe it in");
+  const endpoint = { url: serverUrl, token };
+  const { caller } = await connectFor(command, endpoint).tokens.whoAmI({});
+  const user = present(caller.case === "user" ? caller.value : undefined);
+  saveLogin(endpoint);
+  note(`logged in to ${serverUrl} as ${user.name}, ${reachOf(user)}; saved in ${loginFile()}`);
+}

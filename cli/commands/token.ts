@@ -1,0 +1,80 @@
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { type Command, Option } from "commander";
+import { present } from "../../client/connect.js";
+import { ROLES, type RoleName, roleOf } from "../../model/tokens.js";
+import { counted } from "../../model/units.js";
+import { CreateTokenResponseSchema } from "../../proto/gen/muster/v1/token_service_pb.js";
+import { UsageError } from "../failure.js";
+import { jsonOf, printDone, printJson, printLines, printList } from "../output/print.js";
+import { TOKEN } from "../output/views.js";
+import { confirm } from "../prompts.js";
+import { connectFor, type Output, remoteCommand } from "../remote.js";
+import { duration, listed, nonEmpty, oneOf } from "../values.js";
+
+interface CreateOptions extends Output {
+  agentPool?: string;
+  oneAgent?: boolean;
+  role?: RoleName;
+  pool?: string[];
+  name?: string;
+  expires?: number;
+}
+
+export function addTokenCommands(program: Command): void {
+  const token = program.command("token").description("Manage the tokens of users and agents.");
+
+  remoteCommand(token, "create", "Create a token, and print it this once.")
+    .addOption(
+      new Option("--agent-pool <pool>", "for agents of this pool").argParser(nonEmpty).conflicts(["role", "pool"]),
+    )
+    .addOption(new Option("--one-agent", "only the first agent to use it can register").conflicts("role"))
+    .option("--role <role>", `for a user: ${ROLES.join(", ")}`, oneOf(ROLES))
+    .option("--pool <pool>", "limit the user to this pool; may be repeated", listed(nonEmpty))
+    .option("--name <name>", "who or what it is for", nonEmpty)
+    .option("--expires <duration>", "how long it is good for", duration(1, 36_500))
+    .action(create);
+
+  remoteCommand(token, "list", "List tokens, without their secrets.").action(
+    async (options: Output, command: Command) => {
+      printList(TOKEN, (await connectFor(command).tokens.listTokens({})).tokens, options);
+    },
+  );
+
+  remoteCommand(token, "revoke <id>", "Revoke a token. A pool token's agents finish their jobs and exit.")
+    .option("--evict", "cut its agents off now; their jobs are lost")
+    .option("-y, --yes", "do not ask before an eviction that loses several jobs")
+    .action(revoke);
+}
+
+async function create(options: CreateOptions, command: Command): Promise<void> {
+  const { name, expires } = options;
+  const request = {
+    name,
+    scope: scopeOf(options),
+    expiresIn: expires === undefined ? undefined : durationFromMs(expires),
+  };
+  const response = await connectFor(command).tokens.createToken(request);
+  if (options.json) printJson(jsonOf({ schema: CreateTokenResponseSchema }, response));
+  else printLines([response.secret]);
+}
+
+function scopeOf({ agentPool, oneAgent, role, pool }: CreateOptions) {
+  if (agentPool) return { case: "agentPool", value: { pool: agentPool, oneAgent } } as const;
+  if (role) return { case: "user", value: { role: roleOf(role), pools: pool } } as const;
+  throw new UsageError("say what the token is for, with --agent-pool POOL or --role ROLE");
+}
+
+async function revoke(
+  id: string,
+  options: Output & { evict?: boolean; yes?: boolean },
+  command: Command,
+): Promise<void> {
+  const muster = connectFor(command);
+  if (options.evict) {
+    const agents = (await muster.fleet.listAgents({})).agents.filter(({ tokenId }) => tokenId === id);
+    const jobs = agents.reduce((sum, { slotsInUse }) => sum + slotsInUse, 0);
+    if (jobs > 1) await confirm(`lose ${counted(jobs, "job")}`, options.yes);
+  }
+  const token = present((await muster.tokens.revokeToken({ id, evict: options.evict })).token);
+  printDone(TOKEN, token, options, `revoked token ${token.name}`);
+}

@@ -1,0 +1,97 @@
+import { hostname } from "node:os";
+import type { Agent, Stage } from "../../agent/agent.js";
+import { DEFAULT_URL } from "../../client/login.js";
+import { clearTextWarning } from "../../model/network.js";
+import { printable } from "../../model/text.js";
+import { isSendable } from "../../model/tokens.js";
+import { claimFolder, claimFreeAgentFolder } from "../data-folder.js";
+import { UsageError } from "../failure.js";
+import { createLogger, type LogSettings, logSettings } from "../logger.js";
+import type { Setting } from "../settings.js";
+import { duration, integer, listed, nonEmpty, parser, path, size, url } from "../values.js";
+
+interface AgentSettings extends LogSettings {
+  url: string;
+  token?: string;
+  name?: string;
+  concurrency: number;
+  dataDir?: string;
+  passEnv?: string[];
+  debug?: boolean;
+  once?: boolean;
+  idleTimeout?: number;
+  drainTimeout?: number;
+  minFreeDisk: number;
+}
+
+const token = parser((text) => {
+  if (!isSendable(text)) throw new Error("expected a pool token, from: muster token create --agent-pool POOL");
+  return text;
+});
+
+const name = parser((text) => {
+  if (text.length > 200 || printable(nonEmpty(text)) !== text)
+    throw new Error("expected up to 200 printable characters");
+  return text;
+});
+
+export const AGENT_SETTINGS: Setting<unknown>[] = [
+  { flags: "--url <url>", help: "the server", parse: url, fallback: DEFAULT_URL },
+  { flags: "--token <token>", help: "a pool token", parse: token, variable: "MUSTER_AGENT_TOKEN", secret: true },
+  { flags: "--name <name>", help: "its name, by default the host's", parse: name },
+  { flags: "--concurrency <n>", help: "how many jobs it runs at once", parse: integer(1, 10_000), fallback: "5" },
+  { flags: "--data-dir <dir>", help: "its identity and its jobs, by default in the first free folder", parse: path },
+  {
+    flags: "--pass-env <glob>",
+    help: "give jobs these variables of its own; may be repeated",
+    parse: listed(nonEmpty),
+  },
+  { flags: "--debug", help: "put host, version and executor at the top of each job's stderr" },
+  { flags: "--once", help: "run one job, and exit" },
+  { flags: "--idle-timeout <duration>", help: "exit after this long without a job", parse: duration(1, 365) },
+  {
+    flags: "--drain-timeout <duration>",
+    help: "cancel what is left of a drain after this long",
+    parse: duration(0, 365),
+  },
+  { flags: "--min-free-disk <size>", help: "take no work with less free space", parse: size(0), fallback: "100Mi" },
+  ...logSettings(),
+];
+
+export async function runAgent(settings: AgentSettings): Promise<void> {
+  const { url, token, concurrency, passEnv = [], debug = false, once = false } = settings;
+  if (!token) throw new UsageError("an agent needs --token; get one with: muster token create --agent-pool POOL");
+  const log = await createLogger(settings);
+  const dataDir = settings.dataDir ? await claimFolder(settings.dataDir) : await claimFreeAgentFolder(url);
+  const warnings = [
+    clearTextWarning(url),
+    process.getuid?.() === 0 && "jobs run as root, as this agent does; start it as another user to avoid that",
+  ];
+  const { Agent } = await import("../../agent/agent.js");
+  const agent = new Agent({
+    ...{ concurrency, dataDir, passEnv, debug, once, log },
+    endpoint: { url, token },
+    name: settings.name ?? hostname(),
+    minFreeBytes: settings.minFreeDisk,
+    idleTimeoutMs: settings.idleTimeout,
+    drainTimeoutMs: settings.drainTimeout,
+  });
+  obeySignals(agent);
+  for (const warning of warnings) if (warning) log.warn(warning);
+  await agent.run();
+}
+
+function obeySignals(agent: Agent): void {
+  let stage: Stage | undefined;
+  const escalate = (signal: NodeJS.Signals) => {
+    // Only signals count: a first SIGTERM is a drain, even for an agent that was draining already.
+    if (stage === undefined) stage = signal === "SIGTERM" ? "draining" : "canceling";
+    else stage = stage === "draining" ? "canceling" : "killing";
+    agent.advance(stage, `it got ${signal}`);
+  };
+  process.on("SIGTERM", escalate).on("SIGINT", escalate);
+  process.on("SIGHUP", () => agent.detach());
+  // The built-in agent goes when its server does, and the next server's agent adopts the jobs.
+  if (process.send) process.on("disconnect", () => agent.detach());
+  if (process.send && !process.connected) agent.detach();
+}

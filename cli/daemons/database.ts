@@ -1,0 +1,58 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import type { Database } from "../../server/db/database.js";
+import type { DatabaseLocation } from "../../server/db/open.js";
+import { dataRoot, tryToClaim } from "../data-folder.js";
+import { createLogger } from "../logger.js";
+import type { Setting } from "../settings.js";
+import { parser, path } from "../values.js";
+
+export interface DatabaseSettings {
+  dataDir?: string;
+  databaseUrl?: string;
+}
+
+const databaseUrl = parser((text) => {
+  if (!/^postgres(ql)?:\/\/\S*$/i.test(text))
+    throw new Error("expected a URL such as postgres://user:password@host/muster");
+  return text;
+});
+
+export const DATABASE_SETTINGS: Setting<unknown>[] = [
+  { flags: "--data-dir <dir>", help: "the server's data folder", parse: path },
+  {
+    flags: "--database-url <url>",
+    help: "PostgreSQL 15 or later, in place of the embedded one",
+    parse: databaseUrl,
+    secret: true,
+  },
+];
+
+export function serverFolder({ dataDir }: DatabaseSettings): string {
+  return dataDir ?? join(dataRoot(), "server");
+}
+
+/** Opens the database for a command that does not go through a server, whether or not one is running on it. */
+export async function withDatabase<T>(
+  settings: DatabaseSettings,
+  wanted: "existing" | "any",
+  work: (db: Database) => Promise<T>,
+): Promise<T> {
+  const { openDatabase } = await import("../../server/db/open.js");
+  const log = await createLogger({ logLevel: "warn", logFormat: "text" });
+  const { db, close } = await openDatabase(await locate(settings, wanted), log);
+  try {
+    return await work(db);
+  } finally {
+    await close();
+  }
+}
+
+async function locate(settings: DatabaseSettings, wanted: "existing" | "any"): Promise<DatabaseLocation> {
+  if (settings.databaseUrl) return { url: settings.databaseUrl };
+  const dataDir = serverFolder(settings);
+  if (wanted === "existing" && !existsSync(join(dataDir, "postgres"))) {
+    throw new Error(`there is no database in ${dataDir}; give the server's --data-dir or --database-url`);
+  }
+  return { dataDir, use: (await tryToClaim(dataDir)) ? "owned" : "borrowed" };
+}

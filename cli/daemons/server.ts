@@ -1,0 +1,137 @@
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { messageOf } from "../../model/errors.js";
+import { isSendable, kindOfToken } from "../../model/tokens.js";
+import { KiB } from "../../model/units.js";
+import type { Address } from "../../server/http/listener.js";
+import type { ServerOptions } from "../../server/server.js";
+import { claimFolder } from "../data-folder.js";
+import { UsageError } from "../failure.js";
+import { createLogger, type LogSettings } from "../logger.js";
+import type { Setting } from "../settings.js";
+import { duration, integer, parser, size, url } from "../values.js";
+import { DATABASE_SETTINGS, type DatabaseSettings, serverFolder } from "./database.js";
+
+interface ServerSettings extends DatabaseSettings, LogSettings {
+  listen: Address;
+  adminToken?: string;
+  concurrency: number;
+  heartbeatInterval: number;
+  agentTimeout: number;
+  publicUrl?: string;
+  basePath?: string;
+  retention: number;
+  maxLogSize: number;
+}
+
+/** How `muster server` and `muster dev` differ. */
+interface Manner {
+  /** Where the admin token comes from, when none is given. */
+  adminToken(dataDir: string): ServerOptions["adminToken"];
+  needsFolder?: boolean;
+  onReady?(url: string, token: string, dataDir: string): Promise<void>;
+}
+
+const MAIN = fileURLToPath(new URL("../main.js", import.meta.url));
+
+const address = parser((text): Address => {
+  const [, bracketed, plain, port] = /^(?:(?:\[([^\]]+)\]|([^:\s]*)):)?(\d{1,5})$/.exec(text.trim()) ?? [];
+  if (port === undefined || Number(port) > 65_535) throw new Error("expected HOST:PORT, such as 127.0.0.1:7470");
+  return { host: bracketed ?? (plain === "" ? "0.0.0.0" : (plain ?? "127.0.0.1")), port: Number(port) };
+});
+
+const adminToken = parser((text) => {
+  if (text.length < 32 || !isSendable(text)) throw new Error("expected 32 or more printable ASCII characters");
+  if (kindOfToken(text) !== "user") throw new Error("expected a string of your own, and not another kind of token");
+  return text;
+});
+
+const basePath = parser((text) => {
+  const trimmed = `/${text}`.replace(/^\/+/, "/").replace(/\/+$/, "");
+  if (!/^(\/[\w~-][\w.~-]*)*$/.test(trimmed)) throw new Error("expected a path such as /muster");
+  return trimmed;
+});
+
+export const SERVER_SETTINGS: Setting<unknown>[] = [
+  { flags: "--listen <host:port>", help: "where to serve", parse: address, fallback: "127.0.0.1:7470" },
+  ...DATABASE_SETTINGS,
+  { flags: "--admin-token <token>", help: "the admin token, 32 characters or more", parse: adminToken, secret: true },
+  {
+    flags: "--concurrency <n>",
+    help: "slots of the built-in agent, or 0 for none",
+    parse: integer(0, 10_000),
+    fallback: "0",
+  },
+  {
+    flags: "--heartbeat-interval <duration>",
+    help: "how often agents report",
+    parse: duration(50, 1),
+    fallback: "10s",
+  },
+  {
+    flags: "--agent-timeout <duration>",
+    help: "silence after which an agent's jobs are lost",
+    parse: duration(150, 365),
+    fallback: "5m",
+  },
+  { flags: "--public-url <url>", help: "how users reach the server, for the commands it suggests", parse: url },
+  { flags: "--base-path <path>", help: "serve under this prefix too", parse: basePath },
+  {
+    flags: "--retention <duration>",
+    help: "how long ended jobs and errored agents are kept",
+    parse: duration(1000, 36_500),
+    fallback: "30d",
+  },
+  { flags: "--max-log-size <size>", help: "output kept of each attempt", parse: size(KiB), fallback: "256Mi" },
+];
+
+/** Runs a server until SIGTERM or SIGINT. */
+export async function serve(settings: ServerSettings, manner: Manner): Promise<void> {
+  const { databaseUrl, concurrency, heartbeatInterval, agentTimeout, logLevel, logFormat } = settings;
+  if (agentTimeout < 3 * heartbeatInterval) {
+    throw new UsageError(
+      "--agent-timeout must be at least three times --heartbeat-interval; raise one, or lower the other",
+    );
+  }
+  const log = await createLogger(settings);
+  // Listening from the start means that a signal during start-up still stops PostgreSQL in good order.
+  const signalled = new Promise<string>((resolve) => {
+    for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, resolve);
+  });
+  const dataDir = serverFolder(settings);
+  // A replica that keeps nothing on disk takes no folder, so several can run side by side.
+  if (!databaseUrl || concurrency > 0 || manner.needsFolder) await claimFolder(dataDir);
+
+  const agentFlags = {
+    concurrency,
+    name: "built-in",
+    "data-dir": join(dataDir, "agent"),
+    "log-level": logLevel,
+    "log-format": logFormat,
+  };
+  const argv = [
+    process.execPath,
+    MAIN,
+    "agent",
+    ...Object.entries(agentFlags).map(([flag, value]) => `--${flag}=${value}`),
+  ];
+  const { startServer } = await import("../../server/server.js");
+  const server = await startServer({
+    listen: settings.listen,
+    basePath: settings.basePath ?? "",
+    database: databaseUrl ? { url: databaseUrl } : { dataDir, use: "owned" },
+    adminToken: settings.adminToken ? { given: settings.adminToken } : manner.adminToken(dataDir),
+    builtInAgent: concurrency > 0 ? { argv, dataDir } : undefined,
+    settings: {
+      heartbeatMs: heartbeatInterval,
+      agentTimeoutMs: agentTimeout,
+      retentionMs: settings.retention,
+      maxLogBytes: settings.maxLogSize,
+      publicUrl: settings.publicUrl,
+    },
+    log,
+  });
+  manner.onReady?.(server.url, server.token ?? "", dataDir).catch((error) => log.error(messageOf(error)));
+  log.info(`stopping, on ${await signalled}`);
+  await server.stop();
+}

@@ -1,0 +1,84 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { mkdirSync, readdirSync, renameSync, rmSync } from "node:fs";
+import { connect, createServer } from "node:net";
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import { codeOf, messageOf } from "../model/errors.js";
+import { pause } from "../model/waiting.js";
+
+const LOCKS = "lock";
+const TRIES = 4;
+
+export function dataRoot(): string {
+  if (process.getuid?.() === 0) return "/var/lib/muster";
+  return resolve(process.env.XDG_STATE_HOME || join(homedir(), ".local", "state"), "muster");
+}
+
+export async function claimFolder(folder: string): Promise<string> {
+  if (await tryToClaim(folder)) return folder;
+  throw new Error(
+    `the data folder ${folder} is in use by another Muster process; stop it, or choose another --data-dir`,
+  );
+}
+
+/** Folders are kept apart by server, so that an agent never picks up jobs that are owed to another one. */
+export async function claimFreeAgentFolder(serverUrl: string): Promise<string> {
+  const { host, pathname } = new URL(serverUrl);
+  const parent = join(dataRoot(), "agents", `${host}${pathname}`.replace(/[^\w.-]+/g, "_").replace(/_$/, ""));
+  for (let number = 1; ; number++) {
+    if (await tryToClaim(join(parent, String(number)))) return join(parent, String(number));
+  }
+}
+
+/** Moves the process into the folder, and locks it until the process ends, however it does. */
+export async function tryToClaim(folder: string): Promise<boolean> {
+  try {
+    // An embedded PostgreSQL that runs as another user must be able to pass through the folders above.
+    const umask = process.umask(0o022);
+    mkdirSync(join(folder, ".."), { recursive: true });
+    process.umask(umask);
+    mkdirSync(join(folder, LOCKS), { recursive: true, mode: 0o700 });
+    process.chdir(folder);
+    for (let tries = 1; ; tries++) {
+      if (await lock()) return true;
+      if (tries === TRIES) return false;
+      // Two that came at the same moment have both stepped back.
+      await pause(Math.random() * 50);
+    }
+  } catch (cause) {
+    throw new Error(`cannot use the data folder ${folder}: ${messageOf(cause)}; choose another --data-dir`, { cause });
+  }
+}
+
+/**
+ * Node has no flock, but a listening socket also dies with its process. Each contender shows its own before it looks
+ * for others, so of any two at least one sees the other. The paths are relative because a socket's must be short.
+ */
+async function lock(): Promise<boolean> {
+  const own = `${randomBytes(8).toString("hex")}.sock`;
+  const server = createServer((socket) => socket.destroy()).unref();
+  await once(server.listen(join(LOCKS, `${own}.new`)), "listening");
+  renameSync(join(LOCKS, `${own}.new`), join(LOCKS, own));
+  for (const other of readdirSync(LOCKS).filter((name) => name.endsWith(".sock") && name !== own)) {
+    if (await answers(join(LOCKS, other))) {
+      rmSync(join(LOCKS, own));
+      server.close();
+      return false;
+    }
+    rmSync(join(LOCKS, other), { force: true });
+  }
+  return true;
+}
+
+async function answers(path: string): Promise<boolean> {
+  const socket = connect(path);
+  try {
+    await once(socket, "connect");
+    return true;
+  } catch (error) {
+    return !["ECONNREFUSED", "ENOENT", "ENOTSOCK"].includes(codeOf(error) ?? "");
+  } finally {
+    socket.destroy();
+  }
+}

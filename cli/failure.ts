@@ -1,0 +1,34 @@
+import { EXIT } from "../model/endings.js";
+import { messageOf } from "../model/errors.js";
+import { refusalOf } from "../model/refusal.js";
+import { printable } from "../model/text.js";
+
+/** The command line is wrong. */
+export class UsageError extends Error {}
+
+let failureCode: number = EXIT.failure;
+let showsStacks = false;
+
+/** For the commands that exit with a job's own code, where 1 would be taken for the job's. */
+export function failAsMuster(): void {
+  failureCode = EXIT.muster;
+}
+
+export function showStacks(): void {
+  showsStacks = true;
+}
+
+export function exitCodeFor(error: unknown): number {
+  const isRefusedValue = failureCode === EXIT.failure && refusalOf(error) === "invalid";
+  return error instanceof UsageError || isRefusedValue ? EXIT.usage : failureCode;
+}
+
+export function reportFailure(error: unknown): void {
+  note(messageOf(error).replace(/\s*\n\s*/g, " "));
+  if (showsStacks) console.error(error);
+}
+
+/** One line on stderr. */
+export function note(message: string): void {
+  process.stderr.write(`muster: ${printable(message)}\n`);
+}

@@ -1,0 +1,43 @@
+import type { Logger } from "pino";
+import { printable } from "../model/text.js";
+import { showStacks } from "./failure.js";
+import type { Setting } from "./settings.js";
+import { oneOf } from "./values.js";
+
+export const LOG_LEVELS = ["debug", "info", "warn", "error"] as const;
+
+export interface LogSettings {
+  logLevel: (typeof LOG_LEVELS)[number];
+  logFormat: "text" | "json";
+}
+
+export function logSettings(level: LogSettings["logLevel"] = "info"): Setting<unknown>[] {
+  return [
+    { flags: "--log-level <level>", help: "debug, info, warn or error", parse: oneOf(LOG_LEVELS), fallback: level },
+    { flags: "--log-format <format>", help: "text or json", parse: oneOf(["text", "json"]), fallback: "text" },
+  ];
+}
+
+export async function createLogger({ logLevel, logFormat }: LogSettings): Promise<Logger> {
+  const { pino } = await import("pino");
+  const isDebug = logLevel === "debug";
+  if (isDebug) showStacks();
+  // A log that nobody reads any more is no reason to stop running jobs.
+  process.stderr.removeAllListeners("error").on("error", () => {});
+  return pino(
+    {
+      level: logLevel,
+      base: undefined,
+      timestamp: pino.stdTimeFunctions.isoTime,
+      formatters: { level: (level) => ({ level }) },
+      serializers: { err: (error: unknown) => (isDebug && error instanceof Error ? error.stack : undefined) },
+    },
+    { write: (line) => void process.stderr.write(logFormat === "json" ? line : asText(line)) },
+  );
+}
+
+function asText(line: string): string {
+  const { time, level, msg, err, ...fields } = JSON.parse(line) as Record<string, unknown>;
+  const pairs = Object.entries(fields).map(([name, value]) => ` ${name}=${String(value)}`);
+  return `${time} ${String(level).toUpperCase().padEnd(5)} ${printable(`${msg}${pairs.join("")}`)}\n${err ? `${err}\n` : ""}`;
+}

@@ -1,0 +1,29 @@
+import { CommanderError } from "commander";
+import { EXIT } from "../model/endings.js";
+import { exitCodeFor, reportFailure } from "./failure.js";
+import { createProgram } from "./program.js";
+
+// A reader that has seen enough, such as `head`, is no failure of ours. 141 is what SIGPIPE would give.
+for (const stream of [process.stdout, process.stderr]) {
+  stream.on("error", (error: NodeJS.ErrnoException) => {
+    if (error.code !== "EPIPE" && stream === process.stdout) reportFailure(error);
+    process.exit(error.code === "EPIPE" ? 141 : EXIT.failure);
+  });
+}
+
+try {
+  await createProgram().parseAsync();
+} catch (error) {
+  if (error instanceof CommanderError) {
+    process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
+  } else {
+    reportFailure(error);
+    process.exitCode = exitCodeFor(error);
+  }
+}
+
+// What is left of a stopped server or agent must not keep the process up, but its output must get out.
+await Promise.all(
+  [process.stdout, process.stderr].map((stream) => new Promise((resolve) => stream.write("", resolve))),
+);
+process.exit();

@@ -1,0 +1,100 @@
+import { styleText } from "node:util";
+import { type DescMessage, type MessageShape, toJson } from "@bufbuild/protobuf";
+import { printable } from "../../model/text.js";
+import { note } from "../failure.js";
+import type { Output } from "../remote.js";
+
+type Colour = "green" | "red" | "yellow" | "cyan" | "dim";
+export type Cell = string | number | undefined | { text: string; colour: Colour };
+export type Columns<Row> = Record<string, (row: Row) => Cell>;
+
+/** How one kind of thing is shown. No command formats anything by itself. */
+export interface View<Schema extends DescMessage> {
+  schema: Schema;
+  columns: Columns<MessageShape<Schema>>;
+  /** For a single one. */
+  fields: Columns<MessageShape<Schema>>;
+  /** Tables to go under the fields. */
+  sections?(item: MessageShape<Schema>): Record<string, string[]>;
+  /** Said in place of an empty table. */
+  none: string;
+}
+
+export function printList<Schema extends DescMessage>(
+  view: View<Schema>,
+  items: MessageShape<Schema>[],
+  { json }: Output,
+): void {
+  if (json) printJson(items.map((item) => jsonOf(view, item)));
+  else if (items.length === 0) note(view.none);
+  else printLines(table(view.columns, items));
+}
+
+export function printOne<Schema extends DescMessage>(
+  view: View<Schema>,
+  item: MessageShape<Schema>,
+  { json }: Output,
+): void {
+  if (json) {
+    printJson(jsonOf(view, item));
+    return;
+  }
+  const fields = Object.entries(view.fields).map(([label, cell]): Cell[] => [
+    { text: label, colour: "dim" },
+    cell(item),
+  ]);
+  const sections = Object.entries(view.sections?.(item) ?? {}).filter(([, lines]) => lines.length > 1);
+  printLines([
+    ...align(fields.filter(([, value]) => textOf(value) !== "")),
+    ...sections.flatMap(([title, lines]) => ["", title, ...lines.map((line) => `  ${line}`)]),
+  ]);
+}
+
+/** After a change: the thing as JSON, or else a word on stderr. */
+export function printDone<Schema extends DescMessage>(
+  view: View<Schema>,
+  item: MessageShape<Schema>,
+  output: Output,
+  done: string,
+): void {
+  if (output.json) printOne(view, item, output);
+  else note(done);
+}
+
+export function table<Row>(columns: Columns<Row>, rows: Row[]): string[] {
+  const header = Object.keys(columns).map((text): Cell => ({ text, colour: "dim" }));
+  return align([header, ...rows.map((row) => Object.values(columns).map((cell) => cell(row)))]);
+}
+
+export function printLines(lines: string[]): void {
+  process.stdout.write(lines.map((line) => `${line}\n`).join(""));
+}
+
+export function printJson(value: unknown): void {
+  // JSON leaves these control characters as they are, and a terminal would obey them.
+  printLines([JSON.stringify(value, null, 2).replace(/[\u007f-\u009f]/g, printable)]);
+}
+
+export function jsonOf<Schema extends DescMessage>(
+  { schema }: Pick<View<Schema>, "schema">,
+  item: MessageShape<Schema>,
+) {
+  return toJson(schema, item, { alwaysEmitImplicit: true });
+}
+
+function align(rows: Cell[][]): string[] {
+  const widths: number[] = [];
+  for (const row of rows)
+    for (const [index, cell] of row.entries()) widths[index] = Math.max(widths[index] ?? 0, textOf(cell).length);
+  const pad = (cell: Cell, index: number) => paint(cell) + " ".repeat((widths[index] ?? 0) - textOf(cell).length);
+  return rows.map((row) => row.map(pad).join("  ").trimEnd());
+}
+
+function textOf(cell: Cell): string {
+  return printable(typeof cell === "object" ? cell.text : String(cell ?? ""));
+}
+
+function paint(cell: Cell): string {
+  const hasColour = process.stdout.isTTY && process.stdout.hasColors();
+  return typeof cell === "object" && hasColour ? styleText(cell.colour, textOf(cell)) : textOf(cell);
+}

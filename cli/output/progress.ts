@@ -1,0 +1,43 @@
+import { messageOf } from "../../model/errors.js";
+import { type Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
+import { note } from "../failure.js";
+
+// Most waits are over before anyone could wonder about them.
+const WAIT_WORTH_TELLING_MS = 400;
+const OUTAGE_WORTH_TELLING_MS = 3000;
+
+/** Says on stderr why nothing is happening: the job waits, or the server is away. */
+export class Progress {
+  #timer: NodeJS.Timeout | undefined;
+  #reason = "";
+  #told = "";
+  #outage: { since: number; told: boolean } | undefined;
+  #heard = false;
+
+  constructor(private readonly quietMs = WAIT_WORTH_TELLING_MS) {}
+
+  see(job: Job): void {
+    if (this.#outage?.told) note("the server answers again");
+    this.#outage = undefined;
+    this.#heard = true;
+    const reason = job.state === JobState.QUEUED || job.state === JobState.BLOCKED ? job.reason : "";
+    if (reason === this.#reason) return;
+    this.#reason = reason;
+    clearTimeout(this.#timer);
+    if (reason && reason !== this.#told) this.#timer = setTimeout(() => this.#tell(reason), this.quietMs).unref();
+  }
+
+  #tell(message: string): void {
+    this.#told = message;
+    note(message);
+  }
+
+  readonly onRetry = (error: unknown): void => {
+    this.#outage ??= { since: performance.now(), told: false };
+    // Before the first answer this may yet end as an error, which a script expects on a line of its own.
+    if (this.#outage.told || !(this.#heard || process.stderr.isTTY)) return;
+    if (performance.now() - this.#outage.since < OUTAGE_WORTH_TELLING_MS) return;
+    this.#outage.told = true;
+    note(`waiting for the server: ${messageOf(error)}`);
+  };
+}

@@ -1,0 +1,39 @@
+import { Command } from "commander";
+import { VERSION } from "../model/version.js";
+import { addAgentCommands } from "./commands/agent.js";
+import { addDevCommand } from "./commands/dev.js";
+import { addJobCommands } from "./commands/job.js";
+import { addLoginCommand } from "./commands/login.js";
+import { addPoolCommands } from "./commands/pool.js";
+import { addRunCommand } from "./commands/run.js";
+import { addServerCommands } from "./commands/server.js";
+import { addTokenCommands } from "./commands/token.js";
+import { note } from "./failure.js";
+import { addConnectionOptions } from "./remote.js";
+
+export function createProgram(): Command {
+  const program = new Command("muster")
+    .description("Runs commands on pools of your own machines.")
+    .version(VERSION)
+    .enablePositionalOptions()
+    .exitOverride()
+    .configureOutput({
+      outputError: (text) =>
+        note(
+          text
+            .replace(/^error: /, "")
+            .trim()
+            .replaceAll("\n", " "),
+        ),
+    });
+  addConnectionOptions(program);
+  addDevCommand(program);
+  addRunCommand(program);
+  addJobCommands(program);
+  addAgentCommands(program);
+  addServerCommands(program);
+  addPoolCommands(program);
+  addTokenCommands(program);
+  addLoginCommand(program);
+  return program;
+}

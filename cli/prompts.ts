@@ -1,0 +1,34 @@
+import { createInterface } from "node:readline/promises";
+import { Writable } from "node:stream";
+import { EXIT } from "../model/endings.js";
+import { printable } from "../model/text.js";
+import { UsageError } from "./failure.js";
+
+/** Asks on a terminal, and needs `--yes` anywhere else. `action` completes "this would ...". */
+export async function confirm(action: string, yes: boolean | undefined): Promise<void> {
+  if (yes) return;
+  if (!process.stdin.isTTY) throw new UsageError(`this would ${action}; add --yes to go ahead`);
+  const answer = await ask(`This will ${printable(action)}. Go ahead? [y/N] `, process.stderr);
+  if (!/^y(es)?$/i.test(answer.trim())) throw new Error("nothing was changed");
+}
+
+export async function askSecret(question: string): Promise<string> {
+  process.stderr.write(question);
+  const answer = await ask("", new Writable({ write: (_chunk, _encoding, done) => done() }));
+  process.stderr.write("\n");
+  return answer.trim();
+}
+
+async function ask(question: string, output: NodeJS.WritableStream): Promise<string> {
+  const terminal = createInterface({ input: process.stdin, output, terminal: true });
+  terminal.on("SIGINT", () => {
+    terminal.close();
+    process.exit(EXIT.canceled);
+  });
+  const closed = new Promise<string>((resolve) => terminal.once("close", () => resolve("")));
+  try {
+    return await Promise.race([terminal.question(question).catch(() => ""), closed]);
+  } finally {
+    terminal.close();
+  }
+}

@@ -1,0 +1,60 @@
+import { type Command, Option } from "commander";
+import { connect, type Muster } from "../client/connect.js";
+import { messageOf } from "../model/errors.js";
+import { clearTextWarning } from "../model/network.js";
+import { note, showStacks } from "./failure.js";
+import { LOG_LEVELS } from "./logger.js";
+import { nonEmpty, oneOf, url } from "./values.js";
+
+export interface Output {
+  json?: boolean;
+}
+
+const RETRY_MS = 2000;
+const CONNECTION_GROUP = "Connection:";
+
+export function addConnectionOptions(command: Command): Command {
+  const options = [
+    new Option("--url <url>", "the server [MUSTER_URL]").argParser(url),
+    new Option("--token <token>", "a user token [MUSTER_TOKEN]").argParser(nonEmpty),
+    new Option("--log-level <level>", "debug shows retries and stack traces").argParser(oneOf(LOG_LEVELS)),
+  ];
+  for (const option of options) command.addOption(option.helpGroup(CONNECTION_GROUP));
+  return command;
+}
+
+export function isConnectionOption(option: Option): boolean {
+  return option.helpGroupHeading === CONNECTION_GROUP;
+}
+
+/** A command that calls the server, and can print its result as JSON. */
+export function remoteCommand(parent: Command, usage: string, description: string): Command {
+  return addConnectionOptions(parent.command(usage).description(description).option("--json", "print Protobuf JSON"));
+}
+
+export function connectFor(
+  command: Command,
+  { retryForMs = RETRY_MS, ...given }: Parameters<typeof connect>[0] = {},
+): Muster {
+  const isDebug = flagOf(command, "logLevel") === "debug";
+  if (isDebug) showStacks();
+  const muster = connect({
+    url: flagOf(command, "url"),
+    token: flagOf(command, "token"),
+    retryForMs,
+    ...given,
+    onRetry(error) {
+      if (isDebug) note(`trying again: ${messageOf(error)}`);
+      given.onRetry?.(error);
+    },
+  });
+  const warning = clearTextWarning(muster.url);
+  if (warning) note(`warning: ${warning}`);
+  return muster;
+}
+
+/** A connection flag may stand anywhere on the line, before or after a subcommand. */
+export function flagOf(command: Command | null, key: string): string | undefined {
+  if (!command) return undefined;
+  return command.getOptionValueSource(key) === "cli" ? command.getOptionValue(key) : flagOf(command.parent, key);
+}

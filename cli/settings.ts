@@ -1,0 +1,110 @@
+import { readFileSync } from "node:fs";
+import { type Command, Option } from "commander";
+import { messageOf } from "../model/errors.js";
+import { UsageError } from "./failure.js";
+
+export interface Setting<T> {
+  flags: string;
+  help: string;
+  parse?(text: string, before: T | undefined): T;
+  /** As a user would type it. */
+  fallback?: string;
+  /** Defaults to MUSTER_ and the flag's name. */
+  variable?: string;
+  /** It also has a `-file` flag and a `_FILE` variable, and is never echoed. */
+  secret?: boolean;
+}
+
+const TRUTH: Record<string, boolean> = {
+  1: true,
+  true: true,
+  yes: true,
+  on: true,
+  0: false,
+  false: false,
+  no: false,
+  off: false,
+};
+
+/** A flag of a server or an agent. Its variable, help and reference entry all come from this one declaration. */
+export class SettingOption extends Option {
+  readonly variable: string;
+
+  constructor(readonly setting: Setting<unknown>) {
+    super(setting.flags, setting.help);
+    this.variable = setting.variable ?? `MUSTER_${this.name().toUpperCase().replaceAll("-", "_")}`;
+    this.description = `${setting.help} [${this.variable}]`;
+    if (setting.parse && !setting.secret) this.argParser(setting.parse);
+    if (setting.fallback !== undefined) this.default(setting.parse?.(setting.fallback, undefined), setting.fallback);
+  }
+}
+
+export function addSettings(command: Command, settings: Setting<unknown>[]): Command {
+  for (const setting of settings) {
+    const option = new SettingOption(setting);
+    command.addOption(option);
+    if (!setting.secret) continue;
+    const file = {
+      flags: `${option.long}-file <file>`,
+      help: `read ${option.long} from a file`,
+      variable: `${option.variable}_FILE`,
+    };
+    command.addOption(new SettingOption(file).conflicts(option.attributeName()));
+  }
+  return command;
+}
+
+/** Takes each setting from its flag, then its variable, then its default. Commander's own would read `0` as true. */
+export function readSettings<Values>(command: Command): Values {
+  const values = { ...command.opts() };
+  for (const option of command.options) {
+    if (!(option instanceof SettingOption)) continue;
+    const key = option.attributeName();
+    const given = option.setting.secret
+      ? secretOf(option, values[key], values[`${key}File`])
+      : fromVariable(option, command);
+    if (!given) continue;
+    try {
+      values[key] = option.isBoolean()
+        ? truthOf(given.text)
+        : (option.setting.parse?.(given.text, undefined) ?? given.text);
+    } catch (error) {
+      throw new UsageError(`${given.source} is invalid. ${messageOf(error)}`);
+    }
+  }
+  return values as Values;
+}
+
+function fromVariable(option: SettingOption, command: Command) {
+  const text = process.env[option.variable];
+  return text && command.getOptionValueSource(option.attributeName()) !== "cli"
+    ? { text, source: option.variable }
+    : undefined;
+}
+
+function secretOf({ long, variable }: SettingOption, flag: string | undefined, fileFlag: string | undefined) {
+  if (flag !== undefined) return { text: flag.trim(), source: long };
+  const [text, fileVariable] = [process.env[variable], process.env[`${variable}_FILE`]];
+  if (fileFlag === undefined && text && fileVariable)
+    throw new UsageError(`set ${variable} or ${variable}_FILE, not both`);
+  if (fileFlag === undefined && text) return { text: text.trim(), source: variable };
+  const file = fileFlag ?? (fileVariable || undefined);
+  return file === undefined ? undefined : { text: readText(file), source: `the content of ${file}` };
+}
+
+/** Without the byte order mark, line ends and blank lines that editors add. */
+export function readText(file: string | 0): string {
+  try {
+    const bytes = readFileSync(file);
+    // Windows PowerShell's `>` writes UTF-16.
+    return bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf16le" : "utf8").trim();
+  } catch (error) {
+    throw new UsageError(`cannot read ${file || "stdin"}: ${messageOf(error)}`);
+  }
+}
+
+function truthOf(text: string): boolean {
+  const truth = TRUTH[text.trim().toLowerCase()];
+  if (typeof truth !== "boolean") throw new Error("Expected true or false");
+  return truth;
+}
