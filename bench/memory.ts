@@ -1,0 +1,48 @@
+import { readFileSync } from "node:fs";
+import type { Lab } from "../test/support/lab.js";
+import { startMuster } from "./setup.js";
+
+const [SMALL_MB, LARGE_MB] = [20, 200];
+// Ten times the output may cost this many times the memory. Holding it would cost over twice.
+const TARGET = 1.5;
+
+/** Peak resident memory of each process while `muster run` follows a job's output, in fresh processes. Needs Linux. */
+export async function memory(lab: Lab) {
+  const small = await peaks(lab, SMALL_MB);
+  const large = await peaks(lab, LARGE_MB);
+  const rows = Object.keys(small).map((name) => ({ name, ratio: large[name] / small[name] }));
+  const lines = rows.map(({ name, ratio }) => {
+    const at = (size: number, peak: number) => `${peak.toFixed(0)} MiB at ${size} MB`;
+    return `${name}: ${at(SMALL_MB, small[name])}, ${at(LARGE_MB, large[name])}, ratio ${ratio.toFixed(2)} (target ${TARGET})`;
+  });
+  return { lines, met: rows.every(({ ratio }) => ratio <= TARGET) };
+}
+
+async function peaks(lab: Lab, megabytes: number) {
+  const { server, agent } = await startMuster(lab);
+  const run = server.cli(["run", "--", "head", "-c", `${megabytes * 1e6}`, "/dev/urandom"]);
+  let [received, cli] = [0, 0];
+  run.child.stdout?.removeAllListeners("data").on("data", (chunk) => {
+    received += chunk.length;
+    cli = peakOf(run.pid) || cli;
+  });
+  const { code, stderr } = await run.finished;
+  if (code !== 0 || received !== megabytes * 1e6) throw new Error(`exit ${code} after ${received} bytes: ${stderr}`);
+  const result = {
+    server: peakOf(server.proc.pid),
+    agent: peakOf(agent.proc.pid),
+    supervisor: peakOf(agent.supervisorPid()),
+    cli,
+  };
+  await agent.proc.stop();
+  await server.proc.stop();
+  return result;
+}
+
+function peakOf(pid: number | undefined) {
+  try {
+    return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
+  } catch {
+    return Number.NaN;
+  }
+}
