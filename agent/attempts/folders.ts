@@ -1,5 +1,5 @@
-import { mkdirSync, readdirSync, rmdirSync, unlinkSync } from "node:fs";
-import { chmod, lstat, open, readdir, rm } from "node:fs/promises";
+import { mkdirSync, readdirSync, unlinkSync } from "node:fs";
+import { chmod, lstat, open, readdir, rm, rmdir } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { codeOf } from "../../model/errors.js";
 import { spoolPath } from "../supervisor/frames.js";
@@ -30,13 +30,8 @@ export function makeWorkFolders(key: string): { folder: string; temp: string } {
 }
 
 export async function removeWorkFolders(key: string): Promise<void> {
-  for (const path of workFoldersOf(key)) {
-    try {
-      rmdirSync(path);
-    } catch (error) {
-      if (codeOf(error) !== "ENOENT") await removeTree(path);
-    }
-  }
+  // Most are empty.
+  for (const path of workFoldersOf(key)) await rmdir(path).catch(() => removeTree(path));
 }
 
 /** The journal goes first: a spool without one is rubbish, but a journal without its spool would be a damaged log. */

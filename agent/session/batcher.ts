@@ -1,7 +1,11 @@
+import { pause } from "../../model/waiting.js";
+
 export interface BatchLimits<Item> {
   items: number;
   bytes?: number;
   sizeOf?(item: Item): number;
+  /** The least time from one call to the next. Under load, fewer and fuller calls get more done. */
+  gapMs?: number;
 }
 
 interface Waiting<Item, Answer> {
@@ -34,6 +38,7 @@ export class Batcher<Item, Answer> {
       // Items that come from one event go together.
       await new Promise(setImmediate);
       const batch = this.#take();
+      const gap = this.limits.gapMs && pause(this.limits.gapMs);
       try {
         const answers = await this.send(batch.map(({ item }) => item));
         if (answers.length !== batch.length) throw new Error("the server did not answer every item of a batch");
@@ -41,6 +46,7 @@ export class Batcher<Item, Answer> {
       } catch (error) {
         for (const { reject } of batch) reject(error);
       }
+      await gap;
     }
     this.#sending = false;
   }

@@ -20,6 +20,8 @@ interface Mailbox {
 // One upload of the largest size, or many small ones, stays under the 1 MiB that proxies allow by default.
 const BATCH_BYTES = MiB - 64 * 1024;
 const RECORD_OVERHEAD_BYTES = 24;
+// Each call sets off a scheduling pass, an order and a start, so its size is that of all three.
+const FINISH_GAP_MS = 15;
 
 /** Carries the calls that attempts make, in batches. */
 export class Courier {
@@ -69,7 +71,7 @@ export class Courier {
       finishes: new Batcher<Finish, Receipt>(
         async (finishes) =>
           (await this.calls.make((client, options) => client.finishJobs({ finishes }, options), policy)).receipts,
-        { ...limits, sizeOf: ({ upload }) => sizeOf(upload) },
+        { ...limits, sizeOf: ({ upload }) => sizeOf(upload), gapMs: FINISH_GAP_MS },
       ),
     };
     this.#mailboxes.set(secret, mailbox);

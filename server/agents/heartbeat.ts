@@ -3,7 +3,8 @@ import { type HeartbeatRequest, OrderKind } from "../../proto/gen/muster/v1/agen
 import type { AgentCaller } from "../access/callers.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
-import { disown, ordersFor, takeBackAllocations } from "../jobs/orders.js";
+import { disown, orderFor, takeBackAllocations } from "../jobs/orders.js";
+import { selectLiveJobsOf } from "../jobs/store.js";
 import { drainOf, inSession, moveAgent, timingOf, whyClosed } from "./session.js";
 import { type AgentRow, insertAgentEvent, storeFlags, storePulse } from "./store.js";
 
@@ -15,7 +16,7 @@ export function heartbeat(context: Context, caller: AgentCaller, request: Heartb
     if (closed) await takeBackAllocations(context, tx, agent.id, closed);
     else if (wasClosed) tx.afterCommit(() => context.hints.send("schedule"));
 
-    const orders = await ordersFor(tx, agent.id);
+    const orders = (await selectLiveJobsOf(tx, agent.id)).map(orderFor);
     const kinds = new Map(orders.map(({ allocation, kind }) => [allocation && allocationKey(allocation), kind]));
     const kindOf = request.held.map((held) => ({ held, kind: kinds.get(allocationKey(held)) }));
     return {

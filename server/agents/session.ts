@@ -6,7 +6,14 @@ import { Drain, type Timing, TimingSchema } from "../../proto/gen/muster/v1/agen
 import type { AgentCaller } from "../access/callers.js";
 import type { Context, Settings } from "../context.js";
 import type { Transaction } from "../db/database.js";
-import { type AgentRow, hearIfInSession, insertAgentEvent, selectAgent, storeStatusIf } from "./store.js";
+import {
+  type AgentRow,
+  hearIfInSession,
+  insertAgentEvent,
+  type Standing,
+  selectAgent,
+  storeStatusIf,
+} from "./store.js";
 
 const LONGEST_MARGIN_MS = 30_000;
 
@@ -24,11 +31,11 @@ export function inSession<T>(
   });
 }
 
-export function hasLiveSession(agent: AgentRow): boolean {
+export function hasLiveSession(agent: Standing): boolean {
   return !agent.removed && agent.status !== "errored" && agent.status !== "exited";
 }
 
-export function sessionEnded(agent: AgentRow | undefined, session: number): Error {
+export function sessionEnded(agent: Standing | undefined, session: number): Error {
   let why = `the agent is ${agent?.status}`;
   if (!agent || agent.removed) why = "the agent was removed";
   else if (agent.session !== session) why = `session ${agent.session} has replaced it`;

@@ -1,7 +1,8 @@
 import type { AgentStatusName } from "../../model/states.js";
 import { only, type Queries } from "../db/database.js";
 import type { Listening } from "../db/leadership.js";
-import { interval, type Sql, sql } from "../db/sql.js";
+import { allOf, interval, type Sql, sql } from "../db/sql.js";
+import { type LiveJob, liveJobsOf } from "../jobs/store.js";
 
 export interface AgentRow {
   id: string;
@@ -41,6 +42,7 @@ export type NewSession = Omit<
   | "revoked"
   | "leaseLive"
 >;
+export type Standing = Pick<AgentRow, "session" | "status" | "removed">;
 export type AgentFlags = Pick<AgentRow, "paused" | "draining" | "removed">;
 export type Pulse = Pick<AgentRow, "heartbeatSequence" | "acknowledgedBeat" | "unfitReason" | "leaving">;
 
@@ -72,11 +74,21 @@ export function lockAgentsOfToken(tx: Queries, tokenId: string): Promise<AgentRo
 }
 
 export function selectListedAgents(db: Queries, pools: string[] | null, idOrName?: string): Promise<ListedAgent[]> {
-  const condition = sql`
-    not a.removed and (${pools}::text[] is null or a.pool = any(${pools}))
-    and (${idOrName}::text is null or a.id = ${idOrName} or a.name = ${idOrName})
-    order by a.pool, a.name, a.id`;
-  return selectAgentsWhere(db, condition, sql`, ${SLOTS_IN_USE} as slots_in_use`);
+  const filter = allOf(
+    sql`not a.removed`,
+    pools && sql`a.pool = any(${pools})`,
+    idOrName !== undefined && sql`${idOrName} in (a.id, a.name)`,
+  );
+  return selectAgentsWhere(db, sql`${filter} order by a.pool, a.name, a.id`, sql`, ${SLOTS_IN_USE} as slots_in_use`);
+}
+
+/** From one moment, so that an ended session is never shown the jobs of the next. */
+export async function selectStandingWithJobs(db: Queries, id: string) {
+  const rows = await db.rows<Standing & Pick<AgentRow, "draining" | "revoked"> & { jobs: LiveJob[] }>(sql`
+    select a.session, a.status, a.removed, a.draining, t.revoked_at is not null as revoked,
+      ${liveJobsOf(sql`a.id`)} as jobs
+    from agents a join tokens t on t.id = a.token_id where a.id = ${id}`);
+  return rows[0];
 }
 
 export async function selectLeaseEnd(db: Queries, id: string): Promise<Date> {

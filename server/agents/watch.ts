@@ -2,9 +2,9 @@ import { allocationKey } from "../../model/ids.js";
 import { type Drain, type Order, OrderKind } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { AgentCaller } from "../access/callers.js";
 import type { Context } from "../context.js";
-import { ordersFor } from "../jobs/orders.js";
+import { orderFor } from "../jobs/orders.js";
 import { drainOf, hasLiveSession, sessionEnded } from "./session.js";
-import { selectAgent } from "./store.js";
+import { selectStandingWithJobs } from "./store.js";
 
 /** Sends every order once, and an empty message as a keepalive. */
 export async function* watchOrders(
@@ -17,8 +17,9 @@ export async function* watchOrders(
   let drain: Drain | undefined;
   let sentAt = 0;
   for await (const _ of hints.each([`agent:${caller.id}`], settings.heartbeatMs / 2, signal)) {
-    const [agent, all] = await Promise.all([selectAgent(db, caller.id), ordersFor(db, caller.id)]);
+    const agent = await selectStandingWithJobs(db, caller.id);
     if (!agent || agent.session !== session || !hasLiveSession(agent)) throw sessionEnded(agent, session);
+    const all = agent.jobs.map(orderFor);
     const orders = all.filter((order) => !sent?.has(gist(order)));
     sent = new Set(all.map(gist));
     const isQuiet = orders.length === 0 && drain === drainOf(agent);

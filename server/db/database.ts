@@ -3,6 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import pg from "pg";
 import type { Logger } from "pino";
 import { codeOf, messageOf } from "../../model/errors.js";
+import { command, isDirect, run, setUp } from "./connection.js";
 import type { Sql } from "./sql.js";
 
 export interface Queries {
@@ -10,8 +11,10 @@ export interface Queries {
   rows<Row = never>(statement: Sql): Promise<Row[]>;
 }
 
+/** Its statements run in the order in which they are issued, so independent ones can be awaited together. */
 export interface Transaction extends Queries {
-  readonly client: pg.PoolClient;
+  /** Runs any number of statements that have no values. */
+  script(text: string): Promise<unknown>;
   afterCommit(action: () => void): void;
 }
 
@@ -27,6 +30,8 @@ export interface TransactionOptions {
 const QUERY_TIMEOUT_MS = 30_000;
 const SLOW_QUERY_TIMEOUT_MS = 2 ** 31 - 1;
 const DEADLOCK = "40P01";
+// What a prepared statement gives once another replica has migrated its table.
+const STALE_PLAN = "0A000";
 
 export class Database implements Queries {
   readonly #pool: pg.Pool;
@@ -41,19 +46,27 @@ export class Database implements Queries {
       ...config,
       types,
       max: 10,
+      pipeline: true,
+      onConnect: setUp,
       idleTimeoutMillis: 60_000,
       connectionTimeoutMillis: 10_000,
       keepAlive: true,
       keepAliveInitialDelayMillis: 10_000,
       fallback_application_name: "muster",
     });
-    // Without listeners, a connection that breaks between queries would end the process.
     this.#pool.on("error", (error) => log.debug(`an idle database connection broke: ${messageOf(error)}`));
-    this.#pool.on("connect", (client) => client.on("error", () => {}));
   }
 
-  rows<Row = never>(statement: Sql): Promise<Row[]> {
-    return run(this.#pool, statement, QUERY_TIMEOUT_MS);
+  async rows<Row = never>(statement: Sql): Promise<Row[]> {
+    const client = await this.#pool.connect();
+    try {
+      const rows = await run<Row>(client, statement, QUERY_TIMEOUT_MS);
+      client.release();
+      return rows;
+    } catch (error) {
+      client.release(true);
+      throw error;
+    }
   }
 
   /** Resolves after the commit. `work` runs again if PostgreSQL picks it to break a deadlock. */
@@ -70,21 +83,28 @@ export class Database implements Queries {
   async #transact<T>(work: (tx: Transaction) => Promise<T>, options: TransactionOptions): Promise<T> {
     const timeoutMs = options.slow ? SLOW_QUERY_TIMEOUT_MS : QUERY_TIMEOUT_MS;
     const client = await this.#pool.connect();
-    const command = (text: string, limitMs = timeoutMs) => client.query(limited({ text }, limitMs));
     const actions: (() => void)[] = [];
+    let isOpen = true;
+    // When one of two branches of work fails, the other must not go on to use a connection that is someone else's.
+    const whileOpen = <R>(send: () => Promise<R>) =>
+      isOpen ? send() : Promise.reject(new Error("the transaction is over"));
+    const tx: Transaction = {
+      rows: (statement) => whileOpen(() => run(client, statement, timeoutMs)),
+      script: (text) => whileOpen(() => command(client, text, timeoutMs)),
+      afterCommit: (action) => actions.push(action),
+    };
     let result: T;
     try {
-      await command(opening(options));
-      result = await work({
-        client,
-        rows: (statement) => run(client, statement, timeoutMs),
-        afterCommit: (action) => actions.push(action),
-      });
-      await command("commit");
+      const begun = tx.script(opening(options));
+      [, result] = await Promise.all([begun, isDirect(client) ? (async () => work(tx))() : begun.then(() => work(tx))]);
+      isOpen = false;
+      // PostgreSQL answers the commit of a failed transaction with a rollback, and no error.
+      if ((await command(client, "commit", timeoutMs)) !== "COMMIT") throw new Error("the transaction was rolled back");
       client.release();
     } catch (error) {
-      await command("rollback", 1000).then(
-        () => client.release(),
+      isOpen = false;
+      await command(client, "rollback", 1000).then(
+        () => client.release(codeOf(error) === STALE_PLAN),
         () => client.release(true),
       );
       throw error;
@@ -99,29 +119,18 @@ export class Database implements Queries {
   }
 }
 
-/** Settings are local to the transaction, and statements are unnamed, so that PgBouncer's transaction mode works. */
 function opening({ lock, slow, snapshot }: TransactionOptions): string {
   const statements = [
     snapshot ? "begin isolation level repeatable read read only" : "begin isolation level read committed",
     // A replica that freezes or is cut off in mid-transaction must not keep its locks.
     `set local idle_in_transaction_session_timeout = '${slow ? "10min" : "3s"}'`,
   ];
+  if (slow) statements.push("set local enable_seqscan = on");
   if (lock) {
     const key = createHash("sha256").update(`muster ${lock}`).digest().readInt32BE();
     statements.push(`select pg_advisory_xact_lock(${key})`);
   }
   return statements.join("; ");
-}
-
-async function run<Row>(on: pg.Pool | pg.PoolClient, statement: Sql, timeoutMs: number): Promise<Row[]> {
-  const { fields, rows } = await on.query(limited({ ...statement.compile(), rowMode: "array" as const }, timeoutMs));
-  const keys = fields.map(({ name }) => name.replace(/_([a-z])/g, (_, letter: string) => letter.toUpperCase()));
-  return rows.map((values) => Object.fromEntries(keys.map((key, index) => [key, values[index]])) as Row);
-}
-
-/** pg reads this option on a single query too, though its types list it only for a client. */
-function limited<Query extends object>(query: Query, timeoutMs: number): Query {
-  return { ...query, query_timeout: timeoutMs };
 }
 
 /** The row of a statement that always returns one. */

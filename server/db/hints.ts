@@ -29,6 +29,7 @@ export class Hints {
   #listening: Promise<void> | undefined;
   #echoes = 0;
   #hearing = false;
+  #peerHeardAt = Number.NEGATIVE_INFINITY;
 
   constructor(
     private readonly db: Database,
@@ -37,7 +38,8 @@ export class Hints {
 
   send(topic: Topic): void {
     this.sendLocally(topic);
-    this.#post(topic);
+    // Every replica's probes are heard by the others, so one that hears none is alone.
+    if (!this.#hearing || performance.now() - this.#peerHeardAt < 3 * PROBE_INTERVAL_MS) this.#post(topic);
   }
 
   /** For what is too frequent for NOTIFY. Other replicas find it by polling. */
@@ -140,9 +142,12 @@ export class Hints {
     if (sender === this.#replica) {
       this.#echoes++;
       this.#probe.wake();
-    } else {
-      for (const topic of topics) this.#topics.emit(topic);
+      return;
     }
+    // A newcomer must hear that it is not alone.
+    if (performance.now() - this.#peerHeardAt > PROBE_INTERVAL_MS / 5) this.#post();
+    this.#peerHeardAt = performance.now();
+    for (const topic of topics) this.#topics.emit(topic);
   }
 
   #setHearing(hearing: boolean): void {

@@ -30,7 +30,7 @@ export async function migrateTo(tx: Transaction, target: number): Promise<void> 
     );
   }
   for (const [index, file] of MIGRATIONS.slice(current, target).entries()) {
-    await tx.client.query(readFileSync(new URL(file, FOLDER), "utf8"));
+    await tx.script(readFileSync(new URL(file, FOLDER), "utf8"));
     await tx.rows(sql`insert into muster_migrations (version) values (${current + index + 1})`);
   }
 }

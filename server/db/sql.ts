@@ -41,3 +41,8 @@ export function table<Row>(name: string, rows: readonly Row[], columns: { [Key i
 export function interval(ms: number | Sql): Sql {
   return sql`(${ms}::float8 * interval '1 millisecond')`;
 }
+
+/** The conditions that are given, joined by AND. Plans are kept, so an optional filter must not be an OR. */
+export function allOf(...conditions: (Sql | false | null | undefined)[]): Sql {
+  return conditions.reduce<Sql>((all, next) => (next ? sql`${all} and ${next}` : all), sql`true`);
+}

@@ -15,21 +15,11 @@ export function finishJobs(context: Context, agent: AgentCaller, given: Finish[]
     if (!upload || !outcome) throw refusal("invalid", "a finish needs an upload and an outcome");
     return { upload, outcome, logEnd: Number(logEnd), allocation: allocationOf(upload) };
   });
+  const ids = finishes.map(({ allocation }) => allocation.jobId);
+  const uploads = finishes.map(({ upload }) => upload);
   return context.db.transaction(async (tx) => {
-    const jobs = new Map(
-      (
-        await lockJobs(
-          tx,
-          finishes.map(({ allocation }) => allocation.jobId),
-        )
-      ).map((job) => [job.id, job]),
-    );
-    const attempts = await storeUploads(
-      context,
-      tx,
-      agent,
-      finishes.map(({ upload }) => upload),
-    );
+    const [locked, attempts] = await Promise.all([lockJobs(tx, ids), storeUploads(context, tx, agent, uploads)]);
+    const jobs = new Map(locked.map((job) => [job.id, job]));
     const moves = new Map<string, Move>();
     const ends = new Map<string, AttemptEnd>();
     const receipts = [];
@@ -50,17 +40,14 @@ export function finishJobs(context: Context, agent: AgentCaller, given: Finish[]
       const end = { ...attempt, closed: outcome.result.case !== "lost", reported: true };
       if (attempt.state === "running") {
         ends.set(key, { ...end, ...ending });
-        moves.set(
-          key,
-          afterAttempt(job, ending, mayStillRun(outcome) ? await selectLeaseEnd(tx, agent.id) : undefined),
-        );
+        const mayRunUntil = mayStillRun(outcome) ? await selectLeaseEnd(tx, agent.id) : undefined;
+        moves.set(key, afterAttempt(job, ending, mayRunUntil));
       } else {
         ends.set(key, { ...end, exitCode: ending.exitCode, reason: lateReason(attempt, outcome, ending.reason) });
       }
     }
 
-    await endAttemptsIfOpen(tx, [...ends.values()]);
-    await moveJobs(context, tx, [...moves.values()]);
+    await Promise.all([endAttemptsIfOpen(tx, [...ends.values()]), moveJobs(context, tx, [...moves.values()])]);
     return receipts;
   });
 }

@@ -2,19 +2,17 @@ import { create } from "@bufbuild/protobuf";
 import type { AllocationId } from "../../model/ids.js";
 import { type Order, OrderKind, OrderSchema, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Context } from "../context.js";
-import type { Queries, Transaction } from "../db/database.js";
-import { lockJobsAllocatedBefore, lockLiveJobsOf, selectLiveJobsOf } from "./store.js";
+import type { Transaction } from "../db/database.js";
+import { type LiveJob, lockJobsAllocatedBefore, lockLiveJobsOf } from "./store.js";
 import { moveJobs, takeBack } from "./transitions.js";
 
 /** Orders are never stored or queued. They are read off the jobs, so none can be lost. */
-export async function ordersFor(db: Queries, agentId: string): Promise<Order[]> {
-  return (await selectLiveJobsOf(db, agentId)).map((job) => {
-    const allocation = { jobId: job.id, number: job.allocation };
-    if (job.canceledBy !== null) {
-      return create(OrderSchema, { allocation, kind: OrderKind.STOP, force: job.forced, cause: StopCause.CANCEL });
-    }
-    return create(OrderSchema, { allocation, kind: job.state === "running" ? OrderKind.RUNNING : OrderKind.ALLOCATED });
-  });
+export function orderFor(job: LiveJob): Order {
+  const allocation = { jobId: job.id, number: job.allocation };
+  if (job.canceledBy !== null) {
+    return create(OrderSchema, { allocation, kind: OrderKind.STOP, force: job.forced, cause: StopCause.CANCEL });
+  }
+  return create(OrderSchema, { allocation, kind: job.state === "running" ? OrderKind.RUNNING : OrderKind.ALLOCATED });
 }
 
 export function disown(allocation: AllocationId): Order {

@@ -20,11 +20,9 @@ export function startJobs(
   asked: AllocationId[],
 ): Promise<Start[]> {
   const { maxLogBytes, pin } = context.settings;
+  const ids = asked.map(({ jobId }) => jobId);
   return inSession(context, caller, session, async (tx, agent) => {
-    const locked = await lockJobsWithSpecs(
-      tx,
-      asked.map(({ jobId }) => jobId),
-    );
+    const locked = await lockJobsWithSpecs(tx, ids);
     const answers = new Map<string, Start["answer"]>();
     const moves: Move[] = [];
     const attempts: NewAttempt[] = [];
@@ -68,8 +66,7 @@ export function startJobs(
       });
     }
 
-    await moveJobs(context, tx, moves);
-    if (attempts.length > 0) await insertAttempts(tx, attempts, agent, maxLogBytes);
+    await Promise.all([moveJobs(context, tx, moves), insertAttempts(tx, attempts, agent, maxLogBytes)]);
     const gone = { case: "refusal", value: "the allocation was taken back" } as const;
     return asked.map((allocation) => create(StartSchema, { answer: answers.get(allocationKey(allocation)) ?? gone }));
   });

@@ -1,7 +1,7 @@
 import type { AllocationId } from "../../model/ids.js";
 import type { FinalStateName, JobStateName } from "../../model/states.js";
-import type { Queries } from "../db/database.js";
-import { interval, type Sql, sql, table } from "../db/sql.js";
+import { only, type Queries } from "../db/database.js";
+import { allOf, interval, type Sql, sql, table } from "../db/sql.js";
 
 export interface JobRow {
   id: string;
@@ -105,14 +105,14 @@ export function selectJobs(db: Queries, ids: string[]): Promise<JobRow[]> {
   return db.rows(sql`select * from jobs where id = any(${ids}) order by seq`);
 }
 
-export function selectJobPage(db: Queries, filter: JobFilter, limit: number): Promise<JobRow[]> {
-  return db.rows(sql`
-    select * from jobs
-    where (${filter.states.length === 0} or state = any(${filter.states}))
-      and (${filter.pools}::text[] is null or pool = any(${filter.pools}))
-      and (${filter.name === ""} or name = ${filter.name})
-      and (${filter.beforeSeq}::bigint is null or seq < ${filter.beforeSeq})
-    order by seq desc limit ${limit}`);
+export function selectJobPage(db: Queries, { states, pools, name, beforeSeq }: JobFilter, limit: number) {
+  const filter = allOf(
+    states.length > 0 && sql`state = any(${states})`,
+    pools && sql`pool = any(${pools})`,
+    name !== "" && sql`name = ${name}`,
+    beforeSeq !== undefined && sql`seq < ${beforeSeq}`,
+  );
+  return db.rows<JobRow>(sql`select * from jobs where ${filter} order by seq desc limit ${limit}`);
 }
 
 /** Locks are taken in one order everywhere: agent, then jobs by ID, then attempts. */
@@ -138,10 +138,20 @@ export function lockJobsWithSpecs(tx: Queries, ids: string[]): Promise<(JobRow &
     where j.id = any(${ids}) order by j.id for no key update of j`);
 }
 
-export function selectLiveJobsOf(db: Queries, agentId: string) {
-  return db.rows<Pick<JobRow, "id" | "allocation" | "state" | "canceledBy" | "forced">>(sql`
-    select id, allocation, state, canceled_by, forced from jobs
-    where agent_id = ${agentId} and state in ('allocated', 'running') order by seq`);
+export type LiveJob = Pick<JobRow, "id" | "allocation" | "state" | "canceledBy" | "forced">;
+
+/** A JSON array of `LiveJob`, so that it can be read in one statement with its agent. */
+export function liveJobsOf(agentId: string | Sql): Sql {
+  return sql`(
+    select coalesce(json_agg(json_build_object(
+      'id', id, 'allocation', allocation, 'state', state, 'canceledBy', canceled_by, 'forced', forced
+    ) order by seq), '[]')
+    from jobs where agent_id = ${agentId} and state in ('allocated', 'running')
+  )`;
+}
+
+export async function selectLiveJobsOf(db: Queries, agentId: string): Promise<LiveJob[]> {
+  return only(await db.rows<{ jobs: LiveJob[] }>(sql`select ${liveJobsOf(agentId)} as jobs`)).jobs;
 }
 
 export async function selectSpec(db: Queries, jobId: string): Promise<Buffer | undefined> {
@@ -219,6 +229,7 @@ export async function insertAttempts(
   agent: { id: string; name: string },
   logLimit: number,
 ): Promise<void> {
+  if (attempts.length === 0) return;
   const given = table("a", attempts, {
     jobId: "text",
     number: "integer",
@@ -234,9 +245,8 @@ export async function insertAttempts(
 }
 
 export function selectAttempts(db: Queries, jobId: string, number?: number): Promise<AttemptRow[]> {
-  return db.rows(sql`
-    select * from attempts
-    where job_id = ${jobId} and (${number}::integer is null or number = ${number}) order by number`);
+  const which = allOf(sql`job_id = ${jobId}`, number !== undefined && sql`number = ${number}`);
+  return db.rows(sql`select * from attempts where ${which} order by number`);
 }
 
 /** Only the attempts that this agent started. */

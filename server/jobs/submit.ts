@@ -31,14 +31,10 @@ export async function submitJobs(context: Context, user: User, given: JobSpec[],
     requestHash: hashOf(specs),
     jobIds: jobs.map(({ id }) => id),
   };
+  const pools = specs.map(({ pool }) => pool);
   const rows = await context.db.transaction(async (tx) => {
-    const earlier = submission && (await jobsOfEarlier(tx, submission));
+    const [earlier] = await Promise.all([submission && jobsOfEarlier(tx, submission), holdPools(tx, user, pools)]);
     if (earlier) return earlier;
-    await holdPools(
-      tx,
-      user,
-      specs.map(({ pool }) => pool),
-    );
     tx.afterCommit(() => context.hints.send("schedule"));
     return insertJobs(tx, jobs, user.token.name, ownsServer(user));
   });

@@ -1,5 +1,5 @@
 import type { Queries } from "../db/database.js";
-import { sql } from "../db/sql.js";
+import { allOf, sql } from "../db/sql.js";
 
 export interface PoolRow {
   name: string;
@@ -22,7 +22,7 @@ export function selectPools(db: Queries, names: string[] | null): Promise<PoolRo
       select count(*) as agents_online, coalesce(sum(concurrency), 0) as slots
       from agents where pool = p.name and not removed and status in ('idle', 'busy')
     ) online
-    where ${names}::text[] is null or p.name = any(${names})
+    where ${allOf(names && sql`p.name = any(${names})`)}
     order by p.name`);
 }
 
