@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { VERSION } from "../model/version.js";
 import { addAgentCommands } from "./commands/agent.js";
+import { addBackupCommands } from "./commands/backup.js";
 import { addDevCommand } from "./commands/dev.js";
 import { addJobCommands } from "./commands/job.js";
 import { addLoginCommand } from "./commands/login.js";
@@ -35,5 +36,6 @@ export function createProgram(): Command {
   addPoolCommands(program);
   addTokenCommands(program);
   addLoginCommand(program);
+  addBackupCommands(program);
   return program;
 }

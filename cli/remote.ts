@@ -3,8 +3,9 @@ import { connect, type Muster } from "../client/connect.js";
 import { messageOf } from "../model/errors.js";
 import { clearTextWarning } from "../model/network.js";
 import { note, showStacks } from "./failure.js";
+import { readCaCert } from "./files.js";
 import { LOG_LEVELS } from "./logger.js";
-import { nonEmpty, oneOf, url } from "./values.js";
+import { nonEmpty, oneOf, path, url } from "./values.js";
 
 export interface Output {
   json?: boolean;
@@ -17,6 +18,7 @@ export function addConnectionOptions(command: Command): Command {
   const options = [
     new Option("--url <url>", "the server [MUSTER_URL]").argParser(url),
     new Option("--token <token>", "a user token [MUSTER_TOKEN]").argParser(nonEmpty),
+    new Option("--ca-cert <file>", "trust this certificate authority too [MUSTER_CA_CERT]").argParser(path),
     new Option("--log-level <level>", "debug shows retries and stack traces").argParser(oneOf(LOG_LEVELS)),
   ];
   for (const option of options) command.addOption(option.helpGroup(CONNECTION_GROUP));
@@ -41,6 +43,7 @@ export function connectFor(
   const muster = connect({
     url: flagOf(command, "url"),
     token: flagOf(command, "token"),
+    caCert: caCertOf(command),
     retryForMs,
     ...given,
     onRetry(error) {
@@ -51,6 +54,11 @@ export function connectFor(
   const warning = clearTextWarning(muster.url);
   if (warning) note(`warning: ${warning}`);
   return muster;
+}
+
+export function caCertOf(command: Command): string | undefined {
+  const file = flagOf(command, "caCert") ?? process.env.MUSTER_CA_CERT;
+  return file ? readCaCert(file) : undefined;
 }
 
 /** A connection flag may stand anywhere on the line, before or after a subcommand. */

@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
 import { type Command, Option } from "commander";
 import { messageOf } from "../model/errors.js";
 import { UsageError } from "./failure.js";
+import { readText } from "./files.js";
 
 export interface Setting<T> {
   flags: string;
@@ -90,17 +90,6 @@ function secretOf({ long, variable }: SettingOption, flag: string | undefined, f
   if (fileFlag === undefined && text) return { text: text.trim(), source: variable };
   const file = fileFlag ?? (fileVariable || undefined);
   return file === undefined ? undefined : { text: readText(file), source: `the content of ${file}` };
-}
-
-/** Without the byte order mark, line ends and blank lines that editors add. */
-export function readText(file: string | 0): string {
-  try {
-    const bytes = readFileSync(file);
-    // Windows PowerShell's `>` writes UTF-16.
-    return bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf16le" : "utf8").trim();
-  } catch (error) {
-    throw new UsageError(`cannot read ${file || "stdin"}: ${messageOf(error)}`);
-  }
 }
 
 function truthOf(text: string): boolean {

@@ -3,6 +3,7 @@ import { type Client, createClient } from "@connectrpc/connect";
 import { LIMITS } from "../model/limits.js";
 import { refusal } from "../model/refusal.js";
 import { formatSize } from "../model/units.js";
+import { BackupService } from "../proto/gen/muster/v1/backup_service_pb.js";
 import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
 import type { Job, JobSpecSchema } from "../proto/gen/muster/v1/job_pb.js";
 import { JobService, type ReadLogsResponse, SubmitJobsRequestSchema } from "../proto/gen/muster/v1/job_service_pb.js";
@@ -28,6 +29,7 @@ export interface Muster {
   readonly fleet: Client<typeof FleetService>;
   readonly pools: Client<typeof PoolService>;
   readonly tokens: Client<typeof TokenService>;
+  readonly backups: Client<typeof BackupService>;
   submit(job: JobInit, options?: SubmitOptions): Promise<Job>;
   /** All or none. */
   submitAll(jobs: JobInit[], options?: SubmitOptions): Promise<Job[]>;
@@ -72,6 +74,7 @@ export function connect({ retryForMs = DEFAULT_RETRY_MS, onRetry, ...given }: Co
     fleet: createClient(FleetService, transport),
     pools: createClient(PoolService, transport),
     tokens: createClient(TokenService, transport),
+    backups: createClient(BackupService, transport),
     submitAll,
     submit: async (job, options) => present((await submitAll([job], options))[0]),
     logs: (id, options = {}) => readLogs(source, id, options),

@@ -44,5 +44,5 @@ export function findEndpoint(given: Partial<Endpoint>): Endpoint {
   const token = askedToken?.trim() ?? saved?.token;
   if (token === undefined)
     throw new Error(`there is no token for ${url}; run "muster login ${url}", or set MUSTER_TOKEN`);
-  return { ...saved, url, token };
+  return { url, token, caCert: given.caCert ?? saved?.caCert };
 }

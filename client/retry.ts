@@ -51,9 +51,10 @@ export function backoffMs(tries: number): number {
 export function unreachable(error: unknown, url: string, inDoubt = false): ConnectError {
   const { code, details } = ConnectError.from(error);
   if (details.length > 0) return ConnectError.from(error);
-  const remedy = inDoubt ? "it may have been stored, so see: muster job list" : "check that it is up, and the URL";
+  let remedy = inDoubt ? "; it may have been stored, so see: muster job list" : "; check that it is up, and the URL";
+  if (codeOf(error) === "EUNTRUSTED" && !inDoubt) remedy = "";
   return new ConnectError(
-    `cannot reach Muster at ${url}: ${messageOf(error)}; ${remedy}`,
+    `cannot reach Muster at ${url}: ${messageOf(error)}${remedy}`,
     code,
     undefined,
     undefined,

@@ -1,12 +1,16 @@
 import http from "node:http";
-import https from "node:https";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
+import { getProxyForUrl } from "proxy-from-env";
+import { isLoopback } from "../model/network.js";
 import { isSendable, splitPin } from "../model/tokens.js";
+import { Dialer } from "./dialer.js";
 
 export interface Endpoint {
   url: string;
   token: string;
+  /** More certificate authorities to trust, as PEM. */
+  caCert?: string;
 }
 
 export interface Connection {
@@ -17,11 +21,12 @@ export interface Connection {
 const IDLE_SOCKET_MS = 30_000;
 
 /** Speaks HTTP/1.1, which crosses any proxy. A call may bring its own Authorization header. */
-export function openConnection({ url, token }: Endpoint): Connection {
+export function openConnection({ url, token, caCert }: Endpoint): Connection {
   const baseUrl = normalizeUrl(url);
   if (!isSendable(token)) throw new Error("the token is empty or has characters that no token has; copy it again");
   const options = { keepAlive: true, timeout: IDLE_SOCKET_MS };
-  const agent = baseUrl.startsWith("https:") ? new https.Agent(options) : new http.Agent(options);
+  const route = { proxy: proxyFor(baseUrl), pin: splitPin(token).pin, caCert };
+  const agent = route.proxy || baseUrl.startsWith("https:") ? new Dialer(route, options) : new http.Agent(options);
   const transport = createConnectTransport({
     baseUrl,
     httpVersion: "1.1",
@@ -45,6 +50,23 @@ export function openConnection({ url, token }: Endpoint): Connection {
     ],
   });
   return { transport, close: () => agent.destroy() };
+}
+
+/** Follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY. A token that is in clear only on this machine is kept on it. */
+function proxyFor(url: string): string | undefined {
+  const { protocol, hostname } = new URL(url);
+  const proxy = protocol === "http:" && isLoopback(hostname) ? "" : getProxyForUrl(url);
+  if (!proxy) return undefined;
+  if (!/^https?:/.test(proxy) || !URL.canParse(proxy)) {
+    throw new Error(
+      "the proxy in the environment is not an http:// or https:// URL; correct HTTPS_PROXY, or set NO_PROXY",
+    );
+  }
+  // Like curl, take a proxy with no scheme to speak plain HTTP. The library gives it the scheme of the server's URL.
+  const given = Object.entries(process.env).flatMap(([name, value]) =>
+    /^(https?|all)_proxy$/i.test(name) ? [value] : [],
+  );
+  return given.includes(proxy) ? proxy : proxy.replace(/^https:/, "http:");
 }
 
 /** The URL without a slash at its end. */

@@ -3,9 +3,11 @@ import type { Context } from "./context.js";
 import { Leadership, type Listening } from "./db/leadership.js";
 import { releaseDelayedJobs } from "./jobs/store.js";
 import type { Loop, Loops } from "./loops.js";
+import { expireOnce } from "./retention.js";
 import { scheduleOnce } from "./scheduler/pass.js";
 
 const LONGEST_TICK_MS = 1000;
+const LONGEST_EXPIRY_WAIT_MS = 10_000;
 
 /** Starts the background work. Every replica runs the loops, and their passes do something only on the leader. */
 export function startDuties(context: Context, loops: Loops, holder: string): Leadership {
@@ -32,5 +34,7 @@ export function startDuties(context: Context, loops: Loops, holder: string): Lea
     if ((await releaseDelayedJobs(db)) > 0) hints.sendLocally("schedule");
   });
   asLeader({ name: "sweep", everyMs: tickMs }, (listening) => sweepOnce(context, listening));
+  const expiryMs = Math.min(LONGEST_EXPIRY_WAIT_MS, settings.retentionMs / 2);
+  asLeader({ name: "retention", everyMs: expiryMs }, ({ until }) => expireOnce(context, until));
   return leadership;
 }

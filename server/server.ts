@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Logger } from "pino";
 import { messageOf } from "../model/errors.js";
+import { isLoopback } from "../model/network.js";
 import { withPin } from "../model/tokens.js";
 import { pause } from "../model/waiting.js";
 import { adoptAdminToken, createFirstAdminToken, keptToken } from "./access/own-tokens.js";
@@ -12,6 +13,7 @@ import { Hints } from "./db/hints.js";
 import { type DatabaseLocation, openDatabase } from "./db/open.js";
 import { startDuties } from "./duties.js";
 import { createListener } from "./http/app.js";
+import { type Certificate, pinOf, readCertificate, selfSignedCertificate } from "./http/certificate.js";
 import type { Address } from "./http/listener.js";
 import { Loops } from "./loops.js";
 
@@ -20,6 +22,7 @@ export interface ServerOptions {
   database: DatabaseLocation;
   settings: Omit<Settings, "pin">;
   basePath: string;
+  tls?: { certFile: string; keyFile: string } | "self-signed";
   /** The operator's own string, one made on the first start, or one kept in a folder for `muster dev`. */
   adminToken: { given: string } | { onFirstStart(token: string): void } | { keptIn: string };
   builtInAgent?: { argv: string[]; dataDir: string };
@@ -71,12 +74,27 @@ async function serve(context: Context, options: ServerOptions, later: (step: () 
     log.warn("--admin-token has been revoked, and stays so; give a new one");
   }
 
+  const certificate = await certificateFor(context, options);
+  // The server's own helpers dial it by an address that a certificate from files need not name.
+  const ownPin = certificate && pinOf(certificate);
+  if (options.tls === "self-signed") {
+    settings.pin = ownPin;
+    log.info(
+      `serving a self-signed certificate; a token that lacks its fingerprint needs ${withPin("", ownPin)} at its end`,
+    );
+  }
+  if (!certificate && !isLoopback(options.listen.host) && !settings.publicUrl?.startsWith("https:")) {
+    log.warn(
+      "tokens will cross the network in clear; use --tls-self-signed or --tls-cert, or a proxy and its --public-url",
+    );
+  }
+
   const loops = new Loops(context);
   const shutdown = new AbortController();
   setMaxListeners(0, shutdown.signal);
   const trouble = () => loops.trouble();
   const listener = await createListener(context, {
-    certificate: undefined,
+    certificate,
     basePath,
     trouble,
     shutdownSignal: shutdown.signal,
@@ -86,7 +104,7 @@ async function serve(context: Context, options: ServerOptions, later: (step: () 
     shutdown.abort(new ConnectError("the server is shutting down", Code.Unavailable));
     return listener.close(STEP_PATIENCE_MS / 2);
   });
-  const url = `http://${hostInUrl(options.listen.host)}:${port}${basePath}`;
+  const url = `${certificate ? "https" : "http"}://${hostInUrl(options.listen.host)}:${port}${basePath}`;
   settings.publicUrl ??= url;
 
   // Made only once the port is ours, so that a start that fails cannot use up the one showing.
@@ -105,12 +123,17 @@ async function serve(context: Context, options: ServerOptions, later: (step: () 
   });
 
   if (builtInAgent) {
-    const agentToken = withPin(await keptToken(db, builtInAgent.dataDir, "built-in"), settings.pin);
+    const agentToken = withPin(await keptToken(db, builtInAgent.dataDir, "built-in"), ownPin);
     const agent = new BuiltInAgent({ argv: builtInAgent.argv, url, token: agentToken }, log);
     later(() => agent.stop());
   }
   log.info(`listening on ${url}`);
-  return { url, token: token && withPin(token, settings.pin) };
+  return { url, token: token && withPin(token, ownPin) };
+}
+
+async function certificateFor({ db, settings }: Context, { tls }: ServerOptions): Promise<Certificate | undefined> {
+  if (tls === "self-signed") return selfSignedCertificate(db, settings.publicUrl);
+  return tls && readCertificate(tls.certFile, tls.keyFile);
 }
 
 function hostInUrl(host: string): string {

@@ -2,10 +2,10 @@ import type { Command } from "commander";
 import { present } from "../../client/connect.js";
 import { loginFile, saveLogin } from "../../client/login.js";
 import { note, UsageError } from "../failure.js";
+import { readText } from "../files.js";
 import { reachOf } from "../output/views.js";
 import { askSecret } from "../prompts.js";
-import { connectFor, flagOf } from "../remote.js";
-import { readText } from "../settings.js";
+import { caCertOf, connectFor, flagOf } from "../remote.js";
 import { url } from "../values.js";
 
 export function addLoginCommand(program: Command): void {
@@ -14,13 +14,14 @@ export function addLoginCommand(program: Command): void {
     .description("Save a server and a token for later commands. Asks for the token, or reads it from stdin.")
     .argument("<url>", "the server", url)
     .option("--token <token>", "the token, where neither will do")
+    .option("--ca-cert <file>", "trust this certificate authority too, and save it with the login")
     .action(login);
 }
 
 async function login(serverUrl: string, _options: unknown, command: Command): Promise<void> {
   const token = flagOf(command, "token") ?? (process.stdin.isTTY ? await askSecret("Token: ") : readText(0));
   if (!token) throw new UsageError("there is no token; type it at the prompt, or pipe it in");
-  const endpoint = { url: serverUrl, token };
+  const endpoint = { url: serverUrl, token, caCert: caCertOf(command) };
   const { caller } = await connectFor(command, endpoint).tokens.whoAmI({});
   const user = present(caller.case === "user" ? caller.value : undefined);
   saveLogin(endpoint);

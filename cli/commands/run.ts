@@ -10,6 +10,7 @@ import { printLines, printOne } from "../output/print.js";
 import { Progress } from "../output/progress.js";
 import { JOB } from "../output/views.js";
 import { connectFor, type Output, remoteCommand } from "../remote.js";
+import { onStopSignal } from "../signals.js";
 import { duration, integer, nonEmpty, oneOf, parser, repeated } from "../values.js";
 
 interface RunOptions extends Output {
@@ -106,7 +107,7 @@ function cancelOnInterrupt(muster: Muster, submitted: Promise<Job>): void {
     note(message);
     cancel(count > 1).catch(() => {});
   };
-  process.on("SIGINT", interrupt).on("SIGTERM", interrupt);
+  onStopSignal(interrupt);
 }
 
 function specOf(

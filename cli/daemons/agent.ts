@@ -6,8 +6,10 @@ import { printable } from "../../model/text.js";
 import { isSendable } from "../../model/tokens.js";
 import { claimFolder, claimFreeAgentFolder } from "../data-folder.js";
 import { UsageError } from "../failure.js";
+import { readCaCert } from "../files.js";
 import { createLogger, type LogSettings, logSettings } from "../logger.js";
 import type { Setting } from "../settings.js";
+import { onStopSignal } from "../signals.js";
 import { duration, integer, listed, nonEmpty, parser, path, size, url } from "../values.js";
 
 interface AgentSettings extends LogSettings {
@@ -18,6 +20,7 @@ interface AgentSettings extends LogSettings {
   dataDir?: string;
   passEnv?: string[];
   debug?: boolean;
+  caCert?: string;
   once?: boolean;
   idleTimeout?: number;
   drainTimeout?: number;
@@ -47,6 +50,7 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
     parse: listed(nonEmpty),
   },
   { flags: "--debug", help: "put host, version and executor at the top of each job's stderr" },
+  { flags: "--ca-cert <file>", help: "trust this certificate authority too", parse: path },
   { flags: "--once", help: "run one job, and exit" },
   { flags: "--idle-timeout <duration>", help: "exit after this long without a job", parse: duration(1, 365) },
   {
@@ -61,6 +65,7 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
 export async function runAgent(settings: AgentSettings): Promise<void> {
   const { url, token, concurrency, passEnv = [], debug = false, once = false } = settings;
   if (!token) throw new UsageError("an agent needs --token; get one with: muster token create --agent-pool POOL");
+  const endpoint = { url, token, caCert: settings.caCert && readCaCert(settings.caCert) };
   const log = await createLogger(settings);
   const dataDir = settings.dataDir ? await claimFolder(settings.dataDir) : await claimFreeAgentFolder(url);
   const warnings = [
@@ -70,7 +75,7 @@ export async function runAgent(settings: AgentSettings): Promise<void> {
   const { Agent } = await import("../../agent/agent.js");
   const agent = new Agent({
     ...{ concurrency, dataDir, passEnv, debug, once, log },
-    endpoint: { url, token },
+    endpoint,
     name: settings.name ?? hostname(),
     minFreeBytes: settings.minFreeDisk,
     idleTimeoutMs: settings.idleTimeout,
@@ -89,7 +94,7 @@ function obeySignals(agent: Agent): void {
     else stage = stage === "draining" ? "canceling" : "killing";
     agent.advance(stage, `it got ${signal}`);
   };
-  process.on("SIGTERM", escalate).on("SIGINT", escalate);
+  onStopSignal(escalate);
   process.on("SIGHUP", () => agent.detach());
   // The built-in agent goes when its server does, and the next server's agent adopts the jobs.
   if (process.send) process.on("disconnect", () => agent.detach());

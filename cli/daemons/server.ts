@@ -9,7 +9,7 @@ import { claimFolder } from "../data-folder.js";
 import { UsageError } from "../failure.js";
 import { createLogger, type LogSettings } from "../logger.js";
 import type { Setting } from "../settings.js";
-import { duration, integer, parser, size, url } from "../values.js";
+import { duration, integer, parser, path, size, url } from "../values.js";
 import { DATABASE_SETTINGS, type DatabaseSettings, serverFolder } from "./database.js";
 
 interface ServerSettings extends DatabaseSettings, LogSettings {
@@ -18,6 +18,9 @@ interface ServerSettings extends DatabaseSettings, LogSettings {
   concurrency: number;
   heartbeatInterval: number;
   agentTimeout: number;
+  tlsCert?: string;
+  tlsKey?: string;
+  tlsSelfSigned?: boolean;
   publicUrl?: string;
   basePath?: string;
   retention: number;
@@ -74,6 +77,9 @@ export const SERVER_SETTINGS: Setting<unknown>[] = [
     parse: duration(150, 365),
     fallback: "5m",
   },
+  { flags: "--tls-cert <file>", help: "serve TLS with this PEM certificate and its chain", parse: path },
+  { flags: "--tls-key <file>", help: "the certificate's key", parse: path },
+  { flags: "--tls-self-signed", help: "serve TLS with a certificate that tokens carry the fingerprint of" },
   { flags: "--public-url <url>", help: "how users reach the server, for the commands it suggests", parse: url },
   { flags: "--base-path <path>", help: "serve under this prefix too", parse: basePath },
   {
@@ -93,6 +99,7 @@ export async function serve(settings: ServerSettings, manner: Manner): Promise<v
       "--agent-timeout must be at least three times --heartbeat-interval; raise one, or lower the other",
     );
   }
+  const tls = tlsOf(settings);
   const log = await createLogger(settings);
   // Listening from the start means that a signal during start-up still stops PostgreSQL in good order.
   const signalled = new Promise<string>((resolve) => {
@@ -118,6 +125,7 @@ export async function serve(settings: ServerSettings, manner: Manner): Promise<v
   const { startServer } = await import("../../server/server.js");
   const server = await startServer({
     listen: settings.listen,
+    tls,
     basePath: settings.basePath ?? "",
     database: databaseUrl ? { url: databaseUrl } : { dataDir, use: "owned" },
     adminToken: settings.adminToken ? { given: settings.adminToken } : manner.adminToken(dataDir),
@@ -134,4 +142,11 @@ export async function serve(settings: ServerSettings, manner: Manner): Promise<v
   manner.onReady?.(server.url, server.token ?? "", dataDir).catch((error) => log.error(messageOf(error)));
   log.info(`stopping, on ${await signalled}`);
   await server.stop();
+}
+
+function tlsOf({ tlsCert, tlsKey, tlsSelfSigned }: ServerSettings): ServerOptions["tls"] {
+  if (!tlsCert && !tlsKey) return tlsSelfSigned ? "self-signed" : undefined;
+  if (!tlsCert || !tlsKey || tlsSelfSigned)
+    throw new UsageError("give both --tls-cert and --tls-key, or only --tls-self-signed");
+  return { certFile: tlsCert, keyFile: tlsKey };
 }

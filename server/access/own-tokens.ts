@@ -1,8 +1,9 @@
 import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { newId } from "../../model/ids.js";
-import { newToken } from "../../model/tokens.js";
+import { newToken, withPin } from "../../model/tokens.js";
 import type { Database, Queries } from "../db/database.js";
+import { pinOf, storedCertificate } from "../http/certificate.js";
 import { findTokenBySecret, hasTokenOfOrigin, insertToken, type Origin, revokeTokensOfOrigin } from "./store.js";
 
 const LOCK = { lock: "own tokens" };
@@ -24,8 +25,9 @@ export function createFirstAdminToken(db: Database): Promise<string | undefined>
   );
 }
 
-export function resetAdminToken(db: Database): Promise<string> {
-  return db.transaction((tx) => replaceAdminToken(tx), LOCK);
+export async function resetAdminToken(db: Database): Promise<string> {
+  const certificate = await storedCertificate(db);
+  return withPin(await db.transaction((tx) => replaceAdminToken(tx), LOCK), certificate && pinOf(certificate));
 }
 
 /** A token that the server needs again after a restart, and so keeps in its data folder. */

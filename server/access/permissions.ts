@@ -3,6 +3,7 @@ import { refusal } from "../../model/refusal.js";
 import type { RoleName } from "../../model/tokens.js";
 import { ServerReflection } from "../../proto/gen/grpc/reflection/v1/reflection_pb.js";
 import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { BackupService } from "../../proto/gen/muster/v1/backup_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
@@ -44,6 +45,7 @@ const PERMISSIONS = new Map([
     revokeToken: ["admin"],
     whoAmI: ["viewer", "job"],
   }),
+  ...allow(BackupService, { backup: ["owner"], restore: ["owner"] }),
   ...allow(AgentService, {
     register: ["pool"],
     heartbeat: ["agent"],

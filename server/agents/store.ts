@@ -174,3 +174,22 @@ export async function unlistExitedAgents(db: Queries, { until }: Listening, afte
     update agents set removed = true
     where not removed and status = 'exited' and heard_at < ${until}::timestamptz - ${interval(afterMs)}`);
 }
+
+export async function deleteAgentEventsBefore(db: Queries, time: Date, limit: number): Promise<number> {
+  const deleted = await db.rows(sql`
+    delete from agent_events
+    where ctid = any(array(select ctid from agent_events where time < ${time} order by time limit ${limit}))
+    returning 1`);
+  return deleted.length;
+}
+
+/** The row lock makes the conditions hold at the moment of deletion, even for an agent that is just registering. */
+export async function deleteAgentsGoneBefore(db: Queries, time: Date, limit: number): Promise<number> {
+  const deleted = await db.rows(sql`
+    delete from agents where id in (
+      select id from agents a
+      where heard_at < ${time} and status in ('errored', 'exited') and ${SLOTS_IN_USE} = 0
+      limit ${limit} for update skip locked
+    ) returning 1`);
+  return deleted.length;
+}

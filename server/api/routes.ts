@@ -2,12 +2,14 @@ import type { DescService } from "@bufbuild/protobuf";
 import type { ConnectRouter } from "@connectrpc/connect";
 import { ServerReflection } from "../../proto/gen/grpc/reflection/v1/reflection_pb.js";
 import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { BackupService } from "../../proto/gen/muster/v1/backup_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
 import type { Context } from "../context.js";
 import { agentService } from "./agents.js";
+import { backupService } from "./backups.js";
 import { fleetService } from "./fleet.js";
 import { jobService } from "./jobs.js";
 import { poolService } from "./pools.js";
@@ -19,6 +21,7 @@ export const SERVICES: DescService[] = [
   FleetService,
   PoolService,
   TokenService,
+  BackupService,
   AgentService,
   ServerReflection,
 ];
@@ -29,6 +32,7 @@ export function addServices(router: ConnectRouter, context: Context): void {
     .service(FleetService, fleetService(context))
     .service(PoolService, poolService(context))
     .service(TokenService, tokenService(context))
+    .service(BackupService, backupService(context))
     .service(AgentService, agentService(context))
     .service(ServerReflection, reflectionService(SERVICES));
 }

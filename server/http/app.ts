@@ -8,7 +8,8 @@ import { ADMISSION, type Admission, Gate } from "../api/gate.js";
 import { guard, translate } from "../api/interceptor.js";
 import { addServices, SERVICES } from "../api/routes.js";
 import type { Context } from "../context.js";
-import { type Certificate, Listener } from "./listener.js";
+import type { Certificate } from "./certificate.js";
+import { Listener } from "./listener.js";
 
 export interface AppOptions {
   certificate: Certificate | undefined;

@@ -3,22 +3,26 @@ import http from "node:http";
 import http2 from "node:http2";
 import type { AddressInfo, Socket } from "node:net";
 import tls from "node:tls";
+import { errorToJson } from "@connectrpc/connect/protocol-connect";
 import { codeOf, messageOf } from "../../model/errors.js";
+import { refusal } from "../../model/refusal.js";
 import { pause } from "../../model/waiting.js";
+import type { Certificate } from "./certificate.js";
 
 export interface Address {
   host: string;
   port: number;
 }
 
-export interface Certificate {
-  cert: string;
-  key: string;
-}
-
 const GREETING_TIMEOUT_MS = 10_000;
 const TLS_HANDSHAKE = 0x16;
-const USE_HTTPS = "HTTP/1.1 400 Bad Request\r\nConnection: close\r\n\r\nThis port speaks TLS. Use https://.\n";
+const USE_HTTPS = [
+  "HTTP/1.1 400 Bad Request",
+  "Content-Type: application/json",
+  "Connection: close",
+  "",
+  JSON.stringify(errorToJson(refusal("invalid", "this server speaks TLS; use https:// in its URL"), undefined)),
+].join("\r\n");
 
 /** Serves HTTP/1.1 and HTTP/2, in clear or over TLS, on one port. */
 export class Listener {
@@ -62,7 +66,11 @@ export class Listener {
       peek(socket, (greeting) => {
         if (!secure) speak(socket, greeting.toString("latin1", 0, 3) === "PRI");
         else if (greeting[0] === TLS_HANDSHAKE) secure.emit("connection", socket);
-        else socket.resume().end(USE_HTTPS, () => socket.destroySoon());
+        else
+          socket
+            .resume()
+            .setTimeout(GREETING_TIMEOUT_MS, () => socket.destroy())
+            .end(USE_HTTPS);
       });
     });
   }

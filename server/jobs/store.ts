@@ -290,3 +290,25 @@ export async function hasAttemptInPlay(db: Queries, agentId: string, leaseLive: 
     where token_hash is not null and agent_id = ${agentId} and (state = 'running' or ${leaseLive}) limit 1`);
   return rows.length > 0;
 }
+
+export async function selectJobIdsEndedBefore(db: Queries, time: Date, limit: number): Promise<string[]> {
+  const rows = await db.rows<{ id: string }>(
+    sql`select id from jobs where ended_at < ${time} order by ended_at limit ${limit}`,
+  );
+  return rows.map(({ id }) => id);
+}
+
+export async function deleteJobs(db: Queries, ids: string[]): Promise<number> {
+  return (await db.rows(sql`delete from jobs where id = any(${ids}) returning 1`)).length;
+}
+
+/** A key stays for as long as any of its jobs does. */
+export async function deleteSubmissionsBefore(db: Queries, time: Date, limit: number): Promise<number> {
+  const deleted = await db.rows(sql`
+    delete from submissions where (token_id, key) in (
+      select token_id, key from submissions
+      where created_at < ${time} and not exists (select from jobs where id = any(job_ids))
+      order by created_at limit ${limit}
+    ) returning 1`);
+  return deleted.length;
+}

@@ -32,6 +32,8 @@ export async function* readLogs(context: Context, user: User, request: ReadLogsR
       const [attempt] = await selectAttempts(db, id, number);
       const end = attempt ? positionOf(attempt) : 0;
       const rows = position < end ? await selectLogPage(db, id, number, position) : [];
+      if (position < end && !isUnbroken(rows, position))
+        throw refusal("not_found", `the log of job ${id} has passed retention`);
       const records = rows.map((row) => recordOf(row, position));
       position = rows.at(-1)?.endPosition ?? position;
       const row = await findJob(db, user, id);
@@ -63,6 +65,14 @@ async function firstAttempt({ db }: Context, user: User, { id, attempt, follow }
     );
   }
   return attempt || Math.max(job.attempt, 1);
+}
+
+/** Retention takes a log away a batch at a time, and a reader must not be handed what is left as if it were whole. */
+function isUnbroken(rows: LogRow[], position: number): boolean {
+  return (
+    rows.length > 0 &&
+    rows.every((row, index) => row.endPosition - row.length <= (rows[index - 1]?.endPosition ?? position))
+  );
 }
 
 /** A reader may start in the middle of a record. */

@@ -61,3 +61,11 @@ export function selectLogPage(db: Queries, jobId: string, attempt: number, posit
     where end_position - length < ${position + PAGE_BYTES}
     order by end_position`);
 }
+
+export async function deleteLogRows(db: Queries, jobIds: string[], limit: number): Promise<number> {
+  const deleted = await db.rows(sql`
+    delete from log_records
+    where ctid = any(array(select ctid from log_records where job_id = any(${jobIds}) limit ${limit}))
+    returning 1`);
+  return deleted.length;
+}

@@ -67,6 +67,8 @@ create table agent_events (
   primary key (agent_id, seq)
 );
 
+create index agent_events_by_age on agent_events (time);
+
 -- Pools and agents are named without foreign keys: a job's history outlives both.
 create table jobs (
   id text collate "C" primary key,

@@ -1,0 +1,91 @@
+import { createReadStream, createWriteStream, openSync, renameSync, rmSync, statSync } from "node:fs";
+import { pipeline } from "node:stream/promises";
+import type { Command } from "commander";
+import { unlessSilent } from "../../client/silence.js";
+import { messageOf } from "../../model/errors.js";
+import { refusalOf } from "../../model/refusal.js";
+import { counted, formatSize, KiB } from "../../model/units.js";
+import { DATABASE_SETTINGS, type DatabaseSettings, withDatabase } from "../daemons/database.js";
+import { note } from "../failure.js";
+import { confirm } from "../prompts.js";
+import { addConnectionOptions, connectFor, flagOf } from "../remote.js";
+import { addSettings, readSettings } from "../settings.js";
+import { path } from "../values.js";
+
+const EITHER_WAY = "It goes through the server, or with --data-dir or --database-url straight to the database.";
+const SILENCE_MS = 120_000;
+
+export function addBackupCommands(program: Command): void {
+  const command = (name: string, description: string) => {
+    const added = program.command(name).summary(description).description(`${description} ${EITHER_WAY}`);
+    return addConnectionOptions(addSettings(added.argument("<file>", "the backup", path), DATABASE_SETTINGS));
+  };
+  command("backup", "Save a consistent copy of all data, while the server runs.").action(backup);
+  command("restore", "Put a backup in place of all data.")
+    .option("-y, --yes", "do not ask before replacing data")
+    .action(restore);
+}
+
+async function backup(file: string, _options: unknown, command: Command): Promise<void> {
+  const database = databaseOf(command);
+  if (database) {
+    const { backUp } = await import("../../server/backups/backup.js");
+    await withDatabase(database, "existing", (db) => save(file, () => backUp(db)));
+  } else {
+    const muster = connectFor(command);
+    // Fails in the usual words if the server is away, which a stream would not.
+    await muster.tokens.whoAmI({});
+    await save(file, async function* () {
+      for await (const { chunk } of unlessSilent(
+        (signal) => muster.backups.backup({}, { signal }),
+        () => SILENCE_MS,
+      ))
+        yield chunk;
+    });
+  }
+  note(`saved ${formatSize(statSync(file).size)} in ${file}`);
+}
+
+/** An earlier backup of that name stays until the new one is whole. */
+async function save(file: string, content: () => AsyncIterable<Uint8Array>): Promise<void> {
+  const partial = `${file}.${process.pid}.partial`;
+  try {
+    const fd = openSync(partial, "wx", 0o600);
+    await pipeline(content(), createWriteStream(partial, { fd, flush: true }));
+    renameSync(partial, file);
+  } catch (cause) {
+    rmSync(partial, { force: true });
+    throw new Error(`no backup was saved in ${file}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+async function restore(file: string, { yes = false }: { yes?: boolean }, command: Command): Promise<void> {
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) throw new Error(`there is no file ${file}`);
+  const read = () => createReadStream(file, { highWaterMark: 256 * KiB }) as AsyncIterable<Buffer>;
+  const askingIfInUse = (send: (replace: boolean) => Promise<number>) =>
+    send(yes).catch(async (error) => {
+      if (refusalOf(error) !== "wrong_state") throw error;
+      await confirm("replace every job, log, pool and token that the database has now", false);
+      return send(true);
+    });
+
+  const database = databaseOf(command);
+  let jobs: number;
+  if (database) {
+    const server = await import("../../server/backups/restore.js");
+    jobs = await withDatabase(database, "any", (db) => askingIfInUse((replace) => server.restore(db, read(), replace)));
+  } else {
+    const muster = connectFor(command);
+    await muster.tokens.whoAmI({});
+    async function* requests(replace: boolean) {
+      for await (const chunk of read()) yield { chunk, replace };
+    }
+    jobs = await askingIfInUse(async (replace) => Number((await muster.backups.restore(requests(replace))).jobs));
+  }
+  note(`restored ${counted(jobs, "job")} from ${file}`);
+}
+
+function databaseOf(command: Command): DatabaseSettings | undefined {
+  const settings = readSettings<DatabaseSettings>(command);
+  return (settings.dataDir || settings.databaseUrl) && !flagOf(command, "url") ? settings : undefined;
+}

@@ -1,0 +1,26 @@
+import { X509Certificate } from "node:crypto";
+import { readFileSync } from "node:fs";
+import { messageOf } from "../model/errors.js";
+import { UsageError } from "./failure.js";
+
+/** Without the byte order mark, line ends and blank lines that editors add. */
+export function readText(file: string | 0): string {
+  try {
+    const bytes = readFileSync(file);
+    // Windows PowerShell's `>` writes UTF-16.
+    return bytes.toString(bytes[0] === 0xff && bytes[1] === 0xfe ? "utf16le" : "utf8").trim();
+  } catch (error) {
+    throw new UsageError(`cannot read ${file || "stdin"}: ${messageOf(error)}`);
+  }
+}
+
+/** Node would ignore a file that holds no certificate, and the error would then blame the server. */
+export function readCaCert(file: string): string {
+  const pem = readText(file);
+  try {
+    new X509Certificate(pem);
+    return pem;
+  } catch {
+    throw new UsageError(`${file} holds no PEM certificate; check --ca-cert`);
+  }
+}

@@ -1,0 +1,84 @@
+import { once } from "node:events";
+import type { ClientRequest } from "node:http";
+import net from "node:net";
+import tls from "node:tls";
+import { Agent, type AgentConnectOpts } from "agent-base";
+import { HttpsProxyAgent } from "https-proxy-agent";
+
+export interface Route {
+  proxy: string | undefined;
+  /** The SHA-256 fingerprint of a certificate to trust, whoever signed it and whatever it names. */
+  pin: string | undefined;
+  /** More authorities to trust, as PEM. */
+  caCert: string | undefined;
+}
+
+const DIAL_TIMEOUT_MS = 15_000;
+
+/** Opens connections through a proxy, over TLS, or both. A request gets one only after the server has been verified. */
+export class Dialer extends Agent {
+  readonly #trust: tls.SecureContext;
+
+  constructor(
+    private readonly route: Route,
+    options: ConstructorParameters<typeof Agent>[0],
+  ) {
+    super(options);
+    this.#trust = tls.createSecureContext({ ca: route.caCert ? [...tls.rootCertificates, route.caCert] : undefined });
+  }
+
+  override async connect(request: ClientRequest, options: AgentConnectOpts): Promise<net.Socket> {
+    const { host = "", port } = options;
+    const { proxy } = this.route;
+    const abandon = new AbortController();
+    const { signal } = abandon;
+    const timer = setTimeout(() => abandon.abort(), DIAL_TIMEOUT_MS);
+    try {
+      const socket = proxy ? await tunnel(proxy, request, { host, port }, signal) : net.connect({ host, port, signal });
+      if (socket.connecting) await once(socket, "connect");
+      socket.setNoDelay();
+      return options.secureEndpoint ? await this.#secure(socket, host, signal) : socket;
+    } catch (error) {
+      const timedOut = signal.aborted;
+      abandon.abort();
+      throw timedOut ? failure("the connection timed out", "ETIMEDOUT") : error;
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+
+  async #secure(socket: net.Socket, host: string, signal: AbortSignal): Promise<tls.TLSSocket> {
+    const { pin } = this.route;
+    const servername = net.isIP(host) ? undefined : host;
+    const secure = tls.connect({ socket, host, servername, secureContext: this.#trust, rejectUnauthorized: false });
+    secure.on("error", () => {});
+    await once(secure, "secureConnect", { signal });
+    const fingerprint = secure.getPeerCertificate().fingerprint256?.replaceAll(":", "").toLowerCase();
+    if (secure.authorized || (pin !== undefined && fingerprint === pin)) return secure;
+    secure.destroy();
+    const problem = pin ? "is not the one that the token names" : "is not trusted, and the token names none";
+    throw failure(
+      `its certificate ${problem} (${secure.authorizationError}); give --ca-cert, or get a new token`,
+      "EUNTRUSTED",
+    );
+  }
+}
+
+async function tunnel(
+  proxy: string,
+  request: ClientRequest,
+  target: { host: string; port: number },
+  signal: AbortSignal,
+) {
+  let status: number | undefined;
+  request.once("proxyConnect", (reply: { statusCode: number }) => {
+    status = reply.statusCode;
+  });
+  const socket = await new HttpsProxyAgent(proxy, { signal }).connect(request, { ...target, secureEndpoint: false });
+  if (status === 200) return socket.on("error", () => {});
+  throw failure(`the proxy at ${new URL(proxy).host} answered ${status}`, "ECONNREFUSED");
+}
+
+function failure(message: string, code: string): Error {
+  return Object.assign(new Error(message), { code });
+}

@@ -1,0 +1,21 @@
+import type { ServiceImpl } from "@connectrpc/connect";
+import type { BackupService, RestoreRequest } from "../../proto/gen/muster/v1/backup_service_pb.js";
+import { backUp } from "../backups/backup.js";
+import { restore } from "../backups/restore.js";
+import type { Context } from "../context.js";
+
+export function backupService({ db }: Context): ServiceImpl<typeof BackupService> {
+  return {
+    async *backup(_request, { signal }) {
+      for await (const chunk of backUp(db, signal) as AsyncIterable<Buffer>) yield { chunk };
+    },
+    async restore(requests) {
+      const messages = requests[Symbol.asyncIterator]();
+      const first: IteratorResult<RestoreRequest, undefined> = await messages.next();
+      async function* chunks() {
+        for (let next = first; !next.done; next = await messages.next()) yield next.value.chunk;
+      }
+      return { jobs: BigInt(await restore(db, chunks(), first.value?.replace ?? false)) };
+    },
+  };
+}

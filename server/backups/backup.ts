@@ -1,0 +1,29 @@
+import type { Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import { createGzip } from "node:zlib";
+import type { Database, Transaction } from "../db/database.js";
+import { schemaVersion } from "../db/migrate.js";
+import { FIRST_WORD, FORMAT, type Header, LAST_WORD, line } from "./format.js";
+import { readTable, TABLES } from "./store.js";
+
+/** A backup file, made from one snapshot as fast as it is read. Destroying the stream ends the transaction. */
+export function backUp(db: Database, signal?: AbortSignal): Readable {
+  const file = createGzip({ level: 1, chunkSize: 256 * 1024 });
+  db.transaction((tx) => pipeline(lines(tx), file, { signal }), { snapshot: true, slow: true }).catch((error) =>
+    file.destroy(error),
+  );
+  return file;
+}
+
+async function* lines(tx: Transaction): AsyncGenerator<string> {
+  const header: Header = { format: FORMAT, schema: await schemaVersion(tx) };
+  yield line(FIRST_WORD, JSON.stringify(header));
+  let count = 0;
+  for (const table of TABLES) {
+    for await (const rows of readTable(tx, table)) {
+      count += rows.length;
+      yield rows.map((row) => line(table, row)).join("");
+    }
+  }
+  yield line(LAST_WORD, String(count));
+}

@@ -1,0 +1,99 @@
+import { only, type Transaction } from "../db/database.js";
+import { raw, sql } from "../db/sql.js";
+
+/** What a backup holds, each table after those that it refers to. A test checks that none is missing. */
+export const TABLES = [
+  "pools",
+  "tokens",
+  "certificate",
+  "agents",
+  "agent_events",
+  "jobs",
+  "job_specs",
+  "job_events",
+  "attempts",
+  "log_records",
+  "submissions",
+];
+
+/** These describe a running installation, and not its data. */
+export const LOCAL_TABLES = ["muster_migrations", "leadership"];
+
+// Their rows reach a mebibyte.
+const WIDE_TABLES = ["job_specs", "log_records", "submissions"];
+
+/** A table's rows as JSON, a few at a time. Only names from this file or from the catalog may be passed as `table`. */
+export async function* readTable(tx: Transaction, table: string): AsyncGenerator<string[]> {
+  await tx.script(`declare dump no scroll cursor for select row_to_json(t)::text as json from ${table} t`);
+  for (;;) {
+    const rows = await tx.rows<{ json: string }>(raw(`fetch ${WIDE_TABLES.includes(table) ? 8 : 1000} from dump`));
+    if (rows.length === 0) break;
+    yield rows.map(({ json }) => json);
+  }
+  await tx.script("close dump");
+}
+
+export async function insertRows(
+  tx: Transaction,
+  table: string,
+  rows: string[],
+  onConflict: "fail" | "skip",
+): Promise<void> {
+  await tx.rows(sql`
+    insert into ${raw(table)} select * from json_populate_recordset(null::${raw(table)}, ${`[${rows.join()}]`})
+    ${raw(onConflict === "skip" ? "on conflict do nothing" : "")}`);
+}
+
+/** A table that a migration renames or drops must still be known here, for the backups made before. */
+export function isEverBackedUp(table: string): boolean {
+  return TABLES.includes(table);
+}
+
+/** Calls in flight hold some tables and want others, so this steps back rather than deadlock with them. */
+export async function lockEverything(tx: Transaction): Promise<void> {
+  const lock = `lock table ${[...TABLES, ...LOCAL_TABLES].join()}`;
+  for (let tries = 1; ; tries++) {
+    try {
+      await tx.script(`savepoint locking; set local lock_timeout = 250; ${lock}; set local lock_timeout = 0`);
+      return;
+    } catch (error) {
+      if (tries === 100) throw error;
+      await tx.script("rollback to locking");
+    }
+  }
+}
+
+/** Whether it holds anything but what a server makes for itself. */
+export async function isInUse(tx: Transaction): Promise<boolean> {
+  const rows = await tx.rows<{ used: boolean }>(sql`
+    select exists (select from jobs) or exists (select from pools where name <> 'default')
+      or exists (select from tokens where origin is null) as used`);
+  return only(rows).used;
+}
+
+/** What the running server depends on, by table. */
+export async function selectOwnRows(tx: Transaction): Promise<Record<string, string[]>> {
+  const rows = await tx.rows<{ tokens: string[]; certificate: string[] }>(sql`
+    select array(select row_to_json(t)::text from tokens t where origin is not null and revoked_at is null) as tokens,
+      array(select row_to_json(c)::text from certificate c) as certificate`);
+  return only(rows);
+}
+
+export async function dropEverything(tx: Transaction): Promise<void> {
+  await tx.script(`drop table ${[...TABLES, ...LOCAL_TABLES].join()}`);
+}
+
+/** Takes out the rows that migrations put in, which the backup has too. */
+export async function emptyTable(tx: Transaction, table: string): Promise<void> {
+  await tx.script(`delete from ${table}`);
+}
+
+export async function advanceSequences(tx: Transaction, tables: string[]): Promise<void> {
+  const columns = await tx.rows<{ tableName: string; columnName: string }>(sql`
+    select table_name::text, column_name::text from information_schema.columns
+    where table_schema = current_schema() and is_identity = 'YES' and table_name = any(${tables}::text[])`);
+  for (const { tableName, columnName } of columns) {
+    await tx.rows(sql`
+      select setval(pg_get_serial_sequence(${tableName}, ${columnName}), max(${raw(columnName)})) from ${raw(tableName)}`);
+  }
+}
