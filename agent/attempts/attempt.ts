@@ -28,6 +28,8 @@ export class Attempt {
   readonly #withdrawal = deferred();
   #withdrawn: StopReason | undefined;
   #leaseEnd = 0;
+  /** This process has seen a supervisor hold it. */
+  #supervised = false;
 
   constructor(
     readonly allocation: AllocationId,
@@ -69,6 +71,7 @@ export class Attempt {
   }
 
   async #released(): Promise<Journal> {
+    this.#supervised ||= this.workshop.supervisor.holds(this.key);
     await this.workshop.supervisor.released(this.key);
     return readJournal(this.key);
   }
@@ -78,7 +81,7 @@ export class Attempt {
     if (ended) return ended;
     if (!recorded) return lost(`its record on agent ${host.agentName} has gone`, false);
     if (!launched) return undefined;
-    await reaper.kill({ leader, marker: launched.marker });
+    await reaper.kill({ leader, marker: launched.marker, neglected: !this.#supervised });
     return lost(`the supervisor on agent ${host.agentName} died, and what was left of the job was killed`, true);
   }
 

@@ -3,7 +3,6 @@ import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { pause, Wakeup } from "../../model/waiting.js";
 import { FinishSchema, LogUploadSchema, type Receipt } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Courier } from "../session/courier.js";
-import { spoolPath } from "../supervisor/frames.js";
 import type { End } from "../supervisor/journal.js";
 import { syncRecords } from "./folders.js";
 import { lost, outcomeOf } from "./outcome.js";
@@ -43,7 +42,7 @@ export class Delivery {
 
   /** Resolves when the server has all that it wants. */
   async run(): Promise<void> {
-    const reader = new SpoolReader(spoolPath(this.#key));
+    const reader = new SpoolReader(this.#key);
     const { jobId, number } = this.allocation;
     let receipt: Pick<Receipt, "closed" | "position"> = { closed: false, position: 0n };
     await this.#wakeup.wait(POLL_MS);
@@ -52,6 +51,7 @@ export class Delivery {
       const end = this.#end;
       const { position, records, full } = reader.read(Number(receipt.position));
       const upload = create(LogUploadSchema, { allocation: { jobId, number }, position: BigInt(position), records });
+      reader.discardUpTo(Number(receipt.position));
       if (end && !full) {
         const isWhole = reader.position >= (end.logEnd ?? 0);
         const outcome = outcomeOf(isWhole ? end : lost("part of its log is missing from the agent's disk", true));

@@ -1,9 +1,10 @@
 import { mkdirSync, readdirSync, unlinkSync } from "node:fs";
-import { chmod, lstat, open, readdir, rm, rmdir } from "node:fs/promises";
+import { open } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { codeOf } from "../../model/errors.js";
-import { spoolPath } from "../supervisor/frames.js";
 import { journalPath, RECORDS } from "../supervisor/journal.js";
+import { removeTree } from "../supervisor/remove-tree.js";
+import { listSegments, segmentPath } from "../supervisor/segments.js";
 
 const WORK = "work";
 const KEY = /^job_[0-9a-z]+\.\d+/;
@@ -30,13 +31,12 @@ export function makeWorkFolders(key: string): { folder: string; temp: string } {
 }
 
 export async function removeWorkFolders(key: string): Promise<void> {
-  // Most are empty.
-  for (const path of workFoldersOf(key)) await rmdir(path).catch(() => removeTree(path));
+  for (const path of workFoldersOf(key)) await removeTree(path);
 }
 
 /** The journal goes first: a spool without one is rubbish, but a journal without its spool would be a damaged log. */
 export function removeRecords(key: string): void {
-  for (const path of [journalPath(key), spoolPath(key)]) {
+  for (const path of [journalPath(key), ...spoolOf(key)]) {
     try {
       unlinkSync(path);
     } catch (error) {
@@ -47,7 +47,7 @@ export function removeRecords(key: string): void {
 
 /** Makes what is recorded of an attempt safe from a power cut. */
 export async function syncRecords(key: string): Promise<void> {
-  for (const path of [spoolPath(key), journalPath(key), RECORDS]) {
+  for (const path of [...spoolOf(key), journalPath(key), RECORDS]) {
     const file = await open(path).catch(() => undefined);
     await file?.sync().finally(() => file.close());
   }
@@ -57,17 +57,6 @@ function workFoldersOf(key: string): [string, string] {
   return [resolve(WORK, key), resolve(WORK, `${key}.tmp`)];
 }
 
-async function removeTree(path: string): Promise<void> {
-  const remove = () => rm(path, { recursive: true, force: true });
-  await remove().catch(async () => {
-    await unlock(Buffer.from(path));
-    await remove();
-  });
-}
-
-/** Gives back the permissions that a job took off its folders. It follows no link, and names need not be UTF-8. */
-async function unlock(path: Buffer): Promise<void> {
-  if (!(await lstat(path).catch(() => undefined))?.isDirectory()) return;
-  await chmod(path, 0o700);
-  for (const name of await readdir(path, "buffer")) await unlock(Buffer.concat([path, Buffer.from("/"), name]));
+function spoolOf(key: string): string[] {
+  return listSegments(key).map((start) => segmentPath(key, start));
 }

@@ -37,6 +37,7 @@ export async function planLaunch(host: Host, key: string, jobId: string, grant: 
     key,
     steps: commands.map((argv) => host.executor.wrap({ argv, cwd: folder, env })),
     marker: Object.entries(marker).map((entry) => entry.join("=")),
+    scratch: [folder, temp],
     preamble: host.debug ? `muster: host ${hostname()}, version ${VERSION}, executor ${host.executor.name}\n` : "",
     stopSignal: spec.stopSignal,
     graceMs: spec.grace ? durationMs(spec.grace) : 0,

@@ -1,9 +1,10 @@
-import { closeSync, fstatSync, openSync, readSync } from "node:fs";
+import { closeSync, existsSync, fstatSync, openSync, readSync, rmSync } from "node:fs";
 import { create } from "@bufbuild/protobuf";
 import { codeOf } from "../../model/errors.js";
 import { type LogRecord, LogRecordSchema, LogStream } from "../../proto/gen/muster/v1/log_pb.js";
-import { decodeFrame, type Frame, lengthOfFrame, type StreamName, spoolPath } from "../supervisor/frames.js";
+import { decodeFrame, type Frame, gapsOf, lengthOfFrame, type Offsets } from "../supervisor/frames.js";
 import type { End } from "../supervisor/journal.js";
+import { listSegments, SEGMENT_BYTES, segmentPath } from "../supervisor/segments.js";
 
 export interface Page {
   /** The bytes of both streams before the records. */
@@ -15,13 +16,17 @@ export interface Page {
 
 const PAGE_BYTES = 768 * 1024;
 const PAGE_RECORDS = 4096;
+const START: Readonly<Offsets> = { stdout: 0, stderr: 0 };
 
 /** Reads a spool a page at a time, while the supervisor may still be writing it. */
 export class SpoolReader {
+  #segment: string | undefined;
   #fileOffset = 0;
-  #offsets: Record<StreamName, number> = { stdout: 0, stderr: 0 };
+  #offsets: Offsets = { ...START };
+  /** The segments that have been read to their end. */
+  #passed: { path: string; end: number }[] = [];
 
-  constructor(private readonly path: string) {}
+  constructor(private readonly key: string) {}
 
   get position(): number {
     return this.#offsets.stdout + this.#offsets.stderr;
@@ -29,17 +34,36 @@ export class SpoolReader {
 
   /** Returns the next page that goes past `from`, starting over if that is behind the reader. */
   read(from: number): Page {
-    if (from < this.position) [this.#fileOffset, this.#offsets] = [0, { stdout: 0, stderr: 0 }];
+    if (from < this.position) [this.#segment, this.#offsets, this.#passed] = [undefined, { ...START }, []];
     for (;;) {
-      const page = this.#next();
+      const page = this.#segment === undefined ? this.#begin() : this.#next(this.#segment);
       if (this.position > from) return page;
       if (!page.full) return { position: this.position, records: [], full: false };
     }
   }
 
-  #next(): Page {
+  /** Frees the disk of what the server has. */
+  discardUpTo(position: number): void {
+    for (let oldest = this.#passed[0]; oldest && oldest.end <= position; oldest = this.#passed[0]) {
+      rmSync(oldest.path, { force: true });
+      this.#passed.shift();
+    }
+  }
+
+  /** What was discarded goes as a gap. The server skips it, unless it has been restored to a time before it had it. */
+  #begin(): Page {
+    const [start = START] = listSegments(this.key);
+    this.#enter(start);
+    return { position: 0, records: gapsOf(start).map((gap) => recordOf(0, [gap])), full: true };
+  }
+
+  #enter(start: Offsets): void {
+    [this.#segment, this.#fileOffset, this.#offsets] = [segmentPath(this.key, start), 0, { ...start }];
+  }
+
+  #next(segment: string): Page {
     const { position } = this;
-    const chunk = this.#readChunk();
+    const chunk = readChunk(segment, this.#fileOffset);
     // Neighbouring frames of one stream become one record, or a chatty job would cost a row a line.
     const runs: { offset: number; frames: [Frame, ...Frame[]] }[] = [];
     let used = 0;
@@ -52,33 +76,38 @@ export class SpoolReader {
       used += size;
     }
     this.#fileOffset += used;
-    const full = used > 0 && (chunk.length === PAGE_BYTES || runs.length === PAGE_RECORDS);
+    const isPassed = this.#fileOffset >= SEGMENT_BYTES && existsSync(segmentPath(this.key, this.#offsets));
+    if (isPassed) {
+      this.#passed.push({ path: segment, end: this.position });
+      this.#enter(this.#offsets);
+    }
+    const full = isPassed || (used > 0 && (chunk.length === PAGE_BYTES || runs.length === PAGE_RECORDS));
     return { position, records: runs.map(({ offset, frames }) => recordOf(offset, frames)), full };
-  }
-
-  #readChunk(): Buffer {
-    let file: number;
-    try {
-      file = openSync(this.path, "r");
-    } catch (error) {
-      // A job with no output has no spool.
-      if (codeOf(error) === "ENOENT") return Buffer.alloc(0);
-      throw error;
-    }
-    try {
-      const chunk = Buffer.allocUnsafe(Math.max(0, Math.min(PAGE_BYTES, fstatSync(file).size - this.#fileOffset)));
-      return chunk.subarray(0, readSync(file, chunk, 0, chunk.length, this.#fileOffset));
-    } finally {
-      closeSync(file);
-    }
   }
 }
 
 /** A power cut, or a copy made in mid-write, can leave a spool shorter than its journal says. */
 export function hasWholeLog(key: string, { logEnd = 0 }: End): boolean {
-  const reader = new SpoolReader(spoolPath(key));
+  const reader = new SpoolReader(key);
   reader.read(logEnd);
   return reader.position >= logEnd;
+}
+
+function readChunk(path: string, offset: number): Buffer {
+  let file: number;
+  try {
+    file = openSync(path, "r");
+  } catch (error) {
+    // A job with no output has no spool.
+    if (codeOf(error) === "ENOENT") return Buffer.alloc(0);
+    throw error;
+  }
+  try {
+    const chunk = Buffer.allocUnsafe(Math.max(0, Math.min(PAGE_BYTES, fstatSync(file).size - offset)));
+    return chunk.subarray(0, readSync(file, chunk, 0, chunk.length, offset));
+  } finally {
+    closeSync(file);
+  }
 }
 
 function recordOf(offset: number, frames: [Frame, ...Frame[]]): LogRecord {

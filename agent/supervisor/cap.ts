@@ -1,4 +1,4 @@
-import type { Frame, StreamName } from "./frames.js";
+import { type Frame, gapsOf, type Offsets, type StreamName } from "./frames.js";
 
 const LONGEST_TAIL_BYTES = 1024 * 1024;
 // Bounds the memory that a tail of tiny writes takes.
@@ -7,7 +7,7 @@ const MOST_TAIL_FRAMES = 20_000;
 /** Keeps a log within its limit. The head passes at once, the tail is held until the end, and the rest is counted. */
 export class Cap {
   readonly #tailLimit: number;
-  readonly #dropped: Record<StreamName, number> = { stdout: 0, stderr: 0 };
+  readonly #dropped: Offsets = { stdout: 0, stderr: 0 };
   readonly #tail: { stream: StreamName; data: Buffer }[] = [];
   #tailBytes = 0;
   #headRoom: number;
@@ -27,8 +27,7 @@ export class Cap {
 
   /** Returns what is to be spooled last. */
   end(): Frame[] {
-    const gaps = (["stdout", "stderr"] as const).map((stream) => ({ stream, dropped: this.#dropped[stream] }));
-    return [...gaps.filter(({ dropped }) => dropped > 0), ...this.#tail];
+    return [...gapsOf(this.#dropped), ...this.#tail];
   }
 
   #hold(stream: StreamName, data: Buffer): void {

@@ -1,17 +1,19 @@
-import { RECORDS } from "./journal.js";
-
 export type StreamName = "stdout" | "stderr";
+export type Offsets = Record<StreamName, number>;
 
 /** A piece of a spool: bytes of one stream, or the number of its bytes that were dropped. */
 export type Frame = { stream: StreamName; data: Buffer } | { stream: StreamName; dropped: number };
 
 // A frame is a byte of flags, a 48-bit count and, unless they were dropped, that many bytes.
-export const HEADER_BYTES = 7;
+const HEADER_BYTES = 7;
 const STDERR = 1;
 const DROPPED = 2;
 
-export function spoolPath(key: string): string {
-  return `${RECORDS}/${key}.spool`;
+/** The frames that stand for this many missing bytes of each stream. */
+export function gapsOf(missing: Offsets): Frame[] {
+  return (["stdout", "stderr"] as const).flatMap((stream) =>
+    missing[stream] > 0 ? { stream, dropped: missing[stream] } : [],
+  );
 }
 
 export function lengthOfFrame(frame: Frame): number {

@@ -21,6 +21,8 @@ export interface Launch {
   steps: Step[];
   /** NAME=value entries that the environment of each of the attempt's processes has, unless it drops them. */
   marker: string[];
+  /** Folders that may be removed after the last step, if the disk has no room to record the end. */
+  scratch: string[];
   /** Goes to stderr first. */
   preamble: string;
   stopSignal: string;

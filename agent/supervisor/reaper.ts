@@ -6,6 +6,8 @@ import { environmentOf, HAS_PROC, inspect, listPids, type ProcessInfo, signal, s
 export interface Tree {
   leader: Leader | undefined;
   marker: string[];
+  /** Nobody has watched it for a while, in which time its leader's pid may have gone to a stranger's session. */
+  neglected?: boolean;
 }
 
 interface Sighting {
@@ -32,7 +34,7 @@ export class Reaper {
   async kill(tree: Tree): Promise<void> {
     const deadline = performance.now() + KILL_PATIENCE_MS;
     for (let blurredScans = 0; performance.now() < deadline; await pause(1)) {
-      if (!HAS_PROC && tree.leader && isStillOurs(tree.leader) && signal(-tree.leader.pid, "SIGKILL")) continue;
+      if (!HAS_PROC && tree.leader && ownsPid(tree, () => false) && signal(-tree.leader.pid, "SIGKILL")) continue;
       const { members, blurred } = await this.#look(tree);
       // A signal to the group cannot be outrun by forking.
       const inGroup = members.find(({ group }) => group === tree.leader?.pid);
@@ -63,14 +65,15 @@ export class Reaper {
       return environments.get(pid);
     };
     for (const { tree, resolve } of waiting) {
-      const session = tree.leader && isStillOurs(tree.leader) ? tree.leader.pid : undefined;
+      const isMarked = ({ pid }: ProcessInfo) =>
+        tree.marker.length > 0 && tree.marker.every((entry) => environment(pid)?.includes(entry));
+      const hasMarkedMember = () => young.some((info) => info.session === tree.leader?.pid && isMarked(info));
+      const session = ownsPid(tree, hasMarkedMember) ? tree.leader?.pid : undefined;
       const sighting: Sighting = { members: [], blurred: vanished };
       for (const info of young) {
         if (info.startTime < bornAt(tree) || (info.session !== session && this.sessions.has(info.session))) continue;
-        const isMarked = () =>
-          tree.marker.length > 0 && tree.marker.every((entry) => environment(info.pid)?.includes(entry));
         if (info.dead) sighting.blurred = true;
-        else if (info.session === session || isMarked()) sighting.members.push(info);
+        else if (info.session === session || isMarked(info)) sighting.members.push(info);
         else if (environment(info.pid)?.length === 0) sighting.blurred = true;
       }
       resolve(sighting);
@@ -100,7 +103,9 @@ function bornAt({ leader }: Tree): number {
   return Number(leader?.startTime ?? 0);
 }
 
-/** A pid is not handed out again while its group or session has a member, so a stranger on it means they are gone. */
-function isStillOurs({ pid, startTime }: Leader): boolean {
-  return (startTimeOf(pid) ?? startTime) === startTime;
+/** Whether the session and the group with the leader's pid are the tree's. A pid is not reused while they have members. */
+function ownsPid({ leader, neglected }: Tree, hasMarkedMember: () => boolean): boolean {
+  if (!leader) return false;
+  const startTime = startTimeOf(leader.pid);
+  return startTime === undefined ? !neglected || hasMarkedMember() : startTime === leader.startTime;
 }

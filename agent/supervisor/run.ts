@@ -6,6 +6,7 @@ import type { Child, Launcher } from "./launcher.js";
 import { signal, startTimeOf } from "./processes.js";
 import { type Launch, monotonicMs, type Step, type StopReason } from "./protocol.js";
 import type { Reaper } from "./reaper.js";
+import { removeTree } from "./remove-tree.js";
 import { Spool } from "./spool.js";
 
 export interface Tools {
@@ -30,6 +31,8 @@ export class Run {
   #stop: StopReason | undefined;
   #signalled = false;
   #killing = false;
+  /** No process is left, and no step is to come. */
+  #isOver = false;
   #leaseEnd: number | undefined;
 
   constructor(
@@ -37,12 +40,13 @@ export class Run {
     private readonly tools: Tools,
     onOutput: () => void,
   ) {
-    this.#spool = new Spool(launch.key, launch.logLimit, onOutput);
+    this.#spool = new Spool(launch.key, launch.logLimit, { onGrowth: onOutput, onFull: () => this.#makeRoom() });
     this.#leaseEnd = launch.leaseEnd;
   }
 
   async run(): Promise<void> {
     const outcome = await this.#runSteps();
+    this.#isOver = true;
     for (const alarm of [this.#timeout, this.#grace, this.#lease]) alarm.clear();
     const ended: End = { ...outcome, logEnd: await this.#spool.close() };
     for (;;) {
@@ -50,7 +54,7 @@ export class Run {
         return appendJournal(this.launch.key, { ended });
       } catch (error) {
         if (codeOf(error) === "ENOENT") return;
-        await pause(DISK_RETRY_MS);
+        await this.#makeRoom();
       }
     }
   }
@@ -91,10 +95,14 @@ export class Run {
     for (const step of steps) {
       if (this.#stop) return { result, stop: this.#stop };
       result = await this.#runStep(step);
-      if (this.#signalled || result.kind !== "exit" || result.code !== 0) break;
+      if (this.#endsRun(result)) break;
     }
     // A stop that came after the exit changed nothing, and must not change the outcome.
     return { result, stop: this.#signalled ? this.#stop : undefined };
+  }
+
+  #endsRun(result: Result): boolean {
+    return this.#signalled || result.kind !== "exit" || result.code !== 0;
   }
 
   async #runStep(step: Step): Promise<Result> {
@@ -125,8 +133,15 @@ export class Run {
     }
     await reaper.kill({ leader, marker: this.launch.marker });
     reaper.sessions.delete(leader.pid);
+    this.#isOver = step === this.launch.steps.at(-1) || this.#endsRun(result);
     await this.#drain(child, output);
     return result;
+  }
+
+  /** It may be the job's own files that fill the disk, and the agent removes those only once the end is recorded. */
+  async #makeRoom(): Promise<void> {
+    await pause(DISK_RETRY_MS);
+    if (this.#isOver) await Promise.allSettled(this.launch.scratch.map(removeTree));
   }
 
   #capture({ stdout, stderr }: Child): { open: boolean } {

@@ -1,10 +1,14 @@
 import { closeSync, openSync, writeSync } from "node:fs";
 import type { Readable } from "node:stream";
-import { pause } from "../../model/waiting.js";
 import { Cap } from "./cap.js";
-import { encodeFrame, type Frame, lengthOfFrame, type StreamName, spoolPath } from "./frames.js";
+import { encodeFrame, type Frame, lengthOfFrame, type Offsets, type StreamName } from "./frames.js";
+import { SEGMENT_BYTES, segmentPath } from "./segments.js";
 
-const DISK_RETRY_MS = 200;
+export interface SpoolEvents {
+  onGrowth(): void;
+  /** Resolves when a write that failed is worth another try. */
+  onFull(): Promise<void>;
+}
 
 /** Writes an attempt's output to disk. While the disk is full the job is made to wait, so no byte is lost. */
 export class Spool {
@@ -13,12 +17,13 @@ export class Spool {
   #unwritten = Buffer.alloc(0);
   #blocked: Promise<void> | undefined;
   #file: number | undefined;
-  #position = 0;
+  readonly #offsets: Offsets = { stdout: 0, stderr: 0 };
+  #segment = { start: { ...this.#offsets }, bytes: 0 };
 
   constructor(
     private readonly key: string,
     limit: number,
-    private readonly onGrowth: () => void,
+    private readonly events: SpoolEvents,
   ) {
     this.#cap = new Cap(limit);
   }
@@ -46,31 +51,42 @@ export class Spool {
   async close(): Promise<number> {
     this.#append(this.#cap.end());
     await this.#blocked;
-    if (this.#file !== undefined) closeSync(this.#file);
-    return this.#position;
+    this.#closeFile();
+    return this.#offsets.stdout + this.#offsets.stderr;
   }
 
   #append(frames: Frame[]): void {
     if (frames.length === 0) return;
-    for (const frame of frames) this.#position += lengthOfFrame(frame);
-    this.#unwritten = Buffer.concat([this.#unwritten, ...frames.flatMap(encodeFrame)]);
+    if (!this.#blocked && this.#segment.bytes >= SEGMENT_BYTES) {
+      this.#closeFile();
+      this.#segment = { start: { ...this.#offsets }, bytes: 0 };
+    }
+    for (const frame of frames) this.#offsets[frame.stream] += lengthOfFrame(frame);
+    const encoded = frames.flatMap(encodeFrame);
+    for (const { length } of encoded) this.#segment.bytes += length;
+    this.#unwritten = Buffer.concat([this.#unwritten, ...encoded]);
     if (!this.#blocked && !this.#flush()) this.#blocked = this.#waitForRoom();
   }
 
   #flush(): boolean {
     try {
-      this.#file ??= openSync(spoolPath(this.key), "a", 0o600);
+      this.#file ??= openSync(segmentPath(this.key, this.#segment.start), "a", 0o600);
       while (this.#unwritten.length > 0)
         this.#unwritten = this.#unwritten.subarray(writeSync(this.#file, this.#unwritten));
     } catch {
       return false;
     }
-    this.onGrowth();
+    this.events.onGrowth();
     return true;
   }
 
+  #closeFile(): void {
+    if (this.#file !== undefined) closeSync(this.#file);
+    this.#file = undefined;
+  }
+
   async #waitForRoom(): Promise<void> {
-    do await pause(DISK_RETRY_MS);
+    do await this.events.onFull();
     while (!this.#flush());
     this.#blocked = undefined;
     for (const source of this.#sources) source.resume();

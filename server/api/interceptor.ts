@@ -7,9 +7,12 @@ import { validate } from "./validate.js";
 
 const RECHECK_MS = 2000;
 // Socket errors, and PostgreSQL's classes for connections, resources and shutdowns.
-const OUTAGE_CODE = /^(E[A-Z]+|08...|53...|57...|25P03)$/;
+const OUTAGE_CODE = /^(E[A-Z]+|08...|53...|57...|25P03|55P03)$/;
 const OUTAGE_MESSAGE =
   /^(Connection terminated|Query read timeout|timeout exceeded|Client has encountered|Cannot use a pool)/;
+
+const OUTAGE_LOG_GAP_MS = 60_000;
+let outageLoggedAt = Number.NEGATIVE_INFINITY;
 
 /** What surrounds every handler: validation before it, limits on its stream, and the translation of its errors. */
 export function guard(log: Logger): Interceptor {
@@ -65,7 +68,9 @@ async function* validated({ method, message: messages }: StreamRequest) {
 export function translate(error: unknown, log: Logger): ConnectError {
   if (error instanceof ConnectError) return error;
   if (OUTAGE_CODE.test(codeOf(error) ?? "") || OUTAGE_MESSAGE.test(messageOf(error))) {
-    log.debug(`a call failed for want of the database: ${messageOf(error)}`);
+    const isNews = performance.now() - outageLoggedAt > OUTAGE_LOG_GAP_MS;
+    if (isNews) outageLoggedAt = performance.now();
+    log[isNews ? "warn" : "debug"](`calls are failing for want of the database: ${messageOf(error)}`);
     return new ConnectError("the server cannot use its database just now", Code.Unavailable);
   }
   log.error({ err: error }, `a call failed: ${messageOf(error)}`);

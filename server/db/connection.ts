@@ -20,7 +20,8 @@ export async function setUp(client: pg.ClientBase): Promise<void> {
   // Planning costs more than running most statements, so plans are kept. One made while a table was nearly empty must
   // still use its index when a million rows have arrived.
   const text = "set plan_cache_mode = force_generic_plan; set enable_seqscan = off; set jit = off";
-  await client.query(limited({ text }, 10_000));
+  // A wait for a lock ends with an answer before the connection can be taken for a silent one.
+  await client.query(limited({ text: `${text}; set lock_timeout = '4s'` }, 10_000));
   direct.add(client);
 }
 

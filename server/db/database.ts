@@ -35,6 +35,8 @@ const STALE_PLAN = "0A000";
 
 export class Database implements Queries {
   readonly #pool: pg.Pool;
+  /** Every connection that is not in a slow transaction. */
+  readonly #droppable = new Set<pg.PoolClient>();
 
   constructor(
     readonly config: pg.ClientConfig,
@@ -45,7 +47,8 @@ export class Database implements Queries {
     this.#pool = new pg.Pool({
       ...config,
       types,
-      max: 10,
+      // With the one that listens, two replicas fit in a default PgBouncer pool of 20.
+      max: 9,
       pipeline: true,
       onConnect: setUp,
       idleTimeoutMillis: 60_000,
@@ -54,6 +57,8 @@ export class Database implements Queries {
       keepAliveInitialDelayMillis: 10_000,
       fallback_application_name: "muster",
     });
+    this.#pool.on("acquire", (client) => this.#droppable.add(client));
+    this.#pool.on("remove", (client) => this.#droppable.delete(client));
     this.#pool.on("error", (error) => log.debug(`an idle database connection broke: ${messageOf(error)}`));
   }
 
@@ -83,6 +88,7 @@ export class Database implements Queries {
   async #transact<T>(work: (tx: Transaction) => Promise<T>, options: TransactionOptions): Promise<T> {
     const timeoutMs = options.slow ? SLOW_QUERY_TIMEOUT_MS : QUERY_TIMEOUT_MS;
     const client = await this.#pool.connect();
+    if (options.slow) this.#droppable.delete(client);
     const actions: (() => void)[] = [];
     let isOpen = true;
     // When one of two branches of work fails, the other must not go on to use a connection that is someone else's.
@@ -113,6 +119,11 @@ export class Database implements Queries {
     return result;
   }
 
+  /** For when one connection has gone silent. The others most likely have too, and each would take its time to show it. */
+  dropConnections(): void {
+    for (const client of this.#droppable) if (client instanceof pg.Client) client.connection.stream.destroy();
+  }
+
   /** Does not wait long for a query that hangs. */
   async close(): Promise<void> {
     await Promise.race([this.#pool.end(), setTimeout(1000, undefined, { ref: false })]);
@@ -125,7 +136,7 @@ function opening({ lock, slow, snapshot }: TransactionOptions): string {
     // A replica that freezes or is cut off in mid-transaction must not keep its locks.
     `set local idle_in_transaction_session_timeout = '${slow ? "10min" : "3s"}'`,
   ];
-  if (slow) statements.push("set local enable_seqscan = on");
+  if (slow) statements.push("set local enable_seqscan = on", "set local lock_timeout = 0");
   if (lock) {
     const key = createHash("sha256").update(`muster ${lock}`).digest().readInt32BE();
     statements.push(`select pg_advisory_xact_lock(${key})`);

@@ -29,6 +29,7 @@ export class Hints {
   #listening: Promise<void> | undefined;
   #echoes = 0;
   #hearing = false;
+  #warned = false;
   #peerHeardAt = Number.NEGATIVE_INFINITY;
 
   constructor(
@@ -85,12 +86,14 @@ export class Hints {
     while (this.#outbox.size > 0) {
       const topics = this.#outbox.size > MOST_TOPICS ? [EVERYTHING] : [...this.#outbox];
       this.#outbox.clear();
-      await this.db
-        .rows(sql`select pg_notify(${CHANNEL}, ${[this.#replica, ...topics].join(" ")})`)
-        .catch((error) => this.log.debug(`cannot notify other replicas: ${messageOf(error)}`));
+      await this.#notify(topics).catch((error) => this.log.debug(`cannot notify other replicas: ${messageOf(error)}`));
       await pause(DEBOUNCE_MS);
     }
     this.#sending = undefined;
+  }
+
+  async #notify(topics: string[]): Promise<void> {
+    await this.db.rows(sql`select pg_notify(${CHANNEL}, ${[this.#replica, ...topics].join(" ")})`);
   }
 
   async #keepListening(): Promise<void> {
@@ -102,7 +105,8 @@ export class Hints {
       } catch (error) {
         this.log.debug(`cannot listen for notifications: ${messageOf(error)}`);
       }
-      if (deafConnections === 2) {
+      if (deafConnections >= 2 && !this.#warned) {
+        this.#warned = true;
         this.log.warn("database notifications do not arrive (PgBouncer in transaction mode?); polling instead");
       }
       this.#setHearing(false);
@@ -123,13 +127,15 @@ export class Hints {
     let heard = false;
     while (!ended.aborted) {
       const before = this.#echoes;
+      await this.#notify([]);
       const deadline = performance.now() + PROBE_PATIENCE_MS;
-      this.#post();
       while (this.#echoes === before && performance.now() < deadline && !ended.aborted) {
         await this.#probe.wait(deadline - performance.now(), ended);
       }
       if (this.#echoes === before) break;
       heard = true;
+      if (this.#warned) this.log.info("database notifications arrive again");
+      this.#warned = false;
       this.#setHearing(true);
       await pause(PROBE_INTERVAL_MS, ended);
     }

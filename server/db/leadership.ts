@@ -1,4 +1,4 @@
-import type { Queries } from "./database.js";
+import type { Database } from "./database.js";
 import { interval, sql } from "./sql.js";
 
 /** A stretch of the database's time in which a server was up without a break, and could have heard any agent. */
@@ -16,12 +16,14 @@ export class Leadership {
 
   /** `holder` stays the same across a restart, so that a killed server need not wait for its own lease. */
   constructor(
-    private readonly db: Queries,
+    private readonly db: Database,
     private readonly holder: string,
     private readonly renewEveryMs: number,
   ) {}
 
   async renew(): Promise<void> {
+    // This runs every second on every replica, which makes it the first to notice a database that has gone silent.
+    const watchdog = setTimeout(() => this.db.dropConnections(), LEASE_MS);
     try {
       [this.listening] = await this.db.rows<Listening>(sql`
         update leadership
@@ -37,6 +39,8 @@ export class Leadership {
     } catch (error) {
       this.listening = undefined;
       throw error;
+    } finally {
+      clearTimeout(watchdog);
     }
   }
 

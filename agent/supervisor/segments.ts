@@ -1,0 +1,23 @@
+import { readdirSync } from "node:fs";
+import type { Offsets } from "./frames.js";
+import { RECORDS } from "./journal.js";
+
+/**
+ * A spool is a row of files, so that what the server has acknowledged can be deleted while the job runs. Otherwise a
+ * log that is larger than the free space would block its job for ever. Each is named by the offsets at its start.
+ */
+export const SEGMENT_BYTES = 2 * 1024 * 1024;
+
+export function segmentPath(key: string, { stdout, stderr }: Offsets): string {
+  return `${RECORDS}/${key}.spool${stdout + stderr > 0 ? `.${stdout}-${stderr}` : ""}`;
+}
+
+/** Where each segment on disk starts, oldest first. */
+export function listSegments(key: string): Offsets[] {
+  const prefix = `${key}.spool`;
+  const starts = readdirSync(RECORDS).flatMap((name) => {
+    const match = name.startsWith(prefix) && /^(?:\.(\d+)-(\d+))?$/.exec(name.slice(prefix.length));
+    return match ? { stdout: Number(match[1] ?? 0), stderr: Number(match[2] ?? 0) } : [];
+  });
+  return starts.sort((a, b) => a.stdout + a.stderr - (b.stdout + b.stderr));
+}
