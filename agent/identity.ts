@@ -19,7 +19,7 @@ const FILE = "identity.json";
 /** The version of everything in the data folder. */
 const FORMAT = 1;
 
-/** Who the agent is. It lives in the data folder, and every change is on disk before it is used. */
+/** Who the agent is. It lives in the data folder, and an identity is on disk before it is used. */
 export class Identity {
   /** The boot, and the folder's device and inode: a reboot or a copy is another place. */
   readonly place: string;
@@ -39,8 +39,10 @@ export class Identity {
     return id === this.#stored.id ? this.#stored.secret : this.#stored.former[id];
   }
 
+  /** Takes effect even if it throws, since the server corrects a counter that is behind. */
   update(change: Partial<Pick<Stored, "counter" | "lastSession">>): void {
-    this.#stored = save({ ...this.#stored, ...change });
+    this.#stored = { ...this.#stored, ...change };
+    save(this.#stored);
   }
 
   /** Takes a new identity, and keeps only the secrets that are still needed. */

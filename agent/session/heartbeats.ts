@@ -18,7 +18,6 @@ const SHORTEST_GAP_MS = 100;
 
 export class Heartbeats {
   readonly #wakeup = new Wakeup();
-  #sequence = 0n;
   #acknowledged = { session: 0, beat: 0n };
   #reported = "";
 
@@ -63,7 +62,8 @@ export class Heartbeats {
       const acknowledgedBeat = this.#acknowledged.session === session ? this.#acknowledged.beat : 0n;
       const request = {
         session,
-        sequence: ++this.#sequence,
+        // The clock keeps rising for a later process, which gets this session if a counter could not be saved.
+        sequence: process.hrtime.bigint() / 1000n,
         acknowledgedBeat,
         condition,
         held: this.pulse.held(),

@@ -22,11 +22,19 @@ export interface Registrant {
 /** Opens a session. Rejects only if the server refuses the pool token, or the request itself. */
 export async function register(registrant: Registrant): Promise<RegisterResponse_Accepted> {
   const { calls, identity, log, name, concurrency } = registrant;
-  const raiseCounter = (above: number) => saving(() => identity.update({ counter: above + 1 }), log);
+  // On a full disk, an agent that has jobs to look after must still get a session.
+  const note = (change: Parameters<Identity["update"]>[0]) => {
+    try {
+      identity.update(change);
+    } catch (error) {
+      log.warn(`cannot save the agent's counters: ${messageOf(error)}`);
+    }
+  };
+  const raiseCounter = (above: number) => note({ counter: above + 1 });
   let arrivedAtBeat: bigint | undefined;
   let waitingFor = "";
 
-  await raiseCounter(identity.current.counter);
+  raiseCounter(identity.current.counter);
   for (;;) {
     const { id: agentId, secret: agentSecret, counter, lastSession } = identity.current;
     const claim = { agentId, agentSecret, counter, lastSession, place: identity.place, arrivedAtBeat };
@@ -36,17 +44,17 @@ export async function register(registrant: Registrant): Promise<RegisterResponse
     calls.follow(timing);
 
     if (verdict.case === "accepted") {
-      await saving(() => identity.update({ lastSession: verdict.value.session }), log);
+      note({ lastSession: verdict.value.session });
       return verdict.value;
     }
     if (verdict.case === "stale") {
       // This process holds the folder's lock, so the folder must have been rolled back.
-      await raiseCounter(verdict.value.counter);
+      raiseCounter(verdict.value.counter);
     } else if (verdict.case === "copy") {
       log.warn(`this data folder is a copy of that of ${agentId}, which still runs; taking a new identity`);
       const needed = registrant.disown();
-      await saving(() => identity.replace(needed), log);
-      await raiseCounter(0);
+      await untilSaved(() => identity.replace(needed), log);
+      raiseCounter(0);
       arrivedAtBeat = undefined;
     } else {
       const reason = verdict.value?.reason ?? "waiting";
@@ -58,8 +66,7 @@ export async function register(registrant: Registrant): Promise<RegisterResponse
   }
 }
 
-/** A full disk must not end an agent that has jobs to look after. */
-async function saving(save: () => void, log: Logger): Promise<void> {
+async function untilSaved(save: () => void, log: Logger): Promise<void> {
   for (let tries = 0; ; tries++) {
     try {
       return save();

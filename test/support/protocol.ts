@@ -4,7 +4,7 @@ import { connect, refusalOf } from "../../client/index.js";
 import { openConnection } from "../../client/transport.js";
 import { newId } from "../../model/ids.js";
 import { jobStateName } from "../../model/states.js";
-import { newToken } from "../../model/tokens.js";
+import { newToken, type RoleName, roleOf } from "../../model/tokens.js";
 import { AgentService, OrderKind } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { adoptAdminToken } from "../../server/access/own-tokens.js";
 import { sweepOnce } from "../../server/agents/sweep.js";
@@ -76,6 +76,12 @@ export async function newRig(settings: Partial<Settings> = {}) {
       );
       await releaseDelayedJobs(db);
     },
+    endLeases: () => db.rows(sql`update agents set lease_until = now()`),
+    backdateAllocations: (ms: number) =>
+      db.rows(sql`update jobs set changed_at = changed_at - ${ms} * interval '1 ms'`),
+    userToken: (role: RoleName, pools: string[] = []) =>
+      admin.tokens.createToken({ scope: { case: "user", value: { role: roleOf(role), pools } } }),
+    user: async (role: RoleName, pools?: string[]) => clientFor((await rig.userToken(role, pools)).secret),
     submit: async (spec = {}, client = admin) =>
       (await client.submit({ kind: { case: "command", value: { argv: ["true"] } }, ...spec })).id,
     async job(id: string) {

@@ -1,0 +1,140 @@
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { connect } from "node:net";
+import { generate } from "selfsigned";
+import { expect, it } from "vitest";
+import { clearTextWarning } from "../../model/network.js";
+import { needsProgram, newDatabase, newLab, newServer } from "../support/fixtures.js";
+import type { Lab } from "../support/lab.js";
+import { ADMIN_TOKEN } from "../support/server.js";
+
+async function startTls(lab: Lab, databaseUrl: string, ...flags: string[]) {
+  const port = await lab.port();
+  const proc = lab.muster(["server", `--listen=127.0.0.1:${port}`, `--database-url=${databaseUrl}`, ...flags]);
+  await proc.says(/listening on https:/);
+  return { proc, port, url: `https://127.0.0.1:${port}` };
+}
+
+/** Starts an agent and runs a job, with nothing but these variables. */
+async function runsAJob(lab: Lab, env: Record<string, string>) {
+  const poolToken = (await lab.muster(["token", "create", "--agent-pool=default"], { env }).finished).stdout.trim();
+  await lab
+    .muster(["agent", `--token=${poolToken}`, `--data-dir=${lab.name("agent")}`], { env })
+    .says(/registered in pool/);
+  expect(await lab.muster(["run", "echo", "secure"], { env }).finished).toMatchObject({ code: 0, stdout: "secure\n" });
+}
+
+/** Tunnels to one loopback port, whatever name it is asked for, and only with the right password. */
+async function startProxy(lab: Lab, targetPort: number) {
+  const asked: string[] = [];
+  const proxy = createServer().on("connect", (request, client) => {
+    client.on("error", () => {});
+    if (request.headers["proxy-authorization"] !== `Basic ${btoa("user:p@ss")}`)
+      return void client.end("HTTP/1.1 407 No\r\n\r\n");
+    asked.push(request.url ?? "");
+    const server = connect(targetPort, "127.0.0.1", () => client.write("HTTP/1.1 200 OK\r\n\r\n")).on("error", () =>
+      client.destroy(),
+    );
+    client.pipe(server).pipe(client);
+  });
+  const port = await lab.port();
+  await once(proxy.listen(port, "127.0.0.1"), "listening");
+  lab.onClose(() => proxy.close());
+  return { asked, address: `127.0.0.1:${port}`, url: `http://user:p%40ss@127.0.0.1:${port}` };
+}
+
+it("trusts a self-signed server by the fingerprint in its tokens, on every replica, and no other", async () => {
+  const lab = newLab();
+  const databaseUrl = await newDatabase(lab);
+  const first = await startTls(lab, databaseUrl, "--tls-self-signed");
+  const [token, secret] = await first.proc.says(/(mst_user_\w+)\.sha256-\w{64}/);
+  const second = await startTls(lab, databaseUrl, "--tls-self-signed", "--base-path=/muster");
+  await runsAJob(lab, { MUSTER_URL: `${second.url}/muster`, MUSTER_TOKEN: token });
+
+  const stranger = await startTls(lab, await newDatabase(lab), "--tls-self-signed", `--admin-token=${secret}`);
+  const list = (url: string, token: string) =>
+    lab.muster(["pool", "list", `--url=${url}`, `--token=${token}`]).finished;
+  expect(
+    await Promise.all([
+      list(first.url, token),
+      list(stranger.url, token),
+      list(first.url, secret),
+      list(`http://127.0.0.1:${first.port}`, token),
+    ]),
+  ).toMatchObject([
+    { code: 0 },
+    { code: 1, stderr: expect.stringContaining("is not the one that the token names") },
+    { code: 1, stderr: expect.stringContaining("is not trusted") },
+    { code: 1, stderr: expect.stringContaining("use https://") },
+  ]);
+});
+
+it("serves a certificate from files, to clients that trust it by --ca-cert and under its own name", async (context) => {
+  const curl = needsProgram(context, "curl");
+  const lab = newLab();
+  const extensions = [{ name: "subjectAltName" as const, altNames: [{ type: 2 as const, value: "localhost" }] }];
+  const make = () =>
+    generate([{ name: "commonName", value: "localhost" }], { keyType: "ec", algorithm: "sha256", extensions });
+  const [made, other] = [await make(), await make()];
+  const files = { "cert.pem": made.cert, "key.pem": made.private, "other.pem": other.private };
+  for (const [name, pem] of Object.entries(files))
+    writeFileSync(lab.path(name), `\ufeff${pem.replace(/\r?\n/g, "\r\n")}`);
+  writeFileSync(lab.path("plain.pem"), made.cert);
+  const databaseUrl = await newDatabase(lab);
+  const flags = ["--tls-cert=cert.pem", `--admin-token=${ADMIN_TOKEN}`, "--concurrency=1", "--data-dir=server"];
+  await expect(startTls(lab, databaseUrl, ...flags, "--tls-key=other.pem")).rejects.toThrow(/cannot use --tls-cert/);
+  const { url, port, proc } = await startTls(lab, databaseUrl, ...flags, "--tls-key=key.pem");
+  await proc.says(/agent built-in registered/);
+
+  const env = { MUSTER_URL: `https://localhost:${port}`, MUSTER_TOKEN: ADMIN_TOKEN, MUSTER_CA_CERT: "cert.pem" };
+  await runsAJob(lab, env);
+  expect((await lab.muster(["pool", "list", `--url=${url}`], { env }).finished).stderr).toContain(
+    "ERR_TLS_CERT_ALTNAME_INVALID",
+  );
+  const h2 = await lab.spawn([
+    curl,
+    "-s",
+    "--http2",
+    "--cacert",
+    "plain.pem",
+    "-w",
+    "%{http_version}",
+    `${env.MUSTER_URL}/healthz`,
+  ]).finished;
+  expect(h2.stdout).toBe("ok\n2");
+});
+
+it("goes through HTTPS_PROXY, except to what NO_PROXY names", async () => {
+  const lab = newLab();
+  const server = await startTls(lab, await newDatabase(lab), "--tls-self-signed");
+  const [token] = await server.proc.says(/mst_user_\S+/);
+  const proxy = await startProxy(lab, server.port);
+  // Nothing listens there, so only the proxy can make it work.
+  const unreachable = `127.0.0.1:${await lab.port()}`;
+  const env = { MUSTER_URL: `https://${unreachable}`, MUSTER_TOKEN: token, HTTPS_PROXY: proxy.url };
+  await runsAJob(lab, env);
+  expect(new Set(proxy.asked)).toEqual(new Set([unreachable]));
+
+  const list = (more: object) => lab.muster(["pool", "list"], { env: { ...env, ...more } }).finished;
+  expect((await list({ HTTPS_PROXY: proxy.address })).stderr).toContain(`the proxy at ${proxy.address} answered 407`);
+  expect((await list({ MUSTER_URL: server.url, NO_PROXY: "example.com, 127.0.0.1" })).code).toBe(0);
+  expect(new Set(proxy.asked)).toEqual(new Set([unreachable]));
+});
+
+it("warns when a token would cross the network in clear", async () => {
+  const quiet = ["http://127.0.0.1:7470", "http://localhost", "http://[::1]:1", "https://muster.example"];
+  expect(quiet.filter(clearTextWarning)).toEqual([]);
+  expect(clearTextWarning("http://127.0.0.1.example")).toContain("in clear");
+
+  // The name is never looked up: the proxy sends everything to the server on loopback.
+  const { lab, server } = await newServer();
+  const env = { MUSTER_URL: "http://muster.invalid", HTTP_PROXY: (await startProxy(lab, server.port)).url };
+  expect(await server.cli(["pool", "list"], { env }).finished).toMatchObject({
+    code: 0,
+    stderr: expect.stringMatching(/warning: tokens cross the network to muster.invalid in clear/),
+  });
+  await lab
+    .muster(["agent", `--token=${(await server.poolToken()).secret}`, "--data-dir=agent"], { env })
+    .says(/WARN +tokens cross the network/);
+});

@@ -1,0 +1,46 @@
+import { create } from "@bufbuild/protobuf";
+import { expect, it } from "vitest";
+import { endingOf, exitCodeOf } from "../../model/endings.js";
+import { jobStateOf } from "../../model/states.js";
+import { OutcomeSchema, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
+
+const exit = (code: number, signal = "") => ({ case: "exit", value: { code, signal } });
+const never = { case: "neverLaunched", value: {} };
+const { UNSPECIFIED, CANCEL, TIMEOUT, SHUTDOWN, LEASE } = StopCause;
+
+it.each([
+  [exit(0), UNSPECIFIED, null, "succeeded", 0, "exited with code 0"],
+  [exit(0), UNSPECIFIED, "ci", "succeeded", 0, "exited with code 0"],
+  [exit(3), UNSPECIFIED, null, "failed", 3, "exited with code 3"],
+  [exit(137, "SIGKILL"), UNSPECIFIED, null, "failed", 137, "killed by SIGKILL"],
+  [exit(0), CANCEL, "ci", "canceled", 130, "canceled by ci (exited with code 0)"],
+  [exit(0), TIMEOUT, null, "timed_out", 124, "timed out after 1m30s (exited with code 0)"],
+  [exit(143, "SIGTERM"), SHUTDOWN, null, "canceled", 130, "canceled by the shutdown of agent a1 (killed by SIGTERM)"],
+  [
+    exit(137, "SIGKILL"),
+    LEASE,
+    null,
+    "lost",
+    125,
+    "lost: agent a1 could not renew its lease, and stopped it (killed by SIGKILL)",
+  ],
+  [never, UNSPECIFIED, "ci", "canceled", 130, "canceled by ci before it started"],
+  [never, UNSPECIFIED, null, "lost", 125, "lost: agent a1 never launched it"],
+  [
+    { case: "launchFailure", value: { code: 127, message: "not found" } },
+    UNSPECIFIED,
+    null,
+    "failed",
+    127,
+    "not found",
+  ],
+  [{ case: "lost", value: { message: "gone" } }, CANCEL, "ci", "lost", 125, "lost: gone"],
+])("ranks %j with stop cause %i and a cancel by %s as %s", (result, stopCause, canceledBy, state, code, reason) => {
+  const ending = endingOf(create(OutcomeSchema, { result, stopCause }), {
+    agentName: "a1",
+    canceledBy,
+    timeoutMs: 90_000,
+  });
+  expect(ending).toMatchObject({ state, reason });
+  expect(exitCodeOf({ state: jobStateOf(ending.state), exitCode: ending.exitCode ?? undefined })).toBe(code);
+});

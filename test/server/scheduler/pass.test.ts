@@ -1,0 +1,46 @@
+import { expect, it } from "vitest";
+import { keptToken } from "../../../server/access/own-tokens.js";
+import { scheduleOnce } from "../../../server/scheduler/pass.js";
+import { newRig, PuppetAgent } from "../../support/protocol.js";
+
+it("allocates oldest first, within the pool and up to the agent's slots", async () => {
+  const rig = await newRig();
+  await rig.admin.pools.createPool({ name: "gpu" });
+  await rig.submit({ pool: "gpu" });
+  const ids = [await rig.submit(), await rig.submit(), await rig.submit()];
+  const agent = await rig.agent({ concurrency: 2 });
+  expect((await agent.allocations()).map(({ jobId }) => jobId)).toEqual(ids.slice(0, 2));
+  expect((await rig.job(ids[2])).reason).toBe("waiting for a free slot in pool default, which has 2 slots");
+});
+
+it("cannot overfill an agent when several leaders run at once", async () => {
+  const rig = await newRig();
+  const agent = await rig.agent({ concurrency: 3 });
+  for (let count = 0; count < 20; count++) await rig.submit();
+  await Promise.all(Array.from({ length: 8 }, () => scheduleOnce(rig.context)));
+  expect(await agent.allocations()).toHaveLength(3);
+});
+
+it("gives the built-in agent only admins' jobs, and says so", async () => {
+  const rig = await newRig();
+  const builtIn = new PuppetAgent(rig, await keptToken(rig.db, rig.lab.dir, "built-in"), "", { name: "built-in" });
+  await builtIn.register();
+  const refused = [
+    await rig.submit({}, await rig.user("operator")),
+    await rig.submit({}, await rig.user("admin", ["default"])),
+  ];
+  const taken = await rig.submit();
+  expect(await builtIn.allocations()).toMatchObject([{ jobId: taken }]);
+  for (const id of refused) expect((await rig.job(id)).reason).toMatch(/^the built-in agent takes only admins' jobs/);
+});
+
+it("says which agents take no work, and why", async () => {
+  const rig = await newRig();
+  const [paused, unfit, leaving] = [await rig.agent(), await rig.agent({ name: "full" }), await rig.agent()];
+  await rig.admin.fleet.pauseAgent({ id: paused.id });
+  await unfit.heartbeat({ condition: { unfitReason: "its disk is full" } });
+  await leaving.heartbeat({ condition: { leaving: true } });
+  const id = await rig.submit();
+  await rig.schedule();
+  expect((await rig.job(id)).reason).toMatch(/takes work: 1 paused, 1 draining, 1 unfit \(full: its disk is full\)/);
+});
