@@ -67,15 +67,18 @@ describe("outages", () => {
       "select from pg_stat_activity where query like 'listen %' and query_start < now() - interval '3s'";
     await until("the server hears notifications", async () => (await query(postgres.url, provenListeners)).length);
 
-    const eavesdropper = new pg.Client(postgres.url).on("error", () => {});
+    // It announces jobs only once it has heard from another replica, so this takes notifications in both directions.
+    const peer = new pg.Client(postgres.url).on("error", () => {});
     const topics: string[] = [];
-    eavesdropper.on("notification", ({ payload = "" }) => topics.push(...payload.split(" ")));
-    await eavesdropper.connect();
-    await eavesdropper.query("listen muster");
-    const id = await server.submit("true");
-    expect((await server.ended(id)).is).toBe("succeeded");
-    await until("the server announces the job", () => topics.includes(`job:${id}`));
-    await eavesdropper.end();
+    peer.on("notification", ({ payload = "" }) => topics.push(...payload.split(" ")));
+    await peer.connect();
+    await peer.query("listen muster");
+    await until("the server announces a job to its peer", async () => {
+      await peer.query("notify muster, 'another-replica'");
+      await server.reaches(await server.submit("true"), "succeeded");
+      return topics.some((topic) => topic.startsWith("job:"));
+    });
+    await peer.end();
   });
 
   it("fails /readyz, and not /healthz, for as long as the database is down", async () => {
