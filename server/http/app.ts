@@ -73,6 +73,7 @@ async function addApi(app: FastifyInstance, context: Context, shutdownSignal: Ab
       admissions.set(request, verdict);
       // Connect words an error from the body in whichever protocol the caller speaks.
       request.body = failingBody(verdict);
+      delete request.raw.headers["content-length"];
     }
   });
 

@@ -69,13 +69,13 @@ export class Proc {
   }
 
   /** Waits until its output matches, and fails at once if it ends without. */
-  async says(pattern: RegExp) {
+  async says(pattern: RegExp, patienceMs?: number) {
     const match = () => pattern.exec(`${this.stdout}\n${this.stderr}`);
     let closed = false;
     void this.finished.then(() => {
       closed = true;
     });
-    await until(`the process says ${pattern}`, () => closed || match()).catch(() => {});
+    await until(`the process says ${pattern}`, () => closed || match(), patienceMs).catch(() => {});
     const found = match();
     if (!found) throw new Error(`${this.argv.join(" ")} did not say ${pattern}:\n${this.stdout}\n${this.stderr}`);
     return found;

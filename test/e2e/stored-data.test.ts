@@ -1,0 +1,59 @@
+import { cpSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, it } from "vitest";
+import { JobState } from "../../client/index.js";
+import { newDatabase, newLab } from "../support/fixtures.js";
+import { ROOT } from "../support/lab.js";
+import { TestServer } from "../support/server.js";
+
+const FIXTURES = join(ROOT, "test/fixtures");
+
+// A restore loads the rows into the schema that they came from and then migrates, so this tests the migrations too.
+it.each(readdirSync(FIXTURES).filter((name) => name.startsWith("format-")))(
+  "opens all that %s stored",
+  async (name) => {
+    const [lab, fixture] = [newLab(), join(FIXTURES, name)];
+    const databaseUrl = await newDatabase(lab);
+    expect(
+      (await lab.muster(["restore", join(fixture, "backup.gz"), `--database-url=${databaseUrl}`]).finished).code,
+    ).toBe(0);
+    const server = await TestServer.create(lab, { databaseUrl, flags: ["--retention=36500d"] });
+    const ids = Object.fromEntries((await server.client.jobs.listJobs({})).jobs.map(({ name, id }) => [name, id]));
+
+    expect(await server.job(ids.bytes)).toMatchObject({
+      is: "succeeded",
+      agentName: "recorded",
+      spec: { env: { KEPT: "é" } },
+      events: { length: 4 },
+    });
+    expect((await server.output(ids.bytes)).bytes).toEqual({
+      stdout: Buffer.from([0x61, 0, 0xff]),
+      stderr: Buffer.from("e"),
+    });
+    expect(await server.job(ids.retried)).toMatchObject({
+      exitCode: 3,
+      attempts: [{ state: JobState.FAILED }, { state: JobState.FAILED }],
+    });
+    expect([(await server.output(ids.retried, 1)).stdout, (await server.output(ids.retried, 2)).stdout]).toEqual([
+      "1\n",
+      "2\n",
+    ]);
+    expect(await server.output(ids.capped)).toMatchObject({
+      stdout: expect.stringMatching(/^1\n2\n[\d\n]+\n1000\n$/),
+      dropped: 3893 - 1024,
+    });
+
+    await server.agent({ pool: "gpu" });
+    expect([(await server.ended(ids.queued)).spec?.timeout?.seconds, (await server.output(ids.queued)).stdout]).toEqual(
+      [90n, "waited\n"],
+    );
+
+    cpSync(join(fixture, "agent"), lab.path("recorded"), { recursive: true });
+    const agent = await server.agent({ name: "recorded", token: readFileSync(join(fixture, "pool-token"), "utf8") });
+    expect(await agent.info()).toMatchObject({ id: (await server.job(ids.bytes)).agentId, session: 2 });
+    expect([(await server.ended(ids.undelivered)).exitCode, (await server.output(ids.undelivered)).stdout]).toEqual([
+      5,
+      "before\nafter\n",
+    ]);
+  },
+);
