@@ -1,0 +1,111 @@
+// What the checker judges from. Every time is on the clock of clock.ts.
+import type { JobStateName } from "../../model/states.js";
+
+export interface Evidence {
+  /** The longest outage that may stop no job, and the time that an agent may need to get back in touch after one. */
+  timing: { toleratedMs: number; recoveryMs: number };
+  jobs: JobEvidence[];
+  faults: Fault[];
+  /** Servers and agents that exited by themselves. */
+  crashes: string[];
+  /** The IDs of listed jobs that no client was told of. */
+  strangers: string[];
+}
+
+export interface JobEvidence {
+  name: string;
+  asked: { retries: number; fenced: boolean; timeoutMs?: number };
+  /** From the acknowledgement. */
+  id?: string;
+  /** Calls about this job that the typed client gave up on. */
+  clientErrors: string[];
+  cancel?: { sentAt: number; reply?: Sighting };
+  sightings: Sighting[];
+  /** What the job wrote about itself, in order. */
+  trace: Note[];
+  /** The job's own copy of its output, by attempt. */
+  printed: Record<number, Streams>;
+  /** What a client received that followed it through the faults. */
+  followed?: Log;
+  /** What a client received after the run. */
+  stored: Log;
+  /** The server's last word. */
+  record?: JobRecord;
+  /** Its processes that were alive after the run. */
+  survivors: number[];
+  /** What tokens with no right to it were able to do. */
+  trespasses: string[];
+}
+
+export interface Note {
+  at: number;
+  attempt: number;
+  pid: number;
+  /** How much it had printed for certain. */
+  bytes: Record<StreamName, number>;
+  event: "start" | "tick" | "child" | "signal" | "end" | "token" | "call";
+  details: string[];
+}
+
+/** A job as a client was told of it, at some moment between the two times. */
+export interface Sighting {
+  askedAt: number;
+  toldAt: number;
+  state: JobStateName;
+  attempt: number;
+  exitCode?: number;
+  reason: string;
+}
+
+export interface JobRecord {
+  state: JobStateName;
+  exitCode?: number;
+  reason: string;
+  attempts: AttemptRecord[];
+}
+
+export interface AttemptRecord {
+  number: number;
+  agent: string;
+  state: JobStateName;
+  exitCode?: number;
+  reason: string;
+  startedAt: number;
+  endedAt: number;
+}
+
+export const STREAMS = ["stdout", "stderr"] as const;
+export type StreamName = (typeof STREAMS)[number];
+export type Streams = Record<StreamName, Buffer>;
+
+/** By attempt. */
+export type Log = Record<number, Reading>;
+
+export interface Reading extends Streams {
+  /** The reader was warned that the end may be missing. */
+  incomplete: boolean;
+  /** Records whose offset was not the number of bytes before them, or that stood for dropped bytes. */
+  misplaced: number;
+}
+
+export type Part =
+  "server" | "agent" | "supervisor" | "database" | "agent link" | "client link" | "database link" | "harness";
+export type Action = "kill" | "restart" | "freeze" | "cut" | "refuse" | "drop" | "forget" | "delay" | "stall";
+
+export interface Fault {
+  part: Part;
+  /** The server or agent that the part belongs to, if any. */
+  owner: string;
+  action: Action;
+  from: number;
+  /** When the part worked again, start-up included. */
+  to: number;
+}
+
+export function notesOf({ trace }: JobEvidence, attempt: number, event?: Note["event"]) {
+  return trace.filter((note) => note.attempt === attempt && (!event || note.event === event));
+}
+
+export function attemptsOf({ record }: JobEvidence) {
+  return record?.attempts ?? [];
+}

@@ -1,0 +1,9 @@
+import type { Evidence, JobEvidence } from "../evidence.js";
+
+export interface Rule {
+  /** Its number in docs/reliability.md. */
+  promise: number;
+  name: string;
+  /** Says in words each way in which the job breaks the rule. */
+  breaches(job: JobEvidence, run: Evidence): Iterable<string>;
+}
