@@ -11,7 +11,7 @@ import { type PlannedJob, specOf } from "./job-mix.js";
 import { receive } from "./readings.js";
 import { hasStarted } from "./traces.js";
 
-const SURVEY_MS = 400;
+const SURVEY_MS = 600;
 /** With no fault on, a wait this long without any job ending means that none will. */
 const PATIENCE_MS = 45_000;
 
@@ -118,7 +118,7 @@ export class Clients {
         if (live.jobs.length < this.backlog.jobs) this.#lastEndingAt = now();
         this.backlog = { jobs: live.jobs.length, at: askedAt };
         this.#see(live.jobs, askedAt);
-        if (turn % 3 === 0) this.#see((await this.#client.jobs.listJobs({ pageSize: 500 }, { signal })).jobs, askedAt);
+        if (turn % 3 === 0) this.#see((await this.#client.jobs.listJobs({ pageSize: 400 }, { signal })).jobs, askedAt);
         await pause(SURVEY_MS, signal);
       }
     } catch (error) {

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import PQueue from "p-queue";
-import { type Job, type Muster, Role, refusalOf } from "../../client/index.js";
+import { type Attempt, type Job, JobState, type Muster, Role, refusalOf } from "../../client/index.js";
 import { agentStatusName, jobStateName } from "../../model/states.js";
 import type { Lab } from "../support/lab.js";
 import { until } from "../support/until.js";
@@ -27,6 +27,7 @@ export async function collect({ lab, servers }: Cluster, jobs: JobEvidence[], si
   }).catch(() => {});
   const survivors = jobProcesses().map((pid) => ({ pid, name: jobNameOf(pid) }));
 
+  const listing = await listAll(admin);
   const queue = new PQueue({ concurrency: 12 });
   const wallClockAhead = Date.now() - now();
   await queue.addAll(
@@ -34,12 +35,13 @@ export async function collect({ lab, servers }: Cluster, jobs: JobEvidence[], si
       signal.throwIfAborted();
       job.survivors = survivors.filter(({ name }) => name === job.name).map(({ pid }) => pid);
       readOwnAccount(lab, job);
-      await askServer(clients[index % clients.length], job, wallClockAhead);
+      const listed = listing.get(job.id ?? "");
+      if (listed) await askServer(clients[index % clients.length], job, listed, wallClockAhead);
     }),
   );
   await trespass(admin, jobs);
   const known = new Set(jobs.map(({ id }) => id));
-  return (await listIds(admin)).filter((id) => !known.has(id));
+  return [...listing.keys()].filter((id) => !known.has(id));
 }
 
 function readOwnAccount(lab: Lab, job: JobEvidence) {
@@ -47,18 +49,21 @@ function readOwnAccount(lab: Lab, job: JobEvidence) {
   for (const { attempt } of job.trace) job.printed[attempt] ??= readPrinted(lab, job.name, attempt);
 }
 
-async function askServer(client: Muster, job: JobEvidence, wallClockAhead: number) {
-  if (!job.id) return;
-  try {
-    const reply = await client.jobs.getJob({ id: job.id });
-    job.record = reply.job && recordOf(reply.job, wallClockAhead);
-    for await (const message of client.logs(job.id, { attempt: 1, laterAttempts: true })) receive(job.stored, message);
-  } catch (error) {
-    if (refusalOf(error) !== "not_found") throw error;
-  }
+/** Calls are most of the cost of a large run, so none is made for what the listing already tells. */
+async function askServer(client: Muster, job: JobEvidence, listed: Job, wallClockAhead: number) {
+  const { id, attempt, state } = listed;
+  const isItsOnlyAttempt = attempt === 1 && (state === JobState.SUCCEEDED || state === JobState.FAILED);
+  const attempts = isItsOnlyAttempt ? [{ ...listed, number: 1 }] : (await client.jobs.getJob({ id })).job?.attempts;
+  job.record = recordOf(listed, attempts ?? [], wallClockAhead);
+  if (isItsOnlyAttempt && !job.printed[1]?.stdout.length) return;
+  for await (const message of client.logs(id, { attempt: 1, laterAttempts: true })) receive(job.stored, message);
 }
 
-function recordOf({ state, exitCode, reason, attempts }: Job, wallClockAhead: number): JobRecord {
+function recordOf(
+  { state, exitCode, reason }: Job,
+  attempts: Omit<Attempt, "$typeName">[],
+  wallClockAhead: number,
+): JobRecord {
   const timeOf = (stamp?: Timestamp) => (stamp ? timestampMs(stamp) - wallClockAhead : now());
   return {
     state: jobStateName(state),
@@ -107,15 +112,15 @@ async function isAllowed(call: Promise<unknown>) {
   }
 }
 
-async function listIds(client: Muster) {
-  const ids: string[] = [];
+async function listAll(client: Muster) {
+  const jobs = new Map<string, Job>();
   let pageToken = "";
   do {
     const page = await client.jobs.listJobs({ pageSize: 1000, pageToken });
-    ids.push(...page.jobs.map(({ id }) => id));
+    for (const job of page.jobs) jobs.set(job.id, job);
     pageToken = page.nextPageToken;
   } while (pageToken);
-  return ids;
+  return jobs;
 }
 
 function jobNameOf(pid: number) {

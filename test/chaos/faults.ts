@@ -1,6 +1,7 @@
 import { pause } from "../../model/waiting.js";
 import { signalPid } from "../support/proc.js";
 import type { TcpProxy } from "../support/tcp-proxy.js";
+import { until } from "../support/until.js";
 import { now } from "./clock.js";
 import { type Cluster, startAgain } from "./cluster.js";
 import type { Fault } from "./evidence.js";
@@ -69,13 +70,10 @@ export class Faults {
 
   /** Its agent is the one to start another. */
   async #hitSupervisor({ owner, action }: Blow, hold: Hold) {
-    let pid = this.cluster.agents[owner].supervisorPid();
     // An idle one leaves with its agent, and comes back with it.
-    while (pid === undefined && !this.signal.aborted) {
-      await pause(100);
-      pid = this.cluster.agents[owner].supervisorPid();
-    }
-    if (pid === undefined) return;
+    const agent = this.cluster.agents[owner];
+    const pid = await until(`${owner} has a supervisor`, () => this.signal.aborted || agent.supervisorPid());
+    if (pid === true) return;
     if (action === "freeze") await freeze((name) => signalPid(pid, name), hold);
     else signalPid(pid, "SIGKILL");
   }

@@ -17,6 +17,7 @@ export interface PlannedJob {
   onSignal: number | "ignore";
   /** Random bytes on each stream, each tick. */
   noise: number;
+  silent?: boolean;
   /** Leaves a process in a session of its own, which never exits. */
   child?: boolean;
   triesToken?: boolean;
@@ -33,14 +34,15 @@ export function plainJob(name: string): PlannedJob {
   return { name, retries: 0, fenced: false, ticks: 0, exit: 0, retryTicks: 0, retryExit: 0, onSignal: 0, noise: 0 };
 }
 
-/** Prints a line on each stream, and exits. */
+/** Exits at once. Most print nothing, because reading a log back costs more than running the job. */
 export function quickJob(name: string, random: Random): PlannedJob {
   const retries = random.pick([0, 0, 1, 2]);
   return {
     ...plainJob(name),
     retries,
     fenced: random.percent(retries > 0 ? 75 : 25),
-    exit: random.percent(8) ? random.between(1, 100) : 0,
+    silent: random.percent(75),
+    exit: random.percent(5) ? random.between(1, 100) : 0,
     retryExit: random.percent(30) ? random.between(1, 100) : 0,
     cancel: random.percent(2) ? { after: "submission", delayMs: random.between(0, 500), force: false } : undefined,
   };
@@ -50,6 +52,7 @@ export function quickJob(name: string, random: Random): PlannedJob {
 export function eventfulJob(name: string, random: Random): PlannedJob {
   const job: PlannedJob = {
     ...quickJob(name, random),
+    silent: false,
     ticks: random.percent(20) ? random.between(25, 60) : random.between(1, 12),
     retryTicks: random.between(0, 5),
     onSignal: random.pick([0, 7, "ignore"] as const),
@@ -92,6 +95,7 @@ export function specOf(job: PlannedJob, labFolder: string): JobInit {
       RETRY_EXIT: `${job.retryExit}`,
       ON_SIGNAL: `${job.onSignal}`,
       NOISE: `${job.noise}`,
+      SILENT: job.silent ? "yes" : "",
       CHILD: job.child ? "yes" : "",
       TRY_TOKEN: job.triesToken ? "yes" : "",
     },

@@ -68,7 +68,7 @@ if [ -n "$CHILD" ]; then setsid sh "$0" child >/dev/null 3>&- & fi
 [ -n "$TRY_TOKEN" ] && try_token
 [ "$MUSTER_JOB_ATTEMPT" -gt 1 ] && TICKS=$RETRY_TICKS EXIT=$RETRY_EXIT
 
-print_lines
+[ -z "$SILENT" ] && print_lines
 while [ "$TICKS" != 0 ] && [ ! -e "$trace.release" ]; do
   [ "$NOISE" != 0 ] && print_noise
   note tick

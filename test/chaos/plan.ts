@@ -52,16 +52,21 @@ export function planRounds(seed: number, jobs: number, faults: number): Round[] 
     if (kind) {
       rounds.push({ batches: [], faults: [], ambush: { kind, bait: baitFor(kind, `bait-${index}`) } });
     } else {
-      const count = Math.min(left, random.between(4, 9));
+      const count = Math.min(left, random.between(6, 11));
       rounds.push({ batches: [], faults: planFaults(random, count, index % LONG_FAULT_EVERY === 3) });
     }
   }
   if (rounds.length === 0) rounds.push({ batches: [], faults: [] });
-  const firstJobOf = (index: number) => Math.floor((jobs * index) / rounds.length);
+  const sharesIn = (some: Round[]) => some.reduce((sum, round) => sum + (lastsLong(round) ? 2 : 1), 0);
+  const firstJobOf = (index: number) => Math.floor((jobs * sharesIn(rounds.slice(0, index))) / sharesIn(rounds));
   return rounds.map((round, index) => ({
     ...round,
     batches: planBatches(random, firstJobOf(index), firstJobOf(index + 1)),
   }));
+}
+
+function lastsLong({ faults, ambush }: Round) {
+  return ambush?.kind === "isolate until replaced" || faults.some(({ forMs }) => forMs > AGENT_TIMEOUT_MS);
 }
 
 function planFaults(random: Random, count: number, withLongOne: boolean): PlannedFault[] {

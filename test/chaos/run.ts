@@ -36,7 +36,7 @@ export interface Outcome {
 
 // Longer than the recovery time, so that the short faults of two rounds never add up to an excuse.
 const CALM_MS = TIMING.recoveryMs + 200;
-const MOST_BACKLOG = 300;
+const MOST_BACKLOG = 400;
 /** The rest of the time is for the last jobs to end, and for collecting. */
 const SHARE_FOR_ROUNDS = 0.85;
 

@@ -1,0 +1,59 @@
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import { describe, expect, it, onTestFinished } from "vitest";
+import { newLab } from "../support/fixtures.js";
+import { planRounds } from "./plan.js";
+import { type Options, runChaos } from "./run.js";
+import { SABOTAGES, sabotage } from "./sabotage.js";
+import { summarize } from "./summary.js";
+
+// Only a bound on a run that hangs.
+const MINUTES = 5;
+
+describe.runIf(process.platform === "linux")("a chaos run", { timeout: (MINUTES + 1) * 60_000 }, () => {
+  it("finds every promise kept on a short seed", async () => {
+    const outcome = await runChaos({ seed: 1, jobs: 120, faults: 18, minutes: MINUTES });
+    const { violations, evidence, rounds } = outcome;
+    expect(violations, summarize(outcome)).toEqual([]);
+    expect(rounds.played).toBe(rounds.planned);
+    expect(evidence.faults.filter(({ part }) => part !== "harness")).toHaveLength(18);
+    const endings = evidence.jobs.map(({ record }) => record?.state);
+    expect(endings).toEqual(expect.arrayContaining(["succeeded", "failed", "timed_out", "canceled"]));
+  });
+
+  it("catches a build that does not fence", async () => {
+    const { violations } = await runSabotaged({ sabotage: "fencing", faults: 2 });
+    expect(violations.map(({ rule }) => rule)).toContain("fenced attempts never overlap");
+  });
+
+  it("catches a build that ignores log offsets, and keeps the evidence", async () => {
+    const { violations, keptIn } = await runSabotaged({ sabotage: "log-offsets", faults: 1 });
+    const rules = violations.map(({ rule }) => rule);
+    expect(rules).toEqual(expect.arrayContaining(["stored logs are exact", "followed logs are exact"]));
+    expect(readdirSync(`${keptIn}`)).toEqual(expect.arrayContaining(["run.json", "bait-0.json", "logs", "traces"]));
+  });
+});
+
+it("refuses a sabotage that no longer applies", () => {
+  const lab = newLab();
+  const file = lab.path(SABOTAGES.fencing.file);
+  mkdirSync(dirname(file), { recursive: true });
+  writeFileSync(file, "rewritten");
+  expect(() => sabotage(lab.dir, "fencing")).toThrow("no longer applies");
+});
+
+it("plans what was asked for, and the same again from the same seed", () => {
+  const rounds = planRounds(7, 500, 100);
+  expect(rounds.flatMap(({ batches }) => batches.flatMap(({ jobs }) => jobs))).toHaveLength(500);
+  expect(rounds.flatMap(({ faults, ambush }): unknown[] => (ambush ? [ambush] : faults))).toHaveLength(100);
+  expect(planRounds(7, 500, 100)).toEqual(rounds);
+  expect(planRounds(8, 500, 100)).not.toEqual(rounds);
+});
+
+async function runSabotaged(options: Pick<Options, "sabotage" | "faults">) {
+  const outcome = await runChaos({ seed: 1, jobs: 0, minutes: MINUTES, ...options });
+  onTestFinished(() => {
+    if (outcome.keptIn) rmSync(outcome.keptIn, { recursive: true });
+  });
+  return outcome;
+}
