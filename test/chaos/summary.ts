@@ -9,7 +9,7 @@ export function summarize({ evidence, violations, rounds, durationMs, keptIn }: 
   const { jobs } = evidence;
   const faults = evidence.faults.filter(({ part }) => part !== "harness");
   const long = faults.filter(({ from, to }) => to - from > AGENT_TIMEOUT_MS);
-  const followed = jobs.flatMap((job) => job.followed ?? []);
+  const followed = jobs.flatMap((job) => (job.followed ? [job.followed] : []));
   const notes = jobs.flatMap(({ trace }) => trace);
   const rows = {
     jobs: tally(jobs.map(({ record }) => record?.state ?? "missing")),
