@@ -74,6 +74,7 @@ async function play(cluster: Cluster, options: Options, lastRoundAt: number, sig
   for (let isMoving = true; isMoving && played < rounds.length && now() < lastRoundAt; ) {
     await playRound(rounds[played++], cluster, clients, faults, signal);
     await pause(CALM_MS, signal);
+    if (signal.aborted) break;
     await faults.reviveCrashed();
     isMoving = await clients.patiently(() => clients.backlog.jobs <= MOST_BACKLOG);
     options.onProgress?.(
