@@ -1,0 +1,79 @@
+import { writeFileSync } from "node:fs";
+import { describe, expect, it } from "vitest";
+import { type Journal, journalPath } from "../../../agent/supervisor/journal.js";
+import { type Launch, monotonicMs } from "../../../agent/supervisor/protocol.js";
+import { journalAt, note, noted, notes, openGate } from "../../support/evidence.js";
+import { newLab } from "../../support/fixtures.js";
+import { gate } from "../../support/server.js";
+import { TestSupervisor } from "../../support/supervisor.js";
+
+const KEY = "job_a.1";
+const RECORDED = { recorded: { jobId: "job_a", number: 1, agentId: "agent_a", place: "here" } };
+
+/** A supervisor with that journal for the one attempt, which notes its start and runs until the gate "go". */
+async function newSupervisor(journal: Journal | undefined) {
+  const lab = newLab();
+  const supervisor = await TestSupervisor.create(lab, lab.dir);
+  const path = lab.path(journalPath(KEY));
+  if (journal) writeFileSync(path, JSON.stringify(journal));
+  const step = {
+    argv: ["sh", "-c", `${note("starts")}; ${gate("go")}`],
+    cwd: lab.dir,
+    env: { LAB: lab.dir, PATH: process.env.PATH ?? "" },
+  };
+  const spec = { steps: [step], marker: [`LAB=${lab.dir}`], preamble: "", stopSignal: "SIGTERM", logLimit: 1024 };
+  const launch = (extras: Partial<Launch> = {}) =>
+    supervisor.send({ type: "launch", key: KEY, graceMs: 600_000, ...spec, ...extras });
+  return { lab, supervisor, launch, journal: () => journalAt(path) };
+}
+
+describe("the supervisor", () => {
+  it("ignores a repeated launch, both while the attempt runs and after its end", async () => {
+    const { lab, supervisor, launch, journal } = await newSupervisor(RECORDED);
+    launch();
+    launch();
+    await noted(lab, "starts");
+    launch();
+    // Commands are taken in order, so the answer to this one shows that the repeats have been read.
+    launch({ key: "job_other.1" });
+    await supervisor.released("job_other.1");
+    expect(supervisor.reports).not.toContainEqual({ type: "released", key: KEY });
+
+    openGate(lab, "go");
+    await supervisor.released(KEY);
+    launch();
+    await supervisor.released(KEY, 2);
+    expect(notes(lab, "starts")).toHaveLength(1);
+    expect(journal().ended?.result).toEqual({ kind: "exit", code: 0 });
+  });
+
+  it.for([
+    { what: "an earlier supervisor launched", journal: { ...RECORDED, launched: { marker: [] } } },
+    { what: "the agent has withdrawn", journal: { ...RECORDED, ended: { result: { kind: "never launched" } } } },
+    { what: "is not recorded", journal: undefined },
+  ] as { what: string; journal?: Journal }[])("does not launch an attempt that $what", async ({ journal }) => {
+    const { lab, supervisor, launch } = await newSupervisor(journal);
+    openGate(lab, "go");
+    launch();
+    await supervisor.released(KEY);
+    expect(notes(lab, "starts")).toEqual([]);
+  });
+
+  it("does not launch under a lease that is over", async () => {
+    const { lab, supervisor, launch, journal } = await newSupervisor(RECORDED);
+    launch({ leaseEnd: monotonicMs() });
+    await supervisor.released(KEY);
+    expect(journal()).toEqual({ ...RECORDED, ended: { result: { kind: "never launched" }, stop: "lease", logEnd: 0 } });
+    expect(notes(lab, "starts")).toEqual([]);
+  });
+
+  it("sees a job to its end without an agent, and then exits", async () => {
+    const { lab, supervisor, launch, journal } = await newSupervisor(RECORDED);
+    launch({ leaseEnd: monotonicMs() + 600_000 });
+    supervisor.hangUp();
+    await noted(lab, "starts");
+    openGate(lab, "go");
+    expect((await supervisor.proc.finished).code).toBe(0);
+    expect(journal().ended?.result).toEqual({ kind: "exit", code: 0 });
+  });
+});

@@ -1,0 +1,68 @@
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { type Journal, RECORDS } from "../../agent/supervisor/journal.js";
+import type { TestAgent } from "./agent.js";
+import type { Lab } from "./lab.js";
+import { isAlive } from "./proc.js";
+import { until } from "./until.js";
+
+/** Shell that runs until it is stopped, and lets its traps run meanwhile. */
+export const FOR_EVER = "while :; do sleep 0.05; done";
+
+/** Shell that adds a line to a file in the lab, where no fault of Muster's can change it. */
+export function note(name: string, text = "$$") {
+  return `echo "${text}" >> "$LAB/${name}"`;
+}
+
+export function notes(lab: Lab, name: string) {
+  return existsSync(lab.path(name)) ? readFileSync(lab.path(name), "utf8").split("\n").slice(0, -1) : [];
+}
+
+/** Waits until there are at least that many notes. */
+export async function noted(lab: Lab, name: string, count = 1) {
+  await until(`${name} has ${count} or more lines`, () => notes(lab, name).length >= count);
+  return notes(lab, name);
+}
+
+export async function notedPid(lab: Lab, name: string) {
+  return Number((await noted(lab, name))[0]);
+}
+
+export function openGate(lab: Lab, name: string) {
+  writeFileSync(lab.path(name), "");
+}
+
+export async function killPid(pid: number) {
+  process.kill(pid, "SIGKILL");
+  await until(`process ${pid} is dead`, () => !isAlive(pid));
+}
+
+export function killSupervisor(agent: TestAgent) {
+  const pid = agent.supervisorPid();
+  if (!pid) throw new Error(`${agent.name} has no supervisor`);
+  return killPid(pid);
+}
+
+/** The path of what the agent keeps for a job. */
+export function recordOf({ dataDir }: TestAgent, jobId: string, kind: "journal" | "spool") {
+  const name = readdirSync(join(dataDir, RECORDS)).find((name) => name.startsWith(jobId) && name.endsWith(kind));
+  if (!name) throw new Error(`${dataDir} has no ${kind} of ${jobId}`);
+  return join(dataDir, RECORDS, name);
+}
+
+export function journalAt(path: string): Journal {
+  const lines = readFileSync(path, "utf8").split("\n").filter(Boolean);
+  return Object.assign({}, ...lines.map((line) => JSON.parse(line)));
+}
+
+/** Waits until the job's journal has that entry. */
+export function journaled<Entry extends keyof Journal>(agent: TestAgent, jobId: string, entry: Entry) {
+  return until(`the journal of ${jobId} says "${entry}"`, () => journalAt(recordOf(agent, jobId, "journal"))[entry]);
+}
+
+/** Waits until the agent has neither records nor work folders. */
+export function tidied({ dataDir }: TestAgent) {
+  return until(`${dataDir} is tidy`, () =>
+    [RECORDS, "work"].every((name) => readdirSync(join(dataDir, name)).length === 0),
+  );
+}
