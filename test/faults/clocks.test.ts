@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import { type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
 import { describe, expect, it } from "vitest";
 import type { TestAgent } from "../support/agent.js";
@@ -25,9 +26,9 @@ function msOf(time: Timestamp | undefined) {
 
 describe("an agent's wall clock", () => {
   it.for([
-    { fault: "is an hour ahead, and jumps back by two", first: 1, second: -1 },
-    { fault: "is an hour behind, and jumps forward by two", first: -1, second: 1 },
-  ])("changes no job, timeout or lease when it $fault", async ({ first, second }, context) => {
+    { first: 1, second: -1 },
+    { first: -1, second: 1 },
+  ])("changes no job, timeout or lease when $first h off, and then $second h", async ({ first, second }, context) => {
     const began = Date.now();
     const { lab, server } = await newServer({ heartbeatMs: 250, agentTimeoutMs: TIMEOUT_MS });
     const { env, set } = newFakeClock(context, lab, first);
@@ -39,6 +40,7 @@ describe("an agent's wall clock", () => {
     const agent = await server.agent({ url: network.url, dataDir, concurrency: 3, flags, spawn: { env } });
     expect(hoursOff(agent)).toBe(first);
     expect(lab.pidsIn(dataDir, /supervisor\/main\.js/)).toEqual([supervisor.proc.pid]);
+    expect(readFileSync(`/proc/${supervisor.proc.pid}/maps`, "utf8")).toContain("libfaketime");
 
     const patient = await server.submit(`${note("patient")}; ${gate("go")}`, { fence: true, timeoutMs: HOUR_MS / 2 });
     await server.submit(`${note("fenced")}; ${FOR_EVER}`, { fence: true });
@@ -50,11 +52,11 @@ describe("an agent's wall clock", () => {
     const timedOut = await server.ended(timed);
     expect(timedOut.is).toBe("timed_out");
     expect(msOf(timedOut.endedAt) - msOf(timedOut.startedAt)).toBeGreaterThanOrEqual(TIMEOUT_MS);
-    await until("the agent logs the new time", () => hoursOff(agent) === second);
     openGate(lab, "go");
     const succeeded = await server.ended(patient);
     expect(succeeded).toMatchObject({ is: "succeeded", attempt: 1 });
     expect(notes(lab, "patient")).toHaveLength(1);
+    await until("the agent logs the new time", () => hoursOff(agent) === second);
     for (const { createdAt, startedAt, endedAt } of [timedOut, succeeded]) {
       const times = [began, ...[createdAt, startedAt, endedAt].map(msOf), Date.now() + 1];
       expect(times).toEqual(times.filter(Number.isFinite).sort((a, b) => a - b));

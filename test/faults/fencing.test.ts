@@ -17,6 +17,7 @@ const OUTAGES: Record<string, (agent: TestAgent, network: TcpProxy) => () => unk
     network.silence();
     return () => {
       network.mode = "pass";
+      network.cut();
     };
   },
   frozen(agent) {

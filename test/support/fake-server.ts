@@ -94,9 +94,9 @@ export class FakeServer {
       },
       startJobs: async ({ allocations }) => {
         const starts = allocations.map(({ jobId }) => ({ answer: this.#answer(jobId) }));
-        await pause(this.lateGrants?.delayMs ?? 0);
-        const isGranting = starts.some(({ answer }) => answer.case === "grant");
-        return { starts, timing: timing(isGranting ? this.lateGrants?.leaseMs : undefined) };
+        const late = starts.some(({ answer }) => answer.case === "grant") ? this.lateGrants : undefined;
+        if (late) await pause(late.delayMs);
+        return { starts, timing: timing(late?.leaseMs) };
       },
       appendLogs: ({ uploads }) => ({ receipts: uploads.map((upload) => ({ position: endOf(upload) })) }),
       finishJobs: ({ finishes }) => {
