@@ -7,6 +7,7 @@ import {
   FOR_EVER,
   journalAt,
   journaled,
+  journalPathOf,
   killPid,
   killSupervisor,
   note,
@@ -14,7 +15,6 @@ import {
   notedPid,
   notes,
   openGate,
-  recordOf,
   tidied,
 } from "../support/evidence.js";
 import { needs, needsProgram, newServer } from "../support/fixtures.js";
@@ -34,7 +34,7 @@ async function newTrappedAgent() {
 }
 
 function rewriteLeader(agent: TestAgent, id: string, leader: Leader | undefined) {
-  const path = recordOf(agent, id, "journal");
+  const path = journalPathOf(agent, id);
   writeFileSync(path, JSON.stringify({ ...journalAt(path), leader }));
 }
 

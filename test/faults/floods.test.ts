@@ -1,10 +1,12 @@
-import { linkSync, statSync } from "node:fs";
+import { readdirSync, statSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { MiB } from "../../model/units.js";
-import { note, noted, notedPid, openGate, recordOf } from "../support/evidence.js";
+import type { TestAgent } from "../support/agent.js";
+import { journaled, note, noted, notedPid, openGate } from "../support/evidence.js";
 import { newServer } from "../support/fixtures.js";
 import { isAlive } from "../support/proc.js";
 import { gate } from "../support/server.js";
+import { TcpProxy } from "../support/tcp-proxy.js";
 import { until } from "../support/until.js";
 
 const CAP_BYTES = 10 * MiB;
@@ -14,18 +16,22 @@ const LARGEST_SPOOL_BYTES = 1.05 * CAP_BYTES;
 /** Runs a job that prints a line, and goes on to `flood` at the gate "flood". */
 async function newFlood(flood: string) {
   const { lab, server } = await newServer({ flags: [`--max-log-size=${CAP_BYTES}`] });
-  const agent = await server.agent();
+  const network = await TcpProxy.create(lab, server.port);
+  const agent = await server.agent({ url: network.url });
   const id = await server.submit(`echo head; ${gate("flood")}; ${flood}`);
   await server.printed(id, /head/);
-  // A spool only grows, and a second name keeps it for measuring after the agent has removed its own.
-  linkSync(recordOf(agent, id, "spool"), lab.path("spool"));
-  return { lab, server, agent, id, spoolBytes: () => statSync(lab.path("spool")).size };
+  return { lab, server, network, agent, id };
+}
+
+function recordedBytes({ dataDir }: TestAgent) {
+  const sizeOf = (name: string) => statSync(`${dataDir}/attempts/${name}`, { throwIfNoEntry: false })?.size ?? 0;
+  return readdirSync(`${dataDir}/attempts`).reduce((sum, name) => sum + sizeOf(name), 0);
 }
 
 describe("a flood of output", () => {
   it("holds up neither heartbeats, nor the other slot, nor a cancel", async () => {
     const flood = `yes & ${note("yes", "$!")}; head -c ${3 * CAP_BYTES} /dev/zero; ${note("past-cap")}; wait`;
-    const { lab, server, agent, id, spoolBytes } = await newFlood(flood);
+    const { lab, server, agent, id } = await newFlood(flood);
     openGate(lab, "flood");
     const pid = await notedPid(lab, "yes");
 
@@ -39,6 +45,7 @@ describe("a flood of output", () => {
       return heard.add(`${lastHeardAt?.seconds}.${lastHeardAt?.nanos}`).size > 3;
     });
 
+    expect(recordedBytes(agent)).toBeLessThan(LARGEST_SPOOL_BYTES);
     expect(isAlive(pid)).toBe(true);
     await server.client.jobs.cancelJobs({ ids: [id] });
     expect(await server.ended(id)).toMatchObject({ is: "canceled", exitCode: 143 });
@@ -46,17 +53,23 @@ describe("a flood of output", () => {
     const { bytes, dropped } = await server.output(id);
     expect(bytes.stdout.length).toBe(CAP_BYTES);
     expect(dropped).toBeGreaterThan(2 * CAP_BYTES);
-    expect(spoolBytes()).toBeLessThan(LARGEST_SPOOL_BYTES);
     expect((await agent.info()).session).toBe(1);
   });
 
   it("keeps the head and tail of 1 GB around a notice, and waits for no follower", async () => {
     const floodBytes = 1_000_000_000;
-    const { lab, server, id, spoolBytes } = await newFlood(`head -c ${floodBytes} /dev/zero; echo tail; exit 7`);
+    const { lab, server, network, agent, id } = await newFlood(`head -c ${floodBytes} /dev/zero; echo tail; exit 7`);
     const [reading, stalled] = [server.cli(["job", "logs", "-f", id]), server.cli(["job", "logs", "-f", id])];
     await Promise.all([reading.says(/head/), stalled.says(/head/)]);
     stalled.child.stdout?.pause();
+    // An agent that can deliver nothing can discard nothing, so its spool is seen at its largest.
+    network.mode = "reset";
+    network.cut();
     openGate(lab, "flood");
+    await journaled(agent, id, "ended");
+    expect(recordedBytes(agent)).toBeGreaterThan(CAP_BYTES);
+    expect(recordedBytes(agent)).toBeLessThan(LARGEST_SPOOL_BYTES);
+    network.mode = "pass";
 
     await reading.finished;
     expect(await server.ended(id)).toMatchObject({ is: "failed", exitCode: 7 });
@@ -68,7 +81,6 @@ describe("a flood of output", () => {
       "tail\n",
     ]);
     expect((await server.output(id)).bytes.stdout.length).toBe(CAP_BYTES);
-    expect(spoolBytes()).toBeLessThan(LARGEST_SPOOL_BYTES);
 
     stalled.child.stdout?.resume();
     await stalled.finished;

@@ -43,10 +43,9 @@ export function killSupervisor(agent: TestAgent) {
   return killPid(pid);
 }
 
-/** The path of what the agent keeps for a job. */
-export function recordOf({ dataDir }: TestAgent, jobId: string, kind: "journal" | "spool") {
-  const name = readdirSync(join(dataDir, RECORDS)).find((name) => name.startsWith(jobId) && name.endsWith(kind));
-  if (!name) throw new Error(`${dataDir} has no ${kind} of ${jobId}`);
+export function journalPathOf({ dataDir }: TestAgent, jobId: string) {
+  const name = readdirSync(join(dataDir, RECORDS)).find((name) => name.startsWith(jobId) && name.endsWith(".journal"));
+  if (!name) throw new Error(`${dataDir} has no journal of ${jobId}`);
   return join(dataDir, RECORDS, name);
 }
 
@@ -57,7 +56,7 @@ export function journalAt(path: string): Journal {
 
 /** Waits until the job's journal has that entry. */
 export function journaled<Entry extends keyof Journal>(agent: TestAgent, jobId: string, entry: Entry) {
-  return until(`the journal of ${jobId} says "${entry}"`, () => journalAt(recordOf(agent, jobId, "journal"))[entry]);
+  return until(`the journal of ${jobId} says "${entry}"`, () => journalAt(journalPathOf(agent, jobId))[entry]);
 }
 
 /** Waits until the agent has neither records nor work folders. */

@@ -23,7 +23,7 @@ async function newSupervisor(journal: Journal | undefined) {
   };
   const spec = { steps: [step], marker: [`LAB=${lab.dir}`], preamble: "", stopSignal: "SIGTERM", logLimit: 1024 };
   const launch = (extras: Partial<Launch> = {}) =>
-    supervisor.send({ type: "launch", key: KEY, graceMs: 600_000, ...spec, ...extras });
+    supervisor.send({ type: "launch", key: KEY, graceMs: 600_000, scratch: [], ...spec, ...extras });
   return { lab, supervisor, launch, journal: () => journalAt(path) };
 }
 
