@@ -1,10 +1,10 @@
 import { messageOf } from "../../model/errors.js";
 import { isOnline } from "../../model/states.js";
 import { formatDuration } from "../../model/units.js";
+import { loseJobsOf } from "../attempts/finish.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
 import type { Listening } from "../db/leadership.js";
-import { loseJobsOf } from "../jobs/finish.js";
 import { takeBackAllocations, takeBackFromDawdlers } from "../jobs/orders.js";
 import { moveAgent } from "./session.js";
 import { lockAgent, selectSilentAgentIds, unlistExitedAgents } from "./store.js";

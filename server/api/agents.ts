@@ -4,9 +4,9 @@ import { heartbeat } from "../agents/heartbeat.js";
 import { register } from "../agents/register.js";
 import { timingOf } from "../agents/session.js";
 import { watchOrders } from "../agents/watch.js";
+import { finishJobs } from "../attempts/finish.js";
+import { startJobs } from "../attempts/start.js";
 import type { Context } from "../context.js";
-import { finishJobs } from "../jobs/finish.js";
-import { startJobs } from "../jobs/start.js";
 import { appendLogs } from "../logs/append.js";
 import { callerOf } from "./gate.js";
 

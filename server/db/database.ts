@@ -13,6 +13,8 @@ export interface Queries {
 
 /** Its statements run in the order in which they are issued, so independent ones can be awaited together. */
 export interface Transaction extends Queries {
+  /** Issues a statement whose rows are not needed. It shares a round trip with the next one, or with the commit. */
+  write(statement: Sql): void;
   /** Runs any number of statements that have no values. */
   script(text: string): Promise<unknown>;
   afterCommit(action: () => void): void;
@@ -91,11 +93,16 @@ export class Database implements Queries {
     if (options.slow) this.#droppable.delete(client);
     const actions: (() => void)[] = [];
     let isOpen = true;
+    let writeFailure: unknown;
     // When one of two branches of work fails, the other must not go on to use a connection that is someone else's.
     const whileOpen = <R>(send: () => Promise<R>) =>
       isOpen ? send() : Promise.reject(new Error("the transaction is over"));
     const tx: Transaction = {
       rows: (statement) => whileOpen(() => run(client, statement, timeoutMs)),
+      write: (statement) =>
+        void tx.rows(statement).catch((error) => {
+          writeFailure ??= error;
+        }),
       script: (text) => whileOpen(() => command(client, text, timeoutMs)),
       afterCommit: (action) => actions.push(action),
     };
@@ -105,9 +112,11 @@ export class Database implements Queries {
       [, result] = await Promise.all([begun, isDirect(client) ? (async () => work(tx))() : begun.then(() => work(tx))]);
       isOpen = false;
       // PostgreSQL answers the commit of a failed transaction with a rollback, and no error.
-      if ((await command(client, "commit", timeoutMs)) !== "COMMIT") throw new Error("the transaction was rolled back");
+      if ((await command(client, "commit", timeoutMs)) !== "COMMIT" || writeFailure)
+        throw new Error("the transaction was rolled back");
       client.release();
-    } catch (error) {
+    } catch (consequence) {
+      const error = writeFailure ?? consequence;
       isOpen = false;
       await command(client, "rollback", 1000).then(
         () => client.release(codeOf(error) === STALE_PLAN),

@@ -5,7 +5,7 @@ import { reaches, type User } from "../access/callers.js";
 import type { Context } from "../context.js";
 import { describeJobs } from "./describe.js";
 import { noSuchJob } from "./read.js";
-import { lockJobs, storeCancelIfRunning } from "./store.js";
+import { lockJobs, selectJobs, storeCancelIfRunning } from "./store.js";
 import { type Move, moveJobs } from "./transitions.js";
 
 /** A running job keeps its state and its slot until its agent reports that it has ended. */
@@ -14,15 +14,16 @@ export async function cancelJobs(context: Context, user: User, ids: string[], fo
   const by = user.token.name;
   const rows = await db.transaction(async (tx) => {
     const visible = (await lockJobs(tx, ids)).filter((job) => reaches(user, job.pool));
-    const jobs = new Map(visible.map((job) => [job.id, job]));
-    const missing = ids.find((id) => !jobs.has(id));
+    const found = new Set(visible.map(({ id }) => id));
+    const missing = ids.find((id) => !found.has(id));
     if (missing !== undefined) throw noSuchJob(missing);
 
     const moves = visible
       .filter(({ state }) => state !== "running" && !isFinal(state))
       .map((job): Move => ({ job, to: "canceled", cause: canceledWhileWaiting(by, job.attempt).reason }));
-    const stopping = await storeCancelIfRunning(tx, ids, by, force);
-    for (const job of [...stopping, ...(await moveJobs(context, tx, moves))]) jobs.set(job.id, job);
+    moveJobs(context, tx, moves);
+    const [stopping, after] = await Promise.all([storeCancelIfRunning(tx, ids, by, force), selectJobs(tx, ids)]);
+    const jobs = new Map(after.map((job) => [job.id, job]));
     tx.afterCommit(() => {
       for (const { agentId } of stopping) hints.send(`agent:${agentId}`);
       for (const { id } of stopping) hints.send(`job:${id}`);

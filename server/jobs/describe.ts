@@ -1,12 +1,13 @@
 import { create } from "@bufbuild/protobuf";
 import { jobStateOf } from "../../model/states.js";
 import { type Attempt, AttemptSchema, type Job, JobSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import type { AttemptRow } from "../attempts/store.js";
 import type { Context } from "../context.js";
 import { only } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
 import { explainWait } from "../scheduler/explain.js";
 import { selectCapacity } from "../scheduler/store.js";
-import type { AttemptRow, JobRow } from "./store.js";
+import type { JobRow } from "./store.js";
 
 /** Why a job waits is worked out on reading, so that it is current and costs a scheduling pass nothing. */
 export async function describeJobs({ db, settings }: Context, rows: JobRow[]): Promise<Job[]> {

@@ -27,20 +27,17 @@ export async function takeBackAllocations(
   why: string,
 ): Promise<void> {
   const allocated = (await lockLiveJobsOf(tx, agentId)).filter(({ state }) => state === "allocated");
-  await moveJobs(
-    context,
-    tx,
-    allocated.map((job) => takeBack(job, why)),
-  );
+  const moves = allocated.map((job) => takeBack(job, why));
+  moveJobs(context, tx, moves);
 }
 
-export function takeBackFromDawdlers(context: Context, allocatedBefore: Date): Promise<unknown> {
+export function takeBackFromDawdlers(context: Context, allocatedBefore: Date): Promise<void> {
   return context.db.transaction(async (tx) => {
     const jobs = await lockJobsAllocatedBefore(tx, allocatedBefore);
     const moves = jobs.map((job) => ({
       ...takeBack(job, "it did not start the job in time"),
       avoidAgentId: job.agentId,
     }));
-    return moveJobs(context, tx, moves);
+    moveJobs(context, tx, moves);
   });
 }

@@ -6,13 +6,14 @@ import { quoted } from "../../model/text.js";
 import { type Job, JobEventSchema, type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import type { ListJobsRequest } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { hasRole, reaches, type User } from "../access/callers.js";
+import { selectAttempts } from "../attempts/store.js";
 import type { Context } from "../context.js";
 import type { Queries } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
 import { poolsToList } from "../pools/pools.js";
 import { describeAttempt, describeJob, describeJobs } from "./describe.js";
 import { News } from "./news.js";
-import { type JobRow, selectAttempts, selectEvents, selectJobPage, selectJobs, selectSpec } from "./store.js";
+import { type JobRow, selectEvents, selectJobPage, selectJobs, selectSpec } from "./store.js";
 
 const DEFAULT_PAGE_SIZE = 50;
 const WATCH_POLL_MS = 1000;

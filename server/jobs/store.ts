@@ -1,6 +1,5 @@
-import type { AllocationId } from "../../model/ids.js";
-import type { FinalStateName, JobStateName } from "../../model/states.js";
-import { only, type Queries } from "../db/database.js";
+import type { JobStateName } from "../../model/states.js";
+import { only, type Queries, type Transaction } from "../db/database.js";
 import { allOf, interval, type Sql, sql, table } from "../db/sql.js";
 
 export interface JobRow {
@@ -27,24 +26,13 @@ export interface JobRow {
   endedAt: Date | null;
 }
 
-export interface AttemptRow {
-  jobId: string;
-  number: number;
-  allocation: number;
-  agentId: string;
-  agentName: string;
-  state: "running" | FinalStateName;
-  timeoutMs: number | null;
-  closed: boolean;
-  exitCode: number | null;
-  reason: string;
-  logLimit: number;
-  stdoutEnd: number;
-  stderrEnd: number;
-  logStored: number;
-  startedAt: Date;
-  endedAt: Date | null;
-}
+/** What a transition needs of a job. Every column that is read costs time on the way to each start. */
+export type LockedJob = Pick<
+  JobRow,
+  "id" | "pool" | "state" | "retries" | "allocation" | "attempt" | "agentId" | "agentName" | "canceledBy"
+>;
+
+export const LOCKED_JOB = sql`id, pool, state, retries, allocation, attempt, agent_id, agent_name, canceled_by`;
 
 export interface NewJob extends Pick<JobRow, "id" | "name" | "pool" | "retries"> {
   spec: Uint8Array;
@@ -116,25 +104,25 @@ export function selectJobPage(db: Queries, { states, pools, name, beforeSeq }: J
 }
 
 /** Locks are taken in one order everywhere: agent, then jobs by ID, then attempts. */
-function lockJobsWhere(tx: Queries, condition: Sql): Promise<JobRow[]> {
-  return tx.rows(sql`select * from jobs where ${condition} order by id for no key update`);
+function lockJobsWhere(tx: Queries, condition: Sql): Promise<LockedJob[]> {
+  return tx.rows(sql`select ${LOCKED_JOB} from jobs where ${condition} order by id for no key update`);
 }
 
-export function lockJobs(tx: Queries, ids: string[]): Promise<JobRow[]> {
+export function lockJobs(tx: Queries, ids: string[]): Promise<LockedJob[]> {
   return lockJobsWhere(tx, sql`id = any(${ids})`);
 }
 
-export function lockLiveJobsOf(tx: Queries, agentId: string): Promise<JobRow[]> {
+export function lockLiveJobsOf(tx: Queries, agentId: string): Promise<LockedJob[]> {
   return lockJobsWhere(tx, sql`agent_id = ${agentId} and state in ('allocated', 'running')`);
 }
 
-export function lockJobsAllocatedBefore(tx: Queries, time: Date): Promise<JobRow[]> {
+export function lockJobsAllocatedBefore(tx: Queries, time: Date): Promise<LockedJob[]> {
   return lockJobsWhere(tx, sql`state = 'allocated' and changed_at < ${time}`);
 }
 
-export function lockJobsWithSpecs(tx: Queries, ids: string[]): Promise<(JobRow & { spec: Buffer })[]> {
+export function lockJobsWithSpecs(tx: Queries, ids: string[]): Promise<(LockedJob & { spec: Buffer })[]> {
   return tx.rows(sql`
-    select j.*, s.spec from jobs j join job_specs s on s.job_id = j.id
+    select ${LOCKED_JOB}, s.spec from jobs j join job_specs s on s.job_id = j.id
     where j.id = any(${ids}) order by j.id for no key update of j`);
 }
 
@@ -163,8 +151,8 @@ export function selectEvents(db: Queries, jobId: string) {
     select time, state, cause from job_events where job_id = ${jobId} order by seq`);
 }
 
-/** Changes each job that still has the expected state and allocation, and records its event. */
-export function changeJobsIfUnmoved(tx: Queries, changes: JobChange[]): Promise<JobRow[]> {
+/** Changes the jobs and records their events. It fails unless each has the expected state and allocation. */
+export function changeJobsIfUnmoved(tx: Transaction, changes: JobChange[]): void {
   const given = table("c", changes, {
     id: "text",
     allocation: "integer",
@@ -178,7 +166,7 @@ export function changeJobsIfUnmoved(tx: Queries, changes: JobChange[]): Promise<
     delayMs: "bigint",
     notBefore: "timestamptz",
   });
-  return tx.rows(sql`
+  tx.write(sql`
     with changed as (
       update jobs j
       set state = c.state, reason = c.cause, exit_code = c.exit_code, changed_at = now(),
@@ -191,14 +179,14 @@ export function changeJobsIfUnmoved(tx: Queries, changes: JobChange[]): Promise<
         ended_at = case when c.state not in ('blocked', 'queued', 'allocated', 'running') then now() end
       from ${given}
       where j.id = c.id and j.state = c.from_state and j.allocation = c.allocation
-      returning j.*
+      returning j.id, j.state, j.reason
     ),
     events as (insert into job_events (job_id, state, cause) select id, state, reason from changed)
-    select * from changed`);
+    select insist(count(*) = ${changes.length}, 'a job changed while it was locked') from changed`);
 }
 
-export function storeCancelIfRunning(tx: Queries, ids: string[], by: string, force: boolean): Promise<JobRow[]> {
-  return tx.rows(sql`
+export function storeCancelIfRunning(tx: Queries, ids: string[], by: string, force: boolean) {
+  return tx.rows<Pick<JobRow, "id" | "agentId">>(sql`
     with changed as (
       update jobs
       set canceled_by = coalesce(canceled_by, ${by}), forced = ${force},
@@ -207,7 +195,7 @@ export function storeCancelIfRunning(tx: Queries, ids: string[], by: string, for
       returning *
     ),
     events as (insert into job_events (job_id, state, cause) select id, state, reason from changed)
-    select * from changed`);
+    select id, agent_id from changed`);
 }
 
 export async function releaseDelayedJobs(db: Queries): Promise<number> {
@@ -216,79 +204,6 @@ export async function releaseDelayedJobs(db: Queries): Promise<number> {
     where id in (select id from jobs where not_before <= now() for no key update skip locked)
     returning 1`);
   return released.length;
-}
-
-export interface NewAttempt extends Pick<AttemptRow, "jobId" | "number" | "allocation" | "timeoutMs"> {
-  fenced: boolean;
-  tokenHash: Buffer;
-}
-
-export async function insertAttempts(
-  tx: Queries,
-  attempts: NewAttempt[],
-  agent: { id: string; name: string },
-  logLimit: number,
-): Promise<void> {
-  if (attempts.length === 0) return;
-  const given = table("a", attempts, {
-    jobId: "text",
-    number: "integer",
-    allocation: "integer",
-    timeoutMs: "bigint",
-    fenced: "boolean",
-    tokenHash: "bytea",
-  });
-  await tx.rows(sql`
-    insert into attempts (job_id, number, allocation, timeout_ms, fenced, token_hash, agent_id, agent_name, log_limit)
-    select job_id, number, allocation, timeout_ms, fenced, token_hash, ${agent.id}, ${agent.name}, ${logLimit}
-    from ${given}`);
-}
-
-export function selectAttempts(db: Queries, jobId: string, number?: number): Promise<AttemptRow[]> {
-  const which = allOf(sql`job_id = ${jobId}`, number !== undefined && sql`number = ${number}`);
-  return db.rows(sql`select * from attempts where ${which} order by number`);
-}
-
-/** Only the attempts that this agent started. */
-export function lockOwnAttempts(tx: Queries, agentId: string, allocations: AllocationId[]): Promise<AttemptRow[]> {
-  return tx.rows(sql`
-    select a.* from attempts a
-    join ${table("given", allocations, { jobId: "text", number: "integer" })}
-      on a.job_id = given.job_id and a.allocation = given.number
-    where a.agent_id = ${agentId} order by a.job_id, a.number for no key update of a`);
-}
-
-export interface AttemptEnd extends Pick<AttemptRow, "jobId" | "number" | "state" | "exitCode" | "reason" | "closed"> {
-  /** It comes from the agent, and not from the server's giving up on it. */
-  reported: boolean;
-}
-
-export async function endAttemptsIfOpen(tx: Queries, ends: AttemptEnd[]): Promise<void> {
-  if (ends.length === 0) return;
-  const given = table("e", ends, {
-    jobId: "text",
-    number: "integer",
-    state: "text",
-    exitCode: "integer",
-    reason: "text",
-    closed: "boolean",
-    reported: "boolean",
-  });
-  await tx.rows(sql`
-    update attempts a
-    set state = e.state, exit_code = e.exit_code, reason = e.reason, closed = e.closed,
-      ended_at = coalesce(a.ended_at, now()),
-      token_hash = case when not e.reported then a.token_hash end
-    from ${given}
-    where a.job_id = e.job_id and a.number = e.number and not a.closed and a.state in ('running', e.state)`);
-}
-
-/** Whether an attempt of this agent is running, or could still be running under its lease. */
-export async function hasAttemptInPlay(db: Queries, agentId: string, leaseLive: boolean): Promise<boolean> {
-  const rows = await db.rows(sql`
-    select 1 from attempts
-    where token_hash is not null and agent_id = ${agentId} and (state = 'running' or ${leaseLive}) limit 1`);
-  return rows.length > 0;
 }
 
 export async function selectJobIdsEndedBefore(db: Queries, time: Date, limit: number): Promise<string[]> {

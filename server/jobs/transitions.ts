@@ -3,11 +3,11 @@ import { type JobStateName, jobMayMove } from "../../model/states.js";
 import { formatDuration } from "../../model/units.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
-import { changeJobsIfUnmoved, type JobChange, type JobRow } from "./store.js";
+import { changeJobsIfUnmoved, type JobChange, type LockedJob } from "./store.js";
 
 /** The next state of a job that the transaction has locked. */
 export interface Move extends Omit<JobChange, "id" | "allocation" | "fromState" | "state"> {
-  job: JobRow;
+  job: LockedJob;
   to: JobStateName;
 }
 
@@ -15,23 +15,21 @@ const FIRST_BACKOFF_MS = 1000;
 const LONGEST_BACKOFF_MS = 300_000;
 
 /** The one way in which a job's state changes. */
-export async function moveJobs({ hints }: Context, tx: Transaction, moves: Move[]): Promise<JobRow[]> {
-  if (moves.length === 0) return [];
+export function moveJobs({ hints }: Context, tx: Transaction, moves: Move[]): void {
+  if (moves.length === 0) return;
   const changes = moves.map(({ job, to, ...change }) => {
     if (!jobMayMove(job.state, to)) throw new Error(`job ${job.id} cannot go from ${job.state} to ${to}`);
     return { ...change, id: job.id, allocation: job.allocation, fromState: job.state, state: to };
   });
-  const moved = await changeJobsIfUnmoved(tx, changes);
-  if (moved.length !== moves.length) throw new Error("a job changed while it was locked");
+  changeJobsIfUnmoved(tx, changes);
   tx.afterCommit(() => {
     for (const { to, agentId } of moves) if (to === "allocated") hints.send(`agent:${agentId}`);
     if (moves.some(({ to }) => to !== "allocated" && to !== "running")) hints.send("schedule");
     for (const { job } of moves) hints.send(`job:${job.id}`);
   });
-  return moved;
 }
 
-export function takeBack(job: JobRow, why: string): Move {
+export function takeBack(job: LockedJob, why: string): Move {
   return { job, to: "queued", cause: `taken back from agent ${job.agentName}: ${why}` };
 }
 
@@ -39,7 +37,7 @@ export function takeBack(job: JobRow, why: string): Move {
  * What follows the end of a job's running attempt: a retry or the job's own end.
  * `mayRunUntil` is for an attempt that is not known to be dead, and holds its successor back.
  */
-export function afterAttempt(job: JobRow, ending: Ending, mayRunUntil?: Date): Move {
+export function afterAttempt(job: LockedJob, ending: Ending, mayRunUntil?: Date): Move {
   const retryable = ending.state === "failed" || ending.state === "timed_out" || ending.state === "lost";
   if (!retryable || job.canceledBy !== null || job.attempt > job.retries) {
     const { agentId, agentName } = job;

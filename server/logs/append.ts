@@ -2,9 +2,9 @@ import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { refusal } from "../../model/refusal.js";
 import type { LogUpload } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { AgentCaller } from "../access/callers.js";
+import { lockOwnAttempts, type OwnAttempt } from "../attempts/store.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
-import { type AttemptRow, lockOwnAttempts } from "../jobs/store.js";
 import { positionOf, splice } from "./splice.js";
 import { advanceLogEnds, insertLogRows } from "./store.js";
 
@@ -21,10 +21,10 @@ export async function storeUploads(
   tx: Transaction,
   agent: AgentCaller,
   uploads: LogUpload[],
-): Promise<Map<string, AttemptRow>> {
+): Promise<Map<string, OwnAttempt>> {
   const locked = await lockOwnAttempts(tx, agent.id, uploads.map(allocationOf));
   const attempts = new Map(locked.map((row) => [allocationKey({ jobId: row.jobId, number: row.allocation }), row]));
-  const grown = new Set<AttemptRow>();
+  const grown = new Set<OwnAttempt>();
   const rows = uploads.flatMap((upload) => {
     const attempt = attempts.get(allocationKey(allocationOf(upload)));
     if (!attempt || attempt.closed) return [];
@@ -33,8 +33,8 @@ export async function storeUploads(
     return fresh.map((row) => ({ ...row, jobId: attempt.jobId, attempt: attempt.number }));
   });
   if (rows.length > 0) {
-    await insertLogRows(tx, rows);
-    await advanceLogEnds(tx, [...grown]);
+    insertLogRows(tx, rows);
+    advanceLogEnds(tx, [...grown]);
     tx.afterCommit(() => {
       for (const { jobId } of grown) hints.sendLocally(`log:${jobId}`);
     });
@@ -43,7 +43,7 @@ export async function storeUploads(
 }
 
 /** An attempt that is someone else's, or that retention has removed, looks closed. */
-export function receiptFor(attempt: AttemptRow | undefined): { closed: boolean; position: bigint } {
+export function receiptFor(attempt: OwnAttempt | undefined): { closed: boolean; position: bigint } {
   return { closed: attempt?.closed ?? true, position: BigInt(attempt ? positionOf(attempt) : 0) };
 }
 

@@ -6,11 +6,11 @@ import { counted } from "../../model/units.js";
 import type { ReadLogsRequest } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { type LogRecord, LogRecordSchema } from "../../proto/gen/muster/v1/log_pb.js";
 import type { User } from "../access/callers.js";
+import { selectAttempts } from "../attempts/store.js";
 import type { Context } from "../context.js";
 import { describeJob } from "../jobs/describe.js";
 import { News } from "../jobs/news.js";
 import { findJob } from "../jobs/read.js";
-import { selectAttempts } from "../jobs/store.js";
 import { positionOf } from "./splice.js";
 import { type LogRow, selectLogPage } from "./store.js";
 

@@ -1,5 +1,5 @@
 import type { LogStream } from "../../proto/gen/muster/v1/log_pb.js";
-import type { Queries } from "../db/database.js";
+import type { Queries, Transaction } from "../db/database.js";
 import { list, sql, table } from "../db/sql.js";
 
 export interface LogRow {
@@ -25,18 +25,18 @@ const PAGE_ROWS = 1000;
 const PAGE_BYTES = 1024 * 1024;
 
 /** Bytes go as parameters of their own: inside an array they would travel as hex. */
-export async function insertLogRows(tx: Queries, rows: (LogRow & { jobId: string; attempt: number })[]): Promise<void> {
+export function insertLogRows(tx: Transaction, rows: (LogRow & { jobId: string; attempt: number })[]): void {
   for (let start = 0; start < rows.length; start += ROWS_PER_INSERT) {
     const values = rows.slice(start, start + ROWS_PER_INSERT).map((row) => {
       return sql`(${row.jobId}, ${row.attempt}, ${row.endPosition}, ${row.stream}, ${row.streamOffset}, ${row.length}, ${row.data})`;
     });
-    await tx.rows(sql`
+    tx.write(sql`
       insert into log_records (job_id, attempt, end_position, stream, stream_offset, length, data)
       values ${list(values)}`);
   }
 }
 
-export async function advanceLogEnds(tx: Queries, ends: LogEnds[]): Promise<void> {
+export function advanceLogEnds(tx: Transaction, ends: LogEnds[]): void {
   const columns = {
     jobId: "text",
     number: "integer",
@@ -44,7 +44,7 @@ export async function advanceLogEnds(tx: Queries, ends: LogEnds[]): Promise<void
     stderrEnd: "bigint",
     logStored: "bigint",
   } as const;
-  await tx.rows(sql`
+  tx.write(sql`
     update attempts a set stdout_end = e.stdout_end, stderr_end = e.stderr_end, log_stored = e.log_stored
     from ${table("e", ends, columns)}
     where a.job_id = e.job_id and a.number = e.number`);

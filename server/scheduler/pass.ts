@@ -25,7 +25,7 @@ export function scheduleOnce(context: Context): Promise<boolean> {
           agentName: agent.name,
         };
       });
-      await moveJobs(context, tx, moves);
+      moveJobs(context, tx, moves);
       return moves.length > 0 && (moves.length < waiting.length || waiting.length >= MOST_JOBS_PER_QUEUE);
     },
     { lock: "schedule" },

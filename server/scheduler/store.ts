@@ -1,9 +1,9 @@
 import { IS_OPEN, SLOTS_IN_USE } from "../agents/store.js";
 import type { Queries } from "../db/database.js";
 import { sql, table } from "../db/sql.js";
-import type { JobRow } from "../jobs/store.js";
+import { LOCKED_JOB, type LockedJob } from "../jobs/store.js";
 import type { Capacity } from "./explain.js";
-import type { Demand, OpenAgent } from "./place.js";
+import type { Demand, OpenAgent, WaitingJob } from "./place.js";
 
 /** Only those in pools where a job is due. */
 export function selectOpenAgents(tx: Queries): Promise<OpenAgent[]> {
@@ -18,12 +18,12 @@ export function selectOpenAgents(tx: Queries): Promise<OpenAgent[]> {
     order by a.id`);
 }
 
-export function lockQueueHeads(tx: Queries, demands: Demand[]): Promise<JobRow[]> {
+export function lockQueueHeads(tx: Queries, demands: Demand[]): Promise<(LockedJob & WaitingJob)[]> {
   return tx.rows(sql`
     select head.*
     from ${table("d", demands, { pool: "text", byAdmin: "boolean", room: "integer", skipAvoiding: "text" })},
     lateral (
-      select * from jobs
+      select ${LOCKED_JOB}, seq, by_admin, avoid_agent_id from jobs
       where state = 'queued' and not_before is null and pool = d.pool and by_admin = d.by_admin
         and (avoid_agent_id = d.skip_avoiding) is not true
       order by seq limit d.room

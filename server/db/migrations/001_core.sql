@@ -204,3 +204,12 @@ create table certificate (
   cert text not null,
   key text not null
 );
+
+-- Fails the transaction, for a statement that is sent together with its commit.
+create or replace function insist(holds boolean, failure text) returns void language plpgsql as $$
+begin
+  if not holds then
+    raise exception '%', failure;
+  end if;
+end
+$$;

@@ -6,9 +6,10 @@ import type { AgentCaller } from "../access/callers.js";
 import { selectLeaseEnd } from "../agents/store.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
+import { type LockedJob, lockJobs, lockLiveJobsOf } from "../jobs/store.js";
+import { afterAttempt, type Move, moveJobs, takeBack } from "../jobs/transitions.js";
 import { allocationOf, receiptFor, storeUploads } from "../logs/append.js";
-import { type AttemptEnd, type AttemptRow, endAttemptsIfOpen, type JobRow, lockJobs, lockLiveJobsOf } from "./store.js";
-import { afterAttempt, type Move, moveJobs, takeBack } from "./transitions.js";
+import { type AttemptEnd, endAttemptsIfOpen, type OwnAttempt } from "./store.js";
 
 export function finishJobs(context: Context, agent: AgentCaller, given: Finish[]) {
   const finishes = given.map(({ upload, outcome, logEnd }) => {
@@ -47,7 +48,8 @@ export function finishJobs(context: Context, agent: AgentCaller, given: Finish[]
       }
     }
 
-    await Promise.all([endAttemptsIfOpen(tx, [...ends.values()]), moveJobs(context, tx, [...moves.values()])]);
+    endAttemptsIfOpen(tx, [...ends.values()]);
+    moveJobs(context, tx, [...moves.values()]);
     return receipts;
   });
 }
@@ -62,13 +64,13 @@ export async function loseJobsOf(
 ) {
   const jobs = await lockLiveJobsOf(tx, agentId);
   const ending = lostEnding(cause);
-  const isRunning = (job: JobRow) => job.state === "running";
+  const isRunning = (job: LockedJob) => job.state === "running";
   const ends = jobs.filter(isRunning).map((job) => {
     return { ...ending, jobId: job.id, number: job.attempt, closed: false, reported: false };
   });
-  await endAttemptsIfOpen(tx, ends);
+  endAttemptsIfOpen(tx, ends);
   const moves = jobs.map((job) => (isRunning(job) ? afterAttempt(job, ending, mayRunUntil) : takeBack(job, cause)));
-  await moveJobs(context, tx, moves);
+  moveJobs(context, tx, moves);
 }
 
 function mayStillRun({ result }: Outcome): boolean {
@@ -76,7 +78,7 @@ function mayStillRun({ result }: Outcome): boolean {
 }
 
 /** An attempt that was declared lost stays so, but keeps what its agent finally saw. */
-function lateReason(attempt: AttemptRow, { result }: Outcome, reason: string): string {
+function lateReason(attempt: OwnAttempt, { result }: Outcome, reason: string): string {
   return result.case === "lost"
     ? attempt.reason
     : `${attempt.reason}; reported later: ${reason.replace(/^lost: /, "")}`;

@@ -10,8 +10,9 @@ import { hashOf } from "../access/store.js";
 import { inSession, whyClosed } from "../agents/session.js";
 import type { AgentRow } from "../agents/store.js";
 import type { Context } from "../context.js";
-import { insertAttempts, type JobRow, lockJobsWithSpecs, type NewAttempt, selectAttempts } from "./store.js";
-import { type Move, moveJobs } from "./transitions.js";
+import { type LockedJob, lockJobsWithSpecs } from "../jobs/store.js";
+import { type Move, moveJobs } from "../jobs/transitions.js";
+import { insertAttempts, type NewAttempt, selectAttempts } from "./store.js";
 
 export function startJobs(
   context: Context,
@@ -66,13 +67,14 @@ export function startJobs(
       });
     }
 
-    await Promise.all([moveJobs(context, tx, moves), insertAttempts(tx, attempts, agent, maxLogBytes)]);
+    moveJobs(context, tx, moves);
+    insertAttempts(tx, attempts, agent, maxLogBytes);
     const gone = { case: "refusal", value: "the allocation was taken back" } as const;
     return asked.map((allocation) => create(StartSchema, { answer: answers.get(allocationKey(allocation)) ?? gone }));
   });
 }
 
-function objectionTo(job: JobRow, agent: AgentRow): string | undefined {
+function objectionTo(job: LockedJob, agent: AgentRow): string | undefined {
   if (job.state === "allocated") return whyClosed(agent);
   if (job.state !== "running") return "the attempt has ended";
   return job.canceledBy === null ? undefined : "the job was canceled";
