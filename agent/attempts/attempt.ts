@@ -7,6 +7,7 @@ import { appendJournal, type End, type Journal, readJournal } from "../superviso
 import { type Launch, monotonicMs, type StopReason } from "../supervisor/protocol.js";
 import type { Reaper } from "../supervisor/reaper.js";
 import type { SupervisorLink } from "../supervisor-link.js";
+import { makeWorkFolders } from "./folders.js";
 import { lost } from "./outcome.js";
 import { type Host, planLaunch } from "./plan.js";
 import type { Phase } from "./reconcile.js";
@@ -93,14 +94,16 @@ export class Attempt {
     if (this.#withdrawn) return neverLaunched();
     this.asked = true;
     // The answer is awaited even after a withdrawal: a start that lands after the report would be left running.
-    const started = await courier.start(this.allocation).catch(() => undefined);
+    const starting = courier.start(this.allocation).catch(() => undefined);
+    const folders = makeWorkFolders(this.key);
+    const [started] = await Promise.all([starting, folders.catch(() => {})]);
     if (started?.answer.case !== "grant" || this.#withdrawn) return neverLaunched();
     const grant = started.answer.value;
     this.noteLease(started.leaseEnd);
 
     let launch: Launch;
     try {
-      launch = await planLaunch(host, this.key, this.allocation.jobId, grant);
+      launch = await planLaunch(host, this.allocation, grant, await folders);
     } catch (error) {
       return { result: { kind: "launch failure", code: 125, message: `cannot prepare the job: ${messageOf(error)}` } };
     }

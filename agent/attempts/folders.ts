@@ -1,5 +1,5 @@
 import { mkdirSync, readdirSync, unlinkSync } from "node:fs";
-import { open } from "node:fs/promises";
+import { mkdir, open } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { codeOf } from "../../model/errors.js";
 import { journalPath, RECORDS } from "../supervisor/journal.js";
@@ -24,9 +24,14 @@ export async function removeUnowned(isOwned: (key: string) => boolean): Promise<
   for (const path of unowned) await removeTree(path);
 }
 
-export function makeWorkFolders(key: string): { folder: string; temp: string } {
+export interface WorkFolders {
+  folder: string;
+  temp: string;
+}
+
+export async function makeWorkFolders(key: string): Promise<WorkFolders> {
   const [folder, temp] = workFoldersOf(key);
-  for (const path of [folder, temp]) mkdirSync(path, { recursive: true, mode: 0o700 });
+  await Promise.all([folder, temp].map((path) => mkdir(path, { recursive: true, mode: 0o700 })));
   return { folder, temp };
 }
 

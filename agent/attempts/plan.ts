@@ -1,11 +1,12 @@
 import { hostname } from "node:os";
 import { durationMs } from "@bufbuild/protobuf/wkt";
+import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { VERSION } from "../../model/version.js";
 import type { Grant } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Executor } from "../executors/executor.js";
 import { kindOf } from "../kinds/kinds.js";
 import type { Launch } from "../supervisor/protocol.js";
-import { makeWorkFolders } from "./folders.js";
+import type { WorkFolders } from "./folders.js";
 
 /** What is the same for every job on this agent. */
 export interface Host {
@@ -17,12 +18,16 @@ export interface Host {
 }
 
 /** Prepares a granted attempt, and turns it into the data that the supervisor works from. */
-export async function planLaunch(host: Host, key: string, jobId: string, grant: Grant): Promise<Launch> {
+export async function planLaunch(
+  host: Host,
+  allocation: AllocationId,
+  grant: Grant,
+  { folder, temp }: WorkFolders,
+): Promise<Launch> {
   const { spec, attempt } = grant;
   if (!spec) throw new Error("the server sent no spec");
-  const { folder, temp } = makeWorkFolders(key);
   const commands = await kindOf(spec).prepare({ spec, folder });
-  const marker = { MUSTER_JOB_ID: jobId, MUSTER_JOB_ATTEMPT: String(attempt) };
+  const marker = { MUSTER_JOB_ID: allocation.jobId, MUSTER_JOB_ATTEMPT: String(attempt) };
   const env = {
     ...host.environment,
     TMPDIR: temp,
@@ -34,7 +39,7 @@ export async function planLaunch(host: Host, key: string, jobId: string, grant: 
     MUSTER_JOB_TOKEN: grant.jobToken,
   };
   return {
-    key,
+    key: allocationKey(allocation),
     steps: commands.map((argv) => host.executor.wrap({ argv, cwd: folder, env })),
     marker: Object.entries(marker).map((entry) => entry.join("=")),
     scratch: [folder, temp],

@@ -15,6 +15,7 @@ const pipes = new Pipes();
 const tools = { launcher: execaLauncher(pipes), reaper: new Reaper() };
 const runs = new Map<string, Run>();
 let agent: Socket | undefined;
+let lastTurn = Promise.resolve();
 
 // Whoever signals every process of a service means the agent. This one leaves by itself, once it is not needed.
 for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => {});
@@ -53,11 +54,19 @@ async function launch(spec: Launch): Promise<void> {
     // An agent that is not reading finds the output when it reads again, so these need not pile up.
     const run = new Run(spec, tools, () => agent?.writableLength || send(agent, { type: "output", key }));
     runs.set(key, run);
+    await nextTurn();
     await run.run();
     runs.delete(key);
   }
   send(agent, { type: "released", key });
   exitIfNeedless();
+}
+
+/** A launch blocks for milliseconds. One a turn of the event loop lets exits be reported in between. */
+function nextTurn(): Promise<void> {
+  const turn = lastTurn;
+  lastTurn = turn.then(() => new Promise(setImmediate));
+  return turn;
 }
 
 function exitIfNeedless(): void {
