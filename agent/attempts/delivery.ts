@@ -6,10 +6,11 @@ import type { Courier } from "../session/courier.js";
 import type { End } from "../supervisor/journal.js";
 import { syncRecords } from "./folders.js";
 import { lost, outcomeOf } from "./outcome.js";
-import { SpoolReader } from "./spool-reader.js";
+import { type Page, SpoolReader } from "./spool-reader.js";
 
 // Between uploads of a trickle, so that a chatty job does not cost a commit a line.
 const GATHER_MS = 20;
+const NO_OUTPUT: Page = { position: 0, records: [], full: false };
 const POLL_MS = 1000;
 // A result is nearly always with the server before an fsync would have finished, so only a late one gets one.
 const SYNC_AFTER_MS = 250;
@@ -49,7 +50,7 @@ export class Delivery {
     for (;;) {
       // Taken before reading, so that "ended and nothing more" cannot miss a last write.
       const end = this.#end;
-      const { position, records, full } = reader.read(Number(receipt.position));
+      const { position, records, full } = end?.logEnd === 0 ? NO_OUTPUT : reader.read(Number(receipt.position));
       const upload = create(LogUploadSchema, { allocation: { jobId, number }, position: BigInt(position), records });
       reader.discardUpTo(Number(receipt.position));
       if (end && !full) {

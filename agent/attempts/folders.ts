@@ -36,7 +36,7 @@ export async function makeWorkFolders(key: string): Promise<WorkFolders> {
 }
 
 export async function removeWorkFolders(key: string): Promise<void> {
-  for (const path of workFoldersOf(key)) await removeTree(path);
+  await Promise.all(workFoldersOf(key).map(removeTree));
 }
 
 /** The journal goes first: a spool without one is rubbish, but a journal without its spool would be a damaged log. */

@@ -1,5 +1,6 @@
 import { pause } from "../../model/waiting.js";
 import type { Leader } from "./journal.js";
+import { PidStreak } from "./pid-streak.js";
 import { environmentOf, HAS_PROC, inspect, listPids, type ProcessInfo, signal, startTimeOf } from "./processes.js";
 
 /** How an attempt's processes are known. */
@@ -25,10 +26,22 @@ const START_TIME_CACHE_MS = 1000;
 /** Finds and kills whatever an attempt started. One scan of /proc serves every attempt that is waiting for one. */
 export class Reaper {
   /** The sessions of the attempts in progress, whose comings and goings say nothing about another attempt. */
-  readonly sessions = new Set<number>();
+  readonly #sessions = new Set<number>();
+  readonly #streak = new PidStreak();
   readonly #startTimes = new Map<number, number>();
   #cachedAt = 0;
   #waiting: { tree: Tree; resolve(sighting: Sighting): void }[] = [];
+
+  noteLaunch(pid: number): void {
+    this.#sessions.add(pid);
+    this.#streak.noteLaunch(pid);
+  }
+
+  /** Kills what a leader that was launched here has left, once it has exited. */
+  async sweepUp(leader: Leader, marker: string[]): Promise<void> {
+    if (!this.#streak.neverForked(leader.pid)) await this.kill({ leader, marker });
+    this.#sessions.delete(leader.pid);
+  }
 
   /** Resolves when nothing of the tree is left. */
   async kill(tree: Tree): Promise<void> {
@@ -71,7 +84,7 @@ export class Reaper {
       const session = ownsPid(tree, hasMarkedMember) ? tree.leader?.pid : undefined;
       const sighting: Sighting = { members: [], blurred: vanished };
       for (const info of young) {
-        if (info.startTime < bornAt(tree) || (info.session !== session && this.sessions.has(info.session))) continue;
+        if (info.startTime < bornAt(tree) || (info.session !== session && this.#sessions.has(info.session))) continue;
         if (info.dead) sighting.blurred = true;
         else if (info.session === session || isMarked(info)) sighting.members.push(info);
         else if (environment(info.pid)?.length === 0) sighting.blurred = true;

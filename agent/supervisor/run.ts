@@ -115,7 +115,7 @@ export class Run {
     }
     const leader = { pid: child.pid, startTime: startTimeOf(child.pid) };
     this.#leader = leader;
-    reaper.sessions.add(leader.pid);
+    reaper.noteLaunch(leader.pid);
     try {
       appendJournal(this.launch.key, { leader });
     } catch {
@@ -131,8 +131,7 @@ export class Run {
       const until = monotonicMs() + LINGER_MS;
       while (output.open && !this.#killing && monotonicMs() < until) await this.#wakeup.wait(until - monotonicMs());
     }
-    await reaper.kill({ leader, marker: this.launch.marker });
-    reaper.sessions.delete(leader.pid);
+    await reaper.sweepUp(leader, this.launch.marker);
     this.#isOver = step === this.launch.steps.at(-1) || this.#endsRun(result);
     await this.#drain(child, output);
     return result;

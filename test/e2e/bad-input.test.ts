@@ -23,7 +23,7 @@ it("answers bad usage with one line and code 2", async () => {
     [["run", "--", ""], /no command to run/],
     [["run", "--timeout=soon", "true"], /--timeout.*Expected a duration/],
     [["run", "-e", "NOVALUE", "true"], /Expected NAME=VALUE/],
-    [["run", "--timout=1s", "true"], /unknown option.*Did you mean --timeout/],
+    [["run", "--timout", "1s", "true"], /unknown option.*Did you mean --timeout/],
     [["run", "--pool=", "true"], /--pool.*Expected a value/],
     [["job", "list", "--state=sleeping"], /Expected one of blocked, queued/],
     [["job", "cancel"], /give either job IDs/],

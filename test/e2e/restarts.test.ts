@@ -46,6 +46,8 @@ it("starts the embedded PostgreSQL again when it is killed", async () => {
   const pid = Number.parseInt(readFileSync(`${server.dataDir}/postgres/postmaster.pid`, "utf8"), 10);
   signalPid(pid, "SIGKILL");
   await until("it is dead", () => !isAlive(pid));
+  await server.proc.says(/starting it again/);
+  await server.reaches(id, "queued");
   await server.agent();
   expect((await server.ended(id)).is).toBe("succeeded");
 });

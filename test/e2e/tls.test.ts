@@ -66,7 +66,7 @@ it("trusts a self-signed server by the fingerprint in its tokens, on every repli
     { code: 0 },
     { code: 1, stderr: expect.stringContaining("is not the one that the token names") },
     { code: 1, stderr: expect.stringContaining("is not trusted") },
-    { code: 1, stderr: expect.stringContaining("use https://") },
+    { code: 2, stderr: expect.stringContaining("use https://") },
   ]);
 });
 

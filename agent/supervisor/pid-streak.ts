@@ -1,0 +1,35 @@
+import { readFileSync } from "node:fs";
+
+// Far too short for the pids to come round.
+const LONGEST_STREAK_MS = 1000;
+
+/**
+ * Linux hands out pids in order. While every pid since a launch has gone to another launch, that process cannot have
+ * forked, and there is nothing to search /proc for. Most short commands are like that.
+ */
+export class PidStreak {
+  #streak = { first: 0, last: 0, since: 0 };
+
+  noteLaunch(pid: number): void {
+    if (pid === this.#streak.last + 1 && this.#isFresh()) this.#streak.last = pid;
+    else this.#streak = { first: pid, last: pid, since: performance.now() };
+  }
+
+  /** Only of a process that has exited, since a live one may fork next. */
+  neverForked(pid: number): boolean {
+    const { first, last } = this.#streak;
+    return pid >= first && pid <= last && this.#isFresh() && lastPid() === last;
+  }
+
+  #isFresh(): boolean {
+    return performance.now() - this.#streak.since < LONGEST_STREAK_MS;
+  }
+}
+
+function lastPid(): number | undefined {
+  try {
+    return Number(readFileSync("/proc/sys/kernel/ns_last_pid", "latin1"));
+  } catch {
+    return undefined;
+  }
+}
