@@ -1,12 +1,12 @@
-import type { Logger } from "pino";
 import { type Connection, type Endpoint, openConnection } from "../client/transport.js";
 import { refusalOf } from "../model/refusal.js";
 import { printable, truncate } from "../model/text.js";
 import { counted } from "../model/units.js";
-import { deferred, pause } from "../model/waiting.js";
+import { pause } from "../model/waiting.js";
 import { Drain, type WatchResponse } from "../proto/gen/muster/v1/agent_service_pb.js";
 import { baseEnvironment } from "./attempts/environment.js";
 import { Roster } from "./attempts/roster.js";
+import { Departure, type DepartureOptions, type Stage } from "./departure.js";
 import { processExecutor } from "./executors/process.js";
 import { diskTrouble } from "./fitness.js";
 import { Identity } from "./identity.js";
@@ -16,12 +16,10 @@ import { Heartbeats } from "./session/heartbeats.js";
 import type { Condition } from "./session/register.js";
 import { Session } from "./session/session.js";
 import { watchOrders } from "./session/watch.js";
-import { Alarm } from "./supervisor/alarm.js";
-import { monotonicMs } from "./supervisor/protocol.js";
 import { Reaper } from "./supervisor/reaper.js";
 import { SupervisorLink } from "./supervisor-link.js";
 
-export interface AgentOptions {
+export interface AgentOptions extends DepartureOptions {
   endpoint: Endpoint;
   name: string;
   concurrency: number;
@@ -30,16 +28,7 @@ export interface AgentOptions {
   passEnv: string[];
   debug: boolean;
   minFreeBytes: number;
-  /** Exit after one job. */
-  once: boolean;
-  idleTimeoutMs: number | undefined;
-  drainTimeoutMs: number | undefined;
-  log: Logger;
 }
-
-/** The steps of shutting down. An agent only ever moves forward through them. */
-const STAGES = ["working", "draining", "canceling", "killing"] as const;
-export type Stage = (typeof STAGES)[number];
 
 const LAST_WORDS_MS = 10_000;
 
@@ -51,15 +40,9 @@ export class Agent {
   readonly #session: Session;
   readonly #heartbeats: Heartbeats;
   readonly #roster: Roster;
-  readonly #over = deferred<"finished" | "detached">();
-  readonly #idleAlarm = new Alarm(() => this.advance("draining", "it has been idle for long enough"));
-  readonly #drainAlarm = new Alarm(() => this.advance("canceling", "the drain has taken too long"));
-  #stage: Stage = "working";
-  #registered = false;
-  #wasIdle = false;
+  readonly #departure: Departure;
+  #hasRegistered = false;
   #unfit = "";
-  /** What `run` is to reject with. */
-  #failure: unknown;
 
   constructor(private readonly options: AgentOptions) {
     const { endpoint, name, log } = options;
@@ -68,6 +51,7 @@ export class Agent {
     const identity = new Identity();
     const condition = () => this.#condition();
     this.#connection = openConnection(endpoint);
+    this.#departure = new Departure(options);
     this.#supervisor = new SupervisorLink(log);
     this.#calls = new Calls(this.#connection.transport, log);
     this.#session = new Session(
@@ -96,75 +80,60 @@ export class Agent {
       identity,
       concurrency,
       accepts: () => this.#accepts(),
-      onChange: () => this.#review(),
+      onChange: () => {
+        this.#departure.review();
+        this.#heartbeats.noteChange();
+      },
     });
-  }
-
-  get stage(): Stage {
-    return this.#stage;
   }
 
   /** Resolves when the agent is done, after which the process should exit. Rejects if the server turned it away. */
   async run(): Promise<void> {
-    await this.#supervisor.open();
+    const { log, dataDir } = this.options;
+    const { over } = this.#departure;
+    if (await Promise.race([this.#supervisor.open(), over])) return;
     this.#roster.adopt();
+    this.#departure.watch(this.#roster);
     const talking = new AbortController();
     const watching = watchOrders(this.#session, this.#calls, (word) => this.#obey(word), talking.signal);
     for (const loop of [this.#heartbeats.run(talking.signal), watching]) {
       loop.catch((error) => talking.signal.aborted || this.#onRefused(error));
     }
 
-    const how = await this.#over.promise;
+    const how = await over;
     talking.abort();
     this.#session.close();
-    if (how === "finished" && this.#registered) {
+    if (how === "finished" && this.#hasRegistered) {
       // A refusal here means that the session has ended already.
       await Promise.race([this.#heartbeats.sayExited().catch(() => {}), pause(LAST_WORDS_MS)]);
     }
-    if (this.#roster.size > 0) {
-      this.options.log.info(
-        `leaving ${counted(this.#roster.size, "job")} to the next agent in ${this.options.dataDir}`,
-      );
-    }
+    if (this.#roster.size > 0) log.info(`leaving ${counted(this.#roster.size, "job")} to the next agent in ${dataDir}`);
     this.#supervisor.close();
     this.#connection.close();
-    if (this.#failure) throw this.#failure;
+    if (this.#departure.failure) throw this.#departure.failure;
   }
 
   advance(stage: Stage, why: string): void {
-    if (STAGES.indexOf(stage) <= STAGES.indexOf(this.#stage)) return;
-    const { log, drainTimeoutMs } = this.options;
-    const jobs = counted(this.#roster.size, "job");
-    this.#stage = stage;
-    log.info(this.#roster.size > 0 ? `${stage} ${jobs}, and then exiting: ${why}` : `exiting: ${why}`);
-    if (stage === "draining") {
-      this.#roster.declineWaiting();
-      if (drainTimeoutMs !== undefined) this.#drainAlarm.set(monotonicMs() + drainTimeoutMs);
-    } else {
-      this.#roster.stopAll("shutdown", stage === "killing");
-    }
-    if (stage === "killing") void pause(LAST_WORDS_MS).then(() => this.detach());
-    this.#review();
+    this.#departure.advance(stage, why);
+    this.#heartbeats.noteChange();
   }
 
-  /** Exits without a word, and leaves the jobs to the supervisor. */
   detach(): void {
-    this.#over.resolve("detached");
+    this.#departure.detach();
   }
 
   #onRegistered(drain: Drain): void {
-    this.#registered = true;
+    this.#hasRegistered = true;
     this.#roster.inherit();
     this.#heartbeats.hurry();
     this.#obey({ orders: [], drain });
-    this.#review();
+    this.#departure.noteSession();
   }
 
   #obey({ orders, drain }: Pick<WatchResponse, "orders" | "drain">): void {
     if (drain === Drain.TOKEN_REVOKED) {
-      this.#failure ??= new Error(
-        "the agent's token was revoked; get a new one with: muster token create --agent-pool POOL",
-      );
+      const remedy = "get a new one with: muster token create --agent-pool POOL";
+      this.#departure.failure ??= new Error(`the agent's token was revoked; ${remedy}`);
       this.advance("draining", "its token was revoked");
     }
     if (drain === Drain.REQUESTED) this.advance("draining", "it was asked to drain");
@@ -172,20 +141,18 @@ export class Agent {
   }
 
   #onRefused(error: unknown): void {
-    this.#failure = error;
+    const refused = refusalOf(error);
     // A mistyped token at an upgrade must not cost the jobs that the last agent left.
-    if (!this.#registered || !refusalOf(error)) {
-      if (this.#stage !== "killing") this.detach();
-      return;
+    if (this.#roster.size > 0 && (refused === "evicted" || (refused === "bad_token" && this.#hasRegistered))) {
+      this.#departure.shutOut(error, refused === "evicted");
+    } else {
+      this.#departure.failure = error;
+      this.detach();
     }
-    this.#registered = false;
-    this.#roster.stopAll("disowned", refusalOf(error) === "evicted");
-    this.#stage = "killing";
-    this.#review();
   }
 
   #accepts(): boolean {
-    if (this.#stage !== "working" || (this.options.once && this.#roster.live.length > 0)) return false;
+    if (this.#departure.stage !== "working" || (this.options.once && this.#roster.live.length > 0)) return false;
     if (!this.#condition().unfitReason) return true;
     this.#heartbeats.noteChange();
     return false;
@@ -199,23 +166,6 @@ export class Agent {
       if (trouble) this.options.log.warn(`taking no work: ${trouble}`);
       else this.options.log.info("fit for work again");
     }
-    return { busy: this.#roster.size > 0, unfitReason: this.#unfit, leaving: this.#stage !== "working" };
-  }
-
-  /** Looks at whether it is time to start leaving, or to go. */
-  #review(): void {
-    const { once, idleTimeoutMs } = this.options;
-    const isIdle = this.#registered && this.#roster.size === 0;
-    if (isIdle !== this.#wasIdle && idleTimeoutMs !== undefined) {
-      if (isIdle) this.#idleAlarm.set(monotonicMs() + idleTimeoutMs);
-      else this.#idleAlarm.clear();
-    }
-    this.#wasIdle = isIdle;
-    if (once && this.#roster.ran > 0) this.advance("draining", "it has run its one job");
-    this.#heartbeats.noteChange();
-
-    const isShutOut = this.#failure !== undefined && !this.#registered;
-    if (isShutOut && this.#roster.live.length === 0) void pause(1000).then(() => this.detach());
-    if (this.#stage !== "working" && this.#roster.size === 0) this.#over.resolve("finished");
+    return { busy: this.#roster.size > 0, unfitReason: this.#unfit, leaving: this.#departure.stage !== "working" };
   }
 }

@@ -1,10 +1,12 @@
 import { type ChildProcess, spawn } from "node:child_process";
-import { rmSync } from "node:fs";
+import { closeSync, openSync, rmSync } from "node:fs";
 import { connect, type Socket } from "node:net";
+import { resolve as resolvePath } from "node:path";
 import { fileURLToPath } from "node:url";
 import type { Logger } from "pino";
 import { codeOf, messageOf } from "../model/errors.js";
 import { deferred, pause } from "../model/waiting.js";
+import type { End } from "./supervisor/journal.js";
 import {
   type Command,
   type Launch,
@@ -16,22 +18,43 @@ import {
 } from "./supervisor/protocol.js";
 
 const MAIN = fileURLToPath(new URL("supervisor/main.js", import.meta.url));
+const CRASH_LOG = "supervisor.log";
 const MOST_STARTS = 3;
+const PING_MS = 2000;
+const MOST_UNANSWERED_PINGS = 5;
 
 /** The agent's line to its supervisor, which it starts when there is none. */
 export class SupervisorLink {
   onOutput: (key: string) => void = () => {};
-  /** Why there is no supervisor, while one cannot be started. */
-  trouble: string | undefined;
-  readonly #held = new Map<string, ReturnType<typeof deferred<void>>>();
+  readonly #held = new Map<string, ReturnType<typeof deferred<End | undefined>>>();
   #socket: Socket | undefined;
   #ready: Promise<void> = Promise.resolve();
   #closed = false;
+  #startFailure: string | undefined;
+  #unansweredPings = 0;
 
   constructor(private readonly log: Logger) {}
 
   async open(): Promise<void> {
+    // Counting pings, and not time, keeps a stall of the agent's own from being blamed on the supervisor.
+    setInterval(() => {
+      if (++this.#unansweredPings === MOST_UNANSWERED_PINGS)
+        this.log.warn("the supervisor does not answer; is it stopped?");
+      this.send({ type: "ping" });
+    }, PING_MS).unref();
     await this.#connect();
+  }
+
+  /** Why no job could be launched now, if none could. */
+  get trouble(): string | undefined {
+    return (
+      this.#startFailure ??
+      (this.#unansweredPings >= MOST_UNANSWERED_PINGS ? "its supervisor does not answer" : undefined)
+    );
+  }
+
+  get held(): string[] {
+    return [...this.#held.keys()];
   }
 
   /** Resolves when there is a supervisor to launch with. */
@@ -44,8 +67,8 @@ export class SupervisorLink {
   }
 
   /** Resolves when the supervisor does not hold the attempt: it has let go, has died, or never had it. */
-  async released(key: string): Promise<void> {
-    await this.#held.get(key)?.promise;
+  async released(key: string): Promise<End | undefined> {
+    return this.#held.get(key)?.promise;
   }
 
   launch(launch: Launch): void {
@@ -73,15 +96,7 @@ export class SupervisorLink {
       const isAbsent = ["ENOENT", "ECONNREFUSED", "ENOTSOCK"].includes(codeOf(failure) ?? "");
       if (starts++ === MOST_STARTS) throw new Error(`cannot start the supervisor: ${messageOf(failure)}`);
       if (!isAbsent) continue;
-      rmSync(SOCKET, { force: true });
-      // Neither the agent's token nor its Node flags are any of the supervisor's business.
-      const env = { PATH: process.env.PATH };
-      child = spawn(process.execPath, ["--max-semi-space-size=1", MAIN, process.cwd()], {
-        env,
-        detached: true,
-        stdio: "ignore",
-      });
-      child.on("error", () => {}).unref();
+      child = startSupervisor();
     }
   }
 
@@ -94,8 +109,9 @@ export class SupervisorLink {
         if (this.#socket === socket && !this.#closed) this.#ready = this.#recover();
       });
       receive<Report>(socket, (report) => {
+        this.#unansweredPings = 0;
         if (report.type === "output") this.onOutput(report.key);
-        if (report.type === "released") this.#release(report.key);
+        if (report.type === "released") this.#release(report.key, report.ended);
         if (report.type !== "hello") return;
         if (report.version > PROTOCOL_VERSION) {
           socket.destroy();
@@ -103,6 +119,7 @@ export class SupervisorLink {
           return;
         }
         this.#socket = socket;
+        this.#releaseAllBut(report.running);
         for (const key of report.running) if (!this.holds(key)) this.#held.set(key, deferred());
         resolve(undefined);
       });
@@ -110,23 +127,50 @@ export class SupervisorLink {
   }
 
   async #recover(): Promise<void> {
-    this.log.error("the supervisor has died; killing what it left, and starting another");
     this.#socket = undefined;
-    for (const key of this.#held.keys()) this.#release(key);
+    // A connection can end without the supervisor's having died.
+    if (!(await this.#dial().catch((error) => error))) return;
+    this.log.error(
+      `the supervisor has died; killing what it left, and starting another (see ${resolvePath(CRASH_LOG)})`,
+    );
+    this.#releaseAllBut([]);
     for (;;) {
       try {
         await this.#connect();
-        this.trouble = undefined;
+        this.#startFailure = undefined;
         return;
       } catch (error) {
-        this.trouble = messageOf(error);
+        this.#startFailure = messageOf(error);
         await pause(1000);
       }
     }
   }
 
-  #release(key: string): void {
-    this.#held.get(key)?.resolve();
+  #releaseAllBut(running: string[]): void {
+    for (const key of this.held) if (!running.includes(key)) this.#release(key);
+  }
+
+  #release(key: string, ended?: End): void {
+    this.#held.get(key)?.resolve(ended);
     this.#held.delete(key);
   }
+}
+
+function startSupervisor(): ChildProcess {
+  rmSync(SOCKET, { force: true });
+  let crashLog: number | undefined;
+  try {
+    crashLog = openSync(CRASH_LOG, "a", 0o600);
+  } catch {
+    // It can do without.
+  }
+  // Neither the agent's token nor its Node flags are any of the supervisor's business. A small heap forks faster.
+  const child = spawn(process.execPath, ["--max-semi-space-size=1", MAIN, process.cwd()], {
+    env: { PATH: process.env.PATH },
+    detached: true,
+    stdio: ["ignore", "ignore", crashLog ?? "ignore"],
+  });
+  if (crashLog !== undefined) closeSync(crashLog);
+  child.on("error", () => {}).unref();
+  return child;
 }

@@ -26,8 +26,19 @@ export async function claimFolder(folder: string): Promise<string> {
 export async function claimFreeAgentFolder(serverUrl: string): Promise<string> {
   const { host, pathname } = new URL(serverUrl);
   const parent = join(dataRoot(), "agents", `${host}${pathname}`.replace(/[^\w.-]+/g, "_").replace(/_$/, ""));
+  // A folder whose agent left jobs behind comes first, or an upgrade could strand them.
+  const withJobs = namesIn(parent).filter((name) => namesIn(join(parent, name, "attempts")).length > 0);
+  for (const name of withJobs) if (await tryToClaim(join(parent, name))) return join(parent, name);
   for (let number = 1; ; number++) {
     if (await tryToClaim(join(parent, String(number)))) return join(parent, String(number));
+  }
+}
+
+function namesIn(folder: string): string[] {
+  try {
+    return readdirSync(folder);
+  } catch {
+    return [];
   }
 }
 

@@ -3,8 +3,9 @@ import { messageOf } from "../../model/errors.js";
 import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { deferred } from "../../model/waiting.js";
 import type { Courier } from "../session/courier.js";
-import { appendJournal, type End, type Journal, readJournal } from "../supervisor/journal.js";
-import { type Launch, monotonicMs, type StopReason } from "../supervisor/protocol.js";
+import type { StopReason } from "../supervisor/journal.js";
+import { appendJournal, type End, type Journal, readJournalPatiently } from "../supervisor/journal.js";
+import { type Launch, monotonicMs } from "../supervisor/protocol.js";
 import type { Reaper } from "../supervisor/reaper.js";
 import type { SupervisorLink } from "../supervisor-link.js";
 import { makeWorkFolders } from "./folders.js";
@@ -73,8 +74,8 @@ export class Attempt {
 
   async #released(): Promise<Journal> {
     this.#supervised ||= this.workshop.supervisor.holds(this.key);
-    await this.workshop.supervisor.released(this.key);
-    return readJournal(this.key);
+    const ended = await this.workshop.supervisor.released(this.key);
+    return ended ? { ended } : readJournalPatiently(this.key);
   }
 
   async #endIn({ recorded, launched, leader, ended }: Journal): Promise<End | undefined> {
@@ -82,8 +83,12 @@ export class Attempt {
     if (ended) return ended;
     if (!recorded) return lost(`its record on agent ${host.agentName} has gone`, false);
     if (!launched) return undefined;
-    await reaper.kill({ leader, marker: launched.marker, neglected: !this.#supervised });
-    return lost(`the supervisor on agent ${host.agentName} died, and what was left of the job was killed`, true);
+    const survivors = await reaper.kill({ leader, marker: launched.marker, neglected: !this.#supervised });
+    const fate = survivors.length === 0 ? "was killed" : "could not all be killed";
+    return lost(
+      `the supervisor on agent ${host.agentName} died, and what was left of the job ${fate}`,
+      survivors.length === 0,
+    );
   }
 
   /** Returns an end if there is to be no launch. */

@@ -1,8 +1,7 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { printable, truncate } from "../../model/text.js";
 import { type Outcome, OutcomeSchema, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
-import type { End, Result } from "../supervisor/journal.js";
-import type { StopReason } from "../supervisor/protocol.js";
+import type { End, Result, StopReason } from "../supervisor/journal.js";
 
 export function outcomeOf({ result, stop }: End): Outcome {
   const stopCause = stop && StopCause[stop.toUpperCase() as Uppercase<StopReason>];

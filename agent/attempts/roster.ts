@@ -4,8 +4,8 @@ import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { deferred, pause } from "../../model/waiting.js";
 import { type Order, OrderKind, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Identity } from "../identity.js";
+import type { StopReason } from "../supervisor/journal.js";
 import { createJournal, type End, type Journal, readJournal } from "../supervisor/journal.js";
-import type { StopReason } from "../supervisor/protocol.js";
 import { Attempt, type Workshop } from "./attempt.js";
 import { Delivery } from "./delivery.js";
 import { openFolders, removeRecords, removeUnowned, removeWorkFolders } from "./folders.js";
@@ -82,6 +82,7 @@ export class Roster {
     }
     if (this.live.length > 0) workshop.log.info(`adopted ${this.live.length} of the last agent's jobs`);
     this.#deliverForeignResults();
+    for (const key of workshop.supervisor.held) if (!this.#entries.has(key)) this.#stopOrphan(key);
     const isOwned = (key: string) => this.#entries.has(key) || this.#foreign.has(key) || workshop.supervisor.holds(key);
     removeUnowned(isOwned).catch((error) => workshop.log.warn(`cannot remove old work folders: ${messageOf(error)}`));
   }
@@ -135,6 +136,15 @@ export class Roster {
     for (const key of this.#foreign.keys()) void this.#cleanUp(key);
     this.#foreign.clear();
     return [...this.#entries.values()].map(({ agentId }) => agentId);
+  }
+
+  /** Its journal or its identity has been removed, so nothing could report on it or cancel it. */
+  #stopOrphan(key: string): void {
+    const { log, supervisor } = this.options.workshop;
+    log.warn(`killing ${key}, of which this agent has no record`);
+    supervisor.send({ type: "stop", key, reason: "disowned", force: true });
+    const released = supervisor.released(key).then(() => this.#cleanUp(key));
+    void this.#slots.add(() => released);
   }
 
   /** A complete result is true wherever it is read, so it need not wait for the question of identity. */

@@ -17,6 +17,9 @@ interface Opened {
 // Keeps a server that ends every session from being flooded with registrations.
 const SHORTEST_SESSION_MS = 250;
 
+// Any other refusal may be a newer server's rule or a passing mistake, and is no reason to give up on running jobs.
+const retryOn = (error: unknown) => !["session_ended", "bad_token", "evicted"].includes(refusalOf(error) ?? "");
+
 /** The agent's standing with the server. When a session ends, it registers again, once for all who noticed. */
 export class Session {
   #opened: Promise<Opened> | undefined;
@@ -27,7 +30,7 @@ export class Session {
     private readonly onOpen: (drain: Drain) => void,
   ) {}
 
-  /** Rejects only if the server has refused the agent for good, or the call itself. */
+  /** Rejects only if the server has refused the agent for good. */
   async call<T>(send: SessionCall<T>, policy: CallPolicy = {}): Promise<T> {
     for (;;) {
       this.#opened ??= this.#open();
@@ -37,6 +40,7 @@ export class Session {
         return await this.registrant.calls.make((client, options) => send(client, number, options), {
           ...policy,
           secret,
+          retryOn,
         });
       } catch (error) {
         // A server that was restored from a backup may not know the secret at all.

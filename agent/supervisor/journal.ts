@@ -1,6 +1,6 @@
-import { appendFileSync, constants, readFileSync, writeFileSync } from "node:fs";
+import { appendFileSync, constants, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { codeOf } from "../../model/errors.js";
-import type { StopReason } from "./protocol.js";
+import { pause } from "../../model/waiting.js";
 
 export const RECORDS = "attempts";
 
@@ -22,6 +22,8 @@ export interface Leader {
   startTime: string | undefined;
 }
 
+export type StopReason = "cancel" | "timeout" | "shutdown" | "lease" | "disowned";
+
 export type Result =
   | { kind: "exit"; code: number; signal?: string }
   | { kind: "launch failure"; code: number; message: string }
@@ -40,6 +42,7 @@ export function journalPath(key: string): string {
 }
 
 export function createJournal(key: string, entry: Journal): void {
+  mkdirSync(RECORDS, { recursive: true, mode: 0o700 });
   writeFileSync(journalPath(key), line(entry), { mode: 0o600 });
 }
 
@@ -54,6 +57,18 @@ export function readJournal(key: string): Journal {
   } catch (error) {
     if (codeOf(error) === "ENOENT") return {};
     throw error;
+  }
+}
+
+/** For when giving up would cost a job, and the cause, such as running out of descriptors, is likely to pass. */
+export async function readJournalPatiently(key: string): Promise<Journal> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return readJournal(key);
+    } catch {
+      if (tries === 300) return {};
+      await pause(200);
+    }
   }
 }
 

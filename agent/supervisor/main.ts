@@ -2,7 +2,7 @@
 // It runs in the data folder.
 import { createServer, type Socket } from "node:net";
 import { codeOf } from "../../model/errors.js";
-import { readJournal } from "./journal.js";
+import { readJournalPatiently } from "./journal.js";
 import { execaLauncher } from "./launcher.js";
 import { Pipes } from "./pipes.js";
 import { type Command, type Launch, PROTOCOL_VERSION, receive, SOCKET, send } from "./protocol.js";
@@ -43,22 +43,21 @@ function welcome(socket: Socket): void {
 function obey(command: Command): void {
   if (command.type === "launch") void launch(command);
   if (command.type === "stop") runs.get(command.key)?.stop(command.reason, command.force);
+  if (command.type === "ping") send(agent, { type: "pong" });
   if (command.type === "renew") for (const key of command.keys) runs.get(key)?.renew(command.leaseEnd);
 }
 
 async function launch(spec: Launch): Promise<void> {
   const { key } = spec;
   if (runs.has(key)) return;
-  const { recorded, launched, ended } = readJournal(key);
-  if (recorded && !launched && !ended) {
-    // An agent that is not reading finds the output when it reads again, so these need not pile up.
-    const run = new Run(spec, tools, () => agent?.writableLength || send(agent, { type: "output", key }));
-    runs.set(key, run);
-    await nextTurn();
-    await run.run();
-    runs.delete(key);
-  }
-  send(agent, { type: "released", key });
+  // An agent that is not reading finds the output when it reads again, so these need not pile up.
+  const run = new Run(spec, tools, () => agent?.writableLength || send(agent, { type: "output", key }));
+  runs.set(key, run);
+  await nextTurn();
+  const journal = await readJournalPatiently(key);
+  const ended = journal.recorded && !journal.launched && !journal.ended ? await run.run() : undefined;
+  runs.delete(key);
+  send(agent, { type: "released", key, ended });
   exitIfNeedless();
 }
 

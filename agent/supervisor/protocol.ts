@@ -1,12 +1,11 @@
 import type { Socket } from "node:net";
+import type { End, StopReason } from "./journal.js";
 
 /** A supervisor outlives the agent that started it, so a later agent must go on speaking every earlier version. */
 export const PROTOCOL_VERSION = 1;
 
 /** Relative to the data folder, where both processes run, because a socket's path must be short. */
 export const SOCKET = "supervisor.sock";
-
-export type StopReason = "cancel" | "timeout" | "shutdown" | "lease" | "disowned";
 
 /** One process to start, in a process group of its own. */
 export interface Step {
@@ -36,14 +35,16 @@ export interface Launch {
 export type Command =
   | ({ type: "launch" } & Launch)
   | { type: "stop"; key: string; reason: StopReason; force: boolean }
-  | { type: "renew"; keys: string[]; leaseEnd: number };
+  | { type: "renew"; keys: string[]; leaseEnd: number }
+  | { type: "ping" };
 
 export type Report =
   | { type: "hello"; version: number; running: string[] }
   /** The spool has grown. */
   | { type: "output"; key: string }
-  /** The supervisor has let go of the attempt, and its journal says why. */
-  | { type: "released"; key: string };
+  /** The supervisor has let go of the attempt. The end is in its journal too, unless the disk would not take it. */
+  | { type: "released"; key: string; ended?: End }
+  | { type: "pong" };
 
 /**
  * Milliseconds on the machine's monotonic clock, which all its processes share. A deadline on it stays true however

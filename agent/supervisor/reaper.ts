@@ -38,13 +38,14 @@ export class Reaper {
   }
 
   /** Kills what a leader that was launched here has left, once it has exited. */
-  async sweepUp(leader: Leader, marker: string[]): Promise<void> {
-    if (!this.#streak.neverForked(leader.pid)) await this.kill({ leader, marker });
+  async sweepUp(leader: Leader, marker: string[]): Promise<number[]> {
+    const survivors = this.#streak.neverForked(leader.pid) ? [] : await this.kill({ leader, marker });
     this.#sessions.delete(leader.pid);
+    return survivors;
   }
 
-  /** Resolves when nothing of the tree is left. */
-  async kill(tree: Tree): Promise<void> {
+  /** Resolves when nothing of the tree is left but the pids that it returns, which belong to another user. */
+  async kill(tree: Tree): Promise<number[]> {
     const deadline = performance.now() + KILL_PATIENCE_MS;
     for (let blurredScans = 0; performance.now() < deadline; await pause(1)) {
       if (!HAS_PROC && tree.leader && ownsPid(tree, () => false) && signal(-tree.leader.pid, "SIGKILL")) continue;
@@ -53,8 +54,10 @@ export class Reaper {
       const inGroup = members.find(({ group }) => group === tree.leader?.pid);
       if (inGroup) signal(-inGroup.group, "SIGKILL");
       const killed = members.filter(({ pid }) => signal(pid, "SIGKILL"));
-      if (killed.length === 0 && (!blurred || ++blurredScans === MOST_BLURRED_SCANS)) return;
+      if (killed.length > 0 || (blurred && ++blurredScans < MOST_BLURRED_SCANS)) continue;
+      return members.map(({ pid }) => pid).filter((pid) => inspect(pid)?.dead === false);
     }
+    return [];
   }
 
   async isGroupAlive(leader: Leader): Promise<boolean> {
@@ -70,8 +73,16 @@ export class Reaper {
   }
 
   #scan(): void {
+    let pids: number[];
+    try {
+      pids = listPids();
+    } catch {
+      // Most likely it is out of descriptors, and a scan without any would find nothing.
+      setTimeout(() => this.#scan(), 50);
+      return;
+    }
     const waiting = this.#waiting.splice(0);
-    const { young, vanished } = this.#listSince(Math.min(...waiting.map(({ tree }) => bornAt(tree))));
+    const { young, vanished } = this.#bornSince(pids, Math.min(...waiting.map(({ tree }) => bornAt(tree))));
     const environments = new Map<number, string[] | undefined>();
     const environment = (pid: number) => {
       if (!environments.has(pid)) environments.set(pid, environmentOf(pid));
@@ -94,14 +105,14 @@ export class Reaper {
   }
 
   /** A process that is older than an attempt cannot be one of its own, and most are, so their age is remembered. */
-  #listSince(startTime: number): { young: ProcessInfo[]; vanished: boolean } {
+  #bornSince(pids: number[], startTime: number): { young: ProcessInfo[]; vanished: boolean } {
     if (performance.now() - this.#cachedAt > START_TIME_CACHE_MS) {
       this.#startTimes.clear();
       this.#cachedAt = performance.now();
     }
     const young: ProcessInfo[] = [];
     let vanished = false;
-    for (const pid of listPids()) {
+    for (const pid of pids) {
       if (pid === process.pid || (this.#startTimes.get(pid) ?? startTime) < startTime) continue;
       const info = inspect(pid);
       if (info) this.#startTimes.set(pid, info.kernel ? -1 : info.startTime);

@@ -1,10 +1,11 @@
 import { codeOf, messageOf } from "../../model/errors.js";
 import { pause, Wakeup } from "../../model/waiting.js";
 import { Alarm } from "./alarm.js";
+import type { StopReason } from "./journal.js";
 import { appendJournal, type End, type Leader, type Result } from "./journal.js";
 import type { Child, Launcher } from "./launcher.js";
-import { signal, startTimeOf } from "./processes.js";
-import { type Launch, monotonicMs, type Step, type StopReason } from "./protocol.js";
+import { inspect, signal, startTimeOf } from "./processes.js";
+import { type Launch, monotonicMs, type Step } from "./protocol.js";
 import type { Reaper } from "./reaper.js";
 import { removeTree } from "./remove-tree.js";
 import { Spool } from "./spool.js";
@@ -17,7 +18,8 @@ export interface Tools {
 // Lets a helper such as the `tee` in `cmd > >(tee log)` pass on the last of the output before it is killed.
 const LINGER_MS = 500;
 const GROUP_POLL_MS = 20;
-const DISK_RETRY_MS = 200;
+const RETRY_MS = 200;
+const SHORTAGES = ["ENOSPC", "EDQUOT", "EMFILE", "ENFILE"];
 
 /** One attempt, from its launch until its processes are gone and its end is on disk. */
 export class Run {
@@ -31,8 +33,11 @@ export class Run {
   #stop: StopReason | undefined;
   #signalled = false;
   #killing = false;
+  /** Whoever stopped it wants an end now, and not only the kill that follows the grace period. */
+  #forced = false;
   /** No process is left, and no step is to come. */
   #isOver = false;
+  #clearedScratch = false;
   #leaseEnd: number | undefined;
 
   constructor(
@@ -40,21 +45,24 @@ export class Run {
     private readonly tools: Tools,
     onOutput: () => void,
   ) {
-    this.#spool = new Spool(launch.key, launch.logLimit, { onGrowth: onOutput, onFull: () => this.#makeRoom() });
+    this.#spool = new Spool(launch.key, launch.logLimit, {
+      onGrowth: onOutput,
+      onFailure: (error) => this.#waitOut(error),
+    });
     this.#leaseEnd = launch.leaseEnd;
   }
 
-  async run(): Promise<void> {
+  async run(): Promise<End> {
     const outcome = await this.#runSteps();
     this.#isOver = true;
     for (const alarm of [this.#timeout, this.#grace, this.#lease]) alarm.clear();
     const ended: End = { ...outcome, logEnd: await this.#spool.close() };
     for (;;) {
       try {
-        return appendJournal(this.launch.key, { ended });
+        appendJournal(this.launch.key, { ended });
+        return ended;
       } catch (error) {
-        if (codeOf(error) === "ENOENT") return;
-        await this.#makeRoom();
+        if (!(await this.#waitOut(error))) return ended;
       }
     }
   }
@@ -64,6 +72,7 @@ export class Run {
     const isFirst = this.#stop === undefined;
     this.#stop ??= reason;
     if (force) {
+      this.#forced = true;
       this.#kill();
     } else if (isFirst) {
       this.#signalGroup(this.launch.stopSignal);
@@ -122,7 +131,7 @@ export class Run {
       // Should the supervisor die now, the marker still finds the processes.
     }
 
-    const result = await child.exited;
+    let result = await child.exited;
     this.#leader = undefined;
     if (this.#signalled) {
       // A shell dies of the signal at once, while the program that it started is still cleaning up.
@@ -131,16 +140,41 @@ export class Run {
       const until = monotonicMs() + LINGER_MS;
       while (output.open && !this.#killing && monotonicMs() < until) await this.#wakeup.wait(until - monotonicMs());
     }
-    await reaper.sweepUp(leader, this.launch.marker);
+    const survivors = await this.#sweepUp(leader);
+    if (survivors.length > 0)
+      result = { kind: "lost", message: `Muster may not kill its ${describe(survivors)}`, confirmedDead: false };
     this.#isOver = step === this.launch.steps.at(-1) || this.#endsRun(result);
     await this.#drain(child, output);
     return result;
   }
 
-  /** It may be the job's own files that fill the disk, and the agent removes those only once the end is recorded. */
-  async #makeRoom(): Promise<void> {
-    await pause(DISK_RETRY_MS);
-    if (this.#isOver) await Promise.allSettled(this.launch.scratch.map(removeTree));
+  /** A process of another user, as under sudo, cannot be killed. The attempt lasts as long as it does, unless forced. */
+  async #sweepUp(leader: Leader): Promise<number[]> {
+    const sweep = () => this.tools.reaper.sweepUp(leader, this.launch.marker);
+    let survivors = await sweep();
+    if (survivors.length > 0) {
+      this.#spool.write(
+        "stderr",
+        Buffer.from(`\n[muster: waiting for ${describe(survivors)}, which Muster may not kill]\n`),
+      );
+    }
+    while (survivors.length > 0 && !this.#forced) {
+      await this.#wakeup.wait(RETRY_MS);
+      survivors = await sweep();
+    }
+    return survivors;
+  }
+
+  /** Returns whether a write that failed is worth another try. */
+  async #waitOut(error: unknown): Promise<boolean> {
+    if (!SHORTAGES.includes(codeOf(error) ?? "") || (this.#forced && this.#clearedScratch)) return false;
+    await pause(RETRY_MS);
+    if (this.#isOver) {
+      // It may be the job's own files that fill the disk, and the agent removes those only once it has the end.
+      await Promise.allSettled(this.launch.scratch.map(removeTree));
+      this.#clearedScratch = true;
+    }
+    return true;
   }
 
   #capture({ stdout, stderr }: Child): { open: boolean } {
@@ -169,8 +203,13 @@ export class Run {
   }
 
   #signalGroup(name: string): void {
-    if (!this.#leader) return;
+    // After a stall, timers fire before the news of an exit that came in time.
+    if (!this.#leader || inspect(this.#leader.pid)?.dead) return;
     this.#signalled = true;
     signal(-this.#leader.pid, name);
   }
+}
+
+function describe(pids: number[]): string {
+  return `process ${pids.slice(0, 10).join(", ")}`;
 }

@@ -1,4 +1,4 @@
-import { readdirSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import type { Offsets } from "./frames.js";
 import { RECORDS } from "./journal.js";
 
@@ -15,7 +15,7 @@ export function segmentPath(key: string, { stdout, stderr }: Offsets): string {
 /** Where each segment on disk starts, oldest first. */
 export function listSegments(key: string): Offsets[] {
   const prefix = `${key}.spool`;
-  const starts = readdirSync(RECORDS).flatMap((name) => {
+  const starts = (existsSync(RECORDS) ? readdirSync(RECORDS) : []).flatMap((name) => {
     const match = name.startsWith(prefix) && /^(?:\.(\d+)-(\d+))?$/.exec(name.slice(prefix.length));
     return match ? { stdout: Number(match[1] ?? 0), stderr: Number(match[2] ?? 0) } : [];
   });

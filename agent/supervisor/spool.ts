@@ -6,8 +6,8 @@ import { SEGMENT_BYTES, segmentPath } from "./segments.js";
 
 export interface SpoolEvents {
   onGrowth(): void;
-  /** Resolves when a write that failed is worth another try. */
-  onFull(): Promise<void>;
+  /** Resolves with whether a write that failed is worth another try. */
+  onFailure(error: unknown): Promise<boolean>;
 }
 
 /** Writes an attempt's output to disk. While the disk is full the job is made to wait, so no byte is lost. */
@@ -16,6 +16,9 @@ export class Spool {
   readonly #sources = new Set<Readable>();
   #unwritten = Buffer.alloc(0);
   #blocked: Promise<void> | undefined;
+  #failure: unknown;
+  /** It only counts from here on, so the spool is seen to be short of its end. */
+  #abandoned = false;
   #file: number | undefined;
   readonly #offsets: Offsets = { stdout: 0, stderr: 0 };
   #segment = { start: { ...this.#offsets }, bytes: 0 };
@@ -57,11 +60,12 @@ export class Spool {
 
   #append(frames: Frame[]): void {
     if (frames.length === 0) return;
-    if (!this.#blocked && this.#segment.bytes >= SEGMENT_BYTES) {
+    if (!this.#blocked && !this.#abandoned && this.#segment.bytes >= SEGMENT_BYTES) {
       this.#closeFile();
       this.#segment = { start: { ...this.#offsets }, bytes: 0 };
     }
     for (const frame of frames) this.#offsets[frame.stream] += lengthOfFrame(frame);
+    if (this.#abandoned) return;
     const encoded = frames.flatMap(encodeFrame);
     for (const { length } of encoded) this.#segment.bytes += length;
     this.#unwritten = Buffer.concat([this.#unwritten, ...encoded]);
@@ -73,7 +77,8 @@ export class Spool {
       this.#file ??= openSync(segmentPath(this.key, this.#segment.start), "a", 0o600);
       while (this.#unwritten.length > 0)
         this.#unwritten = this.#unwritten.subarray(writeSync(this.#file, this.#unwritten));
-    } catch {
+    } catch (error) {
+      this.#failure = error;
       return false;
     }
     this.events.onGrowth();
@@ -86,8 +91,8 @@ export class Spool {
   }
 
   async #waitForRoom(): Promise<void> {
-    do await this.events.onFull();
-    while (!this.#flush());
+    do this.#abandoned = !(await this.events.onFailure(this.#failure));
+    while (!this.#abandoned && !this.#flush());
     this.#blocked = undefined;
     for (const source of this.#sources) source.resume();
   }

@@ -1,5 +1,6 @@
 import { hostname } from "node:os";
-import type { Agent, Stage } from "../../agent/agent.js";
+import type { Agent } from "../../agent/agent.js";
+import type { Stage } from "../../agent/departure.js";
 import { DEFAULT_URL } from "../../client/login.js";
 import { clearTextWarning } from "../../model/network.js";
 import { printable } from "../../model/text.js";

@@ -6,8 +6,7 @@ import { Spool } from "../../../agent/supervisor/spool.js";
 import { newLab } from "../../support/fixtures.js";
 
 const KEY = "job_a.1";
-const newSpool = () =>
-  new Spool(KEY, 1e9, { onGrowth() {}, onFull: () => Promise.reject(new Error("the disk is full")) });
+const newSpool = () => new Spool(KEY, 1e9, { onGrowth() {}, onFailure: (error) => Promise.reject(error) });
 
 function readAll(reader: SpoolReader, from: number) {
   const records = [];

@@ -37,7 +37,7 @@ describe("the supervisor", () => {
     // Commands are taken in order, so the answer to this one shows that the repeats have been read.
     launch({ key: "job_other.1" });
     await supervisor.released("job_other.1");
-    expect(supervisor.reports).not.toContainEqual({ type: "released", key: KEY });
+    expect(supervisor.reports).not.toContainEqual(expect.objectContaining({ type: "released", key: KEY }));
 
     openGate(lab, "go");
     await supervisor.released(KEY);
