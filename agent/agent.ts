@@ -133,8 +133,8 @@ export class Agent {
   #obey({ orders, drain }: Pick<WatchResponse, "orders" | "drain">): void {
     if (drain === Drain.TOKEN_REVOKED) {
       const remedy = "get a new one with: muster token create --agent-pool POOL";
-      this.#departure.failure ??= new Error(`the agent's token was revoked; ${remedy}`);
-      this.advance("draining", "its token was revoked");
+      this.#departure.failure ??= new Error(`the agent's token was revoked, or has expired; ${remedy}`);
+      this.advance("draining", "its token was revoked, or has expired");
     }
     if (drain === Drain.REQUESTED) this.advance("draining", "it was asked to drain");
     for (const order of orders) this.#roster.obey(order);

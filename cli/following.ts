@@ -1,22 +1,37 @@
 import { type Muster, present } from "../client/connect.js";
+import type { LogOptions } from "../client/follow.js";
 import type { Job } from "../proto/gen/muster/v1/job_pb.js";
+import type { ReadLogsResponse } from "../proto/gen/muster/v1/job_service_pb.js";
 import { note } from "./failure.js";
 import { writeRecords } from "./output/job-output.js";
 import type { Progress } from "./output/progress.js";
 
 /** Shows the output of every attempt, and returns the job once it has ended. */
-export async function followJob(muster: Muster, id: string, progress: Progress): Promise<Job> {
-  const options = { attempt: 1, follow: true, laterAttempts: true, retryForMs: Number.POSITIVE_INFINITY };
-  let latest: Job | undefined;
-  let shown = 1;
-  for await (const { job, attempt, records } of muster.logs(id, options)) {
-    latest = present(job);
-    progress.see(latest);
-    if (attempt > shown) note(`attempt ${attempt}`);
-    shown = attempt;
-    await writeRecords(records);
+export function followJob(muster: Muster, id: string, progress: Progress): Promise<Job> {
+  return showLogs(
+    muster,
+    id,
+    { attempt: 1, follow: true, laterAttempts: true, retryForMs: Number.POSITIVE_INFINITY },
+    progress,
+  );
+}
+
+/** Returns the job as it was at the end of the output. */
+export async function showLogs(muster: Muster, id: string, options: LogOptions, progress: Progress): Promise<Job> {
+  let last: ReadLogsResponse | undefined;
+  const closeAttempt = () =>
+    last?.incomplete && note(`attempt ${last.attempt} was lost, so the end of its log may be missing`);
+  for await (const message of muster.logs(id, options)) {
+    if (options.follow) progress.see(present(message.job));
+    if (last && message.attempt > last.attempt) {
+      closeAttempt();
+      note(`attempt ${message.attempt}`);
+    }
+    await writeRecords(message.records);
+    last = message;
   }
-  return present(latest);
+  closeAttempt();
+  return present(last?.job);
 }
 
 export async function waitFor(muster: Muster, id: string, progress: Progress): Promise<Job> {

@@ -5,6 +5,7 @@ import { clearTextWarning } from "../model/network.js";
 import { note, showStacks } from "./failure.js";
 import { readCaCert } from "./files.js";
 import { LOG_LEVELS } from "./logger.js";
+import { flagOf } from "./settings.js";
 import { nonEmpty, oneOf, path, url } from "./values.js";
 
 export interface Output {
@@ -46,9 +47,9 @@ export function connectFor(
     caCert: caCertOf(command),
     retryForMs,
     ...given,
-    onRetry(error) {
+    onRetry(error, inDoubt) {
       if (isDebug) note(`trying again: ${messageOf(error)}`);
-      given.onRetry?.(error);
+      given.onRetry?.(error, inDoubt);
     },
   });
   const warning = clearTextWarning(muster.url);
@@ -59,10 +60,4 @@ export function connectFor(
 export function caCertOf(command: Command): string | undefined {
   const file = flagOf(command, "caCert") ?? process.env.MUSTER_CA_CERT;
   return file ? readCaCert(file) : undefined;
-}
-
-/** A connection flag may stand anywhere on the line, before or after a subcommand. */
-export function flagOf(command: Command | null, key: string): string | undefined {
-  if (!command) return undefined;
-  return command.getOptionValueSource(key) === "cli" ? command.getOptionValue(key) : flagOf(command.parent, key);
 }

@@ -60,9 +60,11 @@ export function readSettings<Values>(command: Command): Values {
   for (const option of command.options) {
     if (!(option instanceof SettingOption)) continue;
     const key = option.attributeName();
+    const flag = flagOf(command, key);
+    if (flag !== undefined) values[key] = flag;
     const given = option.setting.secret
-      ? secretOf(option, values[key], values[`${key}File`])
-      : fromVariable(option, command);
+      ? secretOf(option, flag, flagOf(command, `${key}File`))
+      : flag === undefined && fromVariable(option);
     if (!given) continue;
     try {
       values[key] = option.isBoolean()
@@ -75,11 +77,15 @@ export function readSettings<Values>(command: Command): Values {
   return values as Values;
 }
 
-function fromVariable(option: SettingOption, command: Command) {
-  const text = process.env[option.variable];
-  return text && command.getOptionValueSource(option.attributeName()) !== "cli"
-    ? { text, source: option.variable }
-    : undefined;
+/** A flag may stand anywhere on the line, before or after a subcommand. */
+export function flagOf(command: Command | null, key: string): string | undefined {
+  if (!command) return undefined;
+  return command.getOptionValueSource(key) === "cli" ? command.getOptionValue(key) : flagOf(command.parent, key);
+}
+
+function fromVariable({ variable }: SettingOption) {
+  const text = process.env[variable];
+  return text ? { text, source: variable } : undefined;
 }
 
 function secretOf({ long, variable }: SettingOption, flag: string | undefined, fileFlag: string | undefined) {

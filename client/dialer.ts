@@ -4,6 +4,7 @@ import net from "node:net";
 import tls from "node:tls";
 import { Agent, type AgentConnectOpts } from "agent-base";
 import { HttpsProxyAgent } from "https-proxy-agent";
+import { codeOf, messageOf } from "../model/errors.js";
 
 export interface Route {
   proxy: string | undefined;
@@ -13,18 +14,21 @@ export interface Route {
   caCert: string | undefined;
 }
 
-const DIAL_TIMEOUT_MS = 15_000;
+/** The codes of its errors, which both mean that nothing was sent. */
+export const NOT_CONNECTED = "ENOTCONNECTED";
+export const UNTRUSTED = "EUNTRUSTED";
 
-/** Opens connections through a proxy, over TLS, or both. A request gets one only after the server has been verified. */
+const DIAL_TIMEOUT_MS = 10_000;
+
+/** Opens connections, through a proxy or over TLS if need be. A request gets one only after the server has been verified. */
 export class Dialer extends Agent {
-  readonly #trust: tls.SecureContext;
+  #trust: tls.SecureContext | undefined;
 
   constructor(
     private readonly route: Route,
     options: ConstructorParameters<typeof Agent>[0],
   ) {
     super(options);
-    this.#trust = tls.createSecureContext({ ca: route.caCert ? [...tls.rootCertificates, route.caCert] : undefined });
   }
 
   override async connect(request: ClientRequest, options: AgentConnectOpts): Promise<net.Socket> {
@@ -41,14 +45,16 @@ export class Dialer extends Agent {
     } catch (error) {
       const timedOut = signal.aborted;
       abandon.abort();
-      throw timedOut ? failure("the connection timed out", "ETIMEDOUT") : error;
+      if (codeOf(error) === UNTRUSTED) throw error;
+      throw failure(timedOut ? "the connection timed out" : messageOf(error), NOT_CONNECTED);
     } finally {
       clearTimeout(timer);
     }
   }
 
   async #secure(socket: net.Socket, host: string, signal: AbortSignal): Promise<tls.TLSSocket> {
-    const { pin } = this.route;
+    const { pin, caCert } = this.route;
+    this.#trust ??= tls.createSecureContext({ ca: caCert ? [...tls.rootCertificates, caCert] : undefined });
     const servername = net.isIP(host) ? undefined : host;
     const secure = tls.connect({ socket, host, servername, secureContext: this.#trust, rejectUnauthorized: false });
     secure.on("error", () => {});
@@ -59,7 +65,7 @@ export class Dialer extends Agent {
     const problem = pin ? "is not the one that the token names" : "is not trusted, and the token names none";
     throw failure(
       `its certificate ${problem} (${secure.authorizationError}); give --ca-cert, or get a new token`,
-      "EUNTRUSTED",
+      UNTRUSTED,
     );
   }
 }
@@ -76,7 +82,7 @@ async function tunnel(
   });
   const socket = await new HttpsProxyAgent(proxy, { signal }).connect(request, { ...target, secureEndpoint: false });
   if (status === 200) return socket.on("error", () => {});
-  throw failure(`the proxy at ${new URL(proxy).host} answered ${status}`, "ECONNREFUSED");
+  throw new Error(`the proxy at ${new URL(proxy).host} answered ${status}`);
 }
 
 function failure(message: string, code: string): Error {

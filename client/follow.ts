@@ -71,7 +71,7 @@ async function* redialing<T extends { keepalive?: Duration }>(
     } catch (error) {
       if (signal?.aborted || !isPassing(error)) throw error;
       if (performance.now() >= giveUpAt) throw unreachable(error, source.url);
-      source.onRetry?.(error);
+      source.onRetry?.(error, false);
     }
     await pause(backoffMs(tries), signal);
   }

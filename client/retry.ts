@@ -4,18 +4,17 @@ import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { codeOf, messageOf } from "../model/errors.js";
 import { isPassing } from "../model/refusal.js";
 import { pause } from "../model/waiting.js";
+import { NOT_CONNECTED, UNTRUSTED } from "./dialer.js";
 
 export interface Patience {
   /** How long a call is tried again while the server cannot be reached. */
   retryForMs: number;
-  /** Called for each failure that will be tried again. */
-  onRetry?(error: unknown): void;
+  /** Called just before each new try. `inDoubt` means that a submission may have been stored already. */
+  onRetry?(error: unknown, inDoubt: boolean): void;
 }
 
 const CALL_TIMEOUT_MS = 60_000;
 const IN_DOUBT_MS = 15 * 60_000;
-const NEVER_SENT = new Set(["ECONNREFUSED", "ENOTFOUND", "EAI_AGAIN", "EHOSTUNREACH", "ENETUNREACH"]);
-const BROKEN_SOCKET = new Set(["ECONNRESET", "EPIPE", "ETIMEDOUT"]);
 
 /** Tries unary calls again when that is safe: they are idempotent, carry an idempotency key, or were never sent. */
 export function retrying(transport: Transport, url: string, { retryForMs, onRetry }: Patience): Transport {
@@ -31,13 +30,13 @@ export function retrying(transport: Transport, url: string, { retryForMs, onRetr
           return await transport.unary(method, signal, timeoutMs ?? CALL_TIMEOUT_MS, header, input, values);
         } catch (error) {
           if (signal?.aborted || !isPassing(error)) throw error;
-          const neverSent = NEVER_SENT.has(codeOf(error) ?? "");
-          inDoubt ||= hasKey && mayHaveArrived(error);
+          const neverSent = codeOf(error) === NOT_CONNECTED || codeOf(error) === UNTRUSTED;
+          inDoubt ||= hasKey && !neverSent && mayHaveArrived(error);
           const patienceMs = inDoubt ? Math.max(retryForMs, IN_DOUBT_MS) : retryForMs;
           const isSafe = neverSent || hasKey || isIdempotent(method);
           if (!isSafe || performance.now() - started >= patienceMs) throw unreachable(error, url, inDoubt);
-          onRetry?.(error);
           await pause(backoffMs(tries), signal);
+          onRetry?.(error, inDoubt);
         }
       }
     },
@@ -52,7 +51,7 @@ export function unreachable(error: unknown, url: string, inDoubt = false): Conne
   const { code, details } = ConnectError.from(error);
   if (details.length > 0) return ConnectError.from(error);
   let remedy = inDoubt ? "; it may have been stored, so see: muster job list" : "; check that it is up, and the URL";
-  if (codeOf(error) === "EUNTRUSTED" && !inDoubt) remedy = "";
+  if (codeOf(error) === UNTRUSTED && !inDoubt) remedy = "";
   return new ConnectError(
     `cannot reach Muster at ${url}: ${messageOf(error)}${remedy}`,
     code,
@@ -68,7 +67,6 @@ function isIdempotent(method: DescMethod): boolean {
 
 /** The connection broke or timed out, or a gateway or the server failed in mid-call. */
 function mayHaveArrived(error: unknown): boolean {
-  const system = codeOf(error);
-  if (system) return BROKEN_SOCKET.has(system);
+  if (["ECONNRESET", "EPIPE", "ETIMEDOUT"].includes(codeOf(error) ?? "")) return true;
   return [Code.Unavailable, Code.DeadlineExceeded, Code.Aborted].includes(ConnectError.from(error).code);
 }

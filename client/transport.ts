@@ -1,4 +1,3 @@
-import http from "node:http";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { getProxyForUrl } from "proxy-from-env";
@@ -26,7 +25,7 @@ export function openConnection({ url, token, caCert }: Endpoint): Connection {
   if (!isSendable(token)) throw new Error("the token is empty or has characters that no token has; copy it again");
   const options = { keepAlive: true, timeout: IDLE_SOCKET_MS };
   const route = { proxy: proxyFor(baseUrl), pin: splitPin(token).pin, caCert };
-  const agent = route.proxy || baseUrl.startsWith("https:") ? new Dialer(route, options) : new http.Agent(options);
+  const agent = new Dialer(route, options);
   const transport = createConnectTransport({
     baseUrl,
     httpVersion: "1.1",

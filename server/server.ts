@@ -37,6 +37,7 @@ export interface Server {
   stop(): Promise<void>;
 }
 
+const WILDCARDS = ["0.0.0.0", "::"];
 const STEP_PATIENCE_MS = 3000;
 
 export async function startServer(options: ServerOptions): Promise<Server> {
@@ -105,7 +106,7 @@ async function serve(context: Context, options: ServerOptions, later: (step: () 
     return listener.close(STEP_PATIENCE_MS / 2);
   });
   const url = `${certificate ? "https" : "http"}://${hostInUrl(options.listen.host)}:${port}${basePath}`;
-  settings.publicUrl ??= url;
+  settings.publicUrl ??= WILDCARDS.includes(options.listen.host) ? url.replace("127.0.0.1", hostname()) : url;
 
   // Made only once the port is ours, so that a start that fails cannot use up the one showing.
   if ("onFirstStart" in adminToken) {
@@ -137,6 +138,6 @@ async function certificateFor({ db, settings }: Context, { tls }: ServerOptions)
 }
 
 function hostInUrl(host: string): string {
-  if (host === "0.0.0.0" || host === "::") return "127.0.0.1";
+  if (WILDCARDS.includes(host)) return "127.0.0.1";
   return host.includes(":") ? `[${host}]` : host;
 }

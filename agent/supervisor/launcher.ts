@@ -1,3 +1,5 @@
+import type { ChildProcess } from "node:child_process";
+import { subscribe } from "node:diagnostics_channel";
 import { closeSync } from "node:fs";
 import { constants } from "node:os";
 import type { Readable } from "node:stream";
@@ -21,6 +23,8 @@ export interface Child {
 export type Launcher = (step: Step) => Child;
 
 export function execaLauncher(pipes: Pipes): Launcher {
+  // Out of descriptors, execa throws a TypeError before it listens, and the child's own error would end the process.
+  subscribe("child_process", (message) => (message as { process: ChildProcess }).process.on("error", () => {}));
   return ({ argv: [program = "", ...args], cwd, env }) => {
     const [out, err] = [pipes.open(), pipes.open()];
     const stdio = ["ignore", out?.writer ?? "pipe", err?.writer ?? "pipe"] as Options["stdio"];
@@ -58,6 +62,7 @@ function launchFailure(program: string, error: unknown): Result {
   const code = codeOf(error);
   if (code === "ENOENT" || code === "ENOTDIR") return failure(127, "not found on the agent");
   if (code === "EACCES" || code === "ENOEXEC" || code === "EISDIR") return failure(126, "it is not executable");
+  if (/stdio is not iterable/.test(messageOf(error))) return failure(125, "the agent has too many open files (EMFILE)");
   // execa's own message repeats the whole command line.
   return failure(125, code ?? messageOf(error).slice(0, 200));
 }

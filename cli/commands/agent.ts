@@ -12,7 +12,7 @@ import { nonEmpty } from "../values.js";
 const STEERING = [
   ["remove", "removeAgent", "removed", "End an agent's session, and unlist it. A live one registers again."],
   ["pause", "pauseAgent", "paused", "Give an agent no new jobs."],
-  ["resume", "resumeAgent", "resumed", "Lift a pause or a drain."],
+  ["resume", "resumeAgent", "resumed", "Let an agent take jobs again. One that has begun to drain still exits."],
 ] as const;
 
 const DRAIN_POLL_MS = 250;
@@ -36,7 +36,9 @@ export function addAgentCommands(program: Command): void {
   for (const [verb, method, done, description] of STEERING) {
     remoteCommand(agent, `${verb} <id>`, description).action(async (id: string, options: Output, command: Command) => {
       const steered = present((await connectFor(command).fleet[method]({ id })).agent);
-      printDone(AGENT, steered, options, `${done} agent ${steered.name}`);
+      const caveat =
+        verb === "resume" && steered.draining ? ", but it is already draining, and takes jobs at its next start" : "";
+      printDone(AGENT, steered, options, `${done} agent ${steered.name}${caveat}`);
     });
   }
 

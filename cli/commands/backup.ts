@@ -6,10 +6,10 @@ import { messageOf } from "../../model/errors.js";
 import { refusalOf } from "../../model/refusal.js";
 import { counted, formatSize, KiB } from "../../model/units.js";
 import { DATABASE_SETTINGS, type DatabaseSettings, withDatabase } from "../daemons/database.js";
-import { note } from "../failure.js";
+import { note, UsageError } from "../failure.js";
 import { confirm } from "../prompts.js";
-import { addConnectionOptions, connectFor, flagOf } from "../remote.js";
-import { addSettings, readSettings } from "../settings.js";
+import { addConnectionOptions, connectFor } from "../remote.js";
+import { addSettings, flagOf, readSettings } from "../settings.js";
 import { path } from "../values.js";
 
 const EITHER_WAY = "It goes through the server, or with --data-dir or --database-url straight to the database.";
@@ -87,5 +87,10 @@ async function restore(file: string, { yes = false }: { yes?: boolean }, command
 
 function databaseOf(command: Command): DatabaseSettings | undefined {
   const settings = readSettings<DatabaseSettings>(command);
-  return (settings.dataDir || settings.databaseUrl) && !flagOf(command, "url") ? settings : undefined;
+  if ((!settings.dataDir && !settings.databaseUrl) || flagOf(command, "url")) return undefined;
+  const isAskedFor = ["dataDir", "databaseUrl", "databaseUrlFile"].some((key) => flagOf(command, key));
+  if (isAskedFor || !process.env.MUSTER_URL) return settings;
+  throw new UsageError(
+    "the environment names both a server and a database; choose with --url, --data-dir or --database-url",
+  );
 }

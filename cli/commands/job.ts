@@ -4,9 +4,8 @@ import { exitCodeOf } from "../../model/endings.js";
 import { JOB_STATES, type JobStateName, jobStateOf, LIVE_JOB_STATES } from "../../model/states.js";
 import { counted } from "../../model/units.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
-import { failAsMuster, note, UsageError } from "../failure.js";
-import { waitFor } from "../following.js";
-import { writeRecords } from "../output/job-output.js";
+import { failAsMuster, UsageError } from "../failure.js";
+import { showLogs, waitFor } from "../following.js";
 import { printLines, printList, printOne } from "../output/print.js";
 import { Progress } from "../output/progress.js";
 import { JOB } from "../output/views.js";
@@ -97,12 +96,7 @@ async function logs(
   const progress = new Progress();
   const muster = connectFor(command, { onRetry: progress.onRetry });
   const laterAttempts = follow && attempt === undefined;
-  for await (const message of muster.logs(id, { follow, attempt, laterAttempts })) {
-    if (follow) progress.see(present(message.job));
-    await writeRecords(message.records);
-    if (message.done && message.incomplete)
-      note(`attempt ${message.attempt} was lost, so the end of its log may be missing`);
-  }
+  await showLogs(muster, id, { follow, attempt, laterAttempts }, progress);
 }
 
 async function wait(ids: string[], options: Output, command: Command): Promise<void> {

@@ -5,7 +5,8 @@ import { note, UsageError } from "../failure.js";
 import { readText } from "../files.js";
 import { reachOf } from "../output/views.js";
 import { askSecret } from "../prompts.js";
-import { caCertOf, connectFor, flagOf } from "../remote.js";
+import { caCertOf, connectFor } from "../remote.js";
+import { flagOf } from "../settings.js";
 import { url } from "../values.js";
 
 export function addLoginCommand(program: Command): void {

@@ -63,20 +63,33 @@ async function run(argv: string[], options: RunOptions, command: Command): Promi
   if (!argv[0]) throw new UsageError("there is no command to run; give one, as in: muster run -- echo hello");
   failAsMuster();
   const progress = new Progress();
-  const muster = connectFor(command, { retryForMs: SUBMIT_RETRY_MS, onRetry: progress.onRetry });
+  let job: Job | undefined;
+  let interrupted = false;
+  const onRetry = (error: unknown, inDoubt: boolean) => {
+    // Nothing has reached the server, so there is nothing to cancel, and nothing must be submitted now.
+    if (interrupted && !job && !inDoubt) process.exit(EXIT.canceled);
+    progress.onRetry(error, inDoubt);
+  };
+  const muster = connectFor(command, { retryForMs: SUBMIT_RETRY_MS, onRetry });
   const submitted = muster.submit(specOf(argv, options), { idempotencyKey: options.idempotencyKey });
-  if (!options.detach) cancelOnInterrupt(muster, submitted);
-  const job = await submitted;
+  if (!options.detach) {
+    cancelOnInterrupt(muster, submitted);
+    onStopSignal(() => {
+      interrupted = true;
+    });
+  }
+  job = await submitted;
+  const { id } = job;
   if (options.detach) {
     if (options.json) printOne(JOB, job, options);
-    else printLines([job.id]);
+    else printLines([id]);
     return;
   }
 
   progress.see(job);
   let ended: Job | undefined;
-  process.once("exit", () => ended || note(`job ${job.id} goes on; stop it with: muster job cancel ${job.id}`));
-  ended = options.json ? await waitFor(muster, job.id, progress) : await followJob(muster, job.id, progress);
+  process.once("exit", () => ended || note(`job ${id} goes on; stop it with: muster job cancel ${id}`));
+  ended = options.json ? await waitFor(muster, id, progress) : await followJob(muster, id, progress);
   if (options.json) printOne(JOB, ended, options);
   // A command that failed in the ordinary way has spoken for itself.
   const isOwnExit = ended.reason === `exited with code ${ended.exitCode}`;

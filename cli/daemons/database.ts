@@ -40,7 +40,11 @@ export async function withDatabase<T>(
 ): Promise<T> {
   const { openDatabase } = await import("../../server/db/open.js");
   const log = await createLogger({ logLevel: "warn", logFormat: "text" });
-  const { db, close } = await openDatabase(await locate(settings, wanted), log);
+  const { db, close } = await openDatabase(
+    await locate(settings, wanted),
+    log,
+    wanted === "existing" ? "leave" : "migrate",
+  );
   try {
     return await work(db);
   } finally {

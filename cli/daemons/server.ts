@@ -1,12 +1,13 @@
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
+import { EXIT } from "../../model/endings.js";
 import { messageOf } from "../../model/errors.js";
 import { isSendable, kindOfToken } from "../../model/tokens.js";
 import { KiB } from "../../model/units.js";
 import type { Address } from "../../server/http/listener.js";
 import type { ServerOptions } from "../../server/server.js";
 import { claimFolder } from "../data-folder.js";
-import { UsageError } from "../failure.js";
+import { note, UsageError } from "../failure.js";
 import { createLogger, type LogSettings } from "../logger.js";
 import type { Setting } from "../settings.js";
 import { duration, integer, parser, path, size, url } from "../values.js";
@@ -35,6 +36,7 @@ interface Manner {
   onReady?(url: string, token: string, dataDir: string): Promise<void>;
 }
 
+const STOP_PATIENCE_MS = 20_000;
 const MAIN = fileURLToPath(new URL("../main.js", import.meta.url));
 
 const address = parser((text): Address => {
@@ -105,6 +107,7 @@ export async function serve(settings: ServerSettings, manner: Manner): Promise<v
   const signalled = new Promise<string>((resolve) => {
     for (const signal of ["SIGTERM", "SIGINT", "SIGHUP"]) process.on(signal, resolve);
   });
+  void signalled.then(() => setTimeout(giveUp, STOP_PATIENCE_MS));
   const dataDir = serverFolder(settings);
   // A replica that keeps nothing on disk takes no folder, so several can run side by side.
   if (!databaseUrl || concurrency > 0 || manner.needsFolder) await claimFolder(dataDir);
@@ -142,6 +145,11 @@ export async function serve(settings: ServerSettings, manner: Manner): Promise<v
   manner.onReady?.(server.url, server.token ?? "", dataDir).catch((error) => log.error(messageOf(error)));
   log.info(`stopping, on ${await signalled}`);
   await server.stop();
+}
+
+function giveUp(): void {
+  note("the server did not stop in time, most likely because its database hangs");
+  process.exit(EXIT.failure);
 }
 
 function tlsOf({ tlsCert, tlsKey, tlsSelfSigned }: ServerSettings): ServerOptions["tls"] {

@@ -32,10 +32,10 @@ export class Progress {
     note(message);
   }
 
-  readonly onRetry = (error: unknown): void => {
+  readonly onRetry = (error: unknown, inDoubt: boolean): void => {
     this.#outage ??= { since: performance.now(), told: false };
     // Before the first answer this may yet end as an error, which a script expects on a line of its own.
-    if (this.#outage.told || !(this.#heard || process.stderr.isTTY)) return;
+    if (this.#outage.told || !(this.#heard || inDoubt || process.stderr.isTTY)) return;
     if (performance.now() - this.#outage.since < OUTAGE_WORTH_TELLING_MS) return;
     this.#outage.told = true;
     note(`waiting for the server: ${messageOf(error)}`);

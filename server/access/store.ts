@@ -100,6 +100,7 @@ export async function findAttemptByToken(db: Queries, token: string) {
   const rows = await db.rows<{ jobId: string; attempt: number; pool: string }>(sql`
     select a.job_id, a.number as attempt, j.pool
     from attempts a join jobs j on j.id = a.job_id
-    where a.token_hash = ${hashOf(token)}`);
+    join agents on agents.id = a.agent_id join tokens t on t.id = agents.token_id
+    where a.token_hash = ${hashOf(token)} and not t.evicted`);
   return rows[0];
 }

@@ -86,6 +86,6 @@ async function open(
     context.hints.send(`agent:${id}`);
     context.hints.send("schedule");
   });
-  const drain = drainOf({ revoked: token.revokedAt !== null, draining: before?.draining ?? false });
+  const drain = drainOf({ revoked: token.revokedAt !== null || token.expired, draining: before?.draining ?? false });
   return { case: "accepted", value: { session, pool, drain } };
 }

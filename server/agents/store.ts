@@ -26,6 +26,7 @@ export interface AgentRow {
   paused: boolean;
   draining: boolean;
   removed: boolean;
+  /** Its token was revoked, or has expired. */
   revoked: boolean;
   leaseLive: boolean;
 }
@@ -47,12 +48,17 @@ export type AgentFlags = Pick<AgentRow, "paused" | "draining" | "removed">;
 export type Pulse = Pick<AgentRow, "heartbeatSequence" | "acknowledgedBeat" | "unfitReason" | "leaving">;
 
 // These fragments speak of agents `a` and their tokens `t`.
-const AGENT = sql`a.*, t.revoked_at is not null as revoked, a.lease_until > now() as lease_live`;
+const REVOKED = sql`(t.revoked_at is not null or t.expires_at <= now()) is true`;
+const MAY_HAVE_WORK = sql`(
+  select id from agents where status in ('idle', 'busy', 'unknown')
+  union select agent_id from jobs where state in ('allocated', 'running')
+)`;
+const AGENT = sql`a.*, ${REVOKED} as revoked, a.lease_until > now() as lease_live`;
 export const SLOTS_IN_USE = sql`(select count(*) from jobs where agent_id = a.id and state in ('allocated', 'running'))`;
 /** The same rule as `whyClosed`. */
 export const IS_OPEN = sql`(
   not a.removed and a.status in ('idle', 'busy') and not a.paused and not a.draining and not a.leaving
-  and a.unfit_reason = '' and t.revoked_at is null
+  and a.unfit_reason = '' and not ${REVOKED}
 )`;
 
 function selectAgentsWhere<Row = AgentRow>(db: Queries, rest: Sql, extra = sql``): Promise<Row[]> {
@@ -70,7 +76,10 @@ export async function lockAgent(tx: Queries, id: string): Promise<AgentRow | und
 }
 
 export function lockAgentsOfToken(tx: Queries, tokenId: string): Promise<AgentRow[]> {
-  return selectAgentsWhere(tx, sql`a.token_id = ${tokenId} order by a.id for no key update of a`);
+  return selectAgentsWhere(
+    tx,
+    sql`a.token_id = ${tokenId} and a.id in ${MAY_HAVE_WORK} order by a.id for no key update of a`,
+  );
 }
 
 export function selectListedAgents(db: Queries, pools: string[] | null, idOrName?: string): Promise<ListedAgent[]> {
@@ -85,7 +94,7 @@ export function selectListedAgents(db: Queries, pools: string[] | null, idOrName
 /** From one moment, so that an ended session is never shown the jobs of the next. */
 export async function selectStandingWithJobs(db: Queries, id: string) {
   const rows = await db.rows<Standing & Pick<AgentRow, "draining" | "revoked"> & { jobs: LiveJob[] }>(sql`
-    select a.session, a.status, a.removed, a.draining, t.revoked_at is not null as revoked,
+    select a.session, a.status, a.removed, a.draining, ${REVOKED} as revoked,
       ${liveJobsOf(sql`a.id`)} as jobs
     from agents a join tokens t on t.id = a.token_id where a.id = ${id}`);
   return rows[0];
@@ -161,10 +170,7 @@ export async function selectLatestAgentEvents(db: Queries, id: string, limit: nu
 /** The agents that are silent since before `heardBefore`, and on which the sweep has something left to do. */
 export async function selectSilentAgentIds(db: Queries, heardBefore: Date): Promise<string[]> {
   const rows = await db.rows<{ id: string }>(sql`
-    select id from agents
-    where heard_at < ${heardBefore} and (
-      status in ('idle', 'busy', 'unknown') or id in (select agent_id from jobs where state in ('allocated', 'running'))
-    )
+    select id from agents where heard_at < ${heardBefore} and id in ${MAY_HAVE_WORK}
     order by id`);
   return rows.map(({ id }) => id);
 }

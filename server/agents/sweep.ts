@@ -4,7 +4,7 @@ import { formatDuration } from "../../model/units.js";
 import { loseJobsOf } from "../attempts/finish.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
-import type { Listening } from "../db/leadership.js";
+import { type Listening, listenedMs, unbrokenMs } from "../db/leadership.js";
 import { takeBackAllocations, takeBackFromDawdlers } from "../jobs/orders.js";
 import { moveAgent } from "./session.js";
 import { lockAgent, selectSilentAgentIds, unlistExitedAgents } from "./store.js";
@@ -20,7 +20,8 @@ export async function sweepOnce(context: Context, listening: Listening): Promise
   const unknownAfterMs = MISSED_HEARTBEATS * settings.heartbeatMs;
   const dawdleMs = Math.max(unknownAfterMs, SHORTEST_DAWDLE_MS);
 
-  if (listening.since <= before(unknownAfterMs)) {
+  // After a gap, agents get time to find their way back.
+  if (unbrokenMs(listening) >= unknownAfterMs) {
     for (const id of await selectSilentAgentIds(db, before(unknownAfterMs))) {
       // A transaction each, so that one bad row holds up no other.
       await db
@@ -28,15 +29,15 @@ export async function sweepOnce(context: Context, listening: Listening): Promise
         .catch((error) => log.error({ agent: id, err: error }, `cannot sweep an agent: ${messageOf(error)}`));
     }
   }
-  if (listening.since <= before(dawdleMs)) await takeBackFromDawdlers(context, before(dawdleMs));
+  if (unbrokenMs(listening) >= dawdleMs) await takeBackFromDawdlers(context, before(dawdleMs));
   await unlistExitedAgents(db, listening, EXITED_STAYS_LISTED_MS);
 }
 
-async function sweepAgent(context: Context, tx: Transaction, id: string, { since, until }: Listening): Promise<void> {
+async function sweepAgent(context: Context, tx: Transaction, id: string, listening: Listening): Promise<void> {
   const { heartbeatMs, agentTimeoutMs } = context.settings;
   const agent = await lockAgent(tx, id);
   if (!agent) return;
-  const silenceMs = until.getTime() - Math.max(agent.heardAt.getTime(), since.getTime());
+  const silenceMs = listenedMs(listening, agent.heardAt);
   const announce = () => {
     const { name, status } = agent;
     tx.afterCommit(() => context.log.warn({ agent: id }, `agent ${name} is ${status}: it is silent`));
@@ -48,7 +49,7 @@ async function sweepAgent(context: Context, tx: Transaction, id: string, { since
     announce();
   }
   // The lease is checked too, in case it was granted by a replica with a longer timeout.
-  if (silenceMs < agentTimeoutMs || until <= agent.leaseUntil) return;
+  if (silenceMs < agentTimeoutMs || listening.until <= agent.leaseUntil) return;
   const silent = `was silent for ${formatDuration(agentTimeoutMs)}`;
   if (agent.status === "unknown") {
     await moveAgent(tx, agent, "errored", `it ${silent}`);

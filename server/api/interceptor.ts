@@ -49,7 +49,7 @@ export function guard(log: Logger): Interceptor {
         const response = await next({ ...request, message: validated(request) });
         return response.stream ? { ...response, message: guarded(response.message, request) } : response;
       }
-      validate(request.method.input, request.message);
+      await validate(request.method.input, request.message);
       return await next(request);
     } catch (error) {
       throw translate(error, log);
@@ -59,7 +59,7 @@ export function guard(log: Logger): Interceptor {
 
 async function* validated({ method, message: messages }: StreamRequest) {
   for await (const message of messages) {
-    validate(method.input, message);
+    await validate(method.input, message);
     yield message;
   }
 }

@@ -26,6 +26,8 @@ export const SERVICES: DescService[] = [
   ServerReflection,
 ];
 
+const PUBLIC_REQUEST_BYTES = 4096;
+
 export function addServices(router: ConnectRouter, context: Context): void {
   router
     .service(JobService, jobService(context))
@@ -34,5 +36,5 @@ export function addServices(router: ConnectRouter, context: Context): void {
     .service(TokenService, tokenService(context))
     .service(BackupService, backupService(context))
     .service(AgentService, agentService(context))
-    .service(ServerReflection, reflectionService(SERVICES));
+    .service(ServerReflection, reflectionService(SERVICES), { readMaxBytes: PUBLIC_REQUEST_BYTES });
 }

@@ -1,19 +1,32 @@
-import type { DescMessage, Message } from "@bufbuild/protobuf";
+import { type DescMessage, isMessage, type Message } from "@bufbuild/protobuf";
 import { isReflectList, isReflectMap, isReflectMessage, pathToString, reflect } from "@bufbuild/protobuf/reflect";
 import { createValidator } from "@bufbuild/protovalidate";
 import { refusal } from "../../model/refusal.js";
 import { printable, truncate } from "../../model/text.js";
+import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { SubmitJobsRequestSchema } from "../../proto/gen/muster/v1/job_service_pb.js";
+import { mapInSlices } from "../slices.js";
 
+const MOST_JOBS = 10_000;
 const validator = createValidator({ failFast: true });
 
 /** Refuses a request that breaks the rules in `proto/`, or that has a NUL in any of its text. */
-export function validate(schema: DescMessage, request: Message): void {
+export async function validate(schema: DescMessage, request: Message): Promise<void> {
+  if (!isMessage(request, SubmitJobsRequestSchema) || request.jobs.length > MOST_JOBS)
+    return check(schema, request, "");
+  // A large submission takes seconds, so its jobs are checked one by one.
+  const withOneJob: Message = Object.assign({}, request, { jobs: request.jobs.slice(0, 1) });
+  check(schema, withOneJob, "");
+  await mapInSlices(request.jobs.slice(1), (job, index) => check(JobSpecSchema, job, `jobs[${index + 1}].`));
+}
+
+function check(schema: DescMessage, request: Message, prefix: string): void {
   const result = validator.validate(schema, request);
   if (result.kind === "error") throw result.error;
   const violation = result.violations?.[0];
-  if (violation) throw invalid(pathToString(violation.field), violation.message);
+  if (violation) throw invalid(prefix + pathToString(violation.field), violation.message);
   const nul = pathToNul(reflect(schema, request, false));
-  if (nul !== undefined) throw invalid(nul.slice(1), "must not contain a NUL character");
+  if (nul !== undefined) throw invalid(prefix + nul.slice(1), "must not contain a NUL character");
 }
 
 function invalid(path: string, problem: string): Error {

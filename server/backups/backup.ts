@@ -4,7 +4,7 @@ import { createGzip } from "node:zlib";
 import type { Database, Transaction } from "../db/database.js";
 import { schemaVersion } from "../db/migrate.js";
 import { FIRST_WORD, FORMAT, type Header, LAST_WORD, line } from "./format.js";
-import { readTable, TABLES } from "./store.js";
+import { readTable, selectTables } from "./store.js";
 
 /** A backup file, made from one snapshot as fast as it is read. Destroying the stream ends the transaction. */
 export function backUp(db: Database, signal?: AbortSignal): Readable {
@@ -19,7 +19,7 @@ async function* lines(tx: Transaction): AsyncGenerator<string> {
   const header: Header = { format: FORMAT, schema: await schemaVersion(tx) };
   yield line(FIRST_WORD, JSON.stringify(header));
   let count = 0;
-  for (const table of TABLES) {
+  for (const table of await selectTables(tx)) {
     for await (const rows of readTable(tx, table)) {
       count += rows.length;
       yield rows.map((row) => line(table, row)).join("");

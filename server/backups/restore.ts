@@ -23,6 +23,7 @@ export async function restore(db: Database, file: AsyncIterable<Uint8Array>, rep
       throw refusal("wrong_state", "the database has data of its own; restore into an empty one, or ask to replace it");
     }
     const own = await store.selectOwnRows(tx);
+    const revocations = await store.selectRevocations(tx);
     await store.dropEverything(tx);
     await migrateTo(tx, schema);
     const counts = await load(tx, lines).catch((error) => {
@@ -32,6 +33,7 @@ export async function restore(db: Database, file: AsyncIterable<Uint8Array>, rep
     await store.advanceSequences(tx, [...counts.keys()]);
     await migrateTo(tx, SCHEMA_VERSION);
     for (const [table, rows] of Object.entries(own)) await store.insertRows(tx, table, rows, "skip");
+    await store.applyRevocations(tx, revocations);
     return counts.get("jobs") ?? 0;
   }, SCHEMA_LOCK);
 }

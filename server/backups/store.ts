@@ -1,5 +1,5 @@
 import { only, type Transaction } from "../db/database.js";
-import { raw, sql } from "../db/sql.js";
+import { raw, table as rowsAsTable, sql } from "../db/sql.js";
 
 /** What a backup holds, each table after those that it refers to. A test checks that none is missing. */
 export const TABLES = [
@@ -77,6 +77,31 @@ export async function selectOwnRows(tx: Transaction): Promise<Record<string, str
     select array(select row_to_json(t)::text from tokens t where origin is not null and revoked_at is null) as tokens,
       array(select row_to_json(c)::text from certificate c) as certificate`);
   return only(rows);
+}
+
+export interface Revocation {
+  hash: Buffer;
+  revokedAt: Date;
+  evicted: boolean;
+}
+
+export function selectRevocations(tx: Transaction): Promise<Revocation[]> {
+  return tx.rows(sql`select hash, revoked_at, evicted from tokens where revoked_at is not null`);
+}
+
+export async function applyRevocations(tx: Transaction, revocations: Revocation[]): Promise<void> {
+  await tx.rows(sql`
+    update tokens t set revoked_at = coalesce(t.revoked_at, r.revoked_at), evicted = t.evicted or r.evicted
+    from ${rowsAsTable("r", revocations, { hash: "bytea", revokedAt: "timestamptz", evicted: "boolean" })}
+    where t.hash = r.hash`);
+}
+
+/** Those that the database has, since a backup is taken without migrating first. */
+export async function selectTables(tx: Transaction): Promise<string[]> {
+  const rows = await tx.rows<{ name: string }>(
+    sql`select tablename::text as name from pg_tables where schemaname = current_schema()`,
+  );
+  return TABLES.filter((known) => rows.some(({ name }) => name === known));
 }
 
 export async function dropEverything(tx: Transaction): Promise<void> {

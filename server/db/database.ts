@@ -37,8 +37,8 @@ const STALE_PLAN = "0A000";
 
 export class Database implements Queries {
   readonly #pool: pg.Pool;
-  /** Every connection that is not in a slow transaction. */
-  readonly #droppable = new Set<pg.PoolClient>();
+  /** Since when each connection has been in use: 0 for an idle one, and never for one in a slow transaction. */
+  readonly #inUseSince = new Map<pg.PoolClient, number>();
 
   constructor(
     readonly config: pg.ClientConfig,
@@ -59,8 +59,9 @@ export class Database implements Queries {
       keepAliveInitialDelayMillis: 10_000,
       fallback_application_name: "muster",
     });
-    this.#pool.on("acquire", (client) => this.#droppable.add(client));
-    this.#pool.on("remove", (client) => this.#droppable.delete(client));
+    this.#pool.on("acquire", (client) => this.#inUseSince.set(client, performance.now()));
+    this.#pool.on("release", (_error, client) => this.#inUseSince.set(client, 0));
+    this.#pool.on("remove", (client) => this.#inUseSince.delete(client));
     this.#pool.on("error", (error) => log.debug(`an idle database connection broke: ${messageOf(error)}`));
   }
 
@@ -90,7 +91,7 @@ export class Database implements Queries {
   async #transact<T>(work: (tx: Transaction) => Promise<T>, options: TransactionOptions): Promise<T> {
     const timeoutMs = options.slow ? SLOW_QUERY_TIMEOUT_MS : QUERY_TIMEOUT_MS;
     const client = await this.#pool.connect();
-    if (options.slow) this.#droppable.delete(client);
+    if (options.slow) this.#inUseSince.set(client, Number.POSITIVE_INFINITY);
     const actions: (() => void)[] = [];
     let isOpen = true;
     let writeFailure: unknown;
@@ -128,9 +129,11 @@ export class Database implements Queries {
     return result;
   }
 
-  /** For when one connection has gone silent. The others most likely have too, and each would take its time to show it. */
-  dropConnections(): void {
-    for (const client of this.#droppable) if (client instanceof pg.Client) client.connection.stream.destroy();
+  /** For when one connection has gone silent. It spares only those that were handed out just now, and so are working. */
+  dropConnections(stuckForMs: number): void {
+    for (const [client, since] of this.#inUseSince) {
+      if (client instanceof pg.Client && since < performance.now() - stuckForMs) client.connection.stream.destroy();
+    }
   }
 
   /** Does not wait long for a query that hangs. */

@@ -39,8 +39,12 @@ export class Hints {
 
   send(topic: Topic): void {
     this.sendLocally(topic);
-    // Every replica's probes are heard by the others, so one that hears none is alone.
-    if (!this.#hearing || performance.now() - this.#peerHeardAt < 3 * PROBE_INTERVAL_MS) this.#post(topic);
+    if (!this.isAlone) this.#post(topic);
+  }
+
+  /** Every replica's probes are heard by the others, so one that hears none is alone. */
+  get isAlone(): boolean {
+    return this.#hearing && performance.now() - this.#peerHeardAt >= 3 * PROBE_INTERVAL_MS;
   }
 
   /** For what is too frequent for NOTIFY. Other replicas find it by polling. */
@@ -49,7 +53,7 @@ export class Hints {
   }
 
   /** Yields at once, then after each hint, and every `pollMs` without one, until the signal aborts. */
-  async *each(topics: Topic[], pollMs: number, signal: AbortSignal): AsyncGenerator<void> {
+  async *each(topics: Topic[], pollMs: number | (() => number), signal: AbortSignal): AsyncGenerator<void> {
     const wakeup = new Wakeup();
     const unsubscribe = () => {
       signal.removeEventListener("abort", unsubscribe);
@@ -61,7 +65,8 @@ export class Hints {
     try {
       while (!signal.aborted) {
         yield;
-        await wakeup.wait(this.#hearing ? pollMs : Math.min(pollMs, DEAF_POLL_MS), signal);
+        const waitMs = typeof pollMs === "number" ? pollMs : pollMs();
+        await wakeup.wait(this.#hearing ? waitMs : Math.min(waitMs, DEAF_POLL_MS), signal);
       }
     } finally {
       unsubscribe();

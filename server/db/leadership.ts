@@ -1,12 +1,13 @@
 import type { Database } from "./database.js";
 import { interval, sql } from "./sql.js";
 
-/** A stretch of the database's time in which a server was up without a break, and could have heard any agent. */
+/** When a server was up, and could have heard any agent: by the database's clock, until then, but for the gaps. */
 export interface Listening {
-  since: Date;
   until: Date;
+  gaps: [fromMs: number, toMs: number][];
 }
 
+const MOST_GAPS = 200;
 const LEASE_MS = 5000;
 
 /** Which replica runs the scheduler and the sweeps. It only saves work: two leaders at once do no harm. */
@@ -23,19 +24,21 @@ export class Leadership {
 
   async renew(): Promise<void> {
     // This runs every second on every replica, which makes it the first to notice a database that has gone silent.
-    const watchdog = setTimeout(() => this.db.dropConnections(), LEASE_MS);
+    const watchdog = setTimeout(() => this.db.dropConnections(LEASE_MS / 2), LEASE_MS);
     try {
       [this.listening] = await this.db.rows<Listening>(sql`
         update leadership
         set holder = ${this.holder},
           renewed_at = now(),
-          listening_since = case
-            when renewed_at between now() - ${interval(3 * this.renewEveryMs)} and now() then listening_since
-            else now()
+          gaps = case
+            when renewed_at >= now() - ${interval(3 * this.renewEveryMs)} then gaps
+            else case when jsonb_array_length(gaps) < ${MOST_GAPS} then gaps else gaps - 0 end || jsonb_build_array(
+              jsonb_build_array(extract(epoch from renewed_at) * 1000, extract(epoch from now()) * 1000)
+            )
           end
         where holder is null or holder = ${this.holder}
           or renewed_at not between now() - ${interval(LEASE_MS)} and now() + ${interval(LEASE_MS)}
-        returning listening_since as since, renewed_at as until`);
+        returning renewed_at as until, gaps`);
     } catch (error) {
       this.listening = undefined;
       throw error;
@@ -48,4 +51,15 @@ export class Leadership {
     this.listening = undefined;
     await this.db.rows(sql`update leadership set holder = null where holder = ${this.holder}`);
   }
+}
+
+/** For how long a server has been listening since that time. */
+export function listenedMs({ until, gaps }: Listening, since: Date): number {
+  const deafMs = gaps.reduce((sum, [from, to]) => sum + Math.max(0, to - Math.max(from, since.getTime())), 0);
+  return until.getTime() - since.getTime() - deafMs;
+}
+
+/** For how long a server has been listening without a break. */
+export function unbrokenMs({ until, gaps }: Listening): number {
+  return until.getTime() - (gaps.at(-1)?.[1] ?? 0);
 }

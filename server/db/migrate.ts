@@ -1,9 +1,11 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { codeOf } from "../../model/errors.js";
 import { type Database, only, type Transaction } from "./database.js";
 import { sql } from "./sql.js";
 
 const FOLDER = new URL("migrations/", import.meta.url);
 const MIGRATIONS = readdirSync(FOLDER).sort();
+const UNDEFINED_TABLE = "42P01";
 const OLDEST_POSTGRES = 15;
 
 export const SCHEMA_VERSION = MIGRATIONS.length;
@@ -24,22 +26,28 @@ export async function migrateTo(tx: Transaction, target: number): Promise<void> 
       applied_at timestamptz not null default now()
     )`);
   const current = await schemaVersion(tx);
-  if (current > SCHEMA_VERSION) {
-    throw new Error(
-      `the database has schema ${current}, and this Muster knows only up to ${SCHEMA_VERSION}; upgrade Muster`,
-    );
-  }
   for (const [index, file] of MIGRATIONS.slice(current, target).entries()) {
     await tx.script(readFileSync(new URL(file, FOLDER), "utf8"));
     await tx.rows(sql`insert into muster_migrations (version) values (${current + index + 1})`);
   }
 }
 
+/** For a command that only reads: migrating would lock an older server out of its own database. */
+export async function checkSchema(db: Database): Promise<void> {
+  await db.transaction(schemaVersion).catch((error) => {
+    throw codeOf(error) === UNDEFINED_TABLE ? new Error("that is not a Muster database; check --database-url") : error;
+  });
+}
+
+/** Refuses a version that is newer than this Muster. */
 export async function schemaVersion(tx: Transaction): Promise<number> {
-  const rows = await tx.rows<{ version: number }>(
-    sql`select coalesce(max(version), 0) as version from muster_migrations`,
+  const { version } = only(
+    await tx.rows<{ version: number }>(sql`select coalesce(max(version), 0) as version from muster_migrations`),
   );
-  return only(rows).version;
+  if (version <= SCHEMA_VERSION) return version;
+  throw new Error(
+    `the database has schema ${version}, and this Muster knows only up to ${SCHEMA_VERSION}; upgrade Muster`,
+  );
 }
 
 async function checkPostgres(tx: Transaction): Promise<void> {

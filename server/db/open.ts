@@ -3,7 +3,7 @@ import type { Logger } from "pino";
 import { messageOf } from "../../model/errors.js";
 import { Database } from "./database.js";
 import { EmbeddedPostgres } from "./embedded/postgres.js";
-import { migrate } from "./migrate.js";
+import { checkSchema, migrate } from "./migrate.js";
 import { sql } from "./sql.js";
 
 /** An external database, or the embedded one: `owned` by this process, or `borrowed` from the server that runs it. */
@@ -21,7 +21,11 @@ interface Located {
 }
 
 /** Connects and migrates, first starting the embedded PostgreSQL if this process owns it. */
-export async function openDatabase(location: DatabaseLocation, log: Logger): Promise<OpenDatabase> {
+export async function openDatabase(
+  location: DatabaseLocation,
+  log: Logger,
+  schema: "migrate" | "leave" = "migrate",
+): Promise<OpenDatabase> {
   const { config, name, stop } = await locate(location, log);
   const db = new Database(config, log);
   const close = async () => {
@@ -32,7 +36,7 @@ export async function openDatabase(location: DatabaseLocation, log: Logger): Pro
     await db.rows(sql`select 1`).catch((cause) => {
       throw new Error(`cannot reach ${name}: ${messageOf(cause)}; check that it is up, and --database-url`, { cause });
     });
-    await migrate(db);
+    await (schema === "migrate" ? migrate(db) : checkSchema(db));
   } catch (error) {
     await close();
     throw error;

@@ -16,7 +16,6 @@ import { News } from "./news.js";
 import { type JobRow, selectEvents, selectJobPage, selectJobs, selectSpec } from "./store.js";
 
 const DEFAULT_PAGE_SIZE = 50;
-const WATCH_POLL_MS = 1000;
 
 /** A job out of the user's reach looks the same as one that does not exist. */
 export async function findJob(db: Queries, user: User, id: string): Promise<JobRow> {
@@ -73,7 +72,7 @@ export async function listJobs(context: Context, user: User, request: ListJobsRe
 
 export async function* watchJob(context: Context, user: User, id: string, signal: AbortSignal) {
   const news = new News(context.settings);
-  for await (const _ of context.hints.each([`job:${id}`], Math.min(WATCH_POLL_MS, news.keepaliveMs), signal)) {
+  for await (const _ of context.hints.each([`job:${id}`], news.keepaliveMs, signal)) {
     const job = await describeJob(context, await findJob(context.db, user, id));
     if (news.isDue(job)) yield { job, keepalive: durationFromMs(2 * news.keepaliveMs) };
     if (hasEnded(job)) return;

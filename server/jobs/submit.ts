@@ -9,34 +9,38 @@ import { ownsServer, type User } from "../access/callers.js";
 import type { Context } from "../context.js";
 import { only, type Transaction } from "../db/database.js";
 import { holdPools } from "../pools/pools.js";
+import { mapInSlices } from "../slices.js";
 import { admit } from "./admit.js";
 import { describeJobs } from "./describe.js";
 import { findJob, findSpec } from "./read.js";
 import { claimSubmission, insertJobs, type JobRow, type Submission, selectJobs } from "./store.js";
 
-export async function submitJobs(context: Context, user: User, given: JobSpec[], key: string): Promise<Job[]> {
-  const specs = given.map(admit);
-  const jobs = specs.map((spec) => {
-    return {
-      id: newId("job"),
-      name: spec.name,
-      pool: spec.pool,
-      retries: spec.retries,
-      spec: toBinary(JobSpecSchema, spec),
-    };
+export async function submitJobs(
+  context: Context,
+  user: User,
+  given: JobSpec[],
+  key: string,
+  byAdmin = ownsServer(user),
+): Promise<Job[]> {
+  const hash = createHash("sha256");
+  const jobs = await mapInSlices(given, (asked) => {
+    const admitted = admit(asked);
+    const spec = toBinary(JobSpecSchema, admitted);
+    hash.update(`${spec.length}:`).update(spec);
+    return { id: newId("job"), name: admitted.name, pool: admitted.pool, retries: admitted.retries, spec };
   });
   const submission = key && {
     tokenId: user.token.id,
     key,
-    requestHash: hashOf(specs),
+    requestHash: hash.digest(),
     jobIds: jobs.map(({ id }) => id),
   };
-  const pools = specs.map(({ pool }) => pool);
+  const pools = jobs.map(({ pool }) => pool);
   const rows = await context.db.transaction(async (tx) => {
     const [earlier] = await Promise.all([submission && jobsOfEarlier(tx, submission), holdPools(tx, user, pools)]);
     if (earlier) return earlier;
     tx.afterCommit(() => context.hints.send("schedule"));
-    return insertJobs(tx, jobs, user.token.name, ownsServer(user));
+    return insertJobs(tx, jobs, user.token.name, byAdmin);
   });
   return describeJobs(context, rows);
 }
@@ -45,7 +49,8 @@ export async function retryJob(context: Context, user: User, id: string, key: st
   const job = await findJob(context.db, user, id);
   if (!isFinal(job.state))
     throw refusal("wrong_state", `job ${id} is still ${job.state}; wait for it, or cancel it first`);
-  return only(await submitJobs(context, user, [await findSpec(context.db, id)], key));
+  // An admin's retry must not carry someone else's command onto the built-in agent.
+  return only(await submitJobs(context, user, [await findSpec(context.db, id)], key, job.byAdmin && ownsServer(user)));
 }
 
 async function jobsOfEarlier(tx: Transaction, submission: Submission): Promise<JobRow[] | undefined> {
@@ -60,15 +65,4 @@ async function jobsOfEarlier(tx: Transaction, submission: Submission): Promise<J
     throw refusal("already_exists", `${key} was used for jobs that have since passed retention; choose another key`);
   }
   return jobs;
-}
-
-/** A map's order is an accident of the client, so it must not count. */
-function hashOf(specs: JobSpec[]): Buffer {
-  const hash = createHash("sha256");
-  for (const spec of specs) {
-    const env = Object.fromEntries(Object.entries(spec.env).sort(([a], [b]) => (a < b ? -1 : 1)));
-    const bytes = toBinary(JobSpecSchema, { ...spec, env });
-    hash.update(`${bytes.length}:`).update(bytes);
-  }
-  return hash.digest();
 }

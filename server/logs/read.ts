@@ -25,11 +25,14 @@ export async function* readLogs(context: Context, user: User, request: ReadLogsR
   const keepalive = durationFromMs(2 * news.keepaliveMs);
   let number = await firstAttempt(context, user, request);
   let position = Number(request.position);
+  let isRunning = false;
+  const pollMs = () => Math.min(isRunning && !hints.isAlone ? POLL_MS : Number.POSITIVE_INFINITY, news.keepaliveMs);
 
-  for await (const _ of hints.each([`job:${id}`, `log:${id}`], Math.min(POLL_MS, news.keepaliveMs), signal)) {
+  for await (const _ of hints.each([`job:${id}`, `log:${id}`], pollMs, signal)) {
     for (let more = true; more && !signal.aborted; ) {
       // The attempt is read before its records, so "ended and all read" cannot miss a last write.
       const [attempt] = await selectAttempts(db, id, number);
+      isRunning = attempt?.state === "running";
       const end = attempt ? positionOf(attempt) : 0;
       const rows = position < end ? await selectLogPage(db, id, number, position) : [];
       if (position < end && !isUnbroken(rows, position))

@@ -61,6 +61,10 @@ it("restores into a new embedded database, and leaves no file after a backup tha
   expect((await server.cli(["backup", "denied", `--token=${viewer}`]).finished).stderr).toContain(
     "needs an admin's token",
   );
+  const empty = await newDatabase(lab);
+  expect((await lab.muster(["backup", "denied", `--database-url=${empty}`]).finished).stderr).toContain(
+    "not a Muster database",
+  );
   expect((await lab.muster(["backup", "denied", "--data-dir=typo"]).finished).stderr).toContain(
     "there is no database in",
   );

@@ -122,3 +122,13 @@ it("tells the truth about 500 jobs that are canceled as they are submitted", asy
   expect(new Set(started).size).toBe(started.length);
   expect(Math.min(neverStarted.length, started.length)).toBeGreaterThan(0);
 });
+
+it("submits nothing after a Ctrl-C that came before the server was reached", async () => {
+  const { server } = await newServer();
+  await server.proc.stop();
+  const run = server.cli(["run", "--log-level=debug", "true"]);
+  await run.says(/trying again/);
+  run.signal("SIGINT");
+  await Promise.all([server.start(), run.finished]);
+  expect([(await run.finished).code, (await server.client.jobs.listJobs({})).jobs]).toEqual([130, []]);
+});

@@ -97,7 +97,7 @@ it("shows the first admin token once, and resets it with or without the server r
   const works = async (token: string) =>
     (await lab.muster(["pool", "list", `--url=${url}`, `--token=${token}`]).finished).code === 0;
   const reset = async () =>
-    (await lab.muster(["server", "reset-admin-token", "--data-dir=data"]).finished).stdout.trim();
+    (await lab.muster(["server", "--data-dir=data", "reset-admin-token"]).finished).stdout.trim();
   const server = await start();
   const [first] = await server.says(/mst_user_\w+/);
   expect(await works(first)).toBe(true);

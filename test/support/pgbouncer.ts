@@ -1,5 +1,5 @@
 import { writeFileSync } from "node:fs";
-import { ACCOUNT } from "../../server/db/embedded/account.js";
+import { NOBODY } from "../../server/db/embedded/account.js";
 import type { Lab } from "./lab.js";
 import { query } from "./postgres.js";
 import { until } from "./until.js";
@@ -23,7 +23,7 @@ export async function startPgBouncer(lab: Lab, program: string, databaseUrl: str
   ];
   writeFileSync(configPath, `${config.join("\n")}\n`, { mode: 0o644 });
   // Like PostgreSQL, it will not run as root.
-  lab.spawn([program, configPath], ACCOUNT);
+  lab.spawn([program, configPath], NOBODY);
   url.port = String(port);
   await until("PgBouncer answers", () => query(url.href, "select 1"));
   return url.href;

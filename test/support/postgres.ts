@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { mkdirSync, openSync } from "node:fs";
 import { join } from "node:path";
 import pg from "pg";
-import { ACCOUNT, makePrivateFolder } from "../../server/db/embedded/account.js";
+import { makePrivateFolder, NOBODY } from "../../server/db/embedded/account.js";
 import { findBinaries } from "../../server/db/embedded/binaries.js";
 import type { Lab } from "./lab.js";
 import { signalPid } from "./proc.js";
@@ -27,9 +27,9 @@ export class Postgres {
     const home = lab.path(lab.name("postgres"));
     mkdirSync(home, { mode: 0o755 });
     const postgres = new Postgres(lab, binaries || findBinaries(home), join(home, "data"), await lab.port());
-    makePrivateFolder(postgres.cluster);
+    makePrivateFolder(postgres.cluster, NOBODY);
     const args = ["-D", postgres.cluster, "-U", "muster", "-E", "UTF8", "--locale=C", "--auth=trust", "--no-sync"];
-    const { code, stderr } = await lab.spawn([join(postgres.binaries, "initdb"), ...args], ACCOUNT).finished;
+    const { code, stderr } = await lab.spawn([join(postgres.binaries, "initdb"), ...args], NOBODY).finished;
     if (code !== 0) throw new Error(stderr);
     await postgres.start();
     return postgres;
@@ -43,7 +43,7 @@ export class Postgres {
       // It exits for as long as the workers of a killed one are left.
       if (!child || child.exitCode !== null) {
         child = spawn(join(this.binaries, "postgres"), args, {
-          ...ACCOUNT,
+          ...NOBODY,
           cwd: this.lab.dir,
           env: { LC_ALL: "C" },
           stdio: ["ignore", log, log],

@@ -67,7 +67,7 @@ export async function newRig(settings: Partial<Settings> = {}) {
     /** Sweeps as if that much more time had passed, with a server listening since `listeningForMs` before then. */
     sweep(afterMs: number, listeningForMs = 2 * afterMs) {
       const until = Date.now() + afterMs;
-      return sweepOnce(context, { since: new Date(until - listeningForMs), until: new Date(until) });
+      return sweepOnce(context, { until: new Date(until), gaps: [[0, until - listeningForMs]] });
     },
     /** Lets that much of every retry's wait pass. */
     async passRetryTime(ms: number) {

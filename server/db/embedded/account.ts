@@ -1,31 +1,44 @@
-import { chmodSync, chownSync, lstatSync, mkdirSync, realpathSync, statSync } from "node:fs";
-import { dirname } from "node:path";
+import { chmodSync, chownSync, lchownSync, lstatSync, mkdirSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
 
-const NOBODY = 65534;
+export type Account = { uid: number; gid: number } | { uid?: undefined; gid?: undefined };
 
-/** Who PostgreSQL runs as, in the form of spawn options. It refuses to be root. */
-export const ACCOUNT: { uid?: number; gid?: number } = process.getuid?.() === 0 ? { uid: NOBODY, gid: NOBODY } : {};
+const accountUnderRoot = (id: number): Account => (process.getuid?.() === 0 ? { uid: id, gid: id } : {});
 
-/** Makes a folder that only PostgreSQL's account can enter. */
-export function makePrivateFolder(path: string): void {
+/**
+ * Who PostgreSQL runs as, in the form of spawn options. It refuses to be root, and whoever shares its user owns the
+ * database, so this is an ID that Debian and systemd leave unassigned and that user namespaces still map.
+ */
+export const ACCOUNT = accountUnderRoot(65529);
+/** initdb needs a user that has a name. */
+export const NOBODY = accountUnderRoot(65534);
+
+/** Makes a folder that only that account can enter. */
+export function makePrivateFolder(path: string, account: Account): void {
   mkdirSync(path, { recursive: true, mode: 0o700 });
   const stats = lstatSync(path);
   // A socket folder may be in /tmp, where someone else could have got there first.
-  if (!stats.isDirectory() || ![process.getuid?.(), ACCOUNT.uid].includes(stats.uid)) {
+  if (!stats.isDirectory() || ![process.getuid?.(), account.uid].includes(stats.uid)) {
     throw new Error(`${path} is not a folder of this user's; remove it, or choose another --data-dir`);
   }
   chmodSync(path, 0o700);
-  if (ACCOUNT.uid) chownSync(path, NOBODY, NOBODY);
+  if (account.uid) chownSync(path, account.uid, account.gid);
+}
+
+export function handOver(folder: string): void {
+  if (!ACCOUNT.uid) return;
+  for (const name of ["", ...readdirSync(folder, { recursive: true, encoding: "utf8" })]) {
+    lchownSync(join(folder, name), ACCOUNT.uid, ACCOUNT.gid);
+  }
 }
 
 /** Lets PostgreSQL's account pass through the data folder. The folders above it are not Muster's to change. */
 export function openPathTo(dataDir: string): void {
   if (!ACCOUNT.uid) return;
   for (let folder = dirname(realpathSync(dataDir)); folder !== "/"; folder = dirname(folder)) {
-    const { mode, uid, gid } = statSync(folder);
-    if (mode & (uid === NOBODY ? 0o100 : gid === NOBODY ? 0o010 : 0o001)) continue;
+    if (statSync(folder).mode & 0o001) continue;
     throw new Error(
-      `PostgreSQL cannot run as root, and user ${NOBODY} cannot reach ${dataDir} through ${folder}; ` +
+      `PostgreSQL cannot run as root, and other users cannot reach ${dataDir} through ${folder}; ` +
         "choose a --data-dir such as /var/lib/muster/server",
     );
   }

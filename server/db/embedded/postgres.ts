@@ -6,12 +6,13 @@ import pg from "pg";
 import type { Logger } from "pino";
 import { codeOf, messageOf } from "../../../model/errors.js";
 import { pause } from "../../../model/waiting.js";
-import { ACCOUNT, makePrivateFolder, openPathTo } from "./account.js";
+import { ACCOUNT, handOver, makePrivateFolder, NOBODY, openPathTo } from "./account.js";
 import { findBinaries } from "./binaries.js";
 
 const USER = "muster";
 // A socket's path holds 103 bytes on macOS, and PostgreSQL adds `/.s.PGSQL.5432`. It also reads commas as a list.
 const USABLE_SOCKET_FOLDER = /^[\w/.@+-]{1,88}$/;
+const STOP_PATIENCE_MS = 6000;
 const LONGEST_LOG_BYTES = 10_000_000;
 
 /** PostgreSQL in the server's data folder, reached only through a socket in a private folder. */
@@ -42,7 +43,7 @@ export class EmbeddedPostgres {
   /** Starts it, or adopts the one that a killed server left, and starts it again whenever it dies. */
   async start(): Promise<void> {
     openPathTo(this.#dataDir);
-    makePrivateFolder(this.#socketFolder);
+    makePrivateFolder(this.#socketFolder, ACCOUNT);
     this.#binaries = findBinaries(this.#dataDir);
     if (!existsSync(this.#cluster)) this.#initialize();
     await this.#ensureRunning();
@@ -56,7 +57,12 @@ export class EmbeddedPostgres {
     // After a crash the file may name a stranger, so only a PostgreSQL that answers is signalled.
     if (pid && (await this.#probe()) !== "absent") {
       process.kill(pid, "SIGINT");
-      while (this.#pid() === pid && isAlive(pid)) await pause(10);
+      const deadline = performance.now() + STOP_PATIENCE_MS;
+      while (this.#pid() === pid && isAlive(pid)) {
+        if (performance.now() > deadline)
+          return this.log.warn("the embedded PostgreSQL is slow to stop; leaving it to finish");
+        await pause(10);
+      }
     }
     rmSync(this.#socketFolder, { recursive: true, force: true });
   }
@@ -65,12 +71,13 @@ export class EmbeddedPostgres {
     // Renaming afterwards means that a first start that was interrupted leaves nothing half made.
     const partial = `${this.#cluster}.partial`;
     rmSync(partial, { recursive: true, force: true });
-    makePrivateFolder(partial);
+    makePrivateFolder(partial, NOBODY);
     const args = ["-D", partial, "-U", USER, "-E", "UTF8", "--locale=C", "--auth=trust"];
-    const options = { ...ACCOUNT, cwd: "/", env: {}, encoding: "utf8" } as const;
+    const options = { ...NOBODY, cwd: "/", env: {}, encoding: "utf8" } as const;
     const { status, stderr, error } = spawnSync(join(this.#binaries, "initdb"), args, options);
     if (status !== 0)
       throw new Error(`cannot create a database in ${dirname(partial)}: ${error?.message ?? stderr.trim()}`);
+    handOver(partial);
     renameSync(partial, this.#cluster);
   }
 

@@ -57,6 +57,7 @@ create table agents (
 ) with (fillfactor = 50);
 
 create index agents_listed on agents (pool) where not removed;
+create index agents_live on agents (token_id) where status in ('idle', 'busy', 'unknown');
 
 create table agent_events (
   agent_id text collate "C" not null references agents on delete cascade,
@@ -191,9 +192,10 @@ create index submissions_by_age on submissions (created_at);
 create table leadership (
   singleton boolean primary key default true check (singleton),
   holder text,
-  renewed_at timestamptz not null default '-infinity',
-  -- Since when some leader has been renewing without a break. Agents' silence before that does not count.
-  listening_since timestamptz not null default now()
+  renewed_at timestamptz not null default to_timestamp(0),
+  -- The latest stretches in which no leader was renewing, as [from, to] in epoch milliseconds, oldest first.
+  -- Agents' silence during them does not count.
+  gaps jsonb not null default '[]'
 );
 
 insert into leadership default values;

@@ -1,7 +1,8 @@
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { expect, it } from "vitest";
 import { Role } from "../../../client/index.js";
-import { raw } from "../../../server/db/sql.js";
+import { Drain } from "../../../proto/gen/muster/v1/agent_service_pb.js";
+import { raw, sql } from "../../../server/db/sql.js";
 import { textOf } from "../../support/logs.js";
 import { newRig, verdictOn } from "../../support/protocol.js";
 
@@ -105,4 +106,16 @@ it("deletes only a pool that is not in use, and revokes its tokens", async () =>
   await agent.heartbeat({ exited: true });
   await remove();
   expect([await verdictOn(agent.register()), (await rig.job(id)).pool]).toEqual(["bad_token", "old"]);
+});
+
+it("ends the job tokens of an evicted agent, and drains the agents of an expired pool token", async () => {
+  const rig = await newRig();
+  const [evicted] = [await rig.agent(), await rig.submit()];
+  const { grant } = await evicted.take();
+  await rig.admin.tokens.revokeToken({ id: evicted.tokenId, evict: true });
+  expect(await verdictOn(rig.clientFor(grant.jobToken).tokens.whoAmI({}))).toBe("bad_token");
+
+  const [expired] = [await rig.agent(), await rig.submit()];
+  await rig.db.rows(sql`update tokens set expires_at = now() where id = ${expired.tokenId}`);
+  expect([await expired.allocations(), (await expired.heartbeat()).drain]).toEqual([[], Drain.TOKEN_REVOKED]);
 });

@@ -1,5 +1,6 @@
 import { expect, it } from "vitest";
 import { agentStatusName } from "../../../model/states.js";
+import { sweepOnce } from "../../../server/agents/sweep.js";
 import { Leadership } from "../../../server/db/leadership.js";
 import { raw, sql } from "../../../server/db/sql.js";
 import { HEARTBEAT_MS, newRig, type Rig, TIMEOUT_MS } from "../../support/protocol.js";
@@ -56,18 +57,34 @@ it("counts only the time in which a server was listening", async () => {
   expect(await statuses(rig)).toEqual(["unknown"]);
 });
 
-it("starts that time anew after a gap in leadership, and only then", async () => {
+it("adds up the silence on both sides of a gap", async () => {
+  const rig = await newRig();
+  await rig.agent();
+  const at = (minutes: number) => Date.now() + minutes * 60_000;
+  const sweepAt = (minutes: number) =>
+    sweepOnce(rig.context, {
+      until: new Date(at(minutes)),
+      gaps: [
+        [at(2), at(10)],
+        [at(12), at(20)],
+      ],
+    });
+  await sweepAt(20.9);
+  expect(await statuses(rig)).toEqual(["unknown"]);
+  await sweepAt(21.1);
+  expect(await statuses(rig)).toEqual(["errored"]);
+});
+
+it("notes a gap in leadership, but not a hand-over", async () => {
   const { db } = await newRig();
   const [first, second] = ["first", "second"].map((name) => new Leadership(db, name, 60_000));
   await first.renew();
-  const { since } = first.listening;
   await first.resign();
   await second.renew();
-  expect(second.listening?.since).toEqual(since);
+  expect(second.listening?.gaps).toHaveLength(1);
   await db.rows(sql`update leadership set renewed_at = now() - interval '1 hour'`);
   await first.renew();
-  expect(first.listening?.since).toEqual(first.listening?.until);
-  expect(first.listening?.since).not.toEqual(since);
+  expect(first.listening?.gaps.slice(1).map(([from, to]) => Math.round((to - from) / HOUR_MS))).toEqual([1]);
 });
 
 it("honours a lease that was granted under a longer timeout", async () => {

@@ -89,3 +89,12 @@ it("changes nothing for a file that is damaged or too new, or a database that is
   expect(await verdictOn(restoreInto(rig, file))).toBe("wrong_state");
   expect(await content(rig)).toEqual(before);
 });
+
+it("does not bring back a token that was revoked since the backup", async () => {
+  const rig = await newRig();
+  const { token, secret } = await rig.userToken("admin");
+  const file = await buffer(backUp(rig.db));
+  await rig.admin.tokens.revokeToken({ id: token.id });
+  await restoreInto(rig, file, true);
+  expect(await verdictOn(rig.clientFor(secret).pools.listPools({}))).toBe("bad_token");
+});

@@ -1,5 +1,6 @@
+import { create } from "@bufbuild/protobuf";
 import { expect, it } from "vitest";
-import { JobState } from "../../../client/index.js";
+import { JobSpecSchema, JobState } from "../../../client/index.js";
 import { sql } from "../../../server/db/sql.js";
 import { newRig, verdictOn } from "../../support/protocol.js";
 
@@ -19,6 +20,10 @@ it("refuses a whole submission for one bad job, and names the cause", async () =
     [{ ...command("true"), env: { "A=B": "" } }, /a variable's name/],
     [{ ...command("true"), env: { MUSTER_JOB_ID: "forged" } }, /MUSTER_JOB_/],
     [{ ...command("true"), name: "\x1b[2J" }, /name: must not contain control characters/],
+    [
+      { ...create(JobSpecSchema, command("true")), $unknown: [{ no: 99, wireType: 0, data: new Uint8Array([1]) }] },
+      /upgrade the server/,
+    ],
     [{ ...command("true"), retries: -1 }, /retries/],
     [{ ...command("true"), stopSignal: "SIGSTOP" }, /stop_signal/],
     [command("echo", "é".repeat(65_536)), /an argument has 131072 bytes, and the limit is 131071/],

@@ -29,6 +29,10 @@ it("gives the built-in agent only admins' jobs, and says so", async () => {
     await rig.submit({}, await rig.user("operator")),
     await rig.submit({}, await rig.user("admin", ["default"])),
   ];
+  const [{ id: original }] = (
+    await rig.admin.jobs.cancelJobs({ ids: [await rig.submit({}, await rig.user("operator"))] })
+  ).jobs;
+  refused.push((await rig.admin.jobs.retryJob({ id: original })).job.id);
   const taken = await rig.submit();
   expect(await builtIn.allocations()).toMatchObject([{ jobId: taken }]);
   for (const id of refused) expect((await rig.job(id)).reason).toMatch(/^the built-in agent takes only admins' jobs/);

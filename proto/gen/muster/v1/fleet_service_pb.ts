@@ -444,7 +444,7 @@ export const FleetService: GenService<{
     output: typeof PauseAgentResponseSchema;
   },
   /**
-   * Lifts a pause or a drain.
+   * Lets the agent take jobs again. One that has begun to drain still exits, and takes them at its next start.
    *
    * @generated from rpc muster.v1.FleetService.ResumeAgent
    */
