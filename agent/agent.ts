@@ -74,7 +74,7 @@ export class Agent {
       executor: processExecutor,
       debug: options.debug,
     };
-    const courier = new Courier(this.#session, this.#calls);
+    const courier = new Courier(this.#session, this.#calls, concurrency);
     this.#roster = new Roster({
       workshop: { host, courier, supervisor: this.#supervisor, reaper: new Reaper(), log },
       identity,

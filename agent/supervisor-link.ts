@@ -19,6 +19,8 @@ import {
 
 const MAIN = fileURLToPath(new URL("supervisor/main.js", import.meta.url));
 const CRASH_LOG = "supervisor.log";
+// Every launch is a fork, which takes longer the more memory the supervisor has.
+const SMALL_HEAP = ["--max-semi-space-size=1", "--heap-growing-percent=10"];
 const MOST_STARTS = 3;
 const PING_MS = 2000;
 const MOST_UNANSWERED_PINGS = 5;
@@ -164,8 +166,8 @@ function startSupervisor(): ChildProcess {
   } catch {
     // It can do without.
   }
-  // Neither the agent's token nor its Node flags are any of the supervisor's business. A small heap forks faster.
-  const child = spawn(process.execPath, ["--max-semi-space-size=1", MAIN, process.cwd()], {
+  // Neither the agent's token nor its Node flags are any of the supervisor's business.
+  const child = spawn(process.execPath, [...SMALL_HEAP, MAIN, process.cwd()], {
     env: { PATH: process.env.PATH },
     detached: true,
     stdio: ["ignore", "ignore", crashLog ?? "ignore"],

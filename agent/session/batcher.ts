@@ -1,4 +1,4 @@
-import { pause } from "../../model/waiting.js";
+import { Wakeup } from "../../model/waiting.js";
 
 export interface BatchLimits<Item> {
   items: number;
@@ -6,6 +6,8 @@ export interface BatchLimits<Item> {
   sizeOf?(item: Item): number;
   /** The least time from one call to the next. Under load, fewer and fuller calls get more done. */
   gapMs?: number;
+  /** This many items do not wait for the gap to pass. */
+  enough?: number;
 }
 
 interface Waiting<Item, Answer> {
@@ -17,6 +19,7 @@ interface Waiting<Item, Answer> {
 /** Sends one call at a time, with all that has gathered meanwhile. An item that comes alone waits for nothing. */
 export class Batcher<Item, Answer> {
   readonly #waiting: Waiting<Item, Answer>[] = [];
+  readonly #arrival = new Wakeup();
   #sending = false;
 
   /** `send` answers each item, in order. */
@@ -28,6 +31,7 @@ export class Batcher<Item, Answer> {
   add(item: Item): Promise<Answer> {
     return new Promise((resolve, reject) => {
       this.#waiting.push({ item, resolve, reject });
+      this.#arrival.wake();
       if (!this.#sending) void this.#drain();
     });
   }
@@ -38,7 +42,7 @@ export class Batcher<Item, Answer> {
       // Items that come from one event go together.
       await new Promise(setImmediate);
       const batch = this.#take();
-      const gap = this.limits.gapMs && pause(this.limits.gapMs);
+      const gapEnd = performance.now() + (this.limits.gapMs ?? 0);
       try {
         const answers = await this.send(batch.map(({ item }) => item));
         if (answers.length !== batch.length) throw new Error("the server did not answer every item of a batch");
@@ -46,7 +50,9 @@ export class Batcher<Item, Answer> {
       } catch (error) {
         for (const { reject } of batch) reject(error);
       }
-      await gap;
+      while (performance.now() < gapEnd && this.#waiting.length < (this.limits.enough ?? this.limits.items)) {
+        await this.#arrival.wait(gapEnd - performance.now());
+      }
     }
     this.#sending = false;
   }

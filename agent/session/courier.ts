@@ -20,7 +20,8 @@ interface Mailbox {
 // One upload of the largest size, or many small ones, stays under the 1 MiB that proxies allow by default.
 const BATCH_BYTES = MiB - 64 * 1024;
 const RECORD_OVERHEAD_BYTES = 24;
-// Each call sets off a scheduling pass, an order and a start, so its size is that of all three.
+// Each call sets off a scheduling pass, an order and a start, so its size is that of all three. With half of the
+// slots in each, one half runs while the other is on its way.
 const FINISH_GAP_MS = 15;
 
 /** Carries the calls that attempts make, in batches. */
@@ -31,6 +32,7 @@ export class Courier {
   constructor(
     session: Session,
     private readonly calls: Calls,
+    private readonly slots: number,
   ) {
     const start = (allocations: AllocationId[]) =>
       session.call(
@@ -71,7 +73,7 @@ export class Courier {
       finishes: new Batcher<Finish, Receipt>(
         async (finishes) =>
           (await this.calls.make((client, options) => client.finishJobs({ finishes }, options), policy)).receipts,
-        { ...limits, sizeOf: ({ upload }) => sizeOf(upload), gapMs: FINISH_GAP_MS },
+        { ...limits, sizeOf: ({ upload }) => sizeOf(upload), gapMs: FINISH_GAP_MS, enough: Math.ceil(this.slots / 2) },
       ),
     };
     this.#mailboxes.set(secret, mailbox);

@@ -42,8 +42,13 @@ export function journalPath(key: string): string {
 }
 
 export function createJournal(key: string, entry: Journal): void {
-  mkdirSync(RECORDS, { recursive: true, mode: 0o700 });
-  writeFileSync(journalPath(key), line(entry), { mode: 0o600 });
+  const write = () => writeFileSync(journalPath(key), line(entry), { mode: 0o600 });
+  try {
+    write();
+  } catch {
+    mkdirSync(RECORDS, { recursive: true, mode: 0o700 });
+    write();
+  }
 }
 
 /** Fails if the journal is gone, rather than bring a forgotten attempt back. */

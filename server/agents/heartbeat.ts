@@ -5,11 +5,12 @@ import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
 import { disown, orderFor, takeBackAllocations } from "../jobs/orders.js";
 import { selectLiveJobsOf } from "../jobs/store.js";
-import { drainOf, inSession, moveAgent, timingOf, whyClosed } from "./session.js";
+import { drainOf, hear, moveAgent, timingOf, whyClosed } from "./session.js";
 import { type AgentRow, insertAgentEvent, storeFlags, storePulse } from "./store.js";
 
 export function heartbeat(context: Context, caller: AgentCaller, request: HeartbeatRequest) {
-  return inSession(context, caller, request.session, async (tx, agent) => {
+  return context.db.transaction(async (tx) => {
+    const agent = await hear(context, tx, caller, request.session);
     const wasClosed = whyClosed(agent);
     await notePulse(tx, agent, request);
     const closed = whyClosed(agent);

@@ -17,18 +17,16 @@ import {
 
 const LONGEST_MARGIN_MS = 30_000;
 
-/** Runs `work` with the agent locked and noted as heard, or refuses because the session has ended. */
-export function inSession<T>(
-  { db, settings }: Context,
+/** Locks the agent and notes that it was heard, or refuses because the session has ended. */
+export async function hear(
+  { settings }: Context,
+  tx: Transaction,
   caller: AgentCaller,
   session: number,
-  work: (tx: Transaction, agent: AgentRow) => Promise<T>,
-): Promise<T> {
-  return db.transaction(async (tx) => {
-    const agent = await hearIfInSession(tx, caller.id, session, settings.agentTimeoutMs);
-    if (!agent) throw sessionEnded(await selectAgent(tx, caller.id), session);
-    return work(tx, agent);
-  });
+): Promise<AgentRow> {
+  const agent = await hearIfInSession(tx, caller.id, session, settings.agentTimeoutMs);
+  if (!agent) throw sessionEnded(await selectAgent(tx, caller.id), session);
+  return agent;
 }
 
 export function hasLiveSession(agent: Standing): boolean {

@@ -7,7 +7,7 @@ import { type Start, StartSchema } from "../../proto/gen/muster/v1/agent_service
 import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import type { AgentCaller } from "../access/callers.js";
 import { hashOf } from "../access/store.js";
-import { inSession, whyClosed } from "../agents/session.js";
+import { hear, whyClosed } from "../agents/session.js";
 import type { AgentRow } from "../agents/store.js";
 import type { Context } from "../context.js";
 import { type LockedJob, lockJobsWithSpecs } from "../jobs/store.js";
@@ -22,8 +22,8 @@ export function startJobs(
 ): Promise<Start[]> {
   const { maxLogBytes, pin } = context.settings;
   const ids = asked.map(({ jobId }) => jobId);
-  return inSession(context, caller, session, async (tx, agent) => {
-    const locked = await lockJobsWithSpecs(tx, ids);
+  return context.db.transaction(async (tx) => {
+    const [agent, locked] = await Promise.all([hear(context, tx, caller, session), lockJobsWithSpecs(tx, ids)]);
     const answers = new Map<string, Start["answer"]>();
     const moves: Move[] = [];
     const attempts: NewAttempt[] = [];
