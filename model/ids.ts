@@ -4,7 +4,7 @@ const TIME_LENGTH = 7;
 const RANDOM_LENGTH = 11;
 
 /** An ID starts with the second it was made in, which keeps new rows together in an index. */
-export function newId(kind: "job" | "agent" | "token"): string {
+export function newId(kind: "job" | "batch" | "agent" | "token" | "schedule"): string {
   const digits = [
     ...Math.floor(Date.now() / 1000)
       .toString(32)
@@ -13,6 +13,15 @@ export function newId(kind: "job" | "agent" | "token"): string {
   const time = digits.map((digit) => Number.parseInt(digit, 32));
   const random = crypto.getRandomValues(new Uint8Array(RANDOM_LENGTH));
   return `${kind}_${[...time, ...random].map((value) => ALPHABET[value % 32]).join("")}`;
+}
+
+export function isBatchId(id: string): boolean {
+  return id.startsWith("batch_");
+}
+
+/** No other ID has an `i` in it. */
+export function memberId(batchId: string, index: number): string {
+  return `job_${batchId.slice("batch_".length)}i${index}`;
 }
 
 export interface AllocationId {

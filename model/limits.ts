@@ -7,6 +7,9 @@ export const LIMITS = {
   stringBytes: 128 * KiB - 1,
   argvBytes: 512 * KiB,
   envBytes: 256 * KiB,
+  /** Counting the members of batches. */
+  jobsPerSubmission: 1_000_000,
+  allOrNothingMembers: 10_000,
   streamsPerCaller: 5000,
   failedLoginsPerMinute: 100,
 } as const;

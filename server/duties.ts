@@ -3,7 +3,7 @@ import type { Context } from "./context.js";
 import { Leadership, type Listening } from "./db/leadership.js";
 import { releaseDelayedJobs } from "./jobs/store.js";
 import type { Loop, Loops } from "./loops.js";
-import { expireOnce } from "./retention.js";
+import { expireOnce } from "./retention/pass.js";
 import { scheduleOnce } from "./scheduler/pass.js";
 
 const LONGEST_TICK_MS = 1000;

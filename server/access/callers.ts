@@ -19,6 +19,7 @@ export interface AgentCaller {
   kind: "agent";
   id: string;
   secret: string;
+  pausesAfterFailures: boolean;
 }
 
 export interface JobCaller {
@@ -36,7 +37,7 @@ export async function authenticate(db: Queries, secret: string): Promise<Caller>
       const agent = await findAgentBySecret(db, secret);
       if (!agent) throw refusal("bad_token", "this server does not know the agent's secret; register first");
       if (agent.evicted) throw evicted();
-      return { kind: "agent", id: agent.id, secret };
+      return { kind: "agent", id: agent.id, secret, pausesAfterFailures: agent.pausesAfterFailures };
     }
     case "job": {
       const attempt = await findAttemptByToken(db, secret);

@@ -17,11 +17,13 @@ type Who = RoleName | "owner" | "pool" | "agent" | "job" | "anyone";
 const PERMISSIONS = new Map([
   ...allow(JobService, {
     submitJobs: ["operator"],
+    previewJobs: ["operator"],
     getJob: ["viewer"],
     listJobs: ["viewer"],
     cancelJobs: ["operator"],
     retryJob: ["operator"],
     watchJob: ["viewer"],
+    watchBatch: ["viewer"],
     readLogs: ["viewer"],
   }),
   ...allow(FleetService, {

@@ -91,8 +91,9 @@ export async function revokePoolTokens(db: Queries, pool: string): Promise<void>
 }
 
 export async function findAgentBySecret(db: Queries, secret: string) {
-  const rows = await db.rows<{ id: string; evicted: boolean }>(sql`
-    select a.id, t.evicted from agents a join tokens t on t.id = a.token_id where a.secret_hash = ${hashOf(secret)}`);
+  const rows = await db.rows<{ id: string; evicted: boolean; pausesAfterFailures: boolean }>(sql`
+    select a.id, t.evicted, a.pause_after_failures > 0 as pauses_after_failures
+    from agents a join tokens t on t.id = a.token_id where a.secret_hash = ${hashOf(secret)}`);
   return rows[0];
 }
 

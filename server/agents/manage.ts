@@ -1,4 +1,5 @@
 import { create } from "@bufbuild/protobuf";
+import { sumOf } from "../../model/fit.js";
 import { refusal } from "../../model/refusal.js";
 import { agentStatusOf, isOnline } from "../../model/states.js";
 import { quoted } from "../../model/text.js";
@@ -95,6 +96,9 @@ function describeAgent(row: ListedAgent): Agent {
   const { id, name, pool, concurrency, session, slotsInUse, paused, unfitReason, version, tokenId } = row;
   return create(AgentSchema, {
     ...{ id, name, pool, concurrency, session, slotsInUse, paused, unfitReason, version, tokenId },
+    labels: row.labels,
+    resources: row.resources,
+    resourcesInUse: sumOf(row.held),
     status: agentStatusOf(row.status),
     draining: row.draining || (hasLiveSession(row) && (row.leaving || row.revoked)),
     lastHeardAt: timestampOf(row.heardAt),

@@ -1,4 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
+import { labelProblem, resourceProblem } from "../../model/fit.js";
 import { refusal } from "../../model/refusal.js";
 import { quoted } from "../../model/text.js";
 import type { RegisterRequest, RegisterResponseSchema } from "../../proto/gen/muster/v1/agent_service_pb.js";
@@ -17,6 +18,11 @@ type Verdict = NonNullable<MessageInitShape<typeof RegisterResponseSchema>["verd
 const COPY: Verdict = { case: "copy", value: {} };
 
 export function register(context: Context, caller: PoolCaller, request: RegisterRequest): Promise<Verdict> {
+  const problem = [
+    ...Object.entries(request.labels).map(([name, value]) => labelProblem(name, value)),
+    ...Object.entries(request.resources).map(([name, amount]) => resourceProblem(name, amount)),
+  ].find(Boolean);
+  if (problem) throw refusal("invalid", problem);
   return context.db.transaction(
     async (tx): Promise<Verdict> => {
       const token = (await lockToken(tx, caller.token.id, caller.token.oneAgent ? "change" : "share")) ?? caller.token;
@@ -59,7 +65,7 @@ async function open(
   request: RegisterRequest,
   before: AgentRow | undefined,
 ): Promise<Verdict> {
-  const { agentId: id, name, concurrency, version, place, condition } = request;
+  const { agentId: id, name, concurrency, version, place, condition, labels, resources, pauseAfterFailures } = request;
   const pool = token.pools?.[0] ?? "";
   const session = Math.max(before?.session ?? 0, request.lastSession) + 1;
   if (token.oneAgent) await claimToken(tx, token.id, id);
@@ -71,6 +77,9 @@ async function open(
     pool,
     version,
     concurrency,
+    labels,
+    resources,
+    pauseAfterFailures,
     status: condition?.busy ? "busy" : "idle",
     session,
     place,
@@ -79,7 +88,7 @@ async function open(
     leaving: condition?.leaving ?? false,
   });
   await insertAgentEvent(tx, id, `registered, as session ${session}`);
-  // Its pool or its number of slots may have changed.
+  // Its pool, slots, labels or resources may have changed.
   await takeBackAllocations(context, tx, id, "it registered again");
   tx.afterCommit(() => {
     context.log.info({ agent: id, pool, session }, `agent ${name} registered`);

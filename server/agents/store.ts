@@ -1,3 +1,4 @@
+import type { Labels, Resources } from "../../model/fit.js";
 import type { AgentStatusName } from "../../model/states.js";
 import { only, type Queries } from "../db/database.js";
 import type { Listening } from "../db/leadership.js";
@@ -12,6 +13,10 @@ export interface AgentRow {
   pool: string;
   version: string;
   concurrency: number;
+  labels: Labels;
+  resources: Resources;
+  pauseAfterFailures: number;
+  failuresInARow: number;
   status: AgentStatusName;
   session: number;
   place: string;
@@ -31,10 +36,11 @@ export interface AgentRow {
   leaseLive: boolean;
 }
 
-export type ListedAgent = AgentRow & { slotsInUse: number };
+export type ListedAgent = AgentRow & { slotsInUse: number; held: Resources[] };
 export type NewSession = Omit<
   AgentRow,
   | "heartbeatSequence"
+  | "failuresInARow"
   | "beat"
   | "acknowledgedBeat"
   | "heardAt"
@@ -54,11 +60,12 @@ const MAY_HAVE_WORK = sql`(
   union select agent_id from jobs where state in ('allocated', 'running')
 )`;
 const AGENT = sql`a.*, ${REVOKED} as revoked, a.lease_until > now() as lease_live`;
-export const SLOTS_IN_USE = sql`(select count(*) from jobs where agent_id = a.id and state in ('allocated', 'running'))`;
+const ITS_JOBS = sql`from jobs where agent_id = a.id and state in ('allocated', 'running')`;
+const SLOTS_IN_USE = sql`(select count(*) ${ITS_JOBS})`;
+export const IS_LEAVING = sql`(a.draining or a.leaving or ${REVOKED})`;
 /** The same rule as `whyClosed`. */
 export const IS_OPEN = sql`(
-  not a.removed and a.status in ('idle', 'busy') and not a.paused and not a.draining and not a.leaving
-  and a.unfit_reason = '' and not ${REVOKED}
+  not a.removed and a.status in ('idle', 'busy') and not a.paused and a.unfit_reason = '' and not ${IS_LEAVING}
 )`;
 
 function selectAgentsWhere<Row = AgentRow>(db: Queries, rest: Sql, extra = sql``): Promise<Row[]> {
@@ -88,7 +95,8 @@ export function selectListedAgents(db: Queries, pools: string[] | null, idOrName
     pools && sql`a.pool = any(${pools})`,
     idOrName !== undefined && sql`${idOrName} in (a.id, a.name)`,
   );
-  return selectAgentsWhere(db, sql`${filter} order by a.pool, a.name, a.id`, sql`, ${SLOTS_IN_USE} as slots_in_use`);
+  const use = sql`, ${SLOTS_IN_USE} as slots_in_use, array(select demand -> 'resources' ${ITS_JOBS} and demand ? 'resources') as held`;
+  return selectAgentsWhere(db, sql`${filter} order by a.pool, a.name, a.id`, use);
 }
 
 /** From one moment, so that an ended session is never shown the jobs of the next. */
@@ -109,17 +117,19 @@ export async function openSession(tx: Queries, session: NewSession): Promise<voi
   await tx.rows(sql`
     insert into agents (
       id, secret_hash, token_id, name, pool, version, concurrency, status, session, place, place_counter,
-      unfit_reason, leaving
+      unfit_reason, leaving, labels, resources, pause_after_failures
     ) values (
       ${session.id}, ${session.secretHash}, ${session.tokenId}, ${session.name}, ${session.pool}, ${session.version},
       ${session.concurrency}, ${session.status}, ${session.session}, ${session.place}, ${session.placeCounter},
-      ${session.unfitReason}, ${session.leaving}
+      ${session.unfitReason}, ${session.leaving}, ${JSON.stringify(session.labels)},
+      ${JSON.stringify(session.resources)}, ${session.pauseAfterFailures}
     )
     on conflict (id) do update
     set token_id = excluded.token_id, name = excluded.name, pool = excluded.pool, version = excluded.version,
       concurrency = excluded.concurrency, status = excluded.status, session = excluded.session,
       place = excluded.place, place_counter = excluded.place_counter, unfit_reason = excluded.unfit_reason,
-      leaving = excluded.leaving, heartbeat_sequence = 0, heard_at = now(), removed = false`);
+      leaving = excluded.leaving, labels = excluded.labels, resources = excluded.resources,
+      pause_after_failures = excluded.pause_after_failures, heartbeat_sequence = 0, heard_at = now(), removed = false`);
 }
 
 /** Notes that the agent was heard, and that the reply may give it a lease. Returns it, locked, if the session is live. */
@@ -154,6 +164,10 @@ export async function storeFlags(tx: Queries, id: string, { paused, draining, re
   await tx.rows(
     sql`update agents set paused = ${paused}, draining = ${draining}, removed = ${removed} where id = ${id}`,
   );
+}
+
+export async function storeFailuresInARow(tx: Queries, id: string, count: number): Promise<void> {
+  await tx.rows(sql`update agents set failures_in_a_row = ${count} where id = ${id}`);
 }
 
 export async function insertAgentEvent(tx: Queries, id: string, cause: string): Promise<void> {

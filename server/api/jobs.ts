@@ -1,10 +1,12 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import type { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
+import { watchBatch } from "../batches/watch.js";
 import type { Context } from "../context.js";
 import { cancelJobs } from "../jobs/cancel.js";
 import { getJob, listJobs, watchJob } from "../jobs/read.js";
-import { retryJob, submitJobs } from "../jobs/submit.js";
 import { readLogs } from "../logs/read.js";
+import { previewJobs } from "../submissions/preview.js";
+import { retryJob, submitJobs } from "../submissions/submit.js";
 import { callerOf } from "./gate.js";
 
 export function jobService(context: Context): ServiceImpl<typeof JobService> {
@@ -12,6 +14,7 @@ export function jobService(context: Context): ServiceImpl<typeof JobService> {
     submitJobs: async ({ jobs, idempotencyKey }, call) => ({
       jobs: await submitJobs(context, callerOf(call, "user"), jobs, idempotencyKey),
     }),
+    previewJobs: async ({ jobs }, call) => ({ previews: await previewJobs(context, callerOf(call, "user"), jobs) }),
     getJob: async ({ id }, call) => ({ job: await getJob(context, callerOf(call, "user"), id) }),
     listJobs: (request, call) => listJobs(context, callerOf(call, "user"), request),
     cancelJobs: async ({ ids, force }, call) => ({
@@ -21,6 +24,7 @@ export function jobService(context: Context): ServiceImpl<typeof JobService> {
       job: await retryJob(context, callerOf(call, "user"), id, idempotencyKey),
     }),
     watchJob: ({ id }, call) => watchJob(context, callerOf(call, "user"), id, call.signal),
+    watchBatch: (request, call) => watchBatch(context, callerOf(call, "user"), request, call.signal),
     readLogs: (request, call) => readLogs(context, callerOf(call, "user"), request, call.signal),
   };
 }

@@ -6,13 +6,13 @@ import { callerOf } from "./gate.js";
 
 export function poolService(context: Context): ServiceImpl<typeof PoolService> {
   return {
-    createPool: async ({ name, description }, call) => ({
-      pool: await createPool(context, callerOf(call, "user"), name, description),
+    createPool: async (request, call) => ({
+      pool: await createPool(context, callerOf(call, "user"), request),
     }),
     listPools: async (_request, call) => ({ pools: await listPools(context.db, callerOf(call, "user")) }),
     getPool: async ({ name }, call) => ({ pool: await getPool(context.db, callerOf(call, "user"), name) }),
-    updatePool: async ({ name, description }, call) => ({
-      pool: await updatePool(context, callerOf(call, "user"), name, description),
+    updatePool: async (request, call) => ({
+      pool: await updatePool(context, callerOf(call, "user"), request),
     }),
     deletePool: async ({ name }, call) => {
       await deletePool(context, callerOf(call, "user"), name);

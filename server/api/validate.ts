@@ -4,7 +4,6 @@ import { createValidator } from "@bufbuild/protovalidate";
 import { refusal } from "../../model/refusal.js";
 import { printable, truncate } from "../../model/text.js";
 import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
-import { SubmitJobsRequestSchema } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { mapInSlices } from "../slices.js";
 
 const MOST_JOBS = 10_000;
@@ -12,12 +11,13 @@ const validator = createValidator({ failFast: true });
 
 /** Refuses a request that breaks the rules in `proto/`, or that has a NUL in any of its text. */
 export async function validate(schema: DescMessage, request: Message): Promise<void> {
-  if (!isMessage(request, SubmitJobsRequestSchema) || request.jobs.length > MOST_JOBS)
-    return check(schema, request, "");
+  const jobs: unknown[] = "jobs" in request && Array.isArray(request.jobs) ? request.jobs : [];
+  if (jobs.length < 2 || jobs.length > MOST_JOBS) return check(schema, request, "");
   // A large submission takes seconds, so its jobs are checked one by one.
-  const withOneJob: Message = Object.assign({}, request, { jobs: request.jobs.slice(0, 1) });
+  const withOneJob: Message = Object.assign({}, request, { jobs: jobs.slice(0, 1) });
   check(schema, withOneJob, "");
-  await mapInSlices(request.jobs.slice(1), (job, index) => check(JobSpecSchema, job, `jobs[${index + 1}].`));
+  const rest = jobs.slice(1).filter((job) => isMessage(job, JobSpecSchema));
+  await mapInSlices(rest, (job, index) => check(JobSpecSchema, job, `jobs[${index + 1}].`));
 }
 
 function check(schema: DescMessage, request: Message, prefix: string): void {
@@ -47,6 +47,9 @@ function* partsOf(value: unknown): Generator<[step: string, part: unknown]> {
   if (isReflectMessage(value)) {
     for (const field of value.fields) if (value.isSet(field)) yield [`.${field.name}`, value.get(field)];
   } else if (isReflectList(value) || isReflectMap(value)) {
-    for (const [key, part] of value.entries()) yield [`[${key}]`, part];
+    for (const [key, part] of value.entries()) {
+      // A batch has up to a million items, and naming the path to each would take most of the time.
+      if (typeof key !== "number" || typeof part !== "string" || part.includes("\0")) yield [`[${key}]`, part];
+    }
   }
 }

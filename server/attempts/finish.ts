@@ -1,9 +1,11 @@
 import { endingOf, lostEnding } from "../../model/endings.js";
 import { allocationKey } from "../../model/ids.js";
 import { refusal } from "../../model/refusal.js";
+import type { FinalStateName } from "../../model/states.js";
 import type { Finish, Outcome } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { AgentCaller } from "../access/callers.js";
-import { selectLeaseEnd } from "../agents/store.js";
+import { noteEndings } from "../agents/failures.js";
+import { lockAgent, selectLeaseEnd } from "../agents/store.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
 import { type LockedJob, lockJobs, lockLiveJobsOf } from "../jobs/store.js";
@@ -19,10 +21,12 @@ export function finishJobs(context: Context, agent: AgentCaller, given: Finish[]
   const ids = finishes.map(({ allocation }) => allocation.jobId);
   const uploads = finishes.map(({ upload }) => upload);
   return context.db.transaction(async (tx) => {
+    const watched = agent.pausesAfterFailures ? await lockAgent(tx, agent.id) : undefined;
     const [locked, attempts] = await Promise.all([lockJobs(tx, ids), storeUploads(context, tx, agent, uploads)]);
     const jobs = new Map(locked.map((job) => [job.id, job]));
     const moves = new Map<string, Move>();
     const ends = new Map<string, AttemptEnd>();
+    const endings: FinalStateName[] = [];
     const receipts = [];
 
     for (const { allocation, outcome, logEnd } of finishes) {
@@ -42,7 +46,8 @@ export function finishJobs(context: Context, agent: AgentCaller, given: Finish[]
       if (attempt.state === "running") {
         ends.set(key, { ...end, ...ending });
         const mayRunUntil = mayStillRun(outcome) ? await selectLeaseEnd(tx, agent.id) : undefined;
-        moves.set(key, afterAttempt(job, ending, mayRunUntil));
+        moves.set(key, { ...afterAttempt(job, ending, mayRunUntil), neverRan: neverRan(outcome) });
+        endings.push(ending.state);
       } else {
         ends.set(key, { ...end, exitCode: ending.exitCode, reason: lateReason(attempt, outcome, ending.reason) });
       }
@@ -50,6 +55,7 @@ export function finishJobs(context: Context, agent: AgentCaller, given: Finish[]
 
     endAttemptsIfOpen(tx, [...ends.values()]);
     moveJobs(context, tx, [...moves.values()]);
+    if (watched) await noteEndings(context, tx, watched, endings);
     return receipts;
   });
 }
@@ -71,6 +77,10 @@ export async function loseJobsOf(
   endAttemptsIfOpen(tx, ends);
   const moves = jobs.map((job) => (isRunning(job) ? afterAttempt(job, ending, mayRunUntil) : takeBack(job, cause)));
   moveJobs(context, tx, moves);
+}
+
+function neverRan({ result }: Outcome): boolean {
+  return result.case === "exit" ? result.value.hook !== "" : result.case !== "lost";
 }
 
 function mayStillRun({ result }: Outcome): boolean {

@@ -9,7 +9,9 @@ import type { AgentCaller } from "../access/callers.js";
 import { hashOf } from "../access/store.js";
 import { hear, whyClosed } from "../agents/session.js";
 import type { AgentRow } from "../agents/store.js";
+import { lockStopCauses } from "../batches/store.js";
 import type { Context } from "../context.js";
+import { membershipOf } from "../jobs/describe.js";
 import { type LockedJob, lockJobsWithSpecs } from "../jobs/store.js";
 import { type Move, moveJobs } from "../jobs/transitions.js";
 import { insertAttempts, type NewAttempt, selectAttempts } from "./store.js";
@@ -24,6 +26,10 @@ export function startJobs(
   const ids = asked.map(({ jobId }) => jobId);
   return context.db.transaction(async (tx) => {
     const [agent, locked] = await Promise.all([hear(context, tx, caller, session), lockJobsWithSpecs(tx, ids)]);
+    const stopCauses = await lockStopCauses(
+      tx,
+      locked.flatMap(({ batchId }) => batchId ?? []),
+    );
     const answers = new Map<string, Start["answer"]>();
     const moves: Move[] = [];
     const attempts: NewAttempt[] = [];
@@ -32,7 +38,7 @@ export function startJobs(
     for (const job of locked) {
       const key = allocationKey({ jobId: job.id, number: job.allocation });
       if (job.agentId !== agent.id || !wanted.has(key)) continue;
-      const objection = objectionTo(job, agent);
+      const objection = objectionTo(job, agent, stopCauses.get(job.batchId ?? ""));
       if (objection) {
         answers.set(key, { case: "refusal", value: objection });
         continue;
@@ -45,6 +51,7 @@ export function startJobs(
       const grant = {
         attempt,
         spec,
+        member: membershipOf(job),
         jobToken: withPin(token, pin),
         logLimit: BigInt(earlier?.logLimit ?? maxLogBytes),
       };
@@ -74,8 +81,8 @@ export function startJobs(
   });
 }
 
-function objectionTo(job: LockedJob, agent: AgentRow): string | undefined {
-  if (job.state === "allocated") return whyClosed(agent);
+function objectionTo(job: LockedJob, agent: AgentRow, batchStopCause?: string | null): string | undefined {
+  if (job.state === "allocated") return batchStopCause ?? whyClosed(agent);
   if (job.state !== "running") return "the attempt has ended";
   return job.canceledBy === null ? undefined : "the job was canceled";
 }

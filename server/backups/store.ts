@@ -8,8 +8,11 @@ export const TABLES = [
   "certificate",
   "agents",
   "agent_events",
+  "specs",
+  "batches",
   "jobs",
-  "job_specs",
+  "needs",
+  "vacancies",
   "job_events",
   "attempts",
   "log_records",
@@ -20,7 +23,7 @@ export const TABLES = [
 export const LOCAL_TABLES = ["muster_migrations", "leadership"];
 
 // Their rows reach a mebibyte.
-const WIDE_TABLES = ["job_specs", "log_records", "submissions"];
+const WIDE_TABLES = ["specs", "log_records", "submissions"];
 
 /** A table's rows as JSON, a few at a time. Only names from this file or from the catalog may be passed as `table`. */
 export async function* readTable(tx: Transaction, table: string): AsyncGenerator<string[]> {

@@ -1,34 +1,36 @@
 import { canceledWhileWaiting } from "../../model/endings.js";
+import { isBatchId } from "../../model/ids.js";
 import { isFinal } from "../../model/states.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
 import { reaches, type User } from "../access/callers.js";
+import { settleBatch } from "../batches/settle.js";
+import { selectBatches, stopBatch } from "../batches/store.js";
 import type { Context } from "../context.js";
-import { describeJobs } from "./describe.js";
-import { noSuchJob } from "./read.js";
-import { lockJobs, selectJobs, storeCancelIfRunning } from "./store.js";
-import { type Move, moveJobs } from "./transitions.js";
+import { noSuchJob } from "./find.js";
+import { describeAll } from "./read.js";
+import { lockJobs, selectJobs } from "./store.js";
+import { type Move, moveJobs, stopRunning } from "./transitions.js";
 
 /** A running job keeps its state and its slot until its agent reports that it has ended. */
 export async function cancelJobs(context: Context, user: User, ids: string[], force: boolean): Promise<Job[]> {
   const { db, hints } = context;
   const by = user.token.name;
+  const batchIds = ids.filter(isBatchId).sort();
   const rows = await db.transaction(async (tx) => {
-    const visible = (await lockJobs(tx, ids)).filter((job) => reaches(user, job.pool));
-    const found = new Set(visible.map(({ id }) => id));
+    const [jobs, batches] = await Promise.all([lockJobs(tx, ids), selectBatches(tx, batchIds)]);
+    const found = new Set([...jobs, ...batches].filter(({ pool }) => reaches(user, pool)).map(({ id }) => id));
     const missing = ids.find((id) => !found.has(id));
     if (missing !== undefined) throw noSuchJob(missing);
 
-    const moves = visible
+    for (const id of batchIds) stopBatch(tx, id, { cause: `canceled by ${by}`, canceledBy: by, force });
+    const moves = jobs
       .filter(({ state }) => state !== "running" && !isFinal(state))
       .map((job): Move => ({ job, to: "canceled", cause: canceledWhileWaiting(by, job.attempt).reason }));
     moveJobs(context, tx, moves);
-    const [stopping, after] = await Promise.all([storeCancelIfRunning(tx, ids, by, force), selectJobs(tx, ids)]);
-    const jobs = new Map(after.map((job) => [job.id, job]));
-    tx.afterCommit(() => {
-      for (const { agentId } of stopping) hints.send(`agent:${agentId}`);
-      for (const { id } of stopping) hints.send(`job:${id}`);
-    });
-    return ids.flatMap((id) => jobs.get(id) ?? []);
+    return (await Promise.all([stopRunning(context, tx, ids, by, force), selectJobs(tx, ids)]))[1];
   });
-  return describeJobs(context, rows);
+  // The cancel is stored and no member can start. This ends a small batch at once, and the scheduler a large one.
+  for (const batch of await selectBatches(db, batchIds)) await settleBatch(context, batch);
+  if (batchIds.length > 0) hints.send("schedule");
+  return describeAll(context, ids, rows);
 }

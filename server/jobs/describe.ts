@@ -5,15 +5,11 @@ import type { AttemptRow } from "../attempts/store.js";
 import type { Context } from "../context.js";
 import { only } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
-import { explainWait } from "../scheduler/explain.js";
-import { selectCapacity } from "../scheduler/store.js";
+import { reasonsOf } from "./reasons.js";
 import type { JobRow } from "./store.js";
 
-/** Why a job waits is worked out on reading, so that it is current and costs a scheduling pass nothing. */
-export async function describeJobs({ db, settings }: Context, rows: JobRow[]): Promise<Job[]> {
-  const isDue = (row: JobRow) => row.state === "queued" && row.notBefore === null;
-  const pools = [...new Set(rows.filter(isDue).map(({ pool }) => pool))];
-  const capacity = await selectCapacity(db, pools);
+export async function describeJobs(context: Context, rows: JobRow[]): Promise<Job[]> {
+  const reasonOf = await reasonsOf(context, rows);
   return rows.map((row) =>
     create(JobSchema, {
       id: row.id,
@@ -25,18 +21,32 @@ export async function describeJobs({ db, settings }: Context, rows: JobRow[]): P
       agentId: row.agentId ?? "",
       agentName: row.agentName ?? "",
       exitCode: row.exitCode ?? undefined,
-      reason: isDue(row) ? explainWait(row, capacity.get(row.pool), settings.publicUrl) : row.reason,
+      reason: reasonOf(row),
       cancelRequested: row.canceledBy !== null || row.state === "canceled",
       submittedBy: row.submittedBy,
       createdAt: timestampOf(row.createdAt),
       startedAt: timestampOf(row.startedAt),
       endedAt: timestampOf(row.endedAt),
+      member: membershipOf(row),
     }),
   );
 }
 
 export async function describeJob(context: Context, row: JobRow): Promise<Job> {
   return only(await describeJobs(context, [row]));
+}
+
+export function membershipOf(
+  row: Pick<JobRow, "batchId" | "memberIndex" | "memberCount" | "item" | "targetAgentName">,
+) {
+  if (row.batchId === null) return undefined;
+  return {
+    batchId: row.batchId,
+    index: row.memberIndex ?? 0,
+    count: row.memberCount ?? 0,
+    item: row.item ?? undefined,
+    targetAgentName: row.targetAgentName ?? "",
+  };
 }
 
 export function describeAttempt(row: AttemptRow): Attempt {

@@ -1,80 +1,105 @@
-import { create, fromBinary } from "@bufbuild/protobuf";
+import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
-import { refusal } from "../../model/refusal.js";
+import { isBatchId } from "../../model/ids.js";
 import { hasEnded, jobStateName, jobStateOf } from "../../model/states.js";
-import { quoted } from "../../model/text.js";
-import { type Job, JobEventSchema, type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { type Job, JobEventSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import type { ListJobsRequest } from "../../proto/gen/muster/v1/job_service_pb.js";
-import { hasRole, reaches, type User } from "../access/callers.js";
+import { hasRole, type User } from "../access/callers.js";
 import { selectAttempts } from "../attempts/store.js";
+import { describeBatch } from "../batches/describe.js";
+import { selectMembers } from "../batches/member-store.js";
+import { selectBatches } from "../batches/store.js";
 import type { Context } from "../context.js";
 import type { Queries } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
 import { poolsToList } from "../pools/pools.js";
 import { describeAttempt, describeJob, describeJobs } from "./describe.js";
+import { findBatch, findJob } from "./find.js";
 import { News } from "./news.js";
-import { type JobRow, selectEvents, selectJobPage, selectJobs, selectSpec } from "./store.js";
+import { findSpec } from "./specs.js";
+import { type JobFilter, type JobRow, selectEvents, selectJobPage, selectJobs, specIdOf } from "./store.js";
 
 const DEFAULT_PAGE_SIZE = 50;
 
-/** A job out of the user's reach looks the same as one that does not exist. */
-export async function findJob(db: Queries, user: User, id: string): Promise<JobRow> {
-  const [job] = await selectJobs(db, [id]);
-  if (!job || !reaches(user, job.pool)) throw noSuchJob(id);
-  return job;
-}
-
-export async function findSpec(db: Queries, id: string): Promise<JobSpec> {
-  const spec = await selectSpec(db, id);
-  if (!spec) throw noSuchJob(id);
-  return fromBinary(JobSpecSchema, spec);
-}
-
-export function noSuchJob(id: string): Error {
-  return refusal("not_found", `there is no job ${quoted(id)}; see: muster job list`);
-}
-
 export async function getJob(context: Context, user: User, id: string): Promise<Job> {
+  if (isBatchId(id))
+    return { ...(await lookUp(context, user, id)), spec: specFor(user, await findSpec(context.db, id)) };
   const { row, spec, attempts, events } = await context.db.transaction(
-    async (tx) => ({
-      row: await findJob(tx, user, id),
-      spec: await findSpec(tx, id),
-      attempts: await selectAttempts(tx, id),
-      events: await selectEvents(tx, id),
-    }),
+    async (tx) => {
+      const row = await findJob(tx, user, id);
+      const [spec, attempts, events] = await Promise.all([
+        findSpec(tx, specIdOf(row)),
+        selectAttempts(tx, id),
+        selectEvents(tx, id),
+      ]);
+      return { row, spec, attempts, events };
+    },
     { snapshot: true },
   );
-  if (!hasRole(user, "operator")) spec.env = Object.fromEntries(Object.keys(spec.env).map((name) => [name, ""]));
+  const submission = {
+    time: row.createdAt,
+    state: spec.needs.length > 0 ? "blocked" : "queued",
+    cause: `submitted by ${row.submittedBy}`,
+  } as const;
   return {
     ...(await describeJob(context, row)),
-    spec,
+    spec: specFor(user, spec),
     attempts: attempts.map(describeAttempt),
-    events: events.map(({ time, state, cause }) =>
+    events: [submission, ...events].map(({ time, state, cause }) =>
       create(JobEventSchema, { time: timestampOf(time), state: jobStateOf(state), cause }),
     ),
   };
 }
 
+/** Viewers and planners see the names of variables, and not their values. */
+export function specFor(user: User, spec: JobSpec): JobSpec {
+  if (hasRole(user, "operator")) return spec;
+  return { ...spec, env: Object.fromEntries(Object.keys(spec.env).map((name) => [name, ""])) };
+}
+
+/** Jobs and batches in the order of their IDs, without those that are gone. `rows` are jobs that have just been read. */
+export async function describeAll(context: Context, ids: string[], rows?: JobRow[]): Promise<Job[]> {
+  const jobs = await describeJobs(context, rows ?? (await selectJobs(context.db, ids)));
+  for (const batch of await selectBatches(context.db, ids.filter(isBatchId)))
+    jobs.push(await describeBatch(context, batch));
+  const byId = new Map(jobs.map((job) => [job.id, job]));
+  return ids.flatMap((id) => byId.get(id) ?? []);
+}
+
 export async function listJobs(context: Context, user: User, request: ListJobsRequest) {
+  const { db } = context;
   const size = request.pageSize || DEFAULT_PAGE_SIZE;
   const filter = {
     states: request.states.map(jobStateName),
-    pools: await poolsToList(context.db, user, request.pool),
+    pools: await poolsToList(db, user, request.pool),
     name: request.name,
     beforeSeq: request.pageToken ? Number(request.pageToken) : undefined,
   };
-  const rows = await selectJobPage(context.db, filter, size + 1);
+  const rows = await (request.batchId
+    ? memberPage(db, user, request.batchId, filter, size + 1)
+    : selectJobPage(db, filter, size + 1));
   return {
     jobs: await describeJobs(context, rows.slice(0, size)),
     nextPageToken: rows.length > size ? String(rows[size - 1]?.seq) : "",
   };
 }
 
+async function memberPage(db: Queries, user: User, batchId: string, filter: JobFilter, limit: number) {
+  const { name, pool } = await findBatch(db, user, batchId);
+  if ((filter.name || name) !== name || filter.pools?.includes(pool) === false) return [];
+  return selectMembers(db, { batchId, states: filter.states, order: "desc", pastSeq: filter.beforeSeq }, limit);
+}
+
 export async function* watchJob(context: Context, user: User, id: string, signal: AbortSignal) {
   const news = new News(context.settings);
   for await (const _ of context.hints.each([`job:${id}`], news.keepaliveMs, signal)) {
-    const job = await describeJob(context, await findJob(context.db, user, id));
+    const job = await lookUp(context, user, id);
     if (news.isDue(job)) yield { job, keepalive: durationFromMs(2 * news.keepaliveMs) };
     if (hasEnded(job)) return;
   }
+}
+
+async function lookUp(context: Context, user: User, id: string): Promise<Job> {
+  if (isBatchId(id)) return describeBatch(context, await findBatch(context.db, user, id));
+  return describeJob(context, await findJob(context.db, user, id));
 }

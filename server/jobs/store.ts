@@ -1,6 +1,8 @@
 import type { JobStateName } from "../../model/states.js";
+import { endedIn } from "../batches/store.js";
 import { only, type Queries, type Transaction } from "../db/database.js";
 import { allOf, interval, type Sql, sql, table } from "../db/sql.js";
+import type { Demand } from "../scheduler/fit.js";
 
 export interface JobRow {
   id: string;
@@ -15,8 +17,21 @@ export interface JobRow {
   attempt: number;
   agentId: string | null;
   agentName: string | null;
+  demand: Demand;
+  targetAgentId: string | null;
+  targetAgentName: string | null;
   avoidAgentId: string | null;
+  queue: string;
   notBefore: Date | null;
+  queueTimeoutMs: number | null;
+  groupName: string | null;
+  groupLimit: number | null;
+  awaitsTurn: boolean;
+  awaited: boolean;
+  batchId: string | null;
+  memberIndex: number | null;
+  memberCount: number | null;
+  item: string | null;
   canceledBy: string | null;
   forced: boolean;
   exitCode: number | null;
@@ -29,14 +44,26 @@ export interface JobRow {
 /** What a transition needs of a job. Every column that is read costs time on the way to each start. */
 export type LockedJob = Pick<
   JobRow,
-  "id" | "pool" | "state" | "retries" | "allocation" | "attempt" | "agentId" | "agentName" | "canceledBy"
+  | "id"
+  | "pool"
+  | "state"
+  | "retries"
+  | "allocation"
+  | "attempt"
+  | "agentId"
+  | "agentName"
+  | "canceledBy"
+  | "groupName"
+  | "awaited"
+  | "batchId"
+  | "memberIndex"
 >;
 
-export const LOCKED_JOB = sql`id, pool, state, retries, allocation, attempt, agent_id, agent_name, canceled_by`;
+export const LOCKED_JOB = sql`
+  id, pool, state, retries, allocation, attempt, agent_id, agent_name, canceled_by, group_name, awaited, batch_id,
+  member_index`;
 
-export interface NewJob extends Pick<JobRow, "id" | "name" | "pool" | "retries"> {
-  spec: Uint8Array;
-}
+export type StartingJob = LockedJob & Pick<JobRow, "memberCount" | "item" | "targetAgentName"> & { spec: Buffer };
 
 export interface JobChange extends Pick<JobRow, "id" | "allocation" | "state"> {
   fromState: JobStateName;
@@ -47,6 +74,8 @@ export interface JobChange extends Pick<JobRow, "id" | "allocation" | "state"> {
   exitCode?: number | null;
   delayMs?: number;
   notBefore?: Date;
+  /** For a member that ends: how many more of its batch end after it in the same statement. */
+  endsBefore?: number;
 }
 
 export interface JobFilter {
@@ -56,37 +85,8 @@ export interface JobFilter {
   beforeSeq: number | undefined;
 }
 
-export interface Submission {
-  tokenId: string;
-  key: string;
-  requestHash: Buffer;
-  jobIds: string[];
-}
-
-export function insertJobs(tx: Queries, jobs: NewJob[], submittedBy: string, byAdmin: boolean): Promise<JobRow[]> {
-  const columns = { id: "text", name: "text", pool: "text", retries: "integer", spec: "bytea" } as const;
-  return tx.rows(sql`
-    with given as (select * from ${table("given", jobs, columns)}),
-    stored as (
-      insert into jobs (id, name, pool, retries, state, submitted_by, by_admin, reason)
-      select id, name, pool, retries, 'queued', ${submittedBy}, ${byAdmin}, ${`submitted by ${submittedBy}`}
-      from given order by ordinal
-      returning *
-    ),
-    specs as (insert into job_specs select id, spec from given),
-    events as (insert into job_events (job_id, state, cause) select id, state, reason from stored)
-    select * from stored order by seq`);
-}
-
-/** Returns the earlier submission with this key, or stores this one. A concurrent twin waits for the first. */
-export async function claimSubmission(tx: Queries, submission: Submission): Promise<Submission | undefined> {
-  const { tokenId, key, requestHash, jobIds } = submission;
-  const stored = await tx.rows(sql`
-    insert into submissions (token_id, key, request_hash, job_ids)
-    values (${tokenId}, ${key}, ${requestHash}, ${jobIds})
-    on conflict do nothing returning 1`);
-  if (stored.length > 0) return undefined;
-  return (await tx.rows<Submission>(sql`select * from submissions where token_id = ${tokenId} and key = ${key}`))[0];
+export function specIdOf({ id, batchId }: Pick<JobRow, "id" | "batchId">): string {
+  return batchId ?? id;
 }
 
 export function selectJobs(db: Queries, ids: string[]): Promise<JobRow[]> {
@@ -103,7 +103,7 @@ export function selectJobPage(db: Queries, { states, pools, name, beforeSeq }: J
   return db.rows<JobRow>(sql`select * from jobs where ${filter} order by seq desc limit ${limit}`);
 }
 
-/** Locks are taken in one order everywhere: agent, then jobs by ID, then attempts. */
+/** Locks are taken in one order everywhere: agent, then jobs by ID, then attempts and batches. */
 function lockJobsWhere(tx: Queries, condition: Sql): Promise<LockedJob[]> {
   return tx.rows(sql`select ${LOCKED_JOB} from jobs where ${condition} order by id for no key update`);
 }
@@ -120,10 +120,17 @@ export function lockJobsAllocatedBefore(tx: Queries, time: Date): Promise<Locked
   return lockJobsWhere(tx, sql`state = 'allocated' and changed_at < ${time}`);
 }
 
-export function lockJobsWithSpecs(tx: Queries, ids: string[]): Promise<(LockedJob & { spec: Buffer })[]> {
+export function lockJobsPastQueueDeadline(tx: Queries, limit: number): Promise<JobRow[]> {
   return tx.rows(sql`
-    select ${LOCKED_JOB}, s.spec from jobs j join job_specs s on s.job_id = j.id
-    where j.id = any(${ids}) order by j.id for no key update of j`);
+    select * from jobs where state = 'queued' and queue_deadline <= now()
+    order by queue_deadline limit ${limit} for no key update skip locked`);
+}
+
+export function lockJobsWithSpecs(tx: Queries, ids: string[]): Promise<StartingJob[]> {
+  return tx.rows(sql`
+    select ${LOCKED_JOB}, member_count, item, target_agent_name,
+      (select spec from specs where id = coalesce(j.batch_id, j.id)) as spec
+    from jobs j where id = any(${ids}) order by id for no key update`);
 }
 
 export type LiveJob = Pick<JobRow, "id" | "allocation" | "state" | "canceledBy" | "forced">;
@@ -140,10 +147,6 @@ export function liveJobsOf(agentId: string | Sql): Sql {
 
 export async function selectLiveJobsOf(db: Queries, agentId: string): Promise<LiveJob[]> {
   return only(await db.rows<{ jobs: LiveJob[] }>(sql`select ${liveJobsOf(agentId)} as jobs`)).jobs;
-}
-
-export async function selectSpec(db: Queries, jobId: string): Promise<Buffer | undefined> {
-  return (await db.rows<{ spec: Buffer }>(sql`select spec from job_specs where job_id = ${jobId}`))[0]?.spec;
 }
 
 export function selectEvents(db: Queries, jobId: string) {
@@ -165,14 +168,19 @@ export function changeJobsIfUnmoved(tx: Transaction, changes: JobChange[]): void
     exitCode: "integer",
     delayMs: "bigint",
     notBefore: "timestamptz",
+    endsBefore: "integer",
   });
+  const notBefore = sql`greatest(now() + ${interval(sql`c.delay_ms`)}, c.not_before)`;
   tx.write(sql`
     with changed as (
       update jobs j
       set state = c.state, reason = c.cause, exit_code = c.exit_code, changed_at = now(),
         agent_id = c.agent_id, agent_name = c.agent_name,
         avoid_agent_id = coalesce(c.avoid_agent_id, j.avoid_agent_id),
-        not_before = greatest(now() + ${interval(sql`c.delay_ms`)}, c.not_before),
+        not_before = ${notBefore},
+        queue_deadline = case when 'allocated' in (c.state, c.from_state) then j.queue_deadline
+          else greatest(now(), ${notBefore}) + ${interval(sql`j.queue_timeout_ms`)} end,
+        end_rank = case when c.ends_before is not null then ${endedIn(sql`j.batch_id`)} - c.ends_before end,
         allocation = j.allocation + (c.state = 'allocated')::integer,
         attempt = j.attempt + (c.state = 'running')::integer,
         started_at = case when c.state = 'running' then now() else j.started_at end,
@@ -206,24 +214,10 @@ export async function releaseDelayedJobs(db: Queries): Promise<number> {
   return released.length;
 }
 
-export async function selectJobIdsEndedBefore(db: Queries, time: Date, limit: number): Promise<string[]> {
-  const rows = await db.rows<{ id: string }>(
-    sql`select id from jobs where ended_at < ${time} order by ended_at limit ${limit}`,
-  );
-  return rows.map(({ id }) => id);
-}
-
-export async function deleteJobs(db: Queries, ids: string[]): Promise<number> {
-  return (await db.rows(sql`delete from jobs where id = any(${ids}) returning 1`)).length;
-}
-
-/** A key stays for as long as any of its jobs does. */
-export async function deleteSubmissionsBefore(db: Queries, time: Date, limit: number): Promise<number> {
-  const deleted = await db.rows(sql`
-    delete from submissions where (token_id, key) in (
-      select token_id, key from submissions
-      where created_at < ${time} and not exists (select from jobs where id = any(job_ids))
-      order by created_at limit ${limit}
-    ) returning 1`);
-  return deleted.length;
+/** How many of these jobs and batches have not ended. */
+export async function countLive(db: Queries, ids: string[]): Promise<number> {
+  const rows = await db.rows<{ count: number }>(sql`
+    select (select count(*) from jobs where id = any(${ids}) and ended_at is null)
+      + (select count(*) from batches where id = any(${ids}) and ended_at is null) as count`);
+  return only(rows).count;
 }

@@ -1,32 +1,73 @@
 import type { Ending } from "../../model/endings.js";
-import { type JobStateName, jobMayMove } from "../../model/states.js";
+import { isFinal, type JobStateName, jobMayMove } from "../../model/states.js";
 import { formatDuration } from "../../model/units.js";
+import { applyTally } from "../batches/store.js";
+import { TOO_MANY_FAILURES, talliesOf } from "../batches/tally.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
-import { changeJobsIfUnmoved, type JobChange, type LockedJob } from "./store.js";
+import { insertVacancies } from "../groups/store.js";
+import { copyOutcomeOfBatchIfEnded, copyOutcomesOfJobs } from "../needs/store.js";
+import { changeJobsIfUnmoved, type JobChange, type LockedJob, storeCancelIfRunning } from "./store.js";
 
 /** The next state of a job that the transaction has locked. */
-export interface Move extends Omit<JobChange, "id" | "allocation" | "fromState" | "state"> {
+export interface Move extends Omit<JobChange, "id" | "allocation" | "fromState" | "state" | "endsBefore"> {
   job: LockedJob;
   to: JobStateName;
+  /** The attempt ended without its command having run. */
+  neverRan?: boolean;
+  /** The attempt is not known to be dead, so the job keeps its turn in its group until then. */
+  mayRunUntil?: Date;
 }
 
+/** The most jobs that background work moves in one transaction. */
+export const SLICE = 2000;
 const FIRST_BACKOFF_MS = 1000;
 const LONGEST_BACKOFF_MS = 300_000;
 
-/** The one way in which a job's state changes. */
+/** The one way in which a job's state changes. It leaves word for the job's batch, its group and those that need it. */
 export function moveJobs({ hints }: Context, tx: Transaction, moves: Move[]): void {
   if (moves.length === 0) return;
+  const tallies = talliesOf(moves);
+  const stillToEnd = new Map<string | null, number>(tallies.map(({ batchId, ended }) => [batchId, ended]));
   const changes = moves.map(({ job, to, ...change }) => {
     if (!jobMayMove(job.state, to)) throw new Error(`job ${job.id} cannot go from ${job.state} to ${to}`);
-    return { ...change, id: job.id, allocation: job.allocation, fromState: job.state, state: to };
+    const endsBefore = job.batchId !== null && isFinal(to) ? (stillToEnd.get(job.batchId) ?? 0) - 1 : undefined;
+    if (endsBefore !== undefined) stillToEnd.set(job.batchId, endsBefore);
+    return { ...change, id: job.id, allocation: job.allocation, fromState: job.state, state: to, endsBefore };
   });
+  for (const tally of tallies) applyTally(tx, tally, TOO_MANY_FAILURES);
   changeJobsIfUnmoved(tx, changes);
+
+  copyOutcomesOfJobs(
+    tx,
+    moves.filter(({ job, to }) => job.awaited && isFinal(to)).map(({ job }) => job.id),
+  );
+  for (const { batchId, ended } of tallies) if (ended > 0) copyOutcomeOfBatchIfEnded(tx, batchId);
+  const changingLine = moves.filter(({ job, to }) => job.state === "blocked" || isFinal(to));
+  insertVacancies(
+    tx,
+    changingLine.map(({ job, mayRunUntil }) => ({ ...job, opensAt: mayRunUntil })),
+  );
+
   tx.afterCommit(() => {
     for (const { to, agentId } of moves) if (to === "allocated") hints.send(`agent:${agentId}`);
     if (moves.some(({ to }) => to !== "allocated" && to !== "running")) hints.send("schedule");
     for (const { job } of moves) hints.send(`job:${job.id}`);
+    for (const { batchId } of tallies) hints.send(`job:${batchId}`);
   });
+}
+
+/** Stores a cancel on those of the locked jobs that are running, and tells their agents. */
+export async function stopRunning({ hints }: Context, tx: Transaction, ids: string[], by: string, force: boolean) {
+  const stopping = await storeCancelIfRunning(tx, ids, by, force);
+  tx.afterCommit(() => {
+    for (const { agentId } of stopping) hints.send(`agent:${agentId}`);
+    for (const { id } of stopping) hints.send(`job:${id}`);
+  });
+}
+
+export function release(job: LockedJob): Move {
+  return { job, to: "queued", cause: "all that it needs has succeeded" };
 }
 
 export function takeBack(job: LockedJob, why: string): Move {
@@ -41,7 +82,7 @@ export function afterAttempt(job: LockedJob, ending: Ending, mayRunUntil?: Date)
   const retryable = ending.state === "failed" || ending.state === "timed_out" || ending.state === "lost";
   if (!retryable || job.canceledBy !== null || job.attempt > job.retries) {
     const { agentId, agentName } = job;
-    return { job, to: ending.state, cause: ending.reason, exitCode: ending.exitCode, agentId, agentName };
+    return { job, to: ending.state, cause: ending.reason, exitCode: ending.exitCode, agentId, agentName, mayRunUntil };
   }
   const delayMs = Math.min(FIRST_BACKOFF_MS * 2 ** (job.attempt - 1), LONGEST_BACKOFF_MS);
   const when = mayRunUntil ? "once its lease is over" : `after ${formatDuration(delayMs)}`;

@@ -9,8 +9,8 @@ import type { User } from "../access/callers.js";
 import { selectAttempts } from "../attempts/store.js";
 import type { Context } from "../context.js";
 import { describeJob } from "../jobs/describe.js";
+import { findJob } from "../jobs/find.js";
 import { News } from "../jobs/news.js";
-import { findJob } from "../jobs/read.js";
 import { positionOf } from "./splice.js";
 import { type LogRow, selectLogPage } from "./store.js";
 

@@ -1,28 +1,38 @@
 import { create } from "@bufbuild/protobuf";
 import { refusal } from "../../model/refusal.js";
+import { CHOOSING, type Choosing, isExpanding, strategyName, strategyOf } from "../../model/strategies.js";
 import { quoted } from "../../model/text.js";
 import { counted } from "../../model/units.js";
-import { type Pool, PoolSchema } from "../../proto/gen/muster/v1/pool_service_pb.js";
+import type { Strategy } from "../../proto/gen/muster/v1/job_pb.js";
+import {
+  type CreatePoolRequest,
+  type Pool,
+  PoolSchema,
+  type UpdatePoolRequest,
+} from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { requireReach, type User } from "../access/callers.js";
 import { revokePoolTokens } from "../access/store.js";
 import type { Context } from "../context.js";
 import type { Queries } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
 import {
+  changePool,
   deletePoolRow,
   insertPoolIfNew,
   lockPool,
   type PoolRow,
   selectPools,
-  setDescription,
   sharePools,
 } from "./store.js";
 
 export const DEFAULT_POOL = "default";
 
-export async function createPool({ db }: Context, user: User, name: string, description: string): Promise<Pool> {
+export async function createPool({ db }: Context, user: User, request: CreatePoolRequest): Promise<Pool> {
+  const { name } = request;
   requireReach(user, name);
-  if (!(await insertPoolIfNew(db, name, description))) throw refusal("already_exists", `pool ${name} already exists`);
+  const strategy = defaultStrategy(request.strategy) ?? "balance";
+  if (!(await insertPoolIfNew(db, { ...request, strategy })))
+    throw refusal("already_exists", `pool ${name} already exists`);
   return getPool(db, user, name);
 }
 
@@ -37,19 +47,21 @@ export async function getPool(db: Queries, user: User, name: string): Promise<Po
   return describePool(row);
 }
 
-export async function updatePool({ db }: Context, user: User, name: string, description?: string): Promise<Pool> {
+export async function updatePool({ db }: Context, user: User, request: UpdatePoolRequest): Promise<Pool> {
+  const { name, description, strategy } = request;
   requireReach(user, name);
-  if (description !== undefined) await setDescription(db, name, description);
+  await changePool(db, name, description, defaultStrategy(strategy));
   return getPool(db, user, name);
 }
 
 export function deletePool({ db }: Context, user: User, name: string): Promise<void> {
   return db.transaction(async (tx) => {
     await lockPool(tx, name);
-    const { jobsQueued, jobsActive, agentsOnline } = await getPool(tx, user, name);
+    const { jobsBlocked, jobsQueued, jobsActive, agentsOnline } = await getPool(tx, user, name);
     if (name === DEFAULT_POOL) throw refusal("wrong_state", "pool default always exists, and cannot be deleted");
-    if (jobsQueued + jobsActive > 0) {
-      const jobs = counted(jobsQueued + jobsActive, "live job");
+    const live = jobsBlocked + jobsQueued + jobsActive;
+    if (live > 0) {
+      const jobs = counted(live, "live job");
       throw refusal("wrong_state", `pool ${name} has ${jobs}; wait, or run: muster job cancel --pool ${name}`);
     }
     if (agentsOnline > 0) {
@@ -79,10 +91,17 @@ export async function poolsToList(db: Queries, user: User, asked: string): Promi
   return [asked];
 }
 
+function defaultStrategy(strategy: Strategy): Choosing | undefined {
+  const name = strategyName(strategy);
+  if (isExpanding(name))
+    throw refusal("invalid", `a pool's strategy is one of ${CHOOSING.join(", ")}, and not ${name}`);
+  return name;
+}
+
 function noSuchPool(name: string): Error {
   return refusal("not_found", `there is no pool ${quoted(name)}; see "muster pool list", or "muster pool create"`);
 }
 
 function describePool(row: PoolRow): Pool {
-  return create(PoolSchema, { ...row, createdAt: timestampOf(row.createdAt) });
+  return create(PoolSchema, { ...row, strategy: strategyOf(row.strategy), createdAt: timestampOf(row.createdAt) });
 }

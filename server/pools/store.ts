@@ -1,12 +1,15 @@
+import type { Choosing } from "../../model/strategies.js";
 import type { Queries } from "../db/database.js";
 import { allOf, sql } from "../db/sql.js";
 
 export interface PoolRow {
   name: string;
   description: string;
+  strategy: Choosing;
   createdAt: Date;
   agentsOnline: number;
   slots: number;
+  jobsBlocked: number;
   jobsQueued: number;
   jobsActive: number;
 }
@@ -14,8 +17,10 @@ export interface PoolRow {
 /** Null selects every pool. */
 export function selectPools(db: Queries, names: string[] | null): Promise<PoolRow[]> {
   return db.rows(sql`
-    select p.name, p.description, p.created_at, online.*,
-      (select count(*) from jobs where pool = p.name and state = 'queued' and not_before is null)
+    select p.name, p.description, p.strategy, p.created_at, online.*,
+      (select count(*) from jobs where pool = p.name and state = 'blocked') as jobs_blocked,
+      (select count(*) from jobs where pool = p.name and state = 'queued' and not_before is null and not awaits_turn)
+        + (select count(*) from jobs where pool = p.name and state = 'queued' and awaits_turn)
         + (select count(*) from jobs where pool = p.name and not_before is not null) as jobs_queued,
       (select count(*) from jobs where pool = p.name and state in ('allocated', 'running')) as jobs_active
     from pools p, lateral (
@@ -26,14 +31,17 @@ export function selectPools(db: Queries, names: string[] | null): Promise<PoolRo
     order by p.name`);
 }
 
-export async function insertPoolIfNew(db: Queries, name: string, description: string): Promise<boolean> {
+export async function insertPoolIfNew(db: Queries, pool: Pick<PoolRow, "name" | "description" | "strategy">) {
   const rows = await db.rows(sql`
-    insert into pools (name, description) values (${name}, ${description}) on conflict do nothing returning name`);
+    insert into pools (name, description, strategy) values (${pool.name}, ${pool.description}, ${pool.strategy})
+    on conflict do nothing returning name`);
   return rows.length > 0;
 }
 
-export async function setDescription(db: Queries, name: string, description: string): Promise<void> {
-  await db.rows(sql`update pools set description = ${description} where name = ${name}`);
+export async function changePool(db: Queries, name: string, description?: string, strategy?: Choosing): Promise<void> {
+  await db.rows(sql`
+    update pools set description = coalesce(${description}, description), strategy = coalesce(${strategy}, strategy)
+    where name = ${name}`);
 }
 
 /** Returns those that exist, and keeps them from being deleted until the transaction ends. */

@@ -1,35 +1,127 @@
+import { amountOf, formatAmount, formatLabels, formatResources, hasLabels, timesItFits } from "../../model/fit.js";
 import { counted } from "../../model/units.js";
-import type { WaitingJob } from "./place.js";
+import { eligible, type Host, Load, suits, type Wish } from "./fit.js";
 
-/** The online agents of one pool. Slots count only on those that take work. */
-export interface Capacity {
-  slots: number;
-  adminOnlySlots: number;
-  openAgents: number;
-  paused: number;
-  draining: number;
-  unfit: number;
-  unfitExample: string | null;
+/** A listed agent, whether or not it takes work. */
+export interface ListedHost extends Host {
+  online: boolean;
+  open: boolean;
+  /** It is draining, and will not take another job. */
+  leaving: boolean;
+  paused: boolean;
+  unfitReason: string;
 }
 
+export interface Explained extends Wish {
+  targetAgentName: string | null;
+}
+
+const VALUES_SHOWN = 5;
+
 /** Why a job that is due has no agent yet. */
-export function explainWait(job: WaitingJob, capacity: Capacity | undefined, serverUrl = "URL"): string {
-  const { pool } = job;
+export function explainWait(job: Explained, hosts: ListedHost[], serverUrl?: string): string {
+  return obstacleTo(job, hosts, serverUrl) ?? whyNoRoom(job, hosts);
+}
+
+/** Why no agent could take the job even with nothing else to do, if none could. */
+export function obstacleTo(job: Explained, hosts: ListedHost[], serverUrl = "URL"): string | undefined {
+  const { pool, demand, targetAgentId, targetAgentName } = job;
   const remedy = `start one with: muster agent --url ${serverUrl} --token "$(muster token create --agent-pool ${pool})"`;
-  if (!capacity) return `no agent is online in pool ${pool}; ${remedy}`;
-  const { paused, draining, unfit, unfitExample } = capacity;
-  if (capacity.slots === 0) {
-    const excuses = [
-      paused && `${paused} paused`,
-      draining && `${draining} draining`,
-      unfit && `${unfit} unfit (${unfitExample})`,
-    ];
-    return `no agent in pool ${pool} takes work: ${excuses.filter(Boolean).join(", ")}; see: muster agent list`;
+  const online = hosts.filter((host) => host.online && host.pool === pool && (targetAgentId ?? host.id) === host.id);
+  if (online.length === 0) {
+    if (targetAgentId) return `waiting for agent ${targetAgentName}, which is offline`;
+    return `no agent is online in pool ${pool}; ${remedy}`;
   }
-  const slots = capacity.slots - (job.byAdmin ? 0 : capacity.adminOnlySlots);
-  if (slots === 0) return `the built-in agent takes only admins' jobs, and pool ${pool} has no other; ${remedy}`;
-  if (job.avoidAgentId !== null && capacity.openAgents > 1) {
+  const allowed = online.filter(({ adminOnly }) => demand.byAdmin || !adminOnly);
+  if (allowed.length === 0)
+    return `the built-in agent takes only admins' jobs, and pool ${pool} has no other; ${remedy}`;
+  const suitable = allowed.filter((host) => suits(host, job));
+  if (suitable.length === 0) return missingLabels(job, allowed) ?? missingResources(job, allowed);
+
+  const open = suitable.filter((host) => host.open);
+  if (open.length === 0) {
+    if (targetAgentId) return `waiting for agent ${targetAgentName}, which takes no work: ${excuses(suitable)}`;
+    const which = suitable.length < online.length ? " that suits it" : "";
+    return `no agent in pool ${pool}${which} takes work: ${excuses(suitable)}; see: muster agent list`;
+  }
+  const most = open.reduce((sum, host) => sum + new Load(host, []).roomFor(job), 0);
+  if (!targetAgentId && most < (demand.together ?? 1)) {
+    return `needs room for all ${demand.together} members at once; the agents in pool ${pool} can hold ${most}`;
+  }
+  return undefined;
+}
+
+function missingLabels({ pool, demand: { require = {} } }: Wish, hosts: Host[]): string | undefined {
+  if (hosts.some(({ labels }) => hasLabels(labels, require))) return undefined;
+  const missing = Object.entries(require).flatMap(([name, value]) => {
+    const values = [...new Set(hosts.flatMap(({ labels }) => (Object.hasOwn(labels, name) ? [labels[name]] : [])))];
+    if (values.includes(value)) return [];
+    if (values.length === 0) return `needs ${name}=${value}; no agent in pool ${pool} has the label ${name}`;
+    const shown = [...values.sort().slice(0, VALUES_SHOWN), ...(values.length > VALUES_SHOWN ? ["others"] : [])];
+    return `needs ${name}=${value}; the agents in pool ${pool} have ${name}=${shown.join(", ")}`;
+  });
+  return missing.join("; ") || `needs ${formatLabels(require)}; no agent in pool ${pool} has all of these`;
+}
+
+function missingResources({ pool, demand: { require = {}, resources = {} } }: Wish, hosts: Host[]): string {
+  const labelled = hosts.filter(({ labels }) => hasLabels(labels, require));
+  const which = labelled.length < hosts.length ? `agent with ${formatLabels(require)}` : "agent";
+  const missing = shortOf(
+    resources,
+    labelled.map((host) => new Load(host, [])),
+  );
+  const lines = missing.map(({ wanted, most }) => `needs ${wanted}; the most any ${which} has is ${most}`);
+  return lines.join("; ") || `needs ${formatResources(resources)}; no ${which} in pool ${pool} has all of these`;
+}
+
+/** The resources of which no agent has enough free. */
+function shortOf(resources: Record<string, number>, loads: Load[]): { wanted: string; most: string }[] {
+  return Object.entries(resources).flatMap(([name, amount]) => {
+    const free = loads.map(({ host, used }) => amountOf(host.resources, name) - amountOf(used, name));
+    const most = free.reduce((a, b) => Math.max(a, b), 0);
+    if (timesItFits({ [name]: amount }, { [name]: most }) > 0) return [];
+    return { wanted: formatResources({ [name]: amount }), most: formatAmount(name, most) };
+  });
+}
+
+function excuses(hosts: ListedHost[]): string {
+  const paused = hosts.filter((host) => host.paused).length;
+  const unfit = hosts.filter((host) => !host.paused && host.unfitReason);
+  const draining = hosts.length - paused - unfit.length;
+  const example = unfit[0] && `${unfit.length} unfit (${unfit[0].name}: ${unfit[0].unfitReason})`;
+  return [paused && `${paused} paused`, draining && `${draining} draining`, example].filter(Boolean).join(", ");
+}
+
+function whyNoRoom(job: Explained, hosts: ListedHost[]): string {
+  const { pool, demand, name } = job;
+  const loads = eligible(
+    hosts.filter((host) => host.open).map((host) => new Load(host)),
+    job,
+  );
+  const room = loads.reduce((sum, load) => sum + load.roomFor(job), 0);
+  if (demand.together) {
+    const sofar = job.targetAgentId ? "" : `; there is room for ${Math.min(room, demand.together)} now`;
+    return `waiting for room for all ${demand.together} members at once${sofar}`;
+  }
+  if (room > 0) return `waiting behind the older and more urgent jobs of pool ${pool}`;
+
+  const uncapped = loads.filter((load) => load.countOf(name) < (demand.maxPerAgent ?? Number.POSITIVE_INFINITY));
+  if (uncapped.length === 0)
+    return `waiting for an agent with fewer than ${counted(demand.maxPerAgent ?? 0, "job")} of this name`;
+  const resources = demand.resources ?? {};
+  if (!uncapped.some(({ host, used }) => timesItFits(resources, host.resources, used) > 0)) {
+    const lines = shortOf(resources, uncapped).map(
+      ({ wanted, most }) => `waiting for ${wanted}; the most any agent has free is ${most}`,
+    );
+    return lines.join("; ") || `waiting for ${formatResources(resources)} to be free on one agent`;
+  }
+  if (job.targetAgentId) return `waiting for a free slot on agent ${job.targetAgentName}`;
+  if (hosts.some((host) => host.open && host.id === job.avoidAgentId && !loads.some((load) => load.host === host))) {
     return `waiting for a free slot in pool ${pool}, on an agent other than the one that had it last`;
   }
-  return `waiting for a free slot in pool ${pool}, which has ${counted(slots, "slot")}`;
+  const slots = counted(
+    loads.reduce((sum, { host }) => sum + host.concurrency, 0),
+    "slot",
+  );
+  return `waiting for a free slot in pool ${pool}, which has ${slots}${demand.require || demand.resources ? " for it" : ""}`;
 }

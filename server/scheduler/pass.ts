@@ -1,33 +1,51 @@
+import { settleBatches } from "../batches/settle.js";
 import type { Context } from "../context.js";
+import type { Transaction } from "../db/database.js";
+import { giveTurns } from "../groups/turns.js";
+import { timeOutQueuedJobs } from "../jobs/queue-timeout.js";
 import { type Move, moveJobs } from "../jobs/transitions.js";
-import { demands, place } from "./place.js";
-import { lockQueueHeads, selectOpenAgents } from "./store.js";
+import { settleNeeds } from "../needs/settle.js";
+import type { Host } from "./fit.js";
+import { place, queueOf, roomFor, type Waiting } from "./place.js";
+import { type Candidate, lockQueueFronts, selectOpenHosts, selectQueueHeads, selectUnsettled } from "./store.js";
 
 const MOST_JOBS_PER_QUEUE = 500;
 
-/**
- * Allocates what fits now, and returns whether another pass could place more.
- * Passes take turns across replicas and count capacity afresh, so two leaders cannot overfill an agent.
- */
-export function scheduleOnce(context: Context): Promise<boolean> {
-  return context.db.transaction(
-    async (tx) => {
-      const agents = await selectOpenAgents(tx);
-      const wanted = demands(agents, MOST_JOBS_PER_QUEUE);
-      if (wanted.length === 0) return false;
-      const waiting = await lockQueueHeads(tx, wanted);
-      const moves = place(waiting, agents).map(({ job, agent }): Move => {
-        return {
-          job,
-          to: "allocated",
-          cause: `allocated to agent ${agent.name}`,
-          agentId: agent.id,
-          agentName: agent.name,
-        };
-      });
-      moveJobs(context, tx, moves);
-      return moves.length > 0 && (moves.length < waiting.length || waiting.length >= MOST_JOBS_PER_QUEUE);
-    },
-    { lock: "schedule" },
+/** Draws the consequences of what has ended, allocates what fits now, and returns whether another pass could do more. */
+export async function scheduleOnce(context: Context): Promise<boolean> {
+  const { needs, batches, timeouts, groups } = await selectUnsettled(context.db);
+  // Each step can make work for the later ones, and a job that it frees must not lose its place to a younger one.
+  if (needs) await settleNeeds(context);
+  if (needs || batches) await settleBatches(context);
+  if (timeouts) await timeOutQueuedJobs(context);
+  const settled = needs || batches || timeouts || groups;
+  if (settled) await giveTurns(context);
+  // Passes take turns across replicas and count capacity afresh, so two leaders cannot overfill an agent.
+  return (await context.db.transaction((tx) => allocate(context, tx), { lock: "schedule" })) || settled;
+}
+
+async function allocate(context: Context, tx: Transaction): Promise<boolean> {
+  const [hosts, heads] = await Promise.all([selectOpenHosts(tx), selectQueueHeads(tx)]);
+  // A trial with the heads alone finds the few queues that are worth reading.
+  const promising = new Set(place(heads, hosts).map(({ job }) => job));
+  if (promising.size === 0) return false;
+  const fronts = [...promising].map((head) => ({ ...head, length: lengthToRead(head, hosts) }));
+  const headOf = new Map(fronts.map((head) => [queueOf(head), head]));
+  const read = (await lockQueueFronts(tx, fronts)).flatMap((row) => {
+    const head = headOf.get(queueOf(row));
+    return head ? { ...head, seq: row.seq, name: row.name, count: 1, row } : [];
+  });
+  // The other heads still keep their claims on room.
+  const waiting: (Waiting & { row?: Candidate })[] = [...read, ...heads.filter((head) => !promising.has(head))];
+  const moves = place(waiting, hosts).flatMap(({ job: { row }, agent: { id, name } }): Move | [] =>
+    row ? { job: row, to: "allocated", cause: `allocated to agent ${name}`, agentId: id, agentName: name } : [],
   );
+  moveJobs(context, tx, moves);
+  return moves.length > 0 && (heads.length > 1 || moves.length >= MOST_JOBS_PER_QUEUE);
+}
+
+function lengthToRead(head: Waiting, hosts: Host[]): number {
+  // One more than fits, so that the first job to be left waiting claims its room.
+  const claimant = head.demand.resources ? 1 : 0;
+  return head.demand.together ?? Math.min(roomFor(head, hosts) + claimant, MOST_JOBS_PER_QUEUE);
 }

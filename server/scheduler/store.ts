@@ -1,54 +1,83 @@
-import { IS_OPEN, SLOTS_IN_USE } from "../agents/store.js";
-import type { Queries } from "../db/database.js";
+import { IS_LEAVING, IS_OPEN } from "../agents/store.js";
+import { only, type Queries } from "../db/database.js";
 import { sql, table } from "../db/sql.js";
 import { LOCKED_JOB, type LockedJob } from "../jobs/store.js";
-import type { Capacity } from "./explain.js";
-import type { Demand, OpenAgent, WaitingJob } from "./place.js";
+import type { ListedHost } from "./explain.js";
+import type { Host } from "./fit.js";
+import type { Waiting } from "./place.js";
+
+const DUE = sql`state = 'queued' and not_before is null and not awaits_turn`;
+const HEAD = sql`pool, queue, seq, name, demand, batch_id, target_agent_id, avoid_agent_id, changed_at`;
+const HOSTS = sql`
+  a.id, a.name, a.pool, p.strategy, a.concurrency, a.labels, a.resources,
+  t.origin is not distinct from 'built-in' as admin_only,
+  (
+    select coalesce(json_agg(json_build_object('name', name, 'resources', demand -> 'resources')), '[]')
+    from jobs where agent_id = a.id and state in ('allocated', 'running')
+  ) as jobs
+  from agents a join tokens t on t.id = a.token_id join pools p on p.name = a.pool`;
 
 /** Only those in pools where a job is due. */
-export function selectOpenAgents(tx: Queries): Promise<OpenAgent[]> {
+export function selectOpenHosts(tx: Queries): Promise<Host[]> {
   return tx.rows(sql`
-    select a.id, a.name, a.pool, a.concurrency, ${SLOTS_IN_USE} as in_use,
-      t.origin is not distinct from 'built-in' as admin_only
-    from agents a join tokens t on t.id = a.token_id
-    where ${IS_OPEN} and (
-      select true from jobs where pool = a.pool and state = 'queued' and not_before is null
-      order by by_admin, seq limit 1
-    )
+    select ${HOSTS}
+    where ${IS_OPEN} and (select true from jobs where pool = a.pool and ${DUE} order by queue, seq limit 1)
     order by a.id`);
 }
 
-export function lockQueueHeads(tx: Queries, demands: Demand[]): Promise<(LockedJob & WaitingJob)[]> {
-  return tx.rows(sql`
-    select head.*
-    from ${table("d", demands, { pool: "text", byAdmin: "boolean", room: "integer", skipAvoiding: "text" })},
-    lateral (
-      select ${LOCKED_JOB}, seq, by_admin, avoid_agent_id from jobs
-      where state = 'queued' and not_before is null and pool = d.pool and by_admin = d.by_admin
-        and (avoid_agent_id = d.skip_avoiding) is not true
-      order by seq limit d.room
-      for no key update skip locked
-    ) head
-    order by head.seq`);
+export async function selectListedHosts(db: Queries, pools: string[]): Promise<ListedHost[]> {
+  if (pools.length === 0) return [];
+  return db.rows(sql`
+    select a.status in ('idle', 'busy') as online, ${IS_OPEN} as open, ${IS_LEAVING} as leaving,
+      a.paused, a.unfit_reason, ${HOSTS}
+    where a.pool = any(${pools}) and not a.removed
+    order by a.name, a.id`);
 }
 
-/** By pool. One with no agent online is absent. */
-export async function selectCapacity(db: Queries, pools: string[]): Promise<Map<string, Capacity>> {
-  if (pools.length === 0) return new Map();
-  const rows = await db.rows<Capacity & { pool: string }>(sql`
-    select pool,
-      coalesce(sum(concurrency) filter (where open), 0) as slots,
-      coalesce(sum(concurrency) filter (where open and built_in), 0) as admin_only_slots,
-      count(*) filter (where open) as open_agents,
-      count(*) filter (where not open and paused) as paused,
-      count(*) filter (where not open and not paused and unfit_reason = '') as draining,
-      count(*) filter (where not paused and unfit_reason <> '') as unfit,
-      min(name || ': ' || unfit_reason) filter (where not paused and unfit_reason <> '') as unfit_example
-    from (
-      select a.*, ${IS_OPEN} as open, t.origin is not distinct from 'built-in' as built_in
-      from agents a join tokens t on t.id = a.token_id
-      where a.pool = any(${pools}) and not a.removed and a.status in ('idle', 'busy')
-    ) online
-    group by pool`);
-  return new Map(rows.map((row) => [row.pool, row]));
+/** The first job of every queue, by one step down the index for each, however long the queues are. */
+export function selectQueueHeads(tx: Queries): Promise<Waiting[]> {
+  return tx.rows(sql`
+    with recursive heads as (
+      (select ${HEAD} from jobs where ${DUE} order by pool, queue, seq limit 1)
+      union all
+      select next.* from heads h, lateral (
+        select ${HEAD} from jobs where ${DUE} and (pool, queue) > (h.pool, h.queue) order by pool, queue, seq limit 1
+      ) next
+    )
+    select pool, queue, seq, name, demand, batch_id, target_agent_id, avoid_agent_id,
+      extract(epoch from now() - changed_at)::float8 * 1000 as waited_ms,
+      case when demand ? 'together' then (select count(*) from jobs where ${DUE} and pool = h.pool and queue = h.queue)
+        else 1 end as count
+    from heads h
+    where batch_id is null or (select stop_cause is null from batches where id = h.batch_id)`);
+}
+
+export type Candidate = LockedJob & Pick<Waiting, "queue" | "seq" | "name">;
+
+export function lockQueueFronts(tx: Queries, fronts: { pool: string; queue: string; length: number }[]) {
+  return tx.rows<Candidate>(sql`
+    select front.*
+    from ${table("f", fronts, { pool: "text", queue: "text", length: "integer" })},
+    lateral (
+      select ${LOCKED_JOB}, queue, seq, name from jobs
+      where ${DUE} and pool = f.pool and queue = f.queue
+      order by seq limit f.length
+      for no key update skip locked
+    ) front`);
+}
+
+export interface Unsettled {
+  needs: boolean;
+  batches: boolean;
+  timeouts: boolean;
+  groups: boolean;
+}
+
+export async function selectUnsettled(db: Queries): Promise<Unsettled> {
+  const rows = await db.rows<Unsettled>(sql`
+    select exists (select from needs where outcome is not null and not settled) as needs,
+      exists (select from batches where unsettled) as batches,
+      (select min(queue_deadline) from jobs where state = 'queued') <= now() is true as timeouts,
+      (select min(opens_at) from vacancies) <= now() is true as groups`);
+  return only(rows);
 }

@@ -1,6 +1,6 @@
 import { expect, it } from "vitest";
 import { raw, sql } from "../../server/db/sql.js";
-import { expireOnce } from "../../server/retention.js";
+import { expireOnce } from "../../server/retention/pass.js";
 import { stderr, stdout, textOf } from "../support/logs.js";
 import { newRig, type Rig, TIMEOUT_MS, verdictOn } from "../support/protocol.js";
 
@@ -26,7 +26,7 @@ it("deletes what has passed retention in small batches, and nothing that is live
   while (await expireOnce(rig.context, inDays(1.1)));
 
   expect(await rig.db.rows(sql`select id from jobs`)).toEqual([{ id: running }]);
-  const tables = ["job_specs", "attempts", "submissions", "log_records", "agent_events"];
+  const tables = ["specs", "attempts", "submissions", "log_records", "agent_events"];
   expect(await Promise.all(tables.map((table) => count(rig, table)))).toEqual([1, 1, 1, 0, 0]);
   expect((await rig.admin.fleet.listAgents({})).agents).toMatchObject([{ name: "live" }]);
 });

@@ -12,9 +12,9 @@ const ADMINS = "admin owner";
 
 // Written out apart from the server's own table, so that a slip in either one shows.
 const REACH = {
-  [READERS]: "GetJob ListJobs WatchJob ReadLogs ListAgents GetAgent ListPools GetPool",
+  [READERS]: "GetJob ListJobs WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool",
   [`${READERS} job`]: "WhoAmI",
-  [OPERATORS]: "SubmitJobs CancelJobs RetryJob PauseAgent ResumeAgent DrainAgent",
+  [OPERATORS]: "SubmitJobs PreviewJobs CancelJobs RetryJob PauseAgent ResumeAgent DrainAgent",
   [ADMINS]: "RemoveAgent CreatePool UpdatePool DeletePool CreateToken ListTokens RevokeToken",
   owner: "Backup Restore",
   pool: "Register",

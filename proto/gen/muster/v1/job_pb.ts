@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/job.proto.
  */
 export const file_muster_v1_job: GenFile = /*@__PURE__*/
-  fileDesc("ChNtdXN0ZXIvdjEvam9iLnByb3RvEgltdXN0ZXIudjEi0AQKB0pvYlNwZWMSJQoHY29tbWFuZBgBIAEoCzISLm11c3Rlci52MS5Db21tYW5kSAASagoEbmFtZRgCIAEoCUJcukhZugFOCglwcmludGFibGUSI211c3Qgbm90IGNvbnRhaW4gY29udHJvbCBjaGFyYWN0ZXJzGhwhdGhpcy5tYXRjaGVzKCdbWzpjbnRybDpdXScp2AEBcgMYyAESFQoEcG9vbBgDIAEoCUIHukgEcgIYPxIzCgNlbnYYBCADKAsyGy5tdXN0ZXIudjEuSm9iU3BlYy5FbnZFbnRyeUIJukgGmgEDEOgHEj8KB3RpbWVvdXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CE7pIEKoBDSIFCIDnhA8yBBDAhD0SGwoHcmV0cmllcxgGIAEoBUIKukgHGgUY6AcoABJ1CgtzdG9wX3NpZ25hbBgHIAEoCUJgukhdcltSAFIGU0lHSFVQUgZTSUdJTlRSB1NJR1FVSVRSB1NJR0FCUlRSB1NJR0tJTExSB1NJR1VTUjFSB1NJR1VTUjJSB1NJR0FMUk1SB1NJR1RFUk1SCFNJR1dJTkNIEjgKBWdyYWNlGAggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQg66SAuqAQgiBAiAowUyABISCgVmZW5jZRgJIAEoCEgBiAEBGioKCEVudkVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCDQoEa2luZBIFukgCCAFCCAoGX2ZlbmNlIm0KB0NvbW1hbmQSYgoEYXJndhgBIAMoCUJUukhRugFOCgdwcm9ncmFtEiJtdXN0IHN0YXJ0IHdpdGggdGhlIHByb2dyYW0gdG8gcnVuGh9zaXplKHRoaXMpID4gMCAmJiB0aGlzWzBdICE9ICcnIvsDCgNKb2ISCgoCaWQYASABKAkSDAoEbmFtZRgCIAEoCRIMCgRwb29sGAMgASgJEiIKBXN0YXRlGAQgASgOMhMubXVzdGVyLnYxLkpvYlN0YXRlEg8KB2F0dGVtcHQYBSABKAUSEgoKYWdlbnRfbmFtZRgGIAEoCRIQCghhZ2VudF9pZBgHIAEoCRIWCglleGl0X2NvZGUYCCABKAVIAIgBARIOCgZyZWFzb24YCSABKAkSGAoQY2FuY2VsX3JlcXVlc3RlZBgKIAEoCBIUCgxzdWJtaXR0ZWRfYnkYCyABKAkSLgoKY3JlYXRlZF9hdBgMIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKc3RhcnRlZF9hdBgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kZWRfYXQYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCHNlcXVlbmNlGA8gASgDEiAKBHNwZWMYECABKAsyEi5tdXN0ZXIudjEuSm9iU3BlYxIkCghhdHRlbXB0cxgRIAMoCzISLm11c3Rlci52MS5BdHRlbXB0EiMKBmV2ZW50cxgSIAMoCzITLm11c3Rlci52MS5Kb2JFdmVudEIMCgpfZXhpdF9jb2RlIvcBCgdBdHRlbXB0Eg4KBm51bWJlchgBIAEoBRIiCgVzdGF0ZRgCIAEoDjITLm11c3Rlci52MS5Kb2JTdGF0ZRIQCghhZ2VudF9pZBgDIAEoCRISCgphZ2VudF9uYW1lGAQgASgJEhYKCWV4aXRfY29kZRgFIAEoBUgAiAEBEg4KBnJlYXNvbhgGIAEoCRIuCgpzdGFydGVkX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIsCghlbmRlZF9hdBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCDAoKX2V4aXRfY29kZSJnCghKb2JFdmVudBIoCgR0aW1lGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIiCgVzdGF0ZRgCIAEoDjITLm11c3Rlci52MS5Kb2JTdGF0ZRINCgVjYXVzZRgDIAEoCSr2AQoISm9iU3RhdGUSGQoVSk9CX1NUQVRFX1VOU1BFQ0lGSUVEEAASFQoRSk9CX1NUQVRFX0JMT0NLRUQQARIUChBKT0JfU1RBVEVfUVVFVUVEEAISFwoTSk9CX1NUQVRFX0FMTE9DQVRFRBADEhUKEUpPQl9TVEFURV9SVU5OSU5HEAQSFwoTSk9CX1NUQVRFX1NVQ0NFRURFRBAFEhQKEEpPQl9TVEFURV9GQUlMRUQQBhIXChNKT0JfU1RBVEVfVElNRURfT1VUEAcSEgoOSk9CX1NUQVRFX0xPU1QQCBIWChJKT0JfU1RBVEVfQ0FOQ0VMRUQQCWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("ChNtdXN0ZXIvdjEvam9iLnByb3RvEgltdXN0ZXIudjEi3AkKB0pvYlNwZWMSJQoHY29tbWFuZBgBIAEoCzISLm11c3Rlci52MS5Db21tYW5kSAASagoEbmFtZRgCIAEoCUJcukhZugFOCglwcmludGFibGUSI211c3Qgbm90IGNvbnRhaW4gY29udHJvbCBjaGFyYWN0ZXJzGhwhdGhpcy5tYXRjaGVzKCdbWzpjbnRybDpdXScp2AEBcgMYyAESFQoEcG9vbBgDIAEoCUIHukgEcgIYPxIzCgNlbnYYBCADKAsyGy5tdXN0ZXIudjEuSm9iU3BlYy5FbnZFbnRyeUIJukgGmgEDEOgHEj8KB3RpbWVvdXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CE7pIEKoBDSIFCIDnhA8yBBDAhD0SGwoHcmV0cmllcxgGIAEoBUIKukgHGgUY6AcoABJ1CgtzdG9wX3NpZ25hbBgHIAEoCUJgukhdcltSAFIGU0lHSFVQUgZTSUdJTlRSB1NJR1FVSVRSB1NJR0FCUlRSB1NJR0tJTExSB1NJR1VTUjFSB1NJR1VTUjJSB1NJR0FMUk1SB1NJR1RFUk1SCFNJR1dJTkNIEjgKBWdyYWNlGAggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQg66SAuqAQgiBAiAowUyABISCgVmZW5jZRgJIAEoCEgBiAEBEjoKB3JlcXVpcmUYCiADKAsyHy5tdXN0ZXIudjEuSm9iU3BlYy5SZXF1aXJlRW50cnlCCLpIBZoBAhBkEj4KCXJlc291cmNlcxgLIAMoCzIhLm11c3Rlci52MS5Kb2JTcGVjLlJlc291cmNlc0VudHJ5Qgi6SAWaAQIQZBImCghwcmlvcml0eRgMIAEoBUIUukgRGg8YwIQ9KMD7wv///////wESHwoFZ3JvdXAYDSABKAsyEC5tdXN0ZXIudjEuR3JvdXASGAoFbmVlZHMYDiADKAlCCbpIBpIBAxDoBxJFCg1xdWV1ZV90aW1lb3V0GA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQhO6SBCqAQ0iBQiA54QPMgQQwIQ9Ei8KCHN0cmF0ZWd5GBAgASgOMhMubXVzdGVyLnYxLlN0cmF0ZWd5Qgi6SAWCAQIQARIeCg1tYXhfcGVyX2FnZW50GBEgASgFQge6SAQaAigAEiMKBWJhdGNoGBIgASgLMhQubXVzdGVyLnYxLkJhdGNoU3BlYxIsCgZpbnB1dHMYEyADKAlCHLpIGZIBFhBkIhJyEDIOXlswLTlhLWZdezY0fSQSJAoJYXJ0aWZhY3RzGBQgAygJQhG6SA6SAQsQZCIHcgUQARjoBxIZCgd3b3JrZGlyGBUgASgJQgi6SAVyAyigHxIOCgZiZWZvcmUYFiABKAkSDQoFYWZ0ZXIYFyABKAkaKgoIRW52RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARouCgxSZXF1aXJlRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARowCg5SZXNvdXJjZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBQg0KBGtpbmQSBbpIAggBQggKBl9mZW5jZSI5CgVHcm91cBIYCgRuYW1lGAEgASgJQgq6SAdyBRABGMgBEhYKBWxpbWl0GAIgASgFQge6SAQaAigAIq4BCglCYXRjaFNwZWMSGgoFY291bnQYASABKAVCC7pICBoGGMCEPSgAEhkKBWl0ZW1zGAIgAygJQgq6SAeSAQQQwIQ9Eh0KDG1heF9wYXJhbGxlbBgDIAEoBUIHukgEGgIoABIdCgxtYXhfZmFpbHVyZXMYBCABKAVCB7pIBBoCKAASFgoOYWxsX29yX25vdGhpbmcYBSABKAgSFAoMc2tpcF9vZmZsaW5lGAYgASgIIm0KB0NvbW1hbmQSYgoEYXJndhgBIAMoCUJUukhRugFOCgdwcm9ncmFtEiJtdXN0IHN0YXJ0IHdpdGggdGhlIHByb2dyYW0gdG8gcnVuGh9zaXplKHRoaXMpID4gMCAmJiB0aGlzWzBdICE9ICcnIswECgNKb2ISCgoCaWQYASABKAkSDAoEbmFtZRgCIAEoCRIMCgRwb29sGAMgASgJEiIKBXN0YXRlGAQgASgOMhMubXVzdGVyLnYxLkpvYlN0YXRlEg8KB2F0dGVtcHQYBSABKAUSEgoKYWdlbnRfbmFtZRgGIAEoCRIQCghhZ2VudF9pZBgHIAEoCRIWCglleGl0X2NvZGUYCCABKAVIAIgBARIOCgZyZWFzb24YCSABKAkSGAoQY2FuY2VsX3JlcXVlc3RlZBgKIAEoCBIUCgxzdWJtaXR0ZWRfYnkYCyABKAkSLgoKY3JlYXRlZF9hdBgMIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKc3RhcnRlZF9hdBgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kZWRfYXQYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCHNlcXVlbmNlGA8gASgDEiAKBHNwZWMYECABKAsyEi5tdXN0ZXIudjEuSm9iU3BlYxIkCghhdHRlbXB0cxgRIAMoCzISLm11c3Rlci52MS5BdHRlbXB0EiMKBmV2ZW50cxgSIAMoCzITLm11c3Rlci52MS5Kb2JFdmVudBIlCgZtZW1iZXIYEyABKAsyFS5tdXN0ZXIudjEuTWVtYmVyc2hpcBIoCgdtZW1iZXJzGBQgASgLMhcubXVzdGVyLnYxLk1lbWJlckNvdW50c0IMCgpfZXhpdF9jb2RlInMKCk1lbWJlcnNoaXASEAoIYmF0Y2hfaWQYASABKAkSDQoFaW5kZXgYAiABKAUSDQoFY291bnQYAyABKAUSEQoEaXRlbRgEIAEoCUgAiAEBEhkKEXRhcmdldF9hZ2VudF9uYW1lGAUgASgJQgcKBV9pdGVtIrgBCgxNZW1iZXJDb3VudHMSDQoFdG90YWwYASABKAUSDwoHYmxvY2tlZBgCIAEoBRIOCgZxdWV1ZWQYAyABKAUSEQoJYWxsb2NhdGVkGAQgASgFEg8KB3J1bm5pbmcYBSABKAUSEQoJc3VjY2VlZGVkGAYgASgFEg4KBmZhaWxlZBgHIAEoBRIRCgl0aW1lZF9vdXQYCCABKAUSDAoEbG9zdBgJIAEoBRIQCghjYW5jZWxlZBgKIAEoBSL3AQoHQXR0ZW1wdBIOCgZudW1iZXIYASABKAUSIgoFc3RhdGUYAiABKA4yEy5tdXN0ZXIudjEuSm9iU3RhdGUSEAoIYWdlbnRfaWQYAyABKAkSEgoKYWdlbnRfbmFtZRgEIAEoCRIWCglleGl0X2NvZGUYBSABKAVIAIgBARIOCgZyZWFzb24YBiABKAkSLgoKc3RhcnRlZF9hdBgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kZWRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wQgwKCl9leGl0X2NvZGUiZwoISm9iRXZlbnQSKAoEdGltZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASIgoFc3RhdGUYAiABKA4yEy5tdXN0ZXIudjEuSm9iU3RhdGUSDQoFY2F1c2UYAyABKAkqiAEKCFN0cmF0ZWd5EhgKFFNUUkFURUdZX1VOU1BFQ0lGSUVEEAASEwoPU1RSQVRFR1lfU1BSRUFEEAESFAoQU1RSQVRFR1lfQkFMQU5DRRACEhEKDVNUUkFURUdZX1BBQ0sQAxIRCg1TVFJBVEVHWV9FQUNIEAQSEQoNU1RSQVRFR1lfRklMTBAFKvYBCghKb2JTdGF0ZRIZChVKT0JfU1RBVEVfVU5TUEVDSUZJRUQQABIVChFKT0JfU1RBVEVfQkxPQ0tFRBABEhQKEEpPQl9TVEFURV9RVUVVRUQQAhIXChNKT0JfU1RBVEVfQUxMT0NBVEVEEAMSFQoRSk9CX1NUQVRFX1JVTk5JTkcQBBIXChNKT0JfU1RBVEVfU1VDQ0VFREVEEAUSFAoQSk9CX1NUQVRFX0ZBSUxFRBAGEhcKE0pPQl9TVEFURV9USU1FRF9PVVQQBxISCg5KT0JfU1RBVEVfTE9TVBAIEhYKEkpPQl9TVEFURV9DQU5DRUxFRBAJYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * What to run, where, and under which limits. It never changes after submission.
@@ -84,11 +84,108 @@ export type JobSpec = Message<"muster.v1.JobSpec"> & {
 
   /**
    * Whether an attempt is killed when its agent loses touch with the server, so that two attempts never overlap.
-   * Defaults to true for a job with retries.
+   * Defaults to true for a job with retries or a group.
    *
    * @generated from field: optional bool fence = 9;
    */
   fence?: boolean | undefined;
+
+  /**
+   * Labels that the agent must have, with exactly these values.
+   *
+   * @generated from field: map<string, string> require = 10;
+   */
+  require: { [key: string]: string };
+
+  /**
+   * What each attempt holds of its agent: cpu in cores, memory in bytes, gpu in whole units, and any other name.
+   *
+   * @generated from field: map<string, double> resources = 11;
+   */
+  resources: { [key: string]: number };
+
+  /**
+   * Among the jobs of a pool, higher goes first, and then older.
+   *
+   * @generated from field: int32 priority = 12;
+   */
+  priority: number;
+
+  /**
+   * @generated from field: muster.v1.Group group = 13;
+   */
+  group?: Group | undefined;
+
+  /**
+   * What must succeed first: IDs of jobs or batches, or names of others in the same submission, which are stored as
+   * IDs. Their artifacts arrive in the job's folder.
+   *
+   * @generated from field: repeated string needs = 14;
+   */
+  needs: string[];
+
+  /**
+   * How long it may stay queued before each attempt, up to a year. Being blocked does not count.
+   *
+   * @generated from field: google.protobuf.Duration queue_timeout = 15;
+   */
+  queueTimeout?: Duration | undefined;
+
+  /**
+   * Defaults to the pool's. Each and fill make a batch.
+   *
+   * @generated from field: muster.v1.Strategy strategy = 16;
+   */
+  strategy: Strategy;
+
+  /**
+   * It goes only to an agent that has fewer jobs of its name than this. 0 means no limit.
+   *
+   * @generated from field: int32 max_per_agent = 17;
+   */
+  maxPerAgent: number;
+
+  /**
+   * Makes a batch of members that share this spec.
+   *
+   * @generated from field: muster.v1.BatchSpec batch = 18;
+   */
+  batch?: BatchSpec | undefined;
+
+  /**
+   * SHA-256 digests, in hex, of archives that were uploaded to the pool. They are unpacked in the job's folder, in order.
+   *
+   * @generated from field: repeated string inputs = 19;
+   */
+  inputs: string[];
+
+  /**
+   * Globs of the files to save from the job's folder, however the attempt ends.
+   *
+   * @generated from field: repeated string artifacts = 20;
+   */
+  artifacts: string[];
+
+  /**
+   * An existing folder on the agent to run in, as an absolute path. It is never cleaned, and rules out inputs.
+   *
+   * @generated from field: string workdir = 21;
+   */
+  workdir: string;
+
+  /**
+   * A shell line to run first. If it fails, so does the attempt.
+   *
+   * @generated from field: string before = 22;
+   */
+  before: string;
+
+  /**
+   * A shell line to run last, however the attempt went. It does not change the outcome.
+   *
+   * @generated from field: string after = 23;
+   */
+  after: string;
 };
 
 /**
@@ -97,6 +194,89 @@ export type JobSpec = Message<"muster.v1.JobSpec"> & {
  */
 export const JobSpecSchema: GenMessage<JobSpec> = /*@__PURE__*/
   messageDesc(file_muster_v1_job, 0);
+
+/**
+ * Jobs of one pool that take turns, in order of submission.
+ *
+ * @generated from message muster.v1.Group
+ */
+export type Group = Message<"muster.v1.Group"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * How many run at once. Defaults to 1.
+   *
+   * @generated from field: int32 limit = 2;
+   */
+  limit: number;
+};
+
+/**
+ * Describes the message muster.v1.Group.
+ * Use `create(GroupSchema)` to create a new message.
+ */
+export const GroupSchema: GenMessage<Group> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job, 1);
+
+/**
+ * The members of a batch, and how it goes through them.
+ *
+ * @generated from message muster.v1.BatchSpec
+ */
+export type BatchSpec = Message<"muster.v1.BatchSpec"> & {
+  /**
+   * The number of members, or with each and fill, the number for one agent. Defaults to the number of items, or 1.
+   *
+   * @generated from field: int32 count = 1;
+   */
+  count: number;
+
+  /**
+   * One member for each, which gets it in MUSTER_JOB_ITEM and in place of every argument that is exactly {}. A stored
+   * spec leaves them out.
+   *
+   * @generated from field: repeated string items = 2;
+   */
+  items: string[];
+
+  /**
+   * How many members run at once. 0 means no limit.
+   *
+   * @generated from field: int32 max_parallel = 3;
+   */
+  maxParallel: number;
+
+  /**
+   * Once this many members have failed, timed out or been lost, the unstarted ones are canceled. 0 means never.
+   *
+   * @generated from field: int32 max_failures = 4;
+   */
+  maxFailures: number;
+
+  /**
+   * All members are allocated together or not at all, and if one fails to start, the rest are canceled.
+   *
+   * @generated from field: bool all_or_nothing = 5;
+   */
+  allOrNothing: boolean;
+
+  /**
+   * With each and fill: leave out the matching agents that are offline, where it would otherwise be refused.
+   *
+   * @generated from field: bool skip_offline = 6;
+   */
+  skipOffline: boolean;
+};
+
+/**
+ * Describes the message muster.v1.BatchSpec.
+ * Use `create(BatchSpecSchema)` to create a new message.
+ */
+export const BatchSpecSchema: GenMessage<BatchSpec> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job, 2);
 
 /**
  * A program to run, with no shell.
@@ -117,15 +297,17 @@ export type Command = Message<"muster.v1.Command"> & {
  * Use `create(CommandSchema)` to create a new message.
  */
 export const CommandSchema: GenMessage<Command> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 1);
+  messageDesc(file_muster_v1_job, 3);
 
 /**
- * A submitted job.
+ * A submitted job, or a batch of them taken as one.
  *
  * @generated from message muster.v1.Job
  */
 export type Job = Message<"muster.v1.Job"> & {
   /**
+   * Starts with job_ or batch_.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
@@ -231,6 +413,21 @@ export type Job = Message<"muster.v1.Job"> & {
    * @generated from field: repeated muster.v1.JobEvent events = 18;
    */
   events: JobEvent[];
+
+  /**
+   * Set on a member of a batch.
+   *
+   * @generated from field: muster.v1.Membership member = 19;
+   */
+  member?: Membership | undefined;
+
+  /**
+   * Set on a batch. It has succeeded if all members have, and failed if any went wrong. Its exit code is that which
+   * `muster run` would give for the first member that did not succeed.
+   *
+   * @generated from field: muster.v1.MemberCounts members = 20;
+   */
+  members?: MemberCounts | undefined;
 };
 
 /**
@@ -238,7 +435,116 @@ export type Job = Message<"muster.v1.Job"> & {
  * Use `create(JobSchema)` to create a new message.
  */
 export const JobSchema: GenMessage<Job> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 2);
+  messageDesc(file_muster_v1_job, 4);
+
+/**
+ * A job's place in its batch.
+ *
+ * @generated from message muster.v1.Membership
+ */
+export type Membership = Message<"muster.v1.Membership"> & {
+  /**
+   * @generated from field: string batch_id = 1;
+   */
+  batchId: string;
+
+  /**
+   * From 0.
+   *
+   * @generated from field: int32 index = 2;
+   */
+  index: number;
+
+  /**
+   * What the index is out of. A batch that retries some members of another keeps their indexes and this count.
+   *
+   * @generated from field: int32 count = 3;
+   */
+  count: number;
+
+  /**
+   * @generated from field: optional string item = 4;
+   */
+  item?: string | undefined;
+
+  /**
+   * With each and fill: the agent that it is for.
+   *
+   * @generated from field: string target_agent_name = 5;
+   */
+  targetAgentName: string;
+};
+
+/**
+ * Describes the message muster.v1.Membership.
+ * Use `create(MembershipSchema)` to create a new message.
+ */
+export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job, 5);
+
+/**
+ * The members of a batch, by state.
+ *
+ * @generated from message muster.v1.MemberCounts
+ */
+export type MemberCounts = Message<"muster.v1.MemberCounts"> & {
+  /**
+   * @generated from field: int32 total = 1;
+   */
+  total: number;
+
+  /**
+   * @generated from field: int32 blocked = 2;
+   */
+  blocked: number;
+
+  /**
+   * @generated from field: int32 queued = 3;
+   */
+  queued: number;
+
+  /**
+   * @generated from field: int32 allocated = 4;
+   */
+  allocated: number;
+
+  /**
+   * @generated from field: int32 running = 5;
+   */
+  running: number;
+
+  /**
+   * @generated from field: int32 succeeded = 6;
+   */
+  succeeded: number;
+
+  /**
+   * @generated from field: int32 failed = 7;
+   */
+  failed: number;
+
+  /**
+   * @generated from field: int32 timed_out = 8;
+   */
+  timedOut: number;
+
+  /**
+   * @generated from field: int32 lost = 9;
+   */
+  lost: number;
+
+  /**
+   * @generated from field: int32 canceled = 10;
+   */
+  canceled: number;
+};
+
+/**
+ * Describes the message muster.v1.MemberCounts.
+ * Use `create(MemberCountsSchema)` to create a new message.
+ */
+export const MemberCountsSchema: GenMessage<MemberCounts> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job, 6);
 
 /**
  * One start of a job on one agent.
@@ -296,7 +602,7 @@ export type Attempt = Message<"muster.v1.Attempt"> & {
  * Use `create(AttemptSchema)` to create a new message.
  */
 export const AttemptSchema: GenMessage<Attempt> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 3);
+  messageDesc(file_muster_v1_job, 7);
 
 /**
  * A change of a job's state, or a request to cancel it.
@@ -327,7 +633,60 @@ export type JobEvent = Message<"muster.v1.JobEvent"> & {
  * Use `create(JobEventSchema)` to create a new message.
  */
 export const JobEventSchema: GenMessage<JobEvent> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 4);
+  messageDesc(file_muster_v1_job, 8);
+
+/**
+ * Which agent gets a job, among those that it fits on.
+ *
+ * @generated from enum muster.v1.Strategy
+ */
+export enum Strategy {
+  /**
+   * @generated from enum value: STRATEGY_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The one with the fewest jobs of that name.
+   *
+   * @generated from enum value: STRATEGY_SPREAD = 1;
+   */
+  SPREAD = 1,
+
+  /**
+   * The one with the lowest share in use, counting this job.
+   *
+   * @generated from enum value: STRATEGY_BALANCE = 2;
+   */
+  BALANCE = 2,
+
+  /**
+   * The one with the least room.
+   *
+   * @generated from enum value: STRATEGY_PACK = 3;
+   */
+  PACK = 3,
+
+  /**
+   * The batch's count of members for every matching agent.
+   *
+   * @generated from enum value: STRATEGY_EACH = 4;
+   */
+  EACH = 4,
+
+  /**
+   * As many members for every matching agent as bring its live jobs of that name up to the batch's count.
+   *
+   * @generated from enum value: STRATEGY_FILL = 5;
+   */
+  FILL = 5,
+}
+
+/**
+ * Describes the enum muster.v1.Strategy.
+ */
+export const StrategySchema: GenEnum<Strategy> = /*@__PURE__*/
+  enumDesc(file_muster_v1_job, 0);
 
 /**
  * Where a job is in its life. The last five are final and never change.
@@ -341,7 +700,7 @@ export enum JobState {
   UNSPECIFIED = 0,
 
   /**
-   * Waits for other jobs. Reserved for dependencies.
+   * Waits for the jobs that it needs.
    *
    * @generated from enum value: JOB_STATE_BLOCKED = 1;
    */
@@ -365,7 +724,7 @@ export enum JobState {
   RUNNING = 4,
 
   /**
-   * Exited 0 without a signal from Muster, and its log is stored.
+   * Exited 0 without a signal from Muster, and its log and artifacts are stored.
    *
    * @generated from enum value: JOB_STATE_SUCCEEDED = 5;
    */
@@ -398,5 +757,5 @@ export enum JobState {
  * Describes the enum muster.v1.JobState.
  */
 export const JobStateSchema: GenEnum<JobState> = /*@__PURE__*/
-  enumDesc(file_muster_v1_job, 0);
+  enumDesc(file_muster_v1_job, 1);
 

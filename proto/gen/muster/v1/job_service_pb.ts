@@ -17,7 +17,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/job_service.proto.
  */
 export const file_muster_v1_job_service: GenFile = /*@__PURE__*/
-  fileDesc("ChttdXN0ZXIvdjEvam9iX3NlcnZpY2UucHJvdG8SCW11c3Rlci52MSJlChFTdWJtaXRKb2JzUmVxdWVzdBItCgRqb2JzGAEgAygLMhIubXVzdGVyLnYxLkpvYlNwZWNCC7pICJIBBQgBEJBOEiEKD2lkZW1wb3RlbmN5X2tleRgCIAEoCUIIukgFcgMYyAEiMgoSU3VibWl0Sm9ic1Jlc3BvbnNlEhwKBGpvYnMYASADKAsyDi5tdXN0ZXIudjEuSm9iIiMKDUdldEpvYlJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBASItCg5HZXRKb2JSZXNwb25zZRIbCgNqb2IYASABKAsyDi5tdXN0ZXIudjEuSm9iIqwBCg9MaXN0Sm9ic1JlcXVlc3QSNAoGc3RhdGVzGAEgAygOMhMubXVzdGVyLnYxLkpvYlN0YXRlQg+6SAySAQkiB4IBBBABIAASDAoEcG9vbBgCIAEoCRIMCgRuYW1lGAMgASgJEh0KCXBhZ2Vfc2l6ZRgEIAEoBUIKukgHGgUY6AcoABIoCgpwYWdlX3Rva2VuGAUgASgJQhS6SBFyDzINXlswLTldezAsMTV9JCJJChBMaXN0Sm9ic1Jlc3BvbnNlEhwKBGpvYnMYASADKAsyDi5tdXN0ZXIudjEuSm9iEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSI8ChFDYW5jZWxKb2JzUmVxdWVzdBIYCgNpZHMYASADKAlCC7pICJIBBQgBEJBOEg0KBWZvcmNlGAIgASgIIjIKEkNhbmNlbEpvYnNSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYiJICg9SZXRyeUpvYlJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBARIhCg9pZGVtcG90ZW5jeV9rZXkYAiABKAlCCLpIBXIDGMgBIi8KEFJldHJ5Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYiIlCg9XYXRjaEpvYlJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBASJdChBXYXRjaEpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLm11c3Rlci52MS5Kb2ISLAoJa2VlcGFsaXZlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIosBCg9SZWFkTG9nc1JlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBARIYCgdhdHRlbXB0GAIgASgFQge6SAQaAigAEiIKCHBvc2l0aW9uGAMgASgDQhC6SA0iCxiAgOrXvK7+DygAEg4KBmZvbGxvdxgEIAEoCBIWCg5sYXRlcl9hdHRlbXB0cxgFIAEoCCLJAQoQUmVhZExvZ3NSZXNwb25zZRIlCgdyZWNvcmRzGAEgAygLMhQubXVzdGVyLnYxLkxvZ1JlY29yZBIPCgdhdHRlbXB0GAIgASgFEhAKCHBvc2l0aW9uGAMgASgDEhsKA2pvYhgEIAEoCzIOLm11c3Rlci52MS5Kb2ISDAoEZG9uZRgFIAEoCBIsCglrZWVwYWxpdmUYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEgoKaW5jb21wbGV0ZRgHIAEoCDKSBAoKSm9iU2VydmljZRJJCgpTdWJtaXRKb2JzEhwubXVzdGVyLnYxLlN1Ym1pdEpvYnNSZXF1ZXN0Gh0ubXVzdGVyLnYxLlN1Ym1pdEpvYnNSZXNwb25zZRJCCgZHZXRKb2ISGC5tdXN0ZXIudjEuR2V0Sm9iUmVxdWVzdBoZLm11c3Rlci52MS5HZXRKb2JSZXNwb25zZSIDkAIBEkgKCExpc3RKb2JzEhoubXVzdGVyLnYxLkxpc3RKb2JzUmVxdWVzdBobLm11c3Rlci52MS5MaXN0Sm9ic1Jlc3BvbnNlIgOQAgESTgoKQ2FuY2VsSm9icxIcLm11c3Rlci52MS5DYW5jZWxKb2JzUmVxdWVzdBodLm11c3Rlci52MS5DYW5jZWxKb2JzUmVzcG9uc2UiA5ACAhJDCghSZXRyeUpvYhIaLm11c3Rlci52MS5SZXRyeUpvYlJlcXVlc3QaGy5tdXN0ZXIudjEuUmV0cnlKb2JSZXNwb25zZRJKCghXYXRjaEpvYhIaLm11c3Rlci52MS5XYXRjaEpvYlJlcXVlc3QaGy5tdXN0ZXIudjEuV2F0Y2hKb2JSZXNwb25zZSIDkAIBMAESSgoIUmVhZExvZ3MSGi5tdXN0ZXIudjEuUmVhZExvZ3NSZXF1ZXN0GhsubXVzdGVyLnYxLlJlYWRMb2dzUmVzcG9uc2UiA5ACATABYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_muster_v1_job, file_muster_v1_log]);
+  fileDesc("ChttdXN0ZXIvdjEvam9iX3NlcnZpY2UucHJvdG8SCW11c3Rlci52MSJlChFTdWJtaXRKb2JzUmVxdWVzdBItCgRqb2JzGAEgAygLMhIubXVzdGVyLnYxLkpvYlNwZWNCC7pICJIBBQgBEJBOEiEKD2lkZW1wb3RlbmN5X2tleRgCIAEoCUIIukgFcgMYyAEiMgoSU3VibWl0Sm9ic1Jlc3BvbnNlEhwKBGpvYnMYASADKAsyDi5tdXN0ZXIudjEuSm9iIkMKElByZXZpZXdKb2JzUmVxdWVzdBItCgRqb2JzGAEgAygLMhIubXVzdGVyLnYxLkpvYlNwZWNCC7pICJIBBQgBEJBOIjsKE1ByZXZpZXdKb2JzUmVzcG9uc2USJAoIcHJldmlld3MYASADKAsyEi5tdXN0ZXIudjEuUHJldmlldyLHAQoHUHJldmlldxIgCgRzcGVjGAEgASgLMhIubXVzdGVyLnYxLkpvYlNwZWMSDAoEam9icxgCIAEoBRIqCgd0YXJnZXRzGAMgAygLMhkubXVzdGVyLnYxLlByZXZpZXcuVGFyZ2V0EhAKCG9ic3RhY2xlGAQgASgJGk4KBlRhcmdldBIQCghhZ2VudF9pZBgBIAEoCRISCgphZ2VudF9uYW1lGAIgASgJEg0KBWNvdW50GAMgASgFEg8KB29mZmxpbmUYBCABKAgiIwoNR2V0Sm9iUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBIi0KDkdldEpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLm11c3Rlci52MS5Kb2IivgEKD0xpc3RKb2JzUmVxdWVzdBI0CgZzdGF0ZXMYASADKA4yEy5tdXN0ZXIudjEuSm9iU3RhdGVCD7pIDJIBCSIHggEEEAEgABIMCgRwb29sGAIgASgJEgwKBG5hbWUYAyABKAkSHQoJcGFnZV9zaXplGAQgASgFQgq6SAcaBRjoBygAEigKCnBhZ2VfdG9rZW4YBSABKAlCFLpIEXIPMg1eWzAtOV17MCwxNX0kEhAKCGJhdGNoX2lkGAYgASgJIkkKEExpc3RKb2JzUmVzcG9uc2USHAoEam9icxgBIAMoCzIOLm11c3Rlci52MS5Kb2ISFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIjwKEUNhbmNlbEpvYnNSZXF1ZXN0EhgKA2lkcxgBIAMoCUILukgIkgEFCAEQkE4SDQoFZm9yY2UYAiABKAgiMgoSQ2FuY2VsSm9ic1Jlc3BvbnNlEhwKBGpvYnMYASADKAsyDi5tdXN0ZXIudjEuSm9iIkgKD1JldHJ5Sm9iUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBEiEKD2lkZW1wb3RlbmN5X2tleRgCIAEoCUIIukgFcgMYyAEiLwoQUmV0cnlKb2JSZXNwb25zZRIbCgNqb2IYASABKAsyDi5tdXN0ZXIudjEuSm9iIiUKD1dhdGNoSm9iUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBIl0KEFdhdGNoSm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYhIsCglrZWVwYWxpdmUYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iQgoRV2F0Y2hCYXRjaFJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBARIZCghwb3NpdGlvbhgCIAEoBUIHukgEGgIoACKUAgoSV2F0Y2hCYXRjaFJlc3BvbnNlEh0KBWJhdGNoGAEgASgLMg4ubXVzdGVyLnYxLkpvYhI1CgdyZXN1bHRzGAIgAygLMiQubXVzdGVyLnYxLldhdGNoQmF0Y2hSZXNwb25zZS5NZW1iZXISEAoIcG9zaXRpb24YAyABKAUSHwoHcnVubmluZxgEIAMoCzIOLm11c3Rlci52MS5Kb2ISDAoEZG9uZRgFIAEoCBIsCglrZWVwYWxpdmUYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24aOQoGTWVtYmVyEhsKA2pvYhgBIAEoCzIOLm11c3Rlci52MS5Kb2ISEgoKaGFzX291dHB1dBgCIAEoCCKLAQoPUmVhZExvZ3NSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQESGAoHYXR0ZW1wdBgCIAEoBUIHukgEGgIoABIiCghwb3NpdGlvbhgDIAEoA0IQukgNIgsYgIDq17yu/g8oABIOCgZmb2xsb3cYBCABKAgSFgoObGF0ZXJfYXR0ZW1wdHMYBSABKAgiyQEKEFJlYWRMb2dzUmVzcG9uc2USJQoHcmVjb3JkcxgBIAMoCzIULm11c3Rlci52MS5Mb2dSZWNvcmQSDwoHYXR0ZW1wdBgCIAEoBRIQCghwb3NpdGlvbhgDIAEoAxIbCgNqb2IYBCABKAsyDi5tdXN0ZXIudjEuSm9iEgwKBGRvbmUYBSABKAgSLAoJa2VlcGFsaXZlGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhIKCmluY29tcGxldGUYByABKAgytwUKCkpvYlNlcnZpY2USSQoKU3VibWl0Sm9icxIcLm11c3Rlci52MS5TdWJtaXRKb2JzUmVxdWVzdBodLm11c3Rlci52MS5TdWJtaXRKb2JzUmVzcG9uc2USUQoLUHJldmlld0pvYnMSHS5tdXN0ZXIudjEuUHJldmlld0pvYnNSZXF1ZXN0Gh4ubXVzdGVyLnYxLlByZXZpZXdKb2JzUmVzcG9uc2UiA5ACARJCCgZHZXRKb2ISGC5tdXN0ZXIudjEuR2V0Sm9iUmVxdWVzdBoZLm11c3Rlci52MS5HZXRKb2JSZXNwb25zZSIDkAIBEkgKCExpc3RKb2JzEhoubXVzdGVyLnYxLkxpc3RKb2JzUmVxdWVzdBobLm11c3Rlci52MS5MaXN0Sm9ic1Jlc3BvbnNlIgOQAgESTgoKQ2FuY2VsSm9icxIcLm11c3Rlci52MS5DYW5jZWxKb2JzUmVxdWVzdBodLm11c3Rlci52MS5DYW5jZWxKb2JzUmVzcG9uc2UiA5ACAhJDCghSZXRyeUpvYhIaLm11c3Rlci52MS5SZXRyeUpvYlJlcXVlc3QaGy5tdXN0ZXIudjEuUmV0cnlKb2JSZXNwb25zZRJKCghXYXRjaEpvYhIaLm11c3Rlci52MS5XYXRjaEpvYlJlcXVlc3QaGy5tdXN0ZXIudjEuV2F0Y2hKb2JSZXNwb25zZSIDkAIBMAESUAoKV2F0Y2hCYXRjaBIcLm11c3Rlci52MS5XYXRjaEJhdGNoUmVxdWVzdBodLm11c3Rlci52MS5XYXRjaEJhdGNoUmVzcG9uc2UiA5ACATABEkoKCFJlYWRMb2dzEhoubXVzdGVyLnYxLlJlYWRMb2dzUmVxdWVzdBobLm11c3Rlci52MS5SZWFkTG9nc1Jlc3BvbnNlIgOQAgEwAWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_muster_v1_job, file_muster_v1_log]);
 
 /**
  * @generated from message muster.v1.SubmitJobsRequest
@@ -48,7 +48,7 @@ export const SubmitJobsRequestSchema: GenMessage<SubmitJobsRequest> = /*@__PURE_
  */
 export type SubmitJobsResponse = Message<"muster.v1.SubmitJobsResponse"> & {
   /**
-   * In the order of the request.
+   * A job or a batch for each spec, in the order of the request.
    *
    * @generated from field: repeated muster.v1.Job jobs = 1;
    */
@@ -61,6 +61,120 @@ export type SubmitJobsResponse = Message<"muster.v1.SubmitJobsResponse"> & {
  */
 export const SubmitJobsResponseSchema: GenMessage<SubmitJobsResponse> = /*@__PURE__*/
   messageDesc(file_muster_v1_job_service, 1);
+
+/**
+ * @generated from message muster.v1.PreviewJobsRequest
+ */
+export type PreviewJobsRequest = Message<"muster.v1.PreviewJobsRequest"> & {
+  /**
+   * @generated from field: repeated muster.v1.JobSpec jobs = 1;
+   */
+  jobs: JobSpec[];
+};
+
+/**
+ * Describes the message muster.v1.PreviewJobsRequest.
+ * Use `create(PreviewJobsRequestSchema)` to create a new message.
+ */
+export const PreviewJobsRequestSchema: GenMessage<PreviewJobsRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 2);
+
+/**
+ * @generated from message muster.v1.PreviewJobsResponse
+ */
+export type PreviewJobsResponse = Message<"muster.v1.PreviewJobsResponse"> & {
+  /**
+   * In the order of the request.
+   *
+   * @generated from field: repeated muster.v1.Preview previews = 1;
+   */
+  previews: Preview[];
+};
+
+/**
+ * Describes the message muster.v1.PreviewJobsResponse.
+ * Use `create(PreviewJobsResponseSchema)` to create a new message.
+ */
+export const PreviewJobsResponseSchema: GenMessage<PreviewJobsResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 3);
+
+/**
+ * What submitting one spec would do.
+ *
+ * @generated from message muster.v1.Preview
+ */
+export type Preview = Message<"muster.v1.Preview"> & {
+  /**
+   * With every default filled in.
+   *
+   * @generated from field: muster.v1.JobSpec spec = 1;
+   */
+  spec?: JobSpec | undefined;
+
+  /**
+   * How many jobs it makes.
+   *
+   * @generated from field: int32 jobs = 2;
+   */
+  jobs: number;
+
+  /**
+   * With each and fill: the matching agents.
+   *
+   * @generated from field: repeated muster.v1.Preview.Target targets = 3;
+   */
+  targets: Preview_Target[];
+
+  /**
+   * Why no agent could take it as things are, even with nothing else to do. Empty if one could.
+   *
+   * @generated from field: string obstacle = 4;
+   */
+  obstacle: string;
+};
+
+/**
+ * Describes the message muster.v1.Preview.
+ * Use `create(PreviewSchema)` to create a new message.
+ */
+export const PreviewSchema: GenMessage<Preview> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 4);
+
+/**
+ * @generated from message muster.v1.Preview.Target
+ */
+export type Preview_Target = Message<"muster.v1.Preview.Target"> & {
+  /**
+   * @generated from field: string agent_id = 1;
+   */
+  agentId: string;
+
+  /**
+   * @generated from field: string agent_name = 2;
+   */
+  agentName: string;
+
+  /**
+   * How many members it would get.
+   *
+   * @generated from field: int32 count = 3;
+   */
+  count: number;
+
+  /**
+   * It is left out, and makes a submission fail that does not set skip_offline.
+   *
+   * @generated from field: bool offline = 4;
+   */
+  offline: boolean;
+};
+
+/**
+ * Describes the message muster.v1.Preview.Target.
+ * Use `create(Preview_TargetSchema)` to create a new message.
+ */
+export const Preview_TargetSchema: GenMessage<Preview_Target> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 4, 0);
 
 /**
  * @generated from message muster.v1.GetJobRequest
@@ -77,7 +191,7 @@ export type GetJobRequest = Message<"muster.v1.GetJobRequest"> & {
  * Use `create(GetJobRequestSchema)` to create a new message.
  */
 export const GetJobRequestSchema: GenMessage<GetJobRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 2);
+  messageDesc(file_muster_v1_job_service, 5);
 
 /**
  * @generated from message muster.v1.GetJobResponse
@@ -94,7 +208,7 @@ export type GetJobResponse = Message<"muster.v1.GetJobResponse"> & {
  * Use `create(GetJobResponseSchema)` to create a new message.
  */
 export const GetJobResponseSchema: GenMessage<GetJobResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 3);
+  messageDesc(file_muster_v1_job_service, 6);
 
 /**
  * @generated from message muster.v1.ListJobsRequest
@@ -132,6 +246,13 @@ export type ListJobsRequest = Message<"muster.v1.ListJobsRequest"> & {
    * @generated from field: string page_token = 5;
    */
   pageToken: string;
+
+  /**
+   * Only the members of this batch.
+   *
+   * @generated from field: string batch_id = 6;
+   */
+  batchId: string;
 };
 
 /**
@@ -139,7 +260,7 @@ export type ListJobsRequest = Message<"muster.v1.ListJobsRequest"> & {
  * Use `create(ListJobsRequestSchema)` to create a new message.
  */
 export const ListJobsRequestSchema: GenMessage<ListJobsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 4);
+  messageDesc(file_muster_v1_job_service, 7);
 
 /**
  * @generated from message muster.v1.ListJobsResponse
@@ -163,7 +284,7 @@ export type ListJobsResponse = Message<"muster.v1.ListJobsResponse"> & {
  * Use `create(ListJobsResponseSchema)` to create a new message.
  */
 export const ListJobsResponseSchema: GenMessage<ListJobsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 5);
+  messageDesc(file_muster_v1_job_service, 8);
 
 /**
  * @generated from message muster.v1.CancelJobsRequest
@@ -189,7 +310,7 @@ export type CancelJobsRequest = Message<"muster.v1.CancelJobsRequest"> & {
  * Use `create(CancelJobsRequestSchema)` to create a new message.
  */
 export const CancelJobsRequestSchema: GenMessage<CancelJobsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 6);
+  messageDesc(file_muster_v1_job_service, 9);
 
 /**
  * @generated from message muster.v1.CancelJobsResponse
@@ -206,7 +327,7 @@ export type CancelJobsResponse = Message<"muster.v1.CancelJobsResponse"> & {
  * Use `create(CancelJobsResponseSchema)` to create a new message.
  */
 export const CancelJobsResponseSchema: GenMessage<CancelJobsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 7);
+  messageDesc(file_muster_v1_job_service, 10);
 
 /**
  * @generated from message muster.v1.RetryJobRequest
@@ -230,7 +351,7 @@ export type RetryJobRequest = Message<"muster.v1.RetryJobRequest"> & {
  * Use `create(RetryJobRequestSchema)` to create a new message.
  */
 export const RetryJobRequestSchema: GenMessage<RetryJobRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 8);
+  messageDesc(file_muster_v1_job_service, 11);
 
 /**
  * @generated from message muster.v1.RetryJobResponse
@@ -247,7 +368,7 @@ export type RetryJobResponse = Message<"muster.v1.RetryJobResponse"> & {
  * Use `create(RetryJobResponseSchema)` to create a new message.
  */
 export const RetryJobResponseSchema: GenMessage<RetryJobResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 9);
+  messageDesc(file_muster_v1_job_service, 12);
 
 /**
  * @generated from message muster.v1.WatchJobRequest
@@ -264,7 +385,7 @@ export type WatchJobRequest = Message<"muster.v1.WatchJobRequest"> & {
  * Use `create(WatchJobRequestSchema)` to create a new message.
  */
 export const WatchJobRequestSchema: GenMessage<WatchJobRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 10);
+  messageDesc(file_muster_v1_job_service, 13);
 
 /**
  * @generated from message muster.v1.WatchJobResponse
@@ -288,7 +409,109 @@ export type WatchJobResponse = Message<"muster.v1.WatchJobResponse"> & {
  * Use `create(WatchJobResponseSchema)` to create a new message.
  */
 export const WatchJobResponseSchema: GenMessage<WatchJobResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 11);
+  messageDesc(file_muster_v1_job_service, 14);
+
+/**
+ * @generated from message muster.v1.WatchBatchRequest
+ */
+export type WatchBatchRequest = Message<"muster.v1.WatchBatchRequest"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Where to start among the results: 0, or the position of an earlier response.
+   *
+   * @generated from field: int32 position = 2;
+   */
+  position: number;
+};
+
+/**
+ * Describes the message muster.v1.WatchBatchRequest.
+ * Use `create(WatchBatchRequestSchema)` to create a new message.
+ */
+export const WatchBatchRequestSchema: GenMessage<WatchBatchRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 15);
+
+/**
+ * @generated from message muster.v1.WatchBatchResponse
+ */
+export type WatchBatchResponse = Message<"muster.v1.WatchBatchResponse"> & {
+  /**
+   * The batch as it is now, which may be ahead of the results.
+   *
+   * @generated from field: muster.v1.Job batch = 1;
+   */
+  batch?: Job | undefined;
+
+  /**
+   * The next members to have ended, in the order in which they did.
+   *
+   * @generated from field: repeated muster.v1.WatchBatchResponse.Member results = 2;
+   */
+  results: WatchBatchResponse_Member[];
+
+  /**
+   * How many results there are up to the end of these.
+   *
+   * @generated from field: int32 position = 3;
+   */
+  position: number;
+
+  /**
+   * The oldest running members, up to 100.
+   *
+   * @generated from field: repeated muster.v1.Job running = 4;
+   */
+  running: Job[];
+
+  /**
+   * Set on the last message.
+   *
+   * @generated from field: bool done = 5;
+   */
+  done: boolean;
+
+  /**
+   * As in WatchJob.
+   *
+   * @generated from field: google.protobuf.Duration keepalive = 6;
+   */
+  keepalive?: Duration | undefined;
+};
+
+/**
+ * Describes the message muster.v1.WatchBatchResponse.
+ * Use `create(WatchBatchResponseSchema)` to create a new message.
+ */
+export const WatchBatchResponseSchema: GenMessage<WatchBatchResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 16);
+
+/**
+ * @generated from message muster.v1.WatchBatchResponse.Member
+ */
+export type WatchBatchResponse_Member = Message<"muster.v1.WatchBatchResponse.Member"> & {
+  /**
+   * @generated from field: muster.v1.Job job = 1;
+   */
+  job?: Job | undefined;
+
+  /**
+   * One of its attempts has stored some output.
+   *
+   * @generated from field: bool has_output = 2;
+   */
+  hasOutput: boolean;
+};
+
+/**
+ * Describes the message muster.v1.WatchBatchResponse.Member.
+ * Use `create(WatchBatchResponse_MemberSchema)` to create a new message.
+ */
+export const WatchBatchResponse_MemberSchema: GenMessage<WatchBatchResponse_Member> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 16, 0);
 
 /**
  * @generated from message muster.v1.ReadLogsRequest
@@ -333,7 +556,7 @@ export type ReadLogsRequest = Message<"muster.v1.ReadLogsRequest"> & {
  * Use `create(ReadLogsRequestSchema)` to create a new message.
  */
 export const ReadLogsRequestSchema: GenMessage<ReadLogsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 12);
+  messageDesc(file_muster_v1_job_service, 17);
 
 /**
  * @generated from message muster.v1.ReadLogsResponse
@@ -394,10 +617,10 @@ export type ReadLogsResponse = Message<"muster.v1.ReadLogsResponse"> & {
  * Use `create(ReadLogsResponseSchema)` to create a new message.
  */
 export const ReadLogsResponseSchema: GenMessage<ReadLogsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 13);
+  messageDesc(file_muster_v1_job_service, 18);
 
 /**
- * Submits, follows and cancels jobs.
+ * Submits, follows and cancels jobs. Except in ReadLogs, the ID of a batch works wherever that of a job does.
  *
  * @generated from service muster.v1.JobService
  */
@@ -411,6 +634,16 @@ export const JobService: GenService<{
     methodKind: "unary";
     input: typeof SubmitJobsRequestSchema;
     output: typeof SubmitJobsResponseSchema;
+  },
+  /**
+   * Makes the checks of SubmitJobs, except that of the inputs, and says what it would store.
+   *
+   * @generated from rpc muster.v1.JobService.PreviewJobs
+   */
+  previewJobs: {
+    methodKind: "unary";
+    input: typeof PreviewJobsRequestSchema;
+    output: typeof PreviewJobsResponseSchema;
   },
   /**
    * Returns a job with its spec, attempts and events.
@@ -443,7 +676,7 @@ export const JobService: GenService<{
     output: typeof CancelJobsResponseSchema;
   },
   /**
-   * Submits a new job with the spec of one that has ended.
+   * Submits a new job with the spec of one that has ended, or a new batch of the members that did not succeed.
    *
    * @generated from rpc muster.v1.JobService.RetryJob
    */
@@ -461,6 +694,16 @@ export const JobService: GenService<{
     methodKind: "server_streaming";
     input: typeof WatchJobRequestSchema;
     output: typeof WatchJobResponseSchema;
+  },
+  /**
+   * Sends a batch now and as it changes, with each member's result once, until it has ended.
+   *
+   * @generated from rpc muster.v1.JobService.WatchBatch
+   */
+  watchBatch: {
+    methodKind: "server_streaming";
+    input: typeof WatchBatchRequestSchema;
+    output: typeof WatchBatchResponseSchema;
   },
   /**
    * Sends a job's output from any position.

@@ -7,13 +7,15 @@ import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2
 import { file_buf_validate_validate } from "@bufbuild/protovalidate/gen/buf/validate/validate_pb.js";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { Strategy } from "./job_pb.js";
+import { file_muster_v1_job } from "./job_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file muster/v1/pool_service.proto.
  */
 export const file_muster_v1_pool_service: GenFile = /*@__PURE__*/
-  fileDesc("ChxtdXN0ZXIvdjEvcG9vbF9zZXJ2aWNlLnByb3RvEgltdXN0ZXIudjEiqQEKBFBvb2wSDAoEbmFtZRgBIAEoCRITCgtkZXNjcmlwdGlvbhgCIAEoCRIVCg1hZ2VudHNfb25saW5lGAMgASgFEg0KBXNsb3RzGAQgASgFEhMKC2pvYnNfcXVldWVkGAUgASgFEhMKC2pvYnNfYWN0aXZlGAYgASgFEi4KCmNyZWF0ZWRfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIvABChFDcmVhdGVQb29sUmVxdWVzdBK7AQoEbmFtZRgBIAEoCUKsAbpIqAG6AaQBCglwb29sX25hbWUSam11c3QgYmUgdXAgdG8gNjMgbG93ZXItY2FzZSBsZXR0ZXJzLCBkaWdpdHMsIGRvdHMsIGRhc2hlcyBhbmQgdW5kZXJzY29yZXMsIHN0YXJ0aW5nIHdpdGggYSBsZXR0ZXIgb3IgZGlnaXQaK3RoaXMubWF0Y2hlcygnXlthLXowLTldW2EtejAtOS5fLV17MCw2Mn0kJykSHQoLZGVzY3JpcHRpb24YAiABKAlCCLpIBXIDGOgHIjMKEkNyZWF0ZVBvb2xSZXNwb25zZRIdCgRwb29sGAEgASgLMg8ubXVzdGVyLnYxLlBvb2wiEgoQTGlzdFBvb2xzUmVxdWVzdCIzChFMaXN0UG9vbHNSZXNwb25zZRIeCgVwb29scxgBIAMoCzIPLm11c3Rlci52MS5Qb29sIiYKDkdldFBvb2xSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBASIwCg9HZXRQb29sUmVzcG9uc2USHQoEcG9vbBgBIAEoCzIPLm11c3Rlci52MS5Qb29sIl0KEVVwZGF0ZVBvb2xSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBARIiCgtkZXNjcmlwdGlvbhgCIAEoCUIIukgFcgMY6AdIAIgBAUIOCgxfZGVzY3JpcHRpb24iMwoSVXBkYXRlUG9vbFJlc3BvbnNlEh0KBHBvb2wYASABKAsyDy5tdXN0ZXIudjEuUG9vbCIpChFEZWxldGVQb29sUmVxdWVzdBIUCgRuYW1lGAEgASgJQga6SAPIAQEiFAoSRGVsZXRlUG9vbFJlc3BvbnNlMocDCgtQb29sU2VydmljZRJJCgpDcmVhdGVQb29sEhwubXVzdGVyLnYxLkNyZWF0ZVBvb2xSZXF1ZXN0Gh0ubXVzdGVyLnYxLkNyZWF0ZVBvb2xSZXNwb25zZRJLCglMaXN0UG9vbHMSGy5tdXN0ZXIudjEuTGlzdFBvb2xzUmVxdWVzdBocLm11c3Rlci52MS5MaXN0UG9vbHNSZXNwb25zZSIDkAIBEkUKB0dldFBvb2wSGS5tdXN0ZXIudjEuR2V0UG9vbFJlcXVlc3QaGi5tdXN0ZXIudjEuR2V0UG9vbFJlc3BvbnNlIgOQAgESTgoKVXBkYXRlUG9vbBIcLm11c3Rlci52MS5VcGRhdGVQb29sUmVxdWVzdBodLm11c3Rlci52MS5VcGRhdGVQb29sUmVzcG9uc2UiA5ACAhJJCgpEZWxldGVQb29sEhwubXVzdGVyLnYxLkRlbGV0ZVBvb2xSZXF1ZXN0Gh0ubXVzdGVyLnYxLkRlbGV0ZVBvb2xSZXNwb25zZWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_timestamp]);
+  fileDesc("ChxtdXN0ZXIvdjEvcG9vbF9zZXJ2aWNlLnByb3RvEgltdXN0ZXIudjEi5gEKBFBvb2wSDAoEbmFtZRgBIAEoCRITCgtkZXNjcmlwdGlvbhgCIAEoCRIVCg1hZ2VudHNfb25saW5lGAMgASgFEg0KBXNsb3RzGAQgASgFEhMKC2pvYnNfcXVldWVkGAUgASgFEhMKC2pvYnNfYWN0aXZlGAYgASgFEi4KCmNyZWF0ZWRfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiUKCHN0cmF0ZWd5GAggASgOMhMubXVzdGVyLnYxLlN0cmF0ZWd5EhQKDGpvYnNfYmxvY2tlZBgJIAEoBSKhAgoRQ3JlYXRlUG9vbFJlcXVlc3QSuwEKBG5hbWUYASABKAlCrAG6SKgBugGkAQoJcG9vbF9uYW1lEmptdXN0IGJlIHVwIHRvIDYzIGxvd2VyLWNhc2UgbGV0dGVycywgZGlnaXRzLCBkb3RzLCBkYXNoZXMgYW5kIHVuZGVyc2NvcmVzLCBzdGFydGluZyB3aXRoIGEgbGV0dGVyIG9yIGRpZ2l0Git0aGlzLm1hdGNoZXMoJ15bYS16MC05XVthLXowLTkuXy1dezAsNjJ9JCcpEh0KC2Rlc2NyaXB0aW9uGAIgASgJQgi6SAVyAxjoBxIvCghzdHJhdGVneRgDIAEoDjITLm11c3Rlci52MS5TdHJhdGVneUIIukgFggECEAEiMwoSQ3JlYXRlUG9vbFJlc3BvbnNlEh0KBHBvb2wYASABKAsyDy5tdXN0ZXIudjEuUG9vbCISChBMaXN0UG9vbHNSZXF1ZXN0IjMKEUxpc3RQb29sc1Jlc3BvbnNlEh4KBXBvb2xzGAEgAygLMg8ubXVzdGVyLnYxLlBvb2wiJgoOR2V0UG9vbFJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBIjAKD0dldFBvb2xSZXNwb25zZRIdCgRwb29sGAEgASgLMg8ubXVzdGVyLnYxLlBvb2wijgEKEVVwZGF0ZVBvb2xSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBARIiCgtkZXNjcmlwdGlvbhgCIAEoCUIIukgFcgMY6AdIAIgBARIvCghzdHJhdGVneRgDIAEoDjITLm11c3Rlci52MS5TdHJhdGVneUIIukgFggECEAFCDgoMX2Rlc2NyaXB0aW9uIjMKElVwZGF0ZVBvb2xSZXNwb25zZRIdCgRwb29sGAEgASgLMg8ubXVzdGVyLnYxLlBvb2wiKQoRRGVsZXRlUG9vbFJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBIhQKEkRlbGV0ZVBvb2xSZXNwb25zZTKHAwoLUG9vbFNlcnZpY2USSQoKQ3JlYXRlUG9vbBIcLm11c3Rlci52MS5DcmVhdGVQb29sUmVxdWVzdBodLm11c3Rlci52MS5DcmVhdGVQb29sUmVzcG9uc2USSwoJTGlzdFBvb2xzEhsubXVzdGVyLnYxLkxpc3RQb29sc1JlcXVlc3QaHC5tdXN0ZXIudjEuTGlzdFBvb2xzUmVzcG9uc2UiA5ACARJFCgdHZXRQb29sEhkubXVzdGVyLnYxLkdldFBvb2xSZXF1ZXN0GhoubXVzdGVyLnYxLkdldFBvb2xSZXNwb25zZSIDkAIBEk4KClVwZGF0ZVBvb2wSHC5tdXN0ZXIudjEuVXBkYXRlUG9vbFJlcXVlc3QaHS5tdXN0ZXIudjEuVXBkYXRlUG9vbFJlc3BvbnNlIgOQAgISSQoKRGVsZXRlUG9vbBIcLm11c3Rlci52MS5EZWxldGVQb29sUmVxdWVzdBodLm11c3Rlci52MS5EZWxldGVQb29sUmVzcG9uc2ViBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_timestamp, file_muster_v1_job]);
 
 /**
  * A set of agents that share a queue.
@@ -59,6 +61,18 @@ export type Pool = Message<"muster.v1.Pool"> & {
    * @generated from field: google.protobuf.Timestamp created_at = 7;
    */
   createdAt?: Timestamp | undefined;
+
+  /**
+   * For the jobs that name none: spread, balance or pack.
+   *
+   * @generated from field: muster.v1.Strategy strategy = 8;
+   */
+  strategy: Strategy;
+
+  /**
+   * @generated from field: int32 jobs_blocked = 9;
+   */
+  jobsBlocked: number;
 };
 
 /**
@@ -81,6 +95,13 @@ export type CreatePoolRequest = Message<"muster.v1.CreatePoolRequest"> & {
    * @generated from field: string description = 2;
    */
   description: string;
+
+  /**
+   * Defaults to balance.
+   *
+   * @generated from field: muster.v1.Strategy strategy = 3;
+   */
+  strategy: Strategy;
 };
 
 /**
@@ -184,6 +205,11 @@ export type UpdatePoolRequest = Message<"muster.v1.UpdatePoolRequest"> & {
    * @generated from field: optional string description = 2;
    */
   description?: string | undefined;
+
+  /**
+   * @generated from field: muster.v1.Strategy strategy = 3;
+   */
+  strategy: Strategy;
 };
 
 /**

@@ -1,0 +1,46 @@
+import { create } from "@bufbuild/protobuf";
+import { describeCounts } from "../../model/batches.js";
+import { type JobStateName, jobStateOf } from "../../model/states.js";
+import { type Job, JobSchema, MemberCountsSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import type { Context } from "../context.js";
+import { timestampOf } from "../db/timestamps.js";
+import { reasonsOf } from "../jobs/reasons.js";
+import { selectMembers } from "./member-store.js";
+import type { BatchRow } from "./store.js";
+
+/** A batch reads as one job, so that whatever follows or waits for a job can do so for a batch. */
+export async function describeBatch(context: Context, row: BatchRow): Promise<Job> {
+  const members = create(MemberCountsSchema, { ...row.counts, total: row.total, timedOut: row.counts.timed_out });
+  const state = stateOf(row);
+  const why = row.stopCause?.replace(/\bits /, "the ") ?? (await whyIdle(context, row));
+  const progress = row.total === 0 ? "there was nothing to add" : describeCounts(members);
+  const hasBegun = members.blocked + members.queued < members.total;
+  return create(JobSchema, {
+    id: row.id,
+    sequence: BigInt(row.seq),
+    name: row.name,
+    pool: row.pool,
+    state: jobStateOf(state),
+    exitCode: row.endedAt ? (row.firstUnsuccessful?.[1] ?? 0) : undefined,
+    reason: why && !hasBegun ? why : [progress, state !== "succeeded" && why].filter(Boolean).join("; "),
+    cancelRequested: row.canceledBy !== null,
+    submittedBy: row.submittedBy,
+    createdAt: timestampOf(row.createdAt),
+    startedAt: timestampOf(row.startedAt),
+    endedAt: timestampOf(row.endedAt),
+    members,
+  });
+}
+
+function stateOf({ endedAt, outcome, startedAt, counts }: BatchRow): JobStateName {
+  if (endedAt) return outcome;
+  if (startedAt) return "running";
+  return counts.blocked > 0 ? "blocked" : "queued";
+}
+
+/** When no member is on an agent, the batch waits for whatever its first member does. */
+async function whyIdle(context: Context, { id, endedAt, counts }: BatchRow): Promise<string | undefined> {
+  if (endedAt || counts.allocated + counts.running > 0) return undefined;
+  const [first] = await selectMembers(context.db, { batchId: id, states: ["blocked", "queued"], order: "asc" }, 1);
+  return first && (await reasonsOf(context, [first]))(first);
+}

@@ -1,0 +1,130 @@
+import { type FinalStateName, JOB_STATES, type JobStateName } from "../../model/states.js";
+import type { Queries, Transaction } from "../db/database.js";
+import { list, raw, type Sql, sql } from "../db/sql.js";
+
+export interface BatchRow {
+  id: string;
+  name: string;
+  pool: string;
+  submittedBy: string;
+  byAdmin: boolean;
+  seq: number;
+  total: number;
+  counts: Record<JobStateName, number>;
+  /** Its state, once it has ended. */
+  outcome: FinalStateName;
+  firstUnsuccessful: [index: number, exitCode: number] | null;
+  released: boolean;
+  stopCause: string | null;
+  canceledBy: string | null;
+  forced: boolean;
+  signalDue: boolean;
+  createdAt: Date;
+  startedAt: Date | null;
+  endedAt: Date | null;
+}
+
+export interface NewBatch extends Pick<BatchRow, "id" | "name" | "pool" | "submittedBy" | "byAdmin" | "total"> {
+  maxFailures: number;
+  allOrNothing: boolean;
+  blocked: boolean;
+}
+
+export interface Stop {
+  cause: string;
+  /** With this, the running members are canceled too. */
+  canceledBy?: string;
+  force?: boolean;
+}
+
+/** What some transitions mean for one batch. */
+export interface Tally {
+  batchId: string;
+  changes: Record<JobStateName, number>;
+  started: boolean;
+  ended: number;
+  firstUnsuccessful?: [index: number, exitCode: number];
+  /** How an all-or-nothing batch is to stop, if a member failed to start. */
+  failedStart?: Required<Omit<Stop, "force">>;
+}
+
+const WENT_WRONG = sql`(failed + timed_out + lost)`;
+export const BATCH_OUTCOME = sql`
+  case when succeeded = total then 'succeeded' when ${WENT_WRONG} > 0 then 'failed' else 'canceled' end`;
+const BATCH = sql`
+  id, name, pool, submitted_by, by_admin, seq, total, ${BATCH_OUTCOME} as outcome, first_unsuccessful, released,
+  stop_cause, canceled_by, forced, signal_due, created_at, started_at, ended_at,
+  json_build_object(${raw(JOB_STATES.map((state) => `'${state}', ${state}`).join())}) as counts`;
+
+/** Its members must be stored first. */
+export function insertBatch(tx: Transaction, batch: NewBatch): void {
+  const { id, total } = batch;
+  const [blocked, queued] = batch.blocked ? [total, 0] : [0, total];
+  tx.write(sql`
+    insert into batches (
+      id, name, pool, submitted_by, by_admin, total, max_failures, all_or_nothing, blocked, queued, seq, ended_at
+    ) values (
+      ${id}, ${batch.name}, ${batch.pool}, ${batch.submittedBy}, ${batch.byAdmin}, ${total}, ${batch.maxFailures},
+      ${batch.allOrNothing}, ${blocked}, ${queued}, nextval(pg_get_serial_sequence('jobs', 'seq')),
+      case when ${total === 0} then now() end
+    )`);
+}
+
+export async function selectBatches(db: Queries, ids: string[]): Promise<BatchRow[]> {
+  return ids.length > 0 ? db.rows(sql`select ${BATCH} from batches where id = any(${ids})`) : [];
+}
+
+/** Returns the cause for each that has stopped. The others cannot stop until the transaction ends. */
+export async function lockStopCauses(tx: Queries, ids: string[]): Promise<Map<string, string | null>> {
+  if (ids.length === 0) return new Map();
+  const rows = await tx.rows<Pick<BatchRow, "id" | "stopCause">>(
+    sql`select id, stop_cause from batches where id = any(${ids}) order by id for no key update`,
+  );
+  return new Map(rows.map(({ id, stopCause }) => [id, stopCause]));
+}
+
+export function selectUnsettledBatches(db: Queries, limit: number): Promise<BatchRow[]> {
+  return db.rows(sql`select ${BATCH} from batches where unsettled order by id limit ${limit}`);
+}
+
+/** `tooManyFailures` has a %s for the limit. */
+export function applyTally(tx: Transaction, tally: Tally, tooManyFailures: string): void {
+  const { changes, failedStart } = tally;
+  const counts = JOB_STATES.map((state) => sql`${raw(state)} = ${raw(state)} + ${changes[state]}`);
+  const wrong = changes.failed + changes.timed_out + changes.lost;
+  const breaks = sql`(all_or_nothing and canceled_by is null and ${failedStart !== undefined})`;
+  tx.write(sql`
+    update batches set ${list(counts)},
+      first_unsuccessful = least(first_unsuccessful, ${tally.firstUnsuccessful}::integer[]),
+      stop_cause = coalesce(stop_cause, case
+        when ${breaks} then ${failedStart?.cause}::text
+        when max_failures between 1 and ${WENT_WRONG} + ${wrong} then format(${tooManyFailures}::text, max_failures)
+      end),
+      canceled_by = case when ${breaks} then ${failedStart?.canceledBy}::text else canceled_by end,
+      signal_due = signal_due or ${breaks},
+      started_at = coalesce(started_at, case when ${tally.started} then now() end),
+      ended_at = case when blocked + queued + allocated + running = ${tally.ended} then now() end
+    where id = ${tally.batchId}`);
+}
+
+/** How many of the batch's members have ended. */
+export function endedIn(batchId: Sql): Sql {
+  return sql`(select succeeded + ${WENT_WRONG} + canceled from batches where id = ${batchId})`;
+}
+
+export function releaseBatch(tx: Transaction, id: string): void {
+  tx.write(sql`update batches set released = true where id = ${id}`);
+}
+
+export function stopBatch(tx: Transaction, id: string, { cause, canceledBy, force = false }: Stop): void {
+  tx.write(sql`
+    update batches
+    set stop_cause = coalesce(stop_cause, ${cause}), canceled_by = coalesce(canceled_by, ${canceledBy}),
+      forced = forced or ${force}, signal_due = signal_due or ${canceledBy !== undefined}
+    where id = ${id} and ended_at is null`);
+}
+
+/** Unless the cancel has been forced since it was read. */
+export function noteSignalled(tx: Transaction, { id, forced }: BatchRow): void {
+  tx.write(sql`update batches set signal_due = false where id = ${id} and forced = ${forced}`);
+}

@@ -1,0 +1,43 @@
+import { exitCodeOf } from "../../model/endings.js";
+import { isFinal, JOB_STATES, type JobStateName, jobStateOf } from "../../model/states.js";
+import type { LockedJob } from "../jobs/store.js";
+import type { Tally } from "./store.js";
+
+export interface MemberMove {
+  job: Pick<LockedJob, "batchId" | "memberIndex" | "state">;
+  to: JobStateName;
+  exitCode?: number | null;
+  /** The attempt ended without its command having run. */
+  neverRan?: boolean;
+}
+
+export const TOO_MANY_FAILURES = "canceled, because its batch reached --max-failures %s";
+
+/** What the moves mean for each batch that they touch, in the order in which batches are locked. */
+export function talliesOf(moves: MemberMove[]): Tally[] {
+  const tallies = new Map<string, Tally>();
+  for (const { job, to, exitCode, neverRan } of moves) {
+    const { batchId, memberIndex: index, state: from } = job;
+    if (batchId === null || index === null) continue;
+    const tally = tallies.get(batchId) ?? emptyTally(batchId);
+    tallies.set(batchId, tally);
+    tally.changes[from]--;
+    tally.changes[to]++;
+    tally.started ||= to === "running";
+    if (isFinal(to)) tally.ended++;
+    if (isFinal(to) && to !== "succeeded" && index < (tally.firstUnsuccessful?.[0] ?? Number.POSITIVE_INFINITY)) {
+      tally.firstUnsuccessful = [index, exitCodeOf({ state: jobStateOf(to), exitCode: exitCode ?? undefined })];
+    }
+    const isDropped = from === "allocated" ? to !== "running" : from !== "running" && isFinal(to);
+    if (isDropped || neverRan) {
+      const canceledBy = `its all-or-nothing batch, as member ${index} failed to start`;
+      tally.failedStart ??= { canceledBy, cause: `canceled by ${canceledBy}` };
+    }
+  }
+  return [...tallies.values()].sort((a, b) => (a.batchId < b.batchId ? -1 : 1));
+}
+
+function emptyTally(batchId: string): Tally {
+  const changes = Object.fromEntries(JOB_STATES.map((state) => [state, 0])) as Tally["changes"];
+  return { batchId, changes, started: false, ended: 0 };
+}

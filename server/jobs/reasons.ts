@@ -1,0 +1,41 @@
+import { quoted } from "../../model/text.js";
+import type { Context } from "../context.js";
+import type { Queries } from "../db/database.js";
+import { groupKey, selectTurnHolders } from "../groups/store.js";
+import { selectOpenNeeds } from "../needs/store.js";
+import { describeNeeded } from "../needs/wording.js";
+import { explainWait } from "../scheduler/explain.js";
+import { queueOf } from "../scheduler/place.js";
+import { selectListedHosts } from "../scheduler/store.js";
+import { type JobRow, specIdOf } from "./store.js";
+
+type Reader = Pick<Context, "settings"> & { db: Queries };
+
+/** Why a job waits is worked out on reading, so that it is current and costs a scheduling pass nothing. */
+export async function reasonsOf({ db, settings }: Reader, rows: JobRow[]): Promise<(row: JobRow) => string> {
+  const isDue = (row: JobRow) => row.state === "queued" && row.notBefore === null && !row.awaitsTurn;
+  const awaitsTurn = (row: JobRow) => row.state === "queued" && row.awaitsTurn;
+  const [hosts, needs, holders] = await Promise.all([
+    selectListedHosts(db, [...new Set(rows.filter(isDue).map(({ pool }) => pool))]),
+    selectOpenNeeds(db, [...new Set(rows.filter(({ state }) => state === "blocked").map(specIdOf))]),
+    selectTurnHolders(db, rows.filter(awaitsTurn)),
+  ]);
+  const explained = new Map<string, string>();
+
+  return (row) => {
+    if (row.state === "blocked") {
+      const open = needs.get(specIdOf(row));
+      if (!open) return "all that it needs has ended";
+      return `waiting for ${describeNeeded(open)}${open.count > 1 ? `, and ${open.count - 1} more` : ""}`;
+    }
+    if (awaitsTurn(row)) {
+      const group = row.groupName === row.batchId ? "its batch" : `group ${quoted(row.groupName ?? "")}`;
+      const holder = holders.get(groupKey(row));
+      return `waiting for its turn in ${group}, which runs ${row.groupLimit} at a time${holder ? `; ${holder} has one` : ""}`;
+    }
+    if (!isDue(row)) return row.reason;
+    const reason = explained.get(queueOf(row)) ?? explainWait(row, hosts, settings.publicUrl);
+    explained.set(queueOf(row), reason);
+    return reason;
+  };
+}

@@ -1,0 +1,73 @@
+import { refusal } from "../../model/refusal.js";
+import { quoted } from "../../model/text.js";
+import { reaches, type User } from "../access/callers.js";
+import type { Queries } from "../db/database.js";
+import { selectNeedable } from "./store.js";
+
+export interface Named {
+  id: string;
+  name: string;
+  needs: string[];
+}
+
+const NAMES_SHOWN = 10;
+
+/** Each job's needs as IDs. A name stands for another job of the same submission, and anything else must be an ID. */
+export function resolveNames(jobs: Named[]): string[][] {
+  if (jobs.every(({ needs }) => needs.length === 0)) return jobs.map(() => []);
+  const idsByName = new Map<string, string | undefined>();
+  for (const { name, id } of jobs) idsByName.set(name, idsByName.has(name) ? undefined : id);
+  const resolved = jobs.map((job) => {
+    const ids = job.needs.map((need) => {
+      const id = idsByName.has(need) ? idsByName.get(need) : need;
+      if (id === undefined)
+        throw refusal("invalid", `job ${quoted(job.name)} needs ${quoted(need)}, which several jobs are named`);
+      return id;
+    });
+    return { ...job, needs: [...new Set(ids)] };
+  });
+  const cycle = findCycle(resolved).map(({ name }) => quoted(name));
+  if (cycle.length > 0) {
+    const shown = cycle.length > NAMES_SHOWN ? [...cycle.slice(0, NAMES_SHOWN), "..."] : cycle;
+    throw refusal("invalid", `the jobs need each other in a cycle: ${[...shown, cycle[0]].join(" needs ")}`);
+  }
+  return resolved.map(({ needs }) => needs);
+}
+
+/** Refuses a need that is neither among the jobs nor stored within the user's reach. */
+export async function checkNeeds(db: Queries, user: User, jobs: Named[]): Promise<void> {
+  const own = new Set(jobs.map(({ id }) => id));
+  const wanted = new Set(jobs.flatMap(({ needs }) => needs.filter((id) => !own.has(id))));
+  if (wanted.size === 0) return;
+  for (const { id, pool } of await selectNeedable(db, [...wanted])) if (reaches(user, pool)) wanted.delete(id);
+  const [missing] = wanted;
+  if (missing === undefined) return;
+  const waiter = quoted(jobs.find(({ needs }) => needs.includes(missing))?.name ?? "");
+  throw refusal(
+    "not_found",
+    `job ${waiter} needs ${quoted(missing)}, which is neither the ID of a job or batch, nor the name of one submitted with it`,
+  );
+}
+
+/** Walks without recursion, since a chain may be 10,000 long. */
+function findCycle(jobs: Named[]): Named[] {
+  const unvisited = new Map(jobs.map((job) => [job.id, job]));
+  for (const start of unvisited.values()) {
+    const path = [{ job: start, next: 0 }];
+    const onPath = new Set([start.id]);
+    for (let step = path.at(-1); step; step = path.at(-1)) {
+      const id = step.job.needs[step.next++];
+      const needed = id === undefined ? undefined : unvisited.get(id);
+      if (id === undefined) {
+        for (const set of [unvisited, onPath]) set.delete(step.job.id);
+        path.pop();
+      } else if (onPath.has(id)) {
+        return path.slice(path.findIndex(({ job }) => job.id === id)).map(({ job }) => job);
+      } else if (needed) {
+        path.push({ job: needed, next: 0 });
+        onPath.add(id);
+      }
+    }
+  }
+  return [];
+}

@@ -1,0 +1,90 @@
+import type { FinalStateName } from "../../model/states.js";
+import { BATCH_OUTCOME } from "../batches/store.js";
+import type { Queries, Transaction } from "../db/database.js";
+import { type Sql, sql, table } from "../db/sql.js";
+
+export interface Needed {
+  neededId: string;
+  neededName: string;
+}
+
+export interface Edge {
+  waiterId: string;
+  neededId: string;
+}
+
+/** Jobs and batches alike. */
+export function selectNeedable(db: Queries, ids: string[]): Promise<{ id: string; pool: string }[]> {
+  return db.rows(sql`
+    select id, pool from jobs where id = any(${ids}) union all select id, pool from batches where id = any(${ids})`);
+}
+
+/** The locks make sure that whatever ends now either is seen here to have ended, or sees these rows when it does. */
+export function insertNeeds(tx: Transaction, edges: Edge[]): void {
+  if (edges.length === 0) return;
+  const ids = edges.map(({ neededId }) => neededId);
+  tx.write(sql`
+    update jobs set awaited = true
+    where id = any(array(select id from jobs where id = any(${ids}) order by id for no key update))`);
+  tx.write(sql`select from batches where id = any(${ids}) order by id for share`);
+  // One that retention has just removed counts as lost.
+  tx.write(sql`
+    insert into needs (waiter_id, needed_id, kept_id, needed_name, outcome)
+    select e.waiter_id, e.needed_id, coalesce(j.batch_id, e.needed_id), coalesce(j.name, b.name, ''),
+      case when j.ended_at is not null then j.state
+        when b.ended_at is not null then (select ${BATCH_OUTCOME} from batches where id = b.id)
+        when j.id is null and b.id is null then 'lost' end
+    from ${table("e", edges, { waiterId: "text", neededId: "text" })}
+    left join jobs j on j.id = e.needed_id left join batches b on b.id = e.needed_id`);
+}
+
+export function copyOutcomesOfJobs(tx: Transaction, ids: string[]): void {
+  if (ids.length === 0) return;
+  tx.write(sql`
+    update needs set outcome = (select state from jobs where id = needed_id) where needed_id = any(${ids})`);
+}
+
+export function copyOutcomeOfBatchIfEnded(tx: Transaction, id: string): void {
+  tx.write(sql`
+    update needs set outcome = (select ${BATCH_OUTCOME} from batches where id = ${id})
+    where needed_id = ${id} and (select ended_at is not null from batches where id = ${id})`);
+}
+
+export interface Verdict extends Needed {
+  waiterId: string;
+  /** Of the need that says most: one that did not succeed, or else one that has not ended, which gives null. */
+  outcome: FinalStateName | null;
+}
+
+/** Marks some outcomes as acted on, and returns where each of their waiters stands. */
+export function claimVerdicts(tx: Queries, limit: number): Promise<Verdict[]> {
+  return tx.rows(sql`
+    with claimed as (
+      update needs set settled = true
+      where ctid = any(array(select ctid from needs where outcome is not null and not settled limit ${limit}))
+      returning waiter_id
+    )
+    select telling.* from (select distinct waiter_id from claimed) w, lateral (
+      select waiter_id, needed_id, needed_name, outcome from needs where waiter_id = w.waiter_id
+      order by case when outcome is null then 1 when outcome = 'succeeded' then 2 else 0 end, needed_id limit 1
+    ) telling`);
+}
+
+/** By waiter: one of the needs that have not ended, and how many there are. */
+export async function selectOpenNeeds(db: Queries, waiterIds: string[]) {
+  const open = sql`
+    select distinct on (waiter_id) waiter_id, needed_id, needed_name, count(*) over (partition by waiter_id) as count
+    from needs where waiter_id = any(${waiterIds}) and outcome is null order by waiter_id, needed_id`;
+  const rows = waiterIds.length > 0 ? await db.rows<Needed & { waiterId: string; count: number }>(open) : [];
+  return new Map(rows.map((row) => [row.waiterId, row]));
+}
+
+/** Whether something that has not ended needs this job or batch, and with it, its artifacts. */
+export function isStillNeeded(id: Sql): Sql {
+  return sql`exists (
+    select from needs n where n.kept_id = ${id} and (
+      exists (select from jobs w where w.id = n.waiter_id and w.ended_at is null)
+      or exists (select from batches w where w.id = n.waiter_id and w.ended_at is null)
+    ) offset 0
+  )`;
+}

@@ -1,0 +1,98 @@
+import { hasLabels, type Labels, type Resources, sumOf, timesItFits } from "../../model/fit.js";
+import type { Choosing } from "../../model/strategies.js";
+
+/** What a job asks of an agent. It is stored on the job's row, without the keys that it has no use for. */
+export interface Demand {
+  /** It may go to the built-in agent. */
+  byAdmin?: true;
+  require?: Labels;
+  resources?: Resources;
+  priority?: number;
+  strategy?: Choosing;
+  maxPerAgent?: number;
+  /** For an all-or-nothing batch: its number of members. */
+  together?: number;
+}
+
+export interface Wish {
+  name: string;
+  pool: string;
+  demand: Demand;
+  targetAgentId: string | null;
+  avoidAgentId: string | null;
+}
+
+/** An agent, as placement sees it. */
+export interface Host {
+  id: string;
+  name: string;
+  pool: string;
+  /** Its pool's. */
+  strategy: Choosing;
+  concurrency: number;
+  labels: Labels;
+  resources: Resources;
+  /** The built-in agent, whose jobs can reach the server's files. */
+  adminOnly: boolean;
+  /** Its allocated and running jobs. */
+  jobs: { name: string; resources: Resources | null }[];
+}
+
+/** What is in use of one agent, as jobs are added to it. */
+export class Load<H extends Host = Host> {
+  slots: number;
+  used: Resources;
+  readonly #names = new Map<string, number>();
+
+  constructor(
+    readonly host: H,
+    jobs = host.jobs,
+  ) {
+    this.slots = jobs.length;
+    this.used = sumOf(jobs.map(({ resources }) => resources ?? {}));
+    for (const { name } of jobs) this.#names.set(name, this.countOf(name) + 1);
+  }
+
+  countOf(name: string): number {
+    return this.#names.get(name) ?? 0;
+  }
+
+  /** How many more such jobs it has slots and resources for. */
+  roomFor({ name, demand }: Wish): number {
+    const { concurrency, resources } = this.host;
+    const underCap = (demand.maxPerAgent ?? Number.POSITIVE_INFINITY) - this.countOf(name);
+    const fitting = timesItFits(demand.resources ?? {}, resources, this.used);
+    return Math.max(0, Math.min(concurrency - this.slots, underCap, fitting));
+  }
+
+  add({ name, demand }: Wish, count = 1): void {
+    this.slots += count;
+    this.#names.set(name, this.countOf(name) + count);
+    this.setAside(demand.resources, count);
+  }
+
+  /** Takes resources and no slot, even past what is free. */
+  setAside(resources: Resources | undefined, count = 1): void {
+    if (!resources) return;
+    const amounts = Object.entries(resources).map(([name, amount]) => [name, amount * count]);
+    this.used = sumOf([this.used, Object.fromEntries(amounts)]);
+  }
+}
+
+/** Whether the agent could take the job if it had nothing else to do. */
+export function suits(host: Host, { pool, demand, targetAgentId }: Wish): boolean {
+  return (
+    host.pool === pool &&
+    (targetAgentId ?? host.id) === host.id &&
+    (demand.byAdmin || !host.adminOnly) &&
+    hasLabels(host.labels, demand.require ?? {}) &&
+    timesItFits(demand.resources ?? {}, host.resources) > 0
+  );
+}
+
+/** The agents that the job may go to. One that failed it counts only if there is no other. */
+export function eligible<L extends Load>(loads: L[], wish: Wish): L[] {
+  const suitable = loads.filter(({ host }) => suits(host, wish));
+  const others = suitable.filter(({ host }) => host.id !== wish.avoidAgentId);
+  return others.length > 0 ? others : suitable;
+}

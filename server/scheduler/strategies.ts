@@ -1,0 +1,39 @@
+import { amountOf } from "../../model/fit.js";
+import type { Choosing, Expanding } from "../../model/strategies.js";
+import type { Load, Wish } from "./fit.js";
+
+/** The agent with the lowest score gets the job. Later numbers break ties, and then the order of the agents does. */
+const SCORES: Record<Choosing, (load: Load, wish: Wish) => number[]> = {
+  spread: (load, wish) => [load.countOf(wish.name), shareWith(load, wish), -load.roomFor(wish)],
+  balance: (load, wish) => [shareWith(load, wish), -load.roomFor(wish)],
+  pack: (load, wish) => [load.roomFor(wish), -shareWith(load, wish)],
+};
+
+/** Which of these agents gets the job, if any has room for it. */
+export function choose(loads: Load[], wish: Wish): Load | undefined {
+  let best: { load: Load; score: number[] } | undefined;
+  for (const load of loads) {
+    if (load.roomFor(wish) === 0) continue;
+    const score = SCORES[wish.demand.strategy ?? load.host.strategy](load, wish);
+    if (!best || isLower(score, best.score)) best = { load, score };
+  }
+  return best?.load;
+}
+
+/** How many members an agent gets that already has `present` live jobs of that name. */
+export function membersFor(strategy: Expanding, count: number, present: number): number {
+  return strategy === "each" ? count : Math.max(0, count - present);
+}
+
+/** The share of the agent that would be in use with the job: of its slots or of a resource that the job takes. */
+export function shareWith({ host, slots, used }: Load, { demand }: Wish): number {
+  const shares = Object.entries(demand.resources ?? {}).map(
+    ([name, amount]) => (amountOf(used, name) + amount) / amountOf(host.resources, name),
+  );
+  return Math.max((slots + 1) / host.concurrency, ...shares);
+}
+
+function isLower(a: number[], b: number[]): boolean {
+  const first = a.findIndex((value, index) => value !== b[index]);
+  return (a[first] ?? 0) < (b[first] ?? 0);
+}

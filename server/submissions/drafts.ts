@@ -1,0 +1,80 @@
+import { createHash } from "node:crypto";
+import { toBinary } from "@bufbuild/protobuf";
+import { durationMs } from "@bufbuild/protobuf/wkt";
+import { newId } from "../../model/ids.js";
+import { LIMITS } from "../../model/limits.js";
+import { refusal } from "../../model/refusal.js";
+import { isExpanding, strategyName } from "../../model/strategies.js";
+import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import type { BatchRow } from "../batches/store.js";
+import type { JobRow } from "../jobs/store.js";
+import { type Named, resolveNames } from "../needs/resolve.js";
+import type { Demand } from "../scheduler/fit.js";
+import { mapInSlices } from "../slices.js";
+import { admit } from "./admit.js";
+import type { NewJob } from "./store.js";
+
+/** A job or a batch that has passed every check that needs no database. */
+export interface Draft extends Named {
+  /** As it will be stored. */
+  spec: JobSpec;
+  items: string[];
+  /** The member that it runs again, or the batch whose unsuccessful members it does. */
+  retryOf?: JobRow | BatchRow;
+}
+
+/** The hash stands for the request under its idempotency key. */
+export async function draftsOf(given: JobSpec[]): Promise<{ drafts: Draft[]; hash: Buffer }> {
+  const hash = createHash("sha256");
+  const admitted = await mapInSlices(given, (asked) => {
+    const spec = admit(asked);
+    const [bytes, items] = [toBinary(JobSpecSchema, spec), asked.batch?.items ?? []];
+    hash
+      .update(`${bytes.length}:${items.length}:`)
+      .update(bytes)
+      .update(`${items.join("\0")}\0`);
+    return { id: newId(spec.batch ? "batch" : "job"), name: spec.name, needs: spec.needs, spec, items };
+  });
+  const needs = resolveNames(admitted);
+  const drafts = admitted.map((draft, index) => {
+    draft.spec.needs = needs[index] ?? [];
+    return { ...draft, needs: draft.spec.needs };
+  });
+  return { drafts, hash: hash.digest() };
+}
+
+export function checkTotal(jobs: number): void {
+  if (jobs <= LIMITS.jobsPerSubmission) return;
+  throw refusal(
+    "invalid",
+    `that makes ${jobs} jobs, and the limit is ${LIMITS.jobsPerSubmission} a submission; split it`,
+  );
+}
+
+/** `total` is the number of members, for a batch. */
+export function rowOf({ id, spec }: Draft, byAdmin: boolean, total?: number): NewJob {
+  const { name, pool, retries, group, batch, queueTimeout } = spec;
+  const limits = [group?.limit, batch?.maxParallel].filter((limit): limit is number => Boolean(limit));
+  return {
+    ...{ id, name, pool, retries },
+    state: spec.needs.length > 0 ? "blocked" : "queued",
+    demand: demandOf(spec, byAdmin, total),
+    queueTimeoutMs: queueTimeout ? durationMs(queueTimeout) : null,
+    groupName: limits.length > 0 ? (group?.name ?? id) : null,
+    groupLimit: limits.length > 0 ? Math.min(...limits) : null,
+  };
+}
+
+export function demandOf(spec: JobSpec, byAdmin: boolean, total?: number): Demand {
+  const unlessEmpty = <Map extends object>(map: Map) => (Object.keys(map).length > 0 ? map : undefined);
+  const strategy = strategyName(spec.strategy);
+  return {
+    byAdmin: byAdmin || undefined,
+    require: unlessEmpty(spec.require),
+    resources: unlessEmpty(spec.resources),
+    priority: spec.priority || undefined,
+    strategy: isExpanding(strategy) ? undefined : strategy,
+    maxPerAgent: spec.maxPerAgent || undefined,
+    together: spec.batch?.allOrNothing ? total : undefined,
+  };
+}

@@ -1,0 +1,124 @@
+import { createHash } from "node:crypto";
+import { isBatchId } from "../../model/ids.js";
+import { refusal } from "../../model/refusal.js";
+import { quoted } from "../../model/text.js";
+import type { Job, JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
+import { ownsServer, type User } from "../access/callers.js";
+import { insertBatch } from "../batches/store.js";
+import type { Context } from "../context.js";
+import { only, type Transaction } from "../db/database.js";
+import { insertVacancies } from "../groups/store.js";
+import { findBatch, findJob } from "../jobs/find.js";
+import { describeAll } from "../jobs/read.js";
+import { findSpec, storeSpecs } from "../jobs/specs.js";
+import { type JobRow, specIdOf } from "../jobs/store.js";
+import { checkNeeds } from "../needs/resolve.js";
+import { insertNeeds } from "../needs/store.js";
+import { holdPools } from "../pools/pools.js";
+import { checkTotal, type Draft, draftsOf, rowOf } from "./drafts.js";
+import { type Roll, rollOf } from "./members.js";
+import { type Author, claimSubmission, insertJobs, insertMembers, type NewJob } from "./store.js";
+
+export async function submitJobs(context: Context, user: User, given: JobSpec[], key: string): Promise<Job[]> {
+  return submitOnce(context, user, { ...(await draftsOf(given)), key, byAdmin: ownsServer(user) });
+}
+
+export async function retryJob(context: Context, user: User, id: string, key: string): Promise<Job> {
+  const { db } = context;
+  const old = isBatchId(id) ? await findBatch(db, user, id) : await findJob(db, user, id);
+  if (!old.endedAt) throw refusal("wrong_state", `${id} has not ended; wait for it, or cancel it first`);
+  if ("outcome" in old && old.outcome === "succeeded")
+    throw refusal("wrong_state", `every member of ${id} succeeded, so there is nothing to retry`);
+  const specId = "outcome" in old ? id : specIdOf(old);
+  const draft = only((await draftsOf([await findSpec(db, specId)])).drafts);
+  const retryOf = isBatchId(specId) ? old : undefined;
+  const hash = createHash("sha256").update(`retry ${id}`).digest();
+  // An admin's retry must not carry someone else's command onto the built-in agent.
+  const byAdmin = old.byAdmin && ownsServer(user);
+  return only(await submitOnce(context, user, { drafts: [{ ...draft, retryOf }], hash, key, byAdmin }));
+}
+
+interface Request {
+  drafts: Draft[];
+  hash: Buffer;
+  key: string;
+  byAdmin: boolean;
+}
+
+async function submitOnce(context: Context, user: User, { drafts, hash, key, byAdmin }: Request): Promise<Job[]> {
+  const jobIds = drafts.map(({ id }) => id);
+  const { earlier, rows } = await context.db.transaction(async (tx) => {
+    const earlier = key && (await claimSubmission(tx, { tokenId: user.token.id, key, requestHash: hash, jobIds }));
+    return earlier ? { earlier } : { rows: await storeDrafts(context, tx, user, drafts, byAdmin) };
+  });
+  if (!earlier) return describeAll(context, jobIds, rows);
+
+  const used = `idempotency key ${quoted(key)} was used for`;
+  if (!earlier.requestHash.equals(hash)) throw refusal("already_exists", `${used} different jobs; choose another key`);
+  const jobs = await describeAll(context, earlier.jobIds);
+  if (jobs.length === jobIds.length) return jobs;
+  throw refusal("already_exists", `${used} jobs that have since passed retention; choose another key`);
+}
+
+/** The one way in which jobs come to be. Returns the rows of those that are not batches. */
+export async function storeDrafts(context: Context, tx: Transaction, user: User, drafts: Draft[], byAdmin: boolean) {
+  const author = { submittedBy: user.token.name, byAdmin };
+  const rolls = await checkDrafts(tx, user, drafts, byAdmin);
+  for (const [{ name }, { objection }] of rolls)
+    if (objection) throw refusal("wrong_state", `${quoted(name)}: ${objection}`);
+  await storeSpecs(tx, drafts);
+
+  const planned = drafts.map((draft) => ({ draft, row: rowOf(draft, byAdmin, rolls.get(draft)?.total) }));
+  const stored: JobRow[][] = [];
+  // The jobs between two batches go in together, so that every row gets its seq in the order of the request.
+  let run: NewJob[] = [];
+  const flush = async () => {
+    if (run.length > 0) stored.push(await insertJobs(tx, run, author));
+    run = [];
+  };
+  for (const { draft, row } of planned) {
+    const roll = rolls.get(draft);
+    if (!roll) run.push(row);
+    else await flush().then(() => storeBatch(tx, draft, row, roll, author));
+  }
+  await flush();
+
+  insertVacancies(
+    tx,
+    planned.map(({ row }) => row),
+  );
+  // Last, because it locks jobs that may be running.
+  insertNeeds(
+    tx,
+    drafts.flatMap(({ id, needs }) => needs.map((neededId) => ({ waiterId: id, neededId }))),
+  );
+  tx.afterCommit(() => context.hints.send("schedule"));
+  return stored.flat();
+}
+
+/** Makes the checks that need the database, and returns the members of each batch. */
+export async function checkDrafts(tx: Transaction, user: User, drafts: Draft[], byAdmin: boolean) {
+  await Promise.all([
+    holdPools(
+      tx,
+      user,
+      drafts.map(({ spec }) => spec.pool),
+    ),
+    checkNeeds(tx, user, drafts),
+  ]);
+  const rolls = new Map<Draft, Roll>();
+  for (const draft of drafts) if (draft.spec.batch) rolls.set(draft, await rollOf(tx, draft, byAdmin));
+  checkTotal(drafts.reduce((sum, draft) => sum + (rolls.get(draft)?.total ?? 1), 0));
+  return rolls;
+}
+
+async function storeBatch(tx: Transaction, { spec }: Draft, row: NewJob, roll: Roll, author: Author): Promise<void> {
+  let total = 0;
+  for await (const members of roll.pages()) {
+    await insertMembers(tx, row, members, author);
+    total += members.length;
+  }
+  if (total !== roll.total) throw refusal("not_found", "some members of the batch have passed retention");
+  const { maxFailures = 0, allOrNothing = false } = spec.batch ?? {};
+  insertBatch(tx, { ...row, ...author, total, maxFailures, allOrNothing, blocked: row.state === "blocked" });
+}
