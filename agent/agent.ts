@@ -10,6 +10,7 @@ import { Departure, type DepartureOptions, type Stage } from "./departure.js";
 import { processExecutor } from "./executors/process.js";
 import { diskTrouble } from "./fitness.js";
 import { Identity } from "./identity.js";
+import { type Offer, offerOf } from "./machine/offer.js";
 import { Calls } from "./session/calls.js";
 import { Courier } from "./session/courier.js";
 import { Heartbeats } from "./session/heartbeats.js";
@@ -19,7 +20,7 @@ import { watchOrders } from "./session/watch.js";
 import { Reaper } from "./supervisor/reaper.js";
 import { SupervisorLink } from "./supervisor-link.js";
 
-export interface AgentOptions extends DepartureOptions {
+export interface AgentOptions extends DepartureOptions, Offer {
   endpoint: Endpoint;
   name: string;
   concurrency: number;
@@ -28,6 +29,8 @@ export interface AgentOptions extends DepartureOptions {
   passEnv: string[];
   debug: boolean;
   minFreeBytes: number;
+  /** 0 means never. */
+  pauseAfterFailures: number;
 }
 
 const LAST_WORDS_MS = 10_000;
@@ -45,8 +48,9 @@ export class Agent {
   #unfit = "";
 
   constructor(private readonly options: AgentOptions) {
-    const { endpoint, name, log } = options;
+    const { endpoint, name, log, pauseAfterFailures } = options;
     const concurrency = options.once ? 1 : options.concurrency;
+    const profile = { name, concurrency, pauseAfterFailures, ...offerOf(name, options) };
     process.chdir(options.dataDir);
     const identity = new Identity();
     const condition = () => this.#condition();
@@ -55,7 +59,7 @@ export class Agent {
     this.#supervisor = new SupervisorLink(log);
     this.#calls = new Calls(this.#connection.transport, log);
     this.#session = new Session(
-      { calls: this.#calls, identity, log, name, concurrency, condition, disown: () => this.#roster.disown() },
+      { calls: this.#calls, identity, log, profile, condition, disown: () => this.#roster.disown() },
       (drain) => this.#onRegistered(drain),
     );
     this.#heartbeats = new Heartbeats(this.#session, this.#calls, {

@@ -24,9 +24,9 @@ export async function planLaunch(
   grant: Grant,
   { folder, temp }: WorkFolders,
 ): Promise<Launch> {
-  const { spec, attempt } = grant;
+  const { spec, attempt, member } = grant;
   if (!spec) throw new Error("the server sent no spec");
-  const commands = await kindOf(spec).prepare({ spec, folder });
+  const commands = await kindOf(spec).prepare({ spec, folder, item: member?.item });
   const marker = { MUSTER_JOB_ID: allocation.jobId, MUSTER_JOB_ATTEMPT: String(attempt) };
   const env = {
     ...host.environment,
@@ -37,6 +37,9 @@ export async function planLaunch(
     MUSTER_JOB_AGENT: host.agentName,
     MUSTER_JOB_URL: host.serverUrl,
     MUSTER_JOB_TOKEN: grant.jobToken,
+    MUSTER_JOB_INDEX: String(member?.index ?? 0),
+    MUSTER_JOB_COUNT: String(member?.count ?? 1),
+    ...(member?.item !== undefined && { MUSTER_JOB_ITEM: member.item }),
   };
   return {
     key: allocationKey(allocation),

@@ -5,6 +5,8 @@ export interface Site {
   spec: JobSpec;
   /** The job's own folder, which starts out empty. */
   folder: string;
+  /** Set for a member of a batch that has one. */
+  item: string | undefined;
 }
 
 /** Turns a job into work, whatever the executor. */

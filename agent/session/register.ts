@@ -2,7 +2,11 @@ import type { Logger } from "pino";
 import { messageOf } from "../../model/errors.js";
 import { VERSION } from "../../model/version.js";
 import { pause } from "../../model/waiting.js";
-import type { AgentCondition, RegisterResponse_Accepted } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type {
+  AgentCondition,
+  RegisterRequest,
+  RegisterResponse_Accepted,
+} from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Identity } from "../identity.js";
 import type { Calls } from "./calls.js";
 
@@ -12,8 +16,7 @@ export interface Registrant {
   calls: Calls;
   identity: Identity;
   log: Logger;
-  name: string;
-  concurrency: number;
+  profile: Pick<RegisterRequest, "name" | "concurrency" | "labels" | "resources" | "pauseAfterFailures">;
   condition(): Condition;
   /** Lets go of the attempts made under an identity that is another agent's. Returns the IDs that are still needed. */
   disown(): string[];
@@ -21,7 +24,7 @@ export interface Registrant {
 
 /** Opens a session. Rejects only if the server refuses the pool token, or the request itself. */
 export async function register(registrant: Registrant): Promise<RegisterResponse_Accepted> {
-  const { calls, identity, log, name, concurrency } = registrant;
+  const { calls, identity, log, profile } = registrant;
   // On a full disk, an agent that has jobs to look after must still get a session.
   const note = (change: Parameters<Identity["update"]>[0]) => {
     try {
@@ -39,7 +42,7 @@ export async function register(registrant: Registrant): Promise<RegisterResponse
     const { id: agentId, secret: agentSecret, counter, lastSession } = identity.current;
     const claim = { agentId, agentSecret, counter, lastSession, place: identity.place, arrivedAtBeat };
     const { verdict, timing } = await calls.make((client, options) =>
-      client.register({ ...claim, name, concurrency, version: VERSION, condition: registrant.condition() }, options),
+      client.register({ ...claim, ...profile, version: VERSION, condition: registrant.condition() }, options),
     );
     calls.follow(timing);
 

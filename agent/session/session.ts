@@ -59,9 +59,9 @@ export class Session {
   }
 
   async #open(): Promise<Opened> {
-    const { identity, log, name } = this.registrant;
+    const { identity, log, profile } = this.registrant;
     const { session, pool, drain } = await register(this.registrant);
-    log.info({ agent: identity.current.id, session }, `agent ${name} registered in pool ${pool}`);
+    log.info({ agent: identity.current.id, session }, `agent ${profile.name} registered in pool ${pool}`);
     this.onOpen(drain);
     return { number: session, secret: identity.current.secret, at: performance.now() };
   }

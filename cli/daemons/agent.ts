@@ -2,6 +2,7 @@ import { hostname } from "node:os";
 import type { Agent } from "../../agent/agent.js";
 import type { Stage } from "../../agent/departure.js";
 import { DEFAULT_URL } from "../../client/login.js";
+import { parseLabel, parseResource } from "../../model/fit.js";
 import { clearTextWarning } from "../../model/network.js";
 import { printable } from "../../model/text.js";
 import { isSendable } from "../../model/tokens.js";
@@ -26,6 +27,9 @@ interface AgentSettings extends LogSettings {
   idleTimeout?: number;
   drainTimeout?: number;
   minFreeDisk: number;
+  label?: [string, string][];
+  resource?: [string, number][];
+  pauseAfterFailures?: number;
 }
 
 const token = parser((text) => {
@@ -38,6 +42,16 @@ const name = parser((text) => {
     throw new Error("expected up to 200 printable characters");
   return text;
 });
+
+/** For K=V, given several times or once with commas. A comma that no other K= follows is part of the value. */
+function pairs<Value>(example: string, parse: (name: string, value: string) => [string, Value]) {
+  const pair = parser((text) => {
+    const at = text.indexOf("=");
+    if (at < 0) throw new Error(`expected a name and a value, such as ${example}`);
+    return parse(text.slice(0, at), text.slice(at + 1));
+  });
+  return (text: string, before: [string, Value][] = []) => [...before, ...text.split(/,(?=[^,=]*=)/).map(pair)];
+}
 
 export const AGENT_SETTINGS: Setting<unknown>[] = [
   { flags: "--url <url>", help: "the server", parse: url, fallback: DEFAULT_URL },
@@ -60,6 +74,21 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
     parse: duration(0, 365),
   },
   { flags: "--min-free-disk <size>", help: "take no work with less free space", parse: size(0), fallback: "100Mi" },
+  {
+    flags: "--label <K=V>",
+    help: "a label that jobs can require, beside os, arch and name; may be repeated",
+    parse: pairs("zone=eu", parseLabel),
+  },
+  {
+    flags: "--resource <K=N>",
+    help: "how much it has of something, beside the detected cpu and memory; may be repeated",
+    parse: pairs("gpu=2", parseResource),
+  },
+  {
+    flags: "--pause-after-failures <n>",
+    help: "be paused once this many jobs in a row have failed or timed out",
+    parse: integer(0, 1_000_000),
+  },
   ...logSettings(),
 ];
 
@@ -78,6 +107,9 @@ export async function runAgent(settings: AgentSettings): Promise<void> {
     ...{ concurrency, dataDir, passEnv, debug, once, log },
     endpoint,
     name: settings.name ?? hostname(),
+    labels: Object.fromEntries(settings.label ?? []),
+    resources: Object.fromEntries(settings.resource ?? []),
+    pauseAfterFailures: settings.pauseAfterFailures ?? 0,
     minFreeBytes: settings.minFreeDisk,
     idleTimeoutMs: settings.idleTimeout,
     drainTimeoutMs: settings.drainTimeout,
