@@ -1,7 +1,7 @@
 import type { Muster } from "../../client/index.js";
 import { type AgentStatusName, agentStatusName } from "../../model/states.js";
 import { type Lab, MUSTER } from "./lab.js";
-import type { Proc, ProcOptions } from "./proc.js";
+import { type Proc, type ProcOptions, parentOf } from "./proc.js";
 import { until } from "./until.js";
 
 export interface AgentOptions {
@@ -59,6 +59,8 @@ export class TestAgent {
   }
 
   supervisorPid(): number | undefined {
-    return this.lab.pidsIn(this.dataDir, /supervisor\/main\.js/)[0];
+    // Until it has replaced its program, a job that is being launched looks like its parent.
+    const pids = this.lab.pidsIn(this.dataDir, /supervisor\/main\.js/);
+    return pids.length > 1 ? pids.find((pid) => pids.some((child) => parentOf(child) === pid)) : pids[0];
   }
 }

@@ -101,3 +101,12 @@ export function signalPid(pid: number, name: NodeJS.Signals) {
     process.kill(pid, name);
   } catch {}
 }
+
+/** Undefined if the process has gone, or the system has no /proc. */
+export function parentOf(pid: number) {
+  try {
+    return Number(/^PPid:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]);
+  } catch {
+    return undefined;
+  }
+}
