@@ -6,10 +6,15 @@ import { formatSize } from "../model/units.js";
 import { BackupService } from "../proto/gen/muster/v1/backup_service_pb.js";
 import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
 import type { Job, JobSpecSchema } from "../proto/gen/muster/v1/job_pb.js";
-import { JobService, type ReadLogsResponse, SubmitJobsRequestSchema } from "../proto/gen/muster/v1/job_service_pb.js";
+import {
+  JobService,
+  type ReadLogsResponse,
+  SubmitJobsRequestSchema,
+  type WatchBatchResponse,
+} from "../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
 import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
-import { type LogOptions, readLogs, type WatchOptions, watchJob } from "./follow.js";
+import { type LogOptions, readLogs, type WatchOptions, watchBatch, watchJob } from "./follow.js";
 import { findEndpoint } from "./login.js";
 import { type Patience, retrying } from "./retry.js";
 import { type Endpoint, openConnection } from "./transport.js";
@@ -37,7 +42,9 @@ export interface Muster {
   logs(id: string, options?: LogOptions): AsyncGenerator<ReadLogsResponse>;
   /** The job now and as it changes, until it has ended. */
   watch(id: string, options?: WatchOptions): AsyncGenerator<Job>;
-  /** The job once it has ended. */
+  /** A batch as it changes, with each member's result once, until it has ended. */
+  watchBatch(id: string, options?: WatchOptions): AsyncGenerator<WatchBatchResponse>;
+  /** The job or batch once it has ended. */
   wait(id: string, options?: WatchOptions): Promise<Job>;
   close(): void;
 }
@@ -79,6 +86,7 @@ export function connect({ retryForMs = DEFAULT_RETRY_MS, onRetry, ...given }: Co
     submit: async (job, options) => present((await submitAll([job], options))[0]),
     logs: (id, options = {}) => readLogs(source, id, options),
     watch: (id, options = {}) => watchJob(source, id, options),
+    watchBatch: (id, options = {}) => watchBatch(source, id, options),
     async wait(id, options = {}) {
       let last: Job | undefined;
       for await (const job of watchJob(source, id, options)) last = job;

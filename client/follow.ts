@@ -4,7 +4,7 @@ import { isPassing } from "../model/refusal.js";
 import { hasEnded } from "../model/states.js";
 import { pause } from "../model/waiting.js";
 import type { Job } from "../proto/gen/muster/v1/job_pb.js";
-import type { JobService, ReadLogsResponse } from "../proto/gen/muster/v1/job_service_pb.js";
+import type { JobService, ReadLogsResponse, WatchBatchResponse } from "../proto/gen/muster/v1/job_service_pb.js";
 import { backoffMs, type Patience, unreachable } from "./retry.js";
 import { unlessSilent } from "./silence.js";
 
@@ -48,6 +48,21 @@ export async function* watchJob(source: Source, id: string, options: WatchOption
     if (!job) continue;
     yield job;
     if (hasEnded(job)) return;
+  }
+}
+
+/** Each member's result comes once, however often the connection breaks. */
+export async function* watchBatch(
+  source: Source,
+  id: string,
+  options: WatchOptions,
+): AsyncGenerator<WatchBatchResponse> {
+  let position = 0;
+  const open = (signal: AbortSignal) => source.jobs.watchBatch({ id, position }, { signal });
+  for await (const message of redialing(source, open, options)) {
+    position = message.position;
+    yield message;
+    if (message.done) return;
   }
 }
 

@@ -1,4 +1,7 @@
-import type { MemberCounts } from "../proto/gen/muster/v1/job_pb.js";
+import { create } from "@bufbuild/protobuf";
+import { type Job, type MemberCounts, MemberCountsSchema } from "../proto/gen/muster/v1/job_pb.js";
+import { exitCodeOf } from "./endings.js";
+import { jobStateName } from "./states.js";
 
 /** As in "2 succeeded, 1 failed, 3 running". */
 export function describeCounts(members: MemberCounts): string {
@@ -20,4 +23,22 @@ export function describeCounts(members: MemberCounts): string {
 
 export function countEnded({ succeeded, failed, timedOut, lost, canceled }: MemberCounts): number {
   return succeeded + failed + timedOut + lost + canceled;
+}
+
+/** Counts jobs, and the members of batches, as if they were all one batch. */
+export function countsOf(jobs: Job[]): MemberCounts {
+  const sum = create(MemberCountsSchema);
+  const keys = MemberCountsSchema.fields.map(({ localName }) => localName as Exclude<keyof MemberCounts, `$${string}`>);
+  for (const { members, state } of jobs) {
+    const name = jobStateName(state);
+    const counts = members ?? create(MemberCountsSchema, { total: 1, [name === "timed_out" ? "timedOut" : name]: 1 });
+    for (const key of keys) sum[key] += counts[key];
+  }
+  return sum;
+}
+
+/** That of the first, in order of submission, that did not succeed. */
+export function exitCodeOfAll(jobs: Job[]): number {
+  const inOrder = jobs.toSorted((a, b) => Number(a.sequence - b.sequence));
+  return inOrder.map(exitCodeOf).find((code) => code !== 0) ?? 0;
 }

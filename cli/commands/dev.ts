@@ -3,7 +3,7 @@ import { connect } from "../../client/connect.js";
 import { loginFile, readLogin, saveLogin } from "../../client/login.js";
 import { commandLine } from "../../model/text.js";
 import { SERVER_SETTINGS, serve } from "../daemons/server.js";
-import { followJob } from "../following.js";
+import { followJob } from "../following/job.js";
 import { logSettings } from "../logger.js";
 import { Progress } from "../output/progress.js";
 import { addSettings, readSettings } from "../settings.js";

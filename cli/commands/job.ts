@@ -1,14 +1,16 @@
 import type { Command } from "commander";
 import { type Muster, present } from "../../client/connect.js";
-import { exitCodeOf } from "../../model/endings.js";
+import { exitCodeOfAll } from "../../model/batches.js";
+import { isBatchId } from "../../model/ids.js";
 import { JOB_STATES, type JobStateName, jobStateOf, LIVE_JOB_STATES } from "../../model/states.js";
 import { counted } from "../../model/units.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
 import { failAsMuster, UsageError } from "../failure.js";
-import { showLogs, waitFor } from "../following.js";
+import { showLogs, waitFor } from "../following/job.js";
+import { followAll, showMembers } from "../following/many.js";
+import { JOB, printJobs } from "../output/jobs.js";
 import { printLines, printList, printOne } from "../output/print.js";
 import { Progress } from "../output/progress.js";
-import { JOB } from "../output/views.js";
 import { confirm } from "../prompts.js";
 import { addConnectionOptions, connectFor, type Output, remoteCommand } from "../remote.js";
 import { integer, listed, nonEmpty, oneOf } from "../values.js";
@@ -17,23 +19,29 @@ interface Filters {
   state?: JobStateName[];
   pool?: string;
   name?: string;
+  batch?: string;
 }
 
 const PAGE_SIZE = 1000;
 
 export function addJobCommands(program: Command): void {
-  const job = program.command("job").description("List, follow, cancel and retry jobs.");
+  const job = program
+    .command("job")
+    .description("List, follow, cancel and retry jobs. A batch's ID works in place of a job's.");
 
-  withFilters(remoteCommand(job, "list", "List jobs, newest first."))
+  withFilters(remoteCommand(job, "list [batch]", "List jobs, or the members of a batch, newest first."))
     .option("--limit <n>", "how many to show", integer(1, 1_000_000_000), 50)
     .option("--all", "show every job that matches")
-    .action(async (options: Filters & Output & { limit: number; all?: boolean }, command: Command) => {
-      printList(
-        JOB,
-        await list(connectFor(command), options, options.all ? Number.POSITIVE_INFINITY : options.limit),
-        options,
-      );
-    });
+    .action(
+      async (
+        batch: string | undefined,
+        options: Filters & Output & { limit: number; all?: boolean },
+        command: Command,
+      ) => {
+        const limit = options.all ? Number.POSITIVE_INFINITY : options.limit;
+        printList(JOB, await list(connectFor(command), { batch, ...options }, limit), options);
+      },
+    );
 
   remoteCommand(job, "show <id>", "Show a job, with its attempts and events.").action(
     async (id: string, options: Output, command: Command) => {
@@ -59,13 +67,15 @@ export function addJobCommands(program: Command): void {
     .option("-y, --yes", "do not ask before canceling by filter")
     .action(cancel);
 
-  remoteCommand(job, "retry <id>", "Submit a new job with the same spec, and print its ID.").action(
-    async (id: string, options: Output, command: Command) => {
-      const { job } = await connectFor(command).jobs.retryJob({ id, idempotencyKey: crypto.randomUUID() });
-      if (options.json) printOne(JOB, present(job), options);
-      else printLines([present(job).id]);
-    },
-  );
+  remoteCommand(
+    job,
+    "retry <id>",
+    "Submit a job again, or the members of a batch that did not succeed, and print the new ID.",
+  ).action(async (id: string, options: Output, command: Command) => {
+    const { job } = await connectFor(command).jobs.retryJob({ id, idempotencyKey: crypto.randomUUID() });
+    if (options.json) printOne(JOB, present(job), options);
+    else printLines([present(job).id]);
+  });
 }
 
 function withFilters(command: Command): Command {
@@ -73,15 +83,27 @@ function withFilters(command: Command): Command {
   return command
     .option("--state <state>", "only in this state; may be repeated", listed(state))
     .option("--pool <pool>", "only in this pool", nonEmpty)
-    .option("--name <name>", "only with this name", nonEmpty);
+    .option("--name <name>", "only with this name", nonEmpty)
+    .option("--batch <id>", "only the members of this batch", nonEmpty);
 }
 
-async function list(muster: Muster, { state = [], pool, name }: Filters, limit: number): Promise<Job[]> {
+async function list(
+  muster: Muster,
+  { state = [], pool, name, batch: batchId }: Filters,
+  limit: number,
+): Promise<Job[]> {
   const jobs: Job[] = [];
   let pageToken = "";
   do {
     const pageSize = Math.min(PAGE_SIZE, limit - jobs.length);
-    const page = await muster.jobs.listJobs({ states: state.map(jobStateOf), pool, name, pageSize, pageToken });
+    const page = await muster.jobs.listJobs({
+      states: state.map(jobStateOf),
+      pool,
+      name,
+      batchId,
+      pageSize,
+      pageToken,
+    });
     jobs.push(...page.jobs);
     pageToken = page.nextPageToken;
   } while (pageToken && jobs.length < limit);
@@ -95,8 +117,15 @@ async function logs(
 ): Promise<void> {
   const progress = new Progress();
   const muster = connectFor(command, { onRetry: progress.onRetry });
-  const laterAttempts = follow && attempt === undefined;
-  await showLogs(muster, id, { follow, attempt, laterAttempts }, progress);
+  if (!isBatchId(id)) {
+    await showLogs(muster, id, { follow, attempt, laterAttempts: follow && attempt === undefined }, progress);
+  } else if (!follow) {
+    await showMembers(muster, (await list(muster, { batch: id }, Number.POSITIVE_INFINITY)).reverse(), attempt);
+  } else {
+    if (attempt) throw new UsageError("a batch is followed through all attempts; leave out --attempt or --follow");
+    const batch = present((await muster.jobs.getJob({ id })).job);
+    await followAll(muster, [batch], { output: true, results: process.stderr }, progress);
+  }
 }
 
 async function wait(ids: string[], options: Output, command: Command): Promise<void> {
@@ -104,13 +133,14 @@ async function wait(ids: string[], options: Output, command: Command): Promise<v
   const progress = new Progress();
   const muster = connectFor(command, { onRetry: progress.onRetry, retryForMs: 10_000 });
   // A mistyped ID is reported now, and not after the others have ended.
-  for (const id of ids) await muster.jobs.getJob({ id });
-  const jobs: Job[] = [];
-  for (const id of new Set(ids)) jobs.push(await waitFor(muster, id, progress));
+  let jobs: Job[] = [];
+  for (const id of new Set(ids)) jobs.push(present((await muster.jobs.getJob({ id })).job));
+  const streams = ids.some(isBatchId) && !options.json;
+  if (streams) jobs = await followAll(muster, jobs, { output: false, results: process.stdout }, progress);
+  else for (const [index, { id }] of jobs.entries()) jobs[index] = await waitFor(muster, id, progress);
   jobs.sort((a, b) => Number(a.sequence - b.sequence));
-  if (options.json && ids.length === 1) printOne(JOB, present(jobs[0]), options);
-  else printList(JOB, jobs, options);
-  process.exitCode = jobs.map(exitCodeOf).find((code) => code !== 0) ?? 0;
+  if (!streams) printJobs(jobs, ids.length === 1, options);
+  process.exitCode = exitCodeOfAll(jobs);
 }
 
 async function cancel(
@@ -118,19 +148,21 @@ async function cancel(
   options: Filters & Output & { all?: boolean; force?: boolean; yes?: boolean },
   command: Command,
 ): Promise<void> {
-  const isFiltered = Boolean(options.state || options.pool || options.name || options.all);
-  if (isFiltered === given.length > 0) throw new UsageError("give either job IDs, or --state, --pool, --name or --all");
+  const isFiltered = Boolean(options.state || options.pool || options.name || options.batch || options.all);
+  if (isFiltered === given.length > 0)
+    throw new UsageError("give either IDs, or --state, --pool, --name, --batch or --all");
   const muster = connectFor(command);
-  const ids = isFiltered ? await liveIds(muster, options) : given;
-  if (isFiltered && ids.length > 0) await confirm(`cancel ${counted(ids.length, "job")}`, options.yes);
+  const wholeBatch = !options.state && !options.pool && !options.name && options.batch;
+  const ids = wholeBatch ? [wholeBatch] : isFiltered ? await liveIds(muster, options) : given;
+  if (isFiltered && ids.length > 0)
+    await confirm(`cancel ${wholeBatch ? "every live member of the batch" : counted(ids.length, "job")}`, options.yes);
   const jobs: Job[] = [];
   for (let start = 0; start < ids.length; start += PAGE_SIZE) {
     jobs.push(
       ...(await muster.jobs.cancelJobs({ ids: ids.slice(start, start + PAGE_SIZE), force: options.force })).jobs,
     );
   }
-  if (options.json && given.length === 1) printOne(JOB, present(jobs[0]), options);
-  else printList({ ...JOB, none: "no live jobs match" }, jobs, options);
+  printJobs(jobs, given.length === 1, options, { ...JOB, none: "no live jobs match" });
 }
 
 /** Newest first, so the waiting jobs are canceled before the running ones make room for them. */

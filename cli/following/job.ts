@@ -1,10 +1,10 @@
-import { type Muster, present } from "../client/connect.js";
-import type { LogOptions } from "../client/follow.js";
-import type { Job } from "../proto/gen/muster/v1/job_pb.js";
-import type { ReadLogsResponse } from "../proto/gen/muster/v1/job_service_pb.js";
-import { note } from "./failure.js";
-import { writeRecords } from "./output/job-output.js";
-import type { Progress } from "./output/progress.js";
+import { type Muster, present } from "../../client/connect.js";
+import type { LogOptions } from "../../client/follow.js";
+import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
+import type { ReadLogsResponse } from "../../proto/gen/muster/v1/job_service_pb.js";
+import { note } from "../failure.js";
+import { writeRecords } from "../output/job-output.js";
+import type { Progress } from "../output/progress.js";
 
 /** Shows the output of every attempt, and returns the job once it has ended. */
 export function followJob(muster: Muster, id: string, progress: Progress): Promise<Job> {

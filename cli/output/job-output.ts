@@ -1,16 +1,28 @@
 import { formatSize } from "../../model/units.js";
 import { type LogRecord, LogStream } from "../../proto/gen/muster/v1/log_pb.js";
 
+let lastWrite = Promise.resolve();
+
 /** Writes a job's bytes as they are, each to its own stream, and no faster than they are read. */
 export async function writeRecords(records: LogRecord[]): Promise<void> {
-  for (const { stream, content } of records) {
-    const target = stream === LogStream.STDERR ? process.stderr : process.stdout;
-    // The notice stands in the stream itself, so that no redirection can make the gap a silent one.
-    const chunk = content.case === "dropped" ? gapNotice(Number(content.value)) : content.value;
-    if (chunk && !target.write(chunk)) await new Promise((resolve) => target.once("drain", resolve));
-  }
+  for (const record of records) await writeInTurn(targetOf(record), bytesOf(record));
 }
 
-function gapNotice(bytes: number): string {
-  return `\n[muster: ${bytes} bytes (${formatSize(bytes)}) dropped here, as the log passed --max-log-size]\n`;
+/** Starts only when the write before it is done. Both streams may be one pipe, in which large writes would mix. */
+export function writeInTurn(target: NodeJS.WriteStream, chunk: Uint8Array | string): Promise<void> {
+  lastWrite = lastWrite.then(() => new Promise((resolve) => target.write(chunk, () => resolve())));
+  return lastWrite;
+}
+
+export function targetOf({ stream }: LogRecord): NodeJS.WriteStream {
+  return stream === LogStream.STDERR ? process.stderr : process.stdout;
+}
+
+/** The notice of a gap stands in the stream itself, so that no redirection can make the gap a silent one. */
+export function bytesOf({ content }: LogRecord): Uint8Array {
+  if (content.case === "data") return content.value;
+  const bytes = Number(content.value);
+  return Buffer.from(
+    `\n[muster: ${bytes} bytes (${formatSize(bytes)}) dropped here, as the log passed --max-log-size]\n`,
+  );
 }

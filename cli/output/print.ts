@@ -61,9 +61,9 @@ export function printDone<Schema extends DescMessage>(
   else note(done);
 }
 
-export function table<Row>(columns: Columns<Row>, rows: Row[]): string[] {
+export function table<Row>(columns: Columns<Row>, rows: Row[], target: NodeJS.WriteStream = process.stdout): string[] {
   const header = Object.keys(columns).map((text): Cell => ({ text, colour: "dim" }));
-  return align([header, ...rows.map((row) => Object.values(columns).map((cell) => cell(row)))]);
+  return align([header, ...rows.map((row) => Object.values(columns).map((cell) => cell(row)))], target);
 }
 
 export function printLines(lines: string[]): void {
@@ -82,11 +82,12 @@ export function jsonOf<Schema extends DescMessage>(
   return toJson(schema, item, { alwaysEmitImplicit: true });
 }
 
-function align(rows: Cell[][]): string[] {
+function align(rows: Cell[][], target: NodeJS.WriteStream = process.stdout): string[] {
   const widths: number[] = [];
   for (const row of rows)
     for (const [index, cell] of row.entries()) widths[index] = Math.max(widths[index] ?? 0, textOf(cell).length);
-  const pad = (cell: Cell, index: number) => paint(cell) + " ".repeat((widths[index] ?? 0) - textOf(cell).length);
+  const pad = (cell: Cell, index: number) =>
+    paint(cell, target) + " ".repeat((widths[index] ?? 0) - textOf(cell).length);
   return rows.map((row) => row.map(pad).join("  ").trimEnd());
 }
 
@@ -94,7 +95,7 @@ function textOf(cell: Cell): string {
   return printable(typeof cell === "object" ? cell.text : String(cell ?? ""));
 }
 
-function paint(cell: Cell): string {
-  const hasColour = process.stdout.isTTY && process.stdout.hasColors();
+function paint(cell: Cell, target: NodeJS.WriteStream): string {
+  const hasColour = target.isTTY && target.hasColors();
   return typeof cell === "object" && hasColour ? styleText(cell.colour, textOf(cell)) : textOf(cell);
 }

@@ -8,28 +8,28 @@ const OUTAGE_WORTH_TELLING_MS = 3000;
 
 /** Says on stderr why nothing is happening: the job waits, or the server is away. */
 export class Progress {
-  #timer: NodeJS.Timeout | undefined;
-  #reason = "";
-  #told = "";
+  readonly #waits = new Map<string, { reason: string; timer?: NodeJS.Timeout }>();
+  readonly #told = new Set<string>();
   #outage: { since: number; told: boolean } | undefined;
   #heard = false;
 
   constructor(private readonly quietMs = WAIT_WORTH_TELLING_MS) {}
 
-  see(job: Job): void {
+  see(job: Job, prefix = ""): void {
     if (this.#outage?.told) note("the server answers again");
     this.#outage = undefined;
     this.#heard = true;
     const reason = job.state === JobState.QUEUED || job.state === JobState.BLOCKED ? job.reason : "";
-    if (reason === this.#reason) return;
-    this.#reason = reason;
-    clearTimeout(this.#timer);
-    if (reason && reason !== this.#told) this.#timer = setTimeout(() => this.#tell(reason), this.quietMs).unref();
+    const before = this.#waits.get(job.id);
+    if (reason === (before?.reason ?? "")) return;
+    clearTimeout(before?.timer);
+    const timer = reason ? setTimeout(() => this.#tell(prefix + reason), this.quietMs).unref() : undefined;
+    this.#waits.set(job.id, { reason, timer });
   }
 
   #tell(message: string): void {
-    this.#told = message;
-    note(message);
+    if (!this.#told.has(message)) note(message);
+    this.#told.add(message);
   }
 
   readonly onRetry = (error: unknown, inDoubt: boolean): void => {

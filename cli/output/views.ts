@@ -1,77 +1,12 @@
-import { type Duration, durationMs, type Timestamp, timestampDate, timestampMs } from "@bufbuild/protobuf/wkt";
-import { type AgentStatusName, agentStatusName, type JobStateName, jobStateName } from "../../model/states.js";
-import { commandLine } from "../../model/text.js";
+import { timestampMs } from "@bufbuild/protobuf/wkt";
+import { amountOf, formatAmount, formatLabels } from "../../model/fit.js";
+import { strategyName } from "../../model/strategies.js";
 import { roleName } from "../../model/tokens.js";
-import { formatDuration } from "../../model/units.js";
-import { type Agent, AgentSchema, type AgentStatus } from "../../proto/gen/muster/v1/fleet_service_pb.js";
-import { type Job, JobSchema, type JobState } from "../../proto/gen/muster/v1/job_pb.js";
+import { type Agent, AgentSchema } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { PoolSchema } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { type Token, TokenSchema } from "../../proto/gen/muster/v1/token_service_pb.js";
-import { type Cell, table, type View } from "./print.js";
-
-const COLOURS = {
-  blocked: "yellow",
-  queued: "yellow",
-  allocated: "cyan",
-  running: "cyan",
-  succeeded: "green",
-  failed: "red",
-  timed_out: "red",
-  lost: "red",
-  canceled: "dim",
-  idle: "green",
-  busy: "cyan",
-  unknown: "yellow",
-  errored: "red",
-  exited: "dim",
-} as const satisfies Record<JobStateName | AgentStatusName, string>;
-
-export const JOB: View<typeof JobSchema> = {
-  schema: JobSchema,
-  none: "no jobs match; run one with: muster run -- COMMAND",
-  columns: {
-    ID: (job) => job.id,
-    NAME: (job) => job.name,
-    POOL: (job) => job.pool,
-    STATE: (job) => stateCell(job.state),
-    AGENT: (job) => job.agentName,
-    SUBMITTED: (job) => ago(job.createdAt),
-    TOOK: took,
-    REASON: (job) => job.reason,
-  },
-  fields: {
-    ID: (job) => job.id,
-    Name: (job) => job.name,
-    Command: ({ spec }) => commandLine(spec?.kind.value?.argv ?? []),
-    Variables: ({ spec }) => Object.keys(spec?.env ?? {}).join(", "),
-    Pool: (job) => job.pool,
-    State: (job) => stateCell(job.state),
-    Reason: (job) => job.reason,
-    "Exit code": (job) => job.exitCode,
-    Agent: (job) => job.agentName,
-    Timeout: ({ spec }) => span(spec?.timeout),
-    Retries: ({ spec }) => spec?.retries || undefined,
-    Fenced: ({ spec }) => (spec?.fence ? "yes" : ""),
-    Submitted: (job) => `${moment(job.createdAt)} by ${job.submittedBy}`,
-    Took: took,
-  },
-  sections: ({ attempts, events }) => ({
-    Attempts: table(
-      {
-        NUMBER: (attempt) => attempt.number,
-        AGENT: (attempt) => attempt.agentName,
-        STATE: (attempt) => stateCell(attempt.state),
-        TOOK: took,
-        REASON: (attempt) => attempt.reason,
-      },
-      attempts,
-    ),
-    Events: table(
-      { TIME: ({ time }) => moment(time), STATE: ({ state }) => stateCell(state), CAUSE: ({ cause }) => cause },
-      events,
-    ),
-  }),
-};
+import { ago, moment, statusCell } from "./cells.js";
+import { table, type View } from "./print.js";
 
 export const AGENT: View<typeof AgentSchema> = {
   schema: AgentSchema,
@@ -82,6 +17,7 @@ export const AGENT: View<typeof AgentSchema> = {
     POOL: (agent) => agent.pool,
     STATUS: (agent) => statusCell(agent.status),
     SLOTS: (agent) => `${agent.slotsInUse}/${agent.concurrency}`,
+    RESOURCES: usesOf,
     HEARD: (agent) => ago(agent.lastHeardAt),
     NOTES: notesOn,
   },
@@ -92,6 +28,8 @@ export const AGENT: View<typeof AgentSchema> = {
     Status: (agent) => statusCell(agent.status),
     Notes: notesOn,
     Slots: (agent) => `${agent.slotsInUse} of ${agent.concurrency} in use`,
+    Resources: usesOf,
+    Labels: (agent) => formatLabels(agent.labels),
     Heard: (agent) => ago(agent.lastHeardAt),
     Session: (agent) => agent.session,
     Token: (agent) => agent.tokenId,
@@ -113,6 +51,8 @@ export const POOL: View<typeof PoolSchema> = {
     AGENTS: (pool) => pool.agentsOnline,
     SLOTS: (pool) => `${pool.jobsActive}/${pool.slots}`,
     QUEUED: (pool) => pool.jobsQueued,
+    BLOCKED: (pool) => pool.jobsBlocked,
+    STRATEGY: (pool) => strategyName(pool.strategy),
     DESCRIPTION: (pool) => pool.description,
   },
   fields: {
@@ -121,6 +61,8 @@ export const POOL: View<typeof PoolSchema> = {
     Agents: (pool) => `${pool.agentsOnline} online`,
     Slots: (pool) => `${pool.jobsActive} of ${pool.slots} in use`,
     Queued: (pool) => pool.jobsQueued,
+    Blocked: (pool) => pool.jobsBlocked,
+    Strategy: (pool) => strategyName(pool.strategy),
     Created: (pool) => moment(pool.createdAt),
   },
 };
@@ -155,27 +97,10 @@ function notesOn({ paused, draining, unfitReason }: Agent): string {
     .join(", ");
 }
 
-function stateCell(state: JobState): Cell {
-  return { text: jobStateName(state), colour: COLOURS[jobStateName(state)] };
-}
-
-function statusCell(status: AgentStatus): Cell {
-  return { text: agentStatusName(status), colour: COLOURS[agentStatusName(status)] };
-}
-
-function took({ startedAt, endedAt }: Pick<Job, "startedAt" | "endedAt">): string {
-  return startedAt && endedAt ? formatDuration(timestampMs(endedAt) - timestampMs(startedAt)) : "";
-}
-
-function span(duration: Duration | undefined): string {
-  return duration ? formatDuration(durationMs(duration)) : "";
-}
-
-function ago(time: Timestamp | undefined): string {
-  const seconds = Math.round((Date.now() - (time ? timestampMs(time) : Date.now())) / 1000);
-  return seconds < 1 ? "just now" : `${formatDuration(seconds * 1000)} ago`;
-}
-
-function moment(time: Timestamp | undefined): string {
-  return time ? timestampDate(time).toISOString() : "";
+function usesOf({ resources, resourcesInUse }: Agent): string {
+  const use = (name: string, total: number) =>
+    `${formatAmount(name, amountOf(resourcesInUse, name))}/${formatAmount(name, total)}`;
+  return Object.entries(resources)
+    .map(([name, total]) => `${name} ${use(name, total)}`)
+    .join(", ");
 }

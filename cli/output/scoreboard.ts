@@ -1,0 +1,82 @@
+import { countsOf, describeCounts } from "../../model/batches.js";
+import { jobStateName } from "../../model/states.js";
+import { printable } from "../../model/text.js";
+import { counted, formatDuration } from "../../model/units.js";
+import { type Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
+import { note } from "../failure.js";
+import { took } from "./cells.js";
+import { writeInTurn } from "./job-output.js";
+import { labelOf } from "./jobs.js";
+import { table } from "./print.js";
+import type { Progress } from "./progress.js";
+
+const FAILURES_SHOWN = 20;
+
+/** Keeps the user up to date on many jobs: a result for each, a progress line on a terminal, and a closing summary. */
+export class Scoreboard {
+  readonly #latest: Map<string, Job>;
+  readonly #failures: Job[] = [];
+  readonly #startedAt = performance.now();
+
+  constructor(
+    jobs: Job[],
+    private readonly progress: Progress,
+    private readonly results: NodeJS.WriteStream | undefined,
+  ) {
+    this.#latest = new Map(jobs.map((job) => [job.id, job]));
+  }
+
+  labelOf(job: Job): string {
+    return labelOf(job, this.#latest.size > 1);
+  }
+
+  /** A job or a batch that is followed. */
+  see(job: Job): void {
+    this.#latest.set(job.id, job);
+    // That a job waits for another that is followed here goes without saying.
+    const isAmongOthers = this.#latest.size > 1;
+    const isQuiet = isAmongOthers && job.state === JobState.BLOCKED;
+    this.progress.see(isQuiet ? { ...job, reason: "" } : job, isAmongOthers ? `[${this.labelOf(job)}] ` : "");
+  }
+
+  /** A job or a member that has ended. */
+  async noteResult(job: Job): Promise<void> {
+    const wentWrong = job.state !== JobState.SUCCEEDED && job.state !== JobState.CANCELED;
+    if (wentWrong && this.#failures.length < FAILURES_SHOWN) this.#failures.push(job);
+    const where = job.attempt > 0 && job.agentName ? ` on ${job.agentName} in ${took(job)}` : "";
+    const why = job.state === JobState.SUCCEEDED ? "" : `: ${job.reason}`;
+    const result =
+      job.state === JobState.CANCELED ? job.reason : `${jobStateName(job.state).replace("_", " ")}${where}${why}`;
+    if (this.results) await writeInTurn(this.results, `[${this.labelOf(job)}] ${printable(result)}\n`);
+  }
+
+  sumUp(): void {
+    const jobs = [...this.#latest.values()];
+    const counts = countsOf(jobs);
+    const time = formatDuration(performance.now() - this.#startedAt);
+    note(
+      counts.total === 0
+        ? "there was nothing to add"
+        : `${counted(counts.total, "job")} in ${time}: ${describeCounts(counts)}`,
+    );
+    if (this.#failures.length > 0) {
+      const columns = {
+        JOB: (job: Job) => this.labelOf(job),
+        AGENT: (job: Job) => job.agentName,
+        ID: (job: Job) => job.id,
+        "WHAT WENT WRONG": (job: Job) => job.reason,
+      };
+      const lines = table(
+        columns,
+        this.#failures.sort((a, b) => Number(a.sequence - b.sequence)),
+        process.stderr,
+      );
+      const more = counts.failed + counts.timedOut + counts.lost - this.#failures.length;
+      process.stderr.write([...lines, ...(more > 0 ? [`and ${more} more`] : [])].map((line) => `  ${line}\n`).join(""));
+    }
+    for (const batch of jobs.filter(({ members }) => members?.total)) {
+      const next = batch.state === JobState.SUCCEEDED ? "" : `; to run the rest again: muster job retry ${batch.id}`;
+      note(`${jobs.length > 1 ? this.labelOf(batch) : "this"} is ${batch.id}${next}`);
+    }
+  }
+}

@@ -1,0 +1,100 @@
+import type { Command } from "commander";
+import type { JobInit, Muster } from "../client/connect.js";
+import { exitCodeOfAll } from "../model/batches.js";
+import { EXIT } from "../model/endings.js";
+import { isPassing } from "../model/refusal.js";
+import { type Job, JobState } from "../proto/gen/muster/v1/job_pb.js";
+import { failAsMuster, note, reportFailure } from "./failure.js";
+import { followJob, waitFor } from "./following/job.js";
+import { followAll } from "./following/many.js";
+import { printJobs } from "./output/jobs.js";
+import { printLines } from "./output/print.js";
+import { Progress } from "./output/progress.js";
+import { connectFor, type Output } from "./remote.js";
+import { onStopSignal } from "./signals.js";
+
+export interface WantedJob {
+  spec: JobInit;
+  /** Absolute paths. */
+  inputs: string[];
+}
+
+export interface Manner extends Output {
+  detach?: boolean;
+  dryRun?: boolean;
+  idempotencyKey?: string;
+}
+
+// Long enough for a server to restart.
+const SUBMIT_RETRY_MS = 10_000;
+
+/** All that `run` and `submit` do once they know what is wanted. */
+export async function submitAndFollow(command: Command, manner: Manner, wanted: WantedJob[]): Promise<void> {
+  failAsMuster();
+  const progress = new Progress();
+  let jobs: Job[] | undefined;
+  let interrupted = false;
+  const onRetry = (error: unknown, inDoubt: boolean) => {
+    // Nothing has reached the server, so there is nothing to cancel, and nothing must be submitted now.
+    if (interrupted && !jobs && !inDoubt) process.exit(EXIT.canceled);
+    progress.onRetry(error, inDoubt);
+  };
+  const muster = connectFor(command, { retryForMs: SUBMIT_RETRY_MS, onRetry });
+  const submitted = muster.submitAll(await withInputs(muster, wanted), { idempotencyKey: manner.idempotencyKey });
+  if (!manner.detach) {
+    cancelOnInterrupt(muster, submitted);
+    onStopSignal(() => {
+      interrupted = true;
+    });
+  }
+  jobs = await submitted;
+  const ids = jobs.map(({ id }) => id);
+  const isOne = command.name() === "run";
+  if (manner.detach) return manner.json ? printJobs(jobs, isOne, manner) : printLines(ids);
+
+  let ended: Job[] | undefined;
+  const sayHowToStop = () =>
+    ended || note(`${ids.length > 1 ? "the jobs go" : `${ids} goes`} on; to stop: muster job cancel ${ids.join(" ")}`);
+  process.once("exit", sayHowToStop);
+  const [first] = jobs;
+  if (first && jobs.length === 1 && !first.members) ended = [await seeThrough(muster, first, manner, progress)];
+  else ended = await followAll(muster, jobs, { output: !manner.json, results: process.stderr }, progress);
+  if (manner.json) printJobs(ended, isOne, manner);
+  process.exitCode = exitCodeOfAll(ended);
+}
+
+export async function withInputs(_muster: Muster, wanted: WantedJob[]): Promise<JobInit[]> {
+  return wanted.map(({ spec }) => spec);
+}
+
+async function seeThrough(muster: Muster, job: Job, { json }: Output, progress: Progress): Promise<Job> {
+  progress.see(job);
+  const ended = await (json ? waitFor : followJob)(muster, job.id, progress);
+  const { id, state, reason, exitCode } = ended;
+  // A command that failed in the ordinary way has spoken for itself.
+  if (reason !== `exited with code ${exitCode}` || (state !== JobState.SUCCEEDED && process.stderr.isTTY)) {
+    note(state === JobState.FAILED ? `job ${id} failed: ${reason}` : `job ${id} ${reason}`);
+  }
+  return ended;
+}
+
+function cancelOnInterrupt(muster: Muster, submitted: Promise<Job[]>): void {
+  const words = ["canceling; press Ctrl-C again to force", "killing; press Ctrl-C again to stop waiting"];
+  let count = 0;
+  const cancel = async (force: boolean) => {
+    const ids = (await submitted).map(({ id }) => id);
+    for (;;) {
+      try {
+        return await muster.jobs.cancelJobs({ ids, force });
+      } catch (error) {
+        if (!isPassing(error)) return reportFailure(error);
+      }
+    }
+  };
+  onStopSignal(() => {
+    const message = words[count++];
+    if (!message) process.exit(EXIT.canceled);
+    note(message);
+    cancel(count > 1).catch(() => {});
+  });
+}
