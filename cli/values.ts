@@ -21,11 +21,22 @@ export function parser<T>(parse: Parser<T>): Parser<T> {
 
 export function integer(least: number, most: number): Parser<number> {
   return parser((text) => {
-    const value = /^\d+$/.test(text.trim()) ? Number(text) : Number.NaN;
+    const value = /^[+-]?\d+$/.test(text.trim()) ? Number(text) : Number.NaN;
     if (!(value >= least && value <= most)) throw new Error(`expected a whole number from ${least} to ${most}`);
     return value;
   });
 }
+
+const TRUTHS = new Map([
+  ...["1", "true", "yes", "on"].map((word) => [word, true] as const),
+  ...["0", "false", "no", "off"].map((word) => [word, false] as const),
+]);
+
+export const truth = parser((text) => {
+  const value = TRUTHS.get(text.trim().toLowerCase());
+  if (value === undefined) throw new Error("expected true or false");
+  return value;
+});
 
 export function duration(leastMs: number, mostDays: number): Parser<number> {
   return parser((text) => {

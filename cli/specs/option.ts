@@ -1,0 +1,48 @@
+import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
+import type { Kind } from "./kinds.js";
+import type { Sources } from "./sources.js";
+
+/** A job while its options are being applied. */
+export interface JobInMaking {
+  spec: JobSpec;
+  inputs: string[];
+}
+
+/** What one value of an option does to a job. */
+export type Edit = (job: JobInMaking, sources: Sources) => unknown;
+
+interface Traits {
+  /** That of the flag, and of the key in a job file. */
+  name: string;
+  short?: string;
+  /** Another key that a job file may use. */
+  plural?: string;
+  help: string;
+  /** The help of a switch's `--no-` form, if it has one. */
+  helpWhenOff?: string;
+  /** It may be repeated. In a job file, a job's list replaces that of `defaults`, and its map is merged into it. */
+  many?: "list" | "map";
+  /** An earlier option that the job has, and that this one does not go with. */
+  rival?(job: JobInMaking): string | false | undefined;
+  needsBatch?: boolean;
+}
+
+export interface JobOption extends Traits {
+  kind: Omit<Kind<unknown>, "parse">;
+  /** Throws if the text is no value of this option. */
+  read(text: string): Edit[];
+}
+
+export function option<Value>(
+  declaration: Traits & { kind: Kind<Value>; set(job: JobInMaking, value: Value, sources: Sources): unknown },
+): JobOption {
+  return {
+    ...declaration,
+    read(text) {
+      const value = declaration.kind.parse(text);
+      // Only a switch with a `--no-` form makes a difference between being off and being left out.
+      if (value === false && !declaration.helpWhenOff) return [];
+      return [(job, sources) => declaration.set(job, value, sources)];
+    },
+  };
+}
