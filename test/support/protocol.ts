@@ -5,7 +5,7 @@ import { openConnection } from "../../client/transport.js";
 import { newId } from "../../model/ids.js";
 import { jobStateName } from "../../model/states.js";
 import { newToken, type RoleName, roleOf } from "../../model/tokens.js";
-import { AgentService, OrderKind } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { AgentService, OrderKind, type RegisterRequest } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { adoptAdminToken } from "../../server/access/own-tokens.js";
 import { sweepOnce } from "../../server/agents/sweep.js";
 import type { Context, Settings } from "../../server/context.js";
@@ -21,6 +21,8 @@ import { ADMIN_TOKEN } from "./server.js";
 export const HEARTBEAT_MS = 10_000;
 export const TIMEOUT_MS = 300_000;
 
+type Claim = Pick<RegisterRequest, "name"> &
+  Partial<Pick<RegisterRequest, "concurrency" | "labels" | "resources" | "pauseAfterFailures">>;
 export type Rig = Awaited<ReturnType<typeof newRig>>;
 
 /** The server's API in this process, on real PostgreSQL, with no loop running: a test makes each pass itself. */
@@ -76,6 +78,11 @@ export async function newRig(settings: Partial<Settings> = {}) {
       );
       await releaseDelayedJobs(db);
     },
+    /** Lets that much of every queue timeout pass. */
+    async passQueueTime(ms: number) {
+      await db.rows(sql`update jobs set queue_deadline = queue_deadline - ${ms} * interval '1 ms'`);
+      await rig.schedule();
+    },
     endLeases: () => db.rows(sql`update agents set lease_until = now()`),
     backdateAllocations: (ms: number) =>
       db.rows(sql`update jobs set changed_at = changed_at - ${ms} * interval '1 ms'`),
@@ -92,7 +99,7 @@ export async function newRig(settings: Partial<Settings> = {}) {
     poolToken: (pool = "default", oneAgent = false) =>
       admin.tokens.createToken({ scope: { case: "agentPool", value: { pool, oneAgent } } }),
     /** A registered agent that does only what the test tells it to. */
-    async agent({ pool = "default", ...claim }: { pool?: string; name?: string; concurrency?: number } = {}) {
+    async agent({ pool = "default", ...claim }: Partial<Claim> & { pool?: string } = {}) {
       const { token, secret } = await rig.poolToken(pool);
       const agent = new PuppetAgent(rig, secret, token?.id as string, { name: lab.name("agent"), ...claim });
       await agent.register();
@@ -118,7 +125,7 @@ export class PuppetAgent {
     },
     readonly poolToken: string,
     readonly tokenId: string,
-    readonly claim: { name: string; concurrency?: number },
+    readonly claim: Claim,
   ) {
     this.rpc = createClient(AgentService, rig.transportFor(this.secret));
   }
@@ -153,6 +160,13 @@ export class PuppetAgent {
     const answer = await this.start(allocation);
     if (answer.case !== "grant") throw new Error(`refused: ${answer.value}`);
     return { allocation, grant: answer.value };
+  }
+
+  /** Starts all that is allocated to it, and returns the allocations. */
+  async takeAll() {
+    const allocations = await this.allocations();
+    await this.rpc.startJobs({ session: this.session, allocations });
+    return allocations;
   }
 
   async append(allocation, position: number, records) {

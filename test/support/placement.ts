@@ -1,0 +1,26 @@
+import type { Host } from "../../server/scheduler/fit.js";
+import { place, type Waiting } from "../../server/scheduler/place.js";
+
+export function host(id: string, concurrency: number, more: Partial<Host> = {}): Host {
+  const plain = { pool: "p", strategy: "balance", labels: {}, resources: {}, adminOnly: false } as const;
+  return { ...plain, jobs: [], id, name: id, concurrency, ...more };
+}
+
+export function running(count: number, name = "job", resources: Host["resources"] | null = null) {
+  return Array.from({ length: count }, () => ({ name, resources }));
+}
+
+/** Jobs in order of age. Those that ask for the same share a queue, as they do in the database. */
+export function line(...jobs: Partial<Waiting>[]): Waiting[] {
+  return jobs.map((given, seq) => {
+    const plain = { name: "job", pool: "p", demand: {}, targetAgentId: null, avoidAgentId: null, batchId: null };
+    const job = { ...plain, waitedMs: 0, ...given };
+    return { ...job, seq, queue: JSON.stringify({ ...job, waitedMs: 0 }) };
+  });
+}
+
+/** For each job, the agent that gets it, or "-". */
+export function destinations(jobs: Waiting[], agents: Host[]) {
+  const placed = new Map(place(jobs, agents).map(({ job, agent }) => [job, agent.id]));
+  return jobs.map((job) => placed.get(job) ?? "-").join("");
+}
