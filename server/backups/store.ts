@@ -42,8 +42,14 @@ export async function insertRows(
   rows: string[],
   onConflict: "fail" | "skip",
 ): Promise<void> {
+  const { columns } = only(
+    await tx.rows<{ columns: string }>(sql`
+    select string_agg(quote_ident(attname), ', ') as columns from pg_attribute
+    where attrelid = to_regclass(${table}) and attnum > 0 and not attisdropped and attgenerated = ''`),
+  );
   await tx.rows(sql`
-    insert into ${raw(table)} select * from json_populate_recordset(null::${raw(table)}, ${`[${rows.join()}]`})
+    insert into ${raw(table)} (${raw(columns)})
+    select ${raw(columns)} from json_populate_recordset(null::${raw(table)}, ${`[${rows.join()}]`})
     ${raw(onConflict === "skip" ? "on conflict do nothing" : "")}`);
 }
 
