@@ -1,0 +1,51 @@
+import { pino } from "pino";
+import { Hints } from "../server/db/hints.js";
+import { openDatabase } from "../server/db/open.js";
+import { scheduleOnce } from "../server/scheduler/pass.js";
+import type { Lab } from "../test/support/lab.js";
+import { createDatabase, Postgres } from "../test/support/postgres.js";
+import { TestServer } from "../test/support/server.js";
+import { command, percentile } from "./setup.js";
+
+const [SMALL, LARGE] = [10_000, 100_000];
+const DIFFERENT_DEMANDS = 100;
+const PER_CALL = 10_000;
+const [WARM_UP, SAMPLES] = [200, 500];
+const TARGET = 1.2;
+
+/** The time of one scheduling pass over waiting jobs that fit nowhere, with an idle agent. The passes alternate. */
+export async function backlog(lab: Lab) {
+  const postgres = await Postgres.create(lab);
+  const contexts = [await withBacklog(lab, postgres, SMALL), await withBacklog(lab, postgres, LARGE)];
+  const samples = contexts.map((): number[] => []);
+  for (let round = 0; round < WARM_UP + SAMPLES; round++) {
+    for (const [index, context] of contexts.entries()) {
+      const started = performance.now();
+      if (await scheduleOnce(context)) throw new Error("a job was placed");
+      samples[index].push(performance.now() - started);
+    }
+  }
+  await Promise.all(contexts.map(({ db }) => db.close()));
+  const [small, large] = samples.map((times) => percentile(times.slice(WARM_UP), 0.5));
+  const line = `median pass: ${small.toFixed(2)} ms over ${SMALL} jobs, ${large.toFixed(2)} ms over ${LARGE}`;
+  return { lines: [`${line}, ratio ${(large / small).toFixed(2)} (target ${TARGET})`], met: large / small <= TARGET };
+}
+
+async function withBacklog(lab: Lab, postgres: Postgres, jobs: number) {
+  const databaseUrl = await createDatabase(postgres.url);
+  const server = await TestServer.create(lab, { databaseUrl });
+  const agent = await server.agent({ flags: ["--resource=gpu=1"] });
+  const wishes = (index: number) => (index % 2 ? { resources: { gpu: 2 + index } } : { require: { rack: `${index}` } });
+  const specs = Array.from({ length: PER_CALL }, (_, index) => ({
+    ...command("true"),
+    ...wishes(index % DIFFERENT_DEMANDS),
+  }));
+  for (let stored = 0; stored < jobs; stored += PER_CALL) await server.client.submitAll(specs);
+  // With no server to sweep it, the agent stays online, and the passes here are the only ones.
+  await server.proc.stop();
+  await agent.proc.stop("SIGKILL");
+  const log = pino({ level: "silent" });
+  const { db } = await openDatabase({ url: databaseUrl }, log);
+  const settings = { heartbeatMs: 10_000, agentTimeoutMs: 300_000, retentionMs: 86_400_000, maxLogBytes: 1 };
+  return { db, log, hints: new Hints(db, log), settings };
+}
