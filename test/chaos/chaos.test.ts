@@ -44,7 +44,7 @@ it("refuses a sabotage that no longer applies", () => {
 
 it("plans what was asked for, and the same again from the same seed", () => {
   const rounds = planRounds(7, 500, 100);
-  expect(rounds.flatMap(({ batches }) => batches.flatMap(({ jobs }) => jobs))).toHaveLength(500);
+  expect(rounds.flatMap(({ submissions }) => submissions.flatMap(({ jobs }) => jobs))).toHaveLength(500);
   expect(rounds.flatMap(({ faults, ambush }): unknown[] => (ambush ? [ambush] : faults))).toHaveLength(100);
   expect(planRounds(7, 500, 100)).toEqual(rounds);
   expect(planRounds(8, 500, 100)).not.toEqual(rounds);

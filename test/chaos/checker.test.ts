@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { check, RULE_NAMES } from "./checker.js";
 import type { Evidence, Fault, JobEvidence } from "./evidence.js";
+import { GUILTY_WORKLOADS } from "./guilty-workloads.js";
 import { attempt, end, fault, job, note, reading, run, seen, start } from "./made-up.js";
 
 const FENCED = { retries: 1, fenced: true };
@@ -43,6 +44,7 @@ const shortFaults = (secondAt: number) =>
   [10_000, secondAt].map((from) => fault("agent", "agent-a", "kill", from, from + 3000));
 
 const GUILTY: Record<string, Record<string, Evidence>> = {
+  ...GUILTY_WORKLOADS,
   "accepted is kept": { "an acknowledged job is gone": run(job({ record: undefined, trace: [] })) },
   "stored once": { "a job is listed that nobody was told of": run(job(), { strangers: ["job-2"] }) },
   "starts once": { "an attempt starts twice": run(job({ trace: [start(1), start(1), end(1, 0)] })) },

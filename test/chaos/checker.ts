@@ -5,6 +5,7 @@ import { ENDING_RULES } from "./rules/endings.js";
 import { LOG_RULES } from "./rules/logs.js";
 import { STOP_RULES } from "./rules/stops.js";
 import { SUBMISSION_RULES } from "./rules/submissions.js";
+import { WORKLOAD_RULES } from "./rules/workloads.js";
 
 export interface Violation {
   promise: number;
@@ -13,7 +14,15 @@ export interface Violation {
   detail: string;
 }
 
-const JOB_RULES = [SUBMISSION_RULES, ATTEMPT_RULES, ENDING_RULES, STOP_RULES, LOG_RULES, ACCESS_RULES].flat();
+const JOB_RULES = [
+  SUBMISSION_RULES,
+  ATTEMPT_RULES,
+  ENDING_RULES,
+  STOP_RULES,
+  LOG_RULES,
+  ACCESS_RULES,
+  WORKLOAD_RULES,
+].flat();
 const RUN_RULES = [
   {
     promise: 1,

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { connect, type Job, type Muster } from "../../client/index.js";
 import { messageOf } from "../../model/errors.js";
+import { memberId } from "../../model/ids.js";
 import { isFinal, jobStateName, jobStateOf, LIVE_JOB_STATES } from "../../model/states.js";
 import { pause } from "../../model/waiting.js";
 import { ADMIN_TOKEN } from "../support/server.js";
@@ -46,16 +47,19 @@ export class Clients {
   }
 
   async submit(planned: PlannedJob[]) {
-    const jobs = planned.map(blankEvidence);
+    const byPlan = planned.map(blankEvidence);
+    const jobs = byPlan.flat();
     this.jobs.push(...jobs);
     await this.#errand(jobs, async () => {
       const askedAt = now();
       const specs = planned.map((job) => specOf(job, this.cluster.lab.dir));
       const replies = await this.#client.submitAll(specs, { signal: this.#signal });
       for (const [index, reply] of replies.entries()) {
-        const [job, { followed, cancel }] = [jobs[index], planned[index]];
-        job.id = reply.id;
-        this.#byId.set(reply.id, job);
+        for (const [position, job] of byPlan[index].entries()) {
+          job.id = reply.members ? memberId(reply.id, position) : reply.id;
+          this.#byId.set(job.id, job);
+        }
+        const [[job], { followed, cancel }] = [byPlan[index], planned[index]];
         this.#see([reply], askedAt);
         if (followed) void this.#errand([job], () => this.#follow(job, reply.id));
         if (cancel) void this.#errand([job], () => this.#cancel(job, reply.id, cancel));
@@ -151,7 +155,21 @@ function sightingOf({ state, attempt, exitCode, reason }: Job, askedAt: number, 
   return { askedAt, toldAt, state: jobStateName(state), attempt, exitCode, reason };
 }
 
-function blankEvidence({ name, retries, fenced, timeoutMs }: PlannedJob): JobEvidence {
-  const nothingYet = { clientErrors: [], sightings: [], trace: [], survivors: [], trespasses: [] };
-  return { name, asked: { retries, fenced, timeoutMs }, printed: {}, stored: {}, ...nothingYet };
+/** For a batch, that of each member. */
+function blankEvidence({ name, retries, fenced, timeoutMs, ties }: PlannedJob): JobEvidence[] {
+  const asked = { retries, fenced, timeoutMs, ...ties, batchName: ties?.batch && name };
+  const names = ties?.batch ? Array.from({ length: ties.batch.count }, (_, index) => `${name}-${index}`) : [name];
+  return names.map((name) => {
+    return {
+      name,
+      asked,
+      printed: {},
+      stored: {},
+      clientErrors: [],
+      sightings: [],
+      trace: [],
+      survivors: [],
+      trespasses: [],
+    };
+  });
 }

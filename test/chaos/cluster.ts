@@ -12,6 +12,7 @@ const HEARTBEAT_MS = 400;
 const LEASE_MS = 0.8 * AGENT_TIMEOUT_MS;
 export const TIMING = { toleratedMs: LEASE_MS - 4 * HEARTBEAT_MS, recoveryMs: 2 * HEARTBEAT_MS };
 const SLOTS = 16;
+export const GPUS = 2;
 
 /** Every connection runs through a proxy. Those of the agents and the client also spread it over both servers. */
 export interface Cluster {
@@ -41,7 +42,8 @@ export async function startCluster(lab: Lab): Promise<Cluster> {
   const { secret: token } = await admin.poolToken();
   const agents = await startEach(AGENTS, async (name) => {
     links[name] = await TcpProxy.create(lab, ...ports);
-    const agent = new TestAgent(lab, admin.client, { name, token, url: links[name].url, concurrency: SLOTS });
+    const flags = [`--resource=gpu=${GPUS}`];
+    const agent = new TestAgent(lab, admin.client, { name, token, url: links[name].url, concurrency: SLOTS, flags });
     await agent.start();
     return agent;
   });

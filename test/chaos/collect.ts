@@ -125,7 +125,9 @@ async function listAll(client: Muster) {
 
 function jobNameOf(pid: number) {
   try {
-    return /(?:^|\0)NAME=([^\0]*)/.exec(readFileSync(`/proc/${pid}/environ`, "latin1"))?.[1];
+    const entries = readFileSync(`/proc/${pid}/environ`, "latin1").split("\0");
+    const { NAME, MEMBER, MUSTER_JOB_INDEX } = Object.fromEntries(entries.map((entry) => entry.split("=")));
+    return MEMBER ? `${NAME.replace(/-\d+$/, "")}-${MUSTER_JOB_INDEX}` : NAME;
   } catch {
     return undefined;
   }

@@ -12,9 +12,21 @@ export interface Evidence {
   strangers: string[];
 }
 
+/** What ties a job to other jobs, or to an agent. */
+export interface Ties {
+  group?: { name: string; limit: number };
+  agent?: string;
+  gpus?: number;
+  /** Names of jobs and batches. */
+  needs?: string[];
+  /** It leaves an artifact that has its name and attempt. */
+  saves?: boolean;
+  batch?: { count: number; maxParallel?: number; maxFailures?: number; allOrNothing?: boolean };
+}
+
 export interface JobEvidence {
   name: string;
-  asked: { retries: number; fenced: boolean; timeoutMs?: number };
+  asked: { retries: number; fenced: boolean; timeoutMs?: number; batchName?: string } & Ties;
   /** From the acknowledgement. */
   id?: string;
   /** Calls about this job that the typed client gave up on. */

@@ -1,6 +1,7 @@
 import { fileURLToPath } from "node:url";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import type { JobInit } from "../../client/index.js";
+import type { Ties } from "./evidence.js";
 import type { Random } from "./random.js";
 
 export interface PlannedJob {
@@ -24,6 +25,7 @@ export interface PlannedJob {
   timeoutMs?: number;
   followed?: boolean;
   cancel?: { after: "submission" | "start"; delayMs: number; force: boolean };
+  ties?: Ties;
 }
 
 export const ENDLESS = -1;
@@ -78,12 +80,17 @@ export function eventfulJob(name: string, random: Random): PlannedJob {
 }
 
 export function specOf(job: PlannedJob, labFolder: string): JobInit {
+  const { group, agent, gpus, needs, saves, batch } = job.ties ?? {};
   return {
+    ...{ group, needs, batch },
+    require: agent ? { name: agent } : {},
+    resources: gpus ? { gpu: gpus } : {},
+    artifacts: saves ? ["*.made"] : [],
     name: job.name,
     kind: { case: "command", value: { argv: ["sh", SCRIPT] } },
     retries: job.retries,
     // Left out where the default gives the same, so that the default is on trial too.
-    fence: job.fenced === job.retries > 0 ? undefined : job.fenced,
+    fence: job.fenced === (job.retries > 0 || group !== undefined) ? undefined : job.fenced,
     timeout: job.timeoutMs === undefined ? undefined : durationFromMs(job.timeoutMs),
     grace: durationFromMs(GRACE_MS),
     env: {
@@ -97,6 +104,9 @@ export function specOf(job: PlannedJob, labFolder: string): JobInit {
       NOISE: `${job.noise}`,
       SILENT: job.silent ? "yes" : "",
       CHILD: job.child ? "yes" : "",
+      MEMBER: batch ? "yes" : "",
+      RENDEZVOUS: batch?.allOrNothing ? "yes" : "",
+      SAVES: saves ? "yes" : "",
       TRY_TOKEN: job.triesToken ? "yes" : "",
     },
   };

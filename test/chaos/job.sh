@@ -1,5 +1,7 @@
 # Every job of a chaos run. It keeps its own account of what happened to it, in files that Muster never touches.
 # A plain job uses only builtins, so that it costs one process.
+batch=$NAME
+[ -n "$MEMBER" ] && NAME=$NAME-$MUSTER_JOB_INDEX
 trace="$LAB/traces/$NAME"
 copy="$LAB/printed/$NAME.$MUSTER_JOB_ATTEMPT"
 stdout_bytes=0
@@ -58,12 +60,22 @@ try_token() {
   call AgentService/Heartbeat '{"session":1,"sequence":1}'
 }
 
+wait_for_other_members() {
+  while set -- "$LAB/traces/$batch"-*; [ $# -lt "$MUSTER_JOB_COUNT" ]; do
+    note tick
+    sleep 0.2
+  done
+}
+
 [ "$1" = child ] && tick_for_ever child
 
 # The shell's own remarks, such as "Terminated", would be output that has no copy.
 exec 3>&2 2>/dev/null
 trap on_signal TERM
-note start "$MUSTER_JOB_ID" "$MUSTER_JOB_AGENT"
+for file in *.made; do [ -e "$file" ] && read -r maker <"$file" && makers="$makers,$maker"; done
+note start "$MUSTER_JOB_ID" "$MUSTER_JOB_AGENT" "$CUDA_VISIBLE_DEVICES" "$makers"
+[ -n "$SAVES" ] && echo "$NAME.$MUSTER_JOB_ATTEMPT" >"$NAME.made"
+[ -n "$RENDEZVOUS" ] && wait_for_other_members
 if [ -n "$CHILD" ]; then setsid sh "$0" child >/dev/null 3>&- & fi
 [ -n "$TRY_TOKEN" ] && try_token
 [ "$MUSTER_JOB_ATTEMPT" -gt 1 ] && TICKS=$RETRY_TICKS EXIT=$RETRY_EXIT

@@ -2,10 +2,12 @@ import { AGENT_TIMEOUT_MS, AGENTS, SERVERS } from "./cluster.js";
 import type { Action, Part } from "./evidence.js";
 import { ENDLESS, eventfulJob, type PlannedJob, plainJob, quickJob } from "./job-mix.js";
 import { Random } from "./random.js";
+import { planWorkload } from "./workloads.js";
 
 /** Faults that overlap, and the jobs that are submitted meanwhile. */
 export interface Round {
-  batches: { afterMs: number; jobs: PlannedJob[] }[];
+  submissions: { afterMs: number; jobs: PlannedJob[] }[];
+  workload: PlannedJob[];
   faults: PlannedFault[];
   ambush?: Ambush;
 }
@@ -42,30 +44,31 @@ const AMBUSHES_EVERY = 30;
 const LONG_FAULT_EVERY = 6;
 const MOST_EVENTFUL_JOBS = 24;
 
-/** Plans exactly that many faults, and that many jobs besides the baits. */
+/** Plans exactly that many faults, and that many jobs besides the baits and the workloads. */
 export function planRounds(seed: number, jobs: number, faults: number): Round[] {
   const random = new Random(seed);
-  const rounds: Round[] = [];
+  const rounds: Pick<Round, "faults" | "ambush">[] = [];
   for (let left = faults; left > 0; left -= rounds.at(-1)?.faults.length || 1) {
     const index = rounds.length;
     const kind = AMBUSHES[index % AMBUSHES_EVERY];
     if (kind) {
-      rounds.push({ batches: [], faults: [], ambush: { kind, bait: baitFor(kind, `bait-${index}`) } });
+      rounds.push({ faults: [], ambush: { kind, bait: baitFor(kind, `bait-${index}`) } });
     } else {
       const count = Math.min(left, random.between(6, 11));
-      rounds.push({ batches: [], faults: planFaults(random, count, index % LONG_FAULT_EVERY === 3) });
+      rounds.push({ faults: planFaults(random, count, index % LONG_FAULT_EVERY === 3) });
     }
   }
-  if (rounds.length === 0) rounds.push({ batches: [], faults: [] });
-  const sharesIn = (some: Round[]) => some.reduce((sum, round) => sum + (lastsLong(round) ? 2 : 1), 0);
+  if (rounds.length === 0) rounds.push({ faults: [] });
+  const sharesIn = (some: typeof rounds) => some.reduce((sum, round) => sum + (lastsLong(round) ? 2 : 1), 0);
   const firstJobOf = (index: number) => Math.floor((jobs * sharesIn(rounds.slice(0, index))) / sharesIn(rounds));
   return rounds.map((round, index) => ({
     ...round,
-    batches: planBatches(random, firstJobOf(index), firstJobOf(index + 1)),
+    submissions: planSubmissions(random, firstJobOf(index), firstJobOf(index + 1)),
+    workload: round.faults.length > 0 ? planWorkload(`work-${index}`, random) : [],
   }));
 }
 
-function lastsLong({ faults, ambush }: Round) {
+function lastsLong({ faults, ambush }: Pick<Round, "faults" | "ambush">) {
   return ambush?.kind === "isolate until replaced" || faults.some(({ forMs }) => forMs > AGENT_TIMEOUT_MS);
 }
 
@@ -84,18 +87,18 @@ function planFaults(random: Random, count: number, withLongOne: boolean): Planne
   return faults;
 }
 
-function planBatches(random: Random, first: number, end: number): Round["batches"] {
+function planSubmissions(random: Random, first: number, end: number): Round["submissions"] {
   const eventfulPercent = Math.min(50, (100 * MOST_EVENTFUL_JOBS) / (end - first));
-  const batches: Round["batches"] = [];
+  const submissions: Round["submissions"] = [];
   for (let next = first; next < end; ) {
     const length = Math.min(end - next, random.between(1, Math.ceil((end - first) / 5)));
     const jobs = Array.from({ length }, () =>
       (random.percent(eventfulPercent) ? eventfulJob : quickJob)(`chaos-${next++}`, random),
     );
     // Some come ahead of the faults, so that these find jobs running.
-    batches.push({ afterMs: Math.max(0, random.between(-800, 1800)), jobs });
+    submissions.push({ afterMs: Math.max(0, random.between(-800, 1800)), jobs });
   }
-  return batches;
+  return submissions;
 }
 
 function baitFor(kind: Ambush["kind"], name: string): PlannedJob {

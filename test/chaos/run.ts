@@ -91,7 +91,8 @@ async function play(cluster: Cluster, options: Options, lastRoundAt: number, sig
 }
 
 async function playRound(round: Round, cluster: Cluster, clients: Clients, faults: Faults, signal: AbortSignal) {
-  const submitting = round.batches.map(async ({ afterMs, jobs }) => {
+  const workloads = round.workload.length > 0 ? [{ afterMs: 0, jobs: round.workload }] : [];
+  const submitting = [...workloads, ...round.submissions].map(async ({ afterMs, jobs }) => {
     await pause(afterMs, signal);
     await clients.submit(jobs);
   });

@@ -1,6 +1,7 @@
 import { isFinal } from "../../../model/states.js";
 import { type AttemptRecord, attemptsOf, type JobEvidence, notesOf } from "../evidence.js";
 import type { Rule } from "./rule.js";
+import { hasCauseForCancel } from "./workloads.js";
 
 const SAYS_UNSTARTED = /before it started|never launched/;
 const FIRST_SIGNAL_CODE = 129;
@@ -14,7 +15,12 @@ export const ENDING_RULES: Rule[] = [
       if (!record) return;
       if (!isFinal(record.state)) return yield `it is still ${record.state}: ${record.reason}`;
       for (const { number, state } of record.attempts) if (!isFinal(state)) yield `attempt ${number} is still ${state}`;
-      if (record.state !== "succeeded" && !cancel && record.attempts.length <= asked.retries) {
+      if (
+        record.state !== "succeeded" &&
+        record.state !== "canceled" &&
+        !cancel &&
+        record.attempts.length <= asked.retries
+      ) {
         yield `it is ${record.state} with retries left`;
       }
     },
@@ -37,9 +43,10 @@ export const ENDING_RULES: Rule[] = [
   {
     promise: 4,
     name: "endings are true",
-    *breaches(job) {
-      const { record, cancel } = job;
+    *breaches(job, run) {
+      const { record } = job;
       if (!record || !isFinal(record.state)) return;
+      const cancel = Boolean(job.cancel || hasCauseForCancel(job, run));
       const last = record.attempts.at(-1);
       if (record.state === "canceled") {
         if (!cancel) yield "it is canceled, and nobody asked for that";
@@ -47,7 +54,7 @@ export const ENDING_RULES: Rule[] = [
         yield `it is ${record.state} (exit ${record.exitCode}), and its last attempt ${last?.state} (exit ${last?.exitCode})`;
       }
       for (const attempt of record.attempts) {
-        const untruth = untruthIn(job, attempt);
+        const untruth = untruthIn(job, attempt, cancel);
         if (untruth) yield `attempt ${attempt.number} is ${attempt.state} (${attempt.reason}), but ${untruth}`;
       }
     },
@@ -68,7 +75,11 @@ export const ENDING_RULES: Rule[] = [
   },
 ];
 
-function untruthIn(job: JobEvidence, { number, state, exitCode, startedAt, endedAt }: AttemptRecord) {
+function untruthIn(
+  job: JobEvidence,
+  { number, state, exitCode, startedAt, endedAt }: AttemptRecord,
+  mayBeCanceled: boolean,
+) {
   const [end] = notesOf(job, number, "end");
   const ownCode = end && Number(end.details[0]);
   const endedByItself = state === "succeeded" || state === "failed";
@@ -77,7 +88,7 @@ function untruthIn(job: JobEvidence, { number, state, exitCode, startedAt, ended
   if (claimsOwnExit && (!end || exitCode !== ownCode)) return end ? `it exited with ${ownCode}` : "it never exited";
   if (endedByItself && (state === "succeeded") !== (ownCode === 0)) return `it exited with ${ownCode}`;
   if (endedByItself && notesOf(job, number, "signal").length > 0) return "it was signalled";
-  if (state === "canceled" && !job.cancel) return "nobody canceled it";
+  if (state === "canceled" && !mayBeCanceled) return "nobody canceled it";
   if (state === "timed_out" && endedAt - startedAt < (job.asked.timeoutMs ?? Number.POSITIVE_INFINITY)) {
     return "its time was not up";
   }
