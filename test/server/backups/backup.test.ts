@@ -59,7 +59,7 @@ it("is consistent while jobs come and go", async () => {
       jobs = await restoreInto(target, await buffer(backUp(source.db)), true);
       const torn = await target.db.rows(sql`
         select id from jobs j
-        where state is distinct from (select state from job_events where job_id = j.id order by seq desc limit 1)
+        where state <> coalesce((select state from job_events where job_id = j.id order by seq desc limit 1), 'queued')
           or (state = 'succeeded') <> exists (select from log_records where job_id = j.id)`);
       expect(torn).toEqual([]);
     }
