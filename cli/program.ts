@@ -3,6 +3,7 @@ import { VERSION } from "../model/version.js";
 import { addAgentCommands } from "./commands/agent.js";
 import { addBackupCommands } from "./commands/backup.js";
 import { addDevCommand } from "./commands/dev.js";
+import { addDownloadCommand } from "./commands/download.js";
 import { addJobCommands } from "./commands/job.js";
 import { addLoginCommand } from "./commands/login.js";
 import { addPoolCommands } from "./commands/pool.js";
@@ -31,6 +32,7 @@ export function createProgram(): Command {
   addDevCommand(program);
   addRunCommand(program);
   addJobCommands(program);
+  addDownloadCommand(program);
   addAgentCommands(program);
   addServerCommands(program);
   addPoolCommands(program);

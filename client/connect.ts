@@ -4,6 +4,7 @@ import { LIMITS } from "../model/limits.js";
 import { refusal } from "../model/refusal.js";
 import { formatSize } from "../model/units.js";
 import { BackupService } from "../proto/gen/muster/v1/backup_service_pb.js";
+import { FileService } from "../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
 import type { Job, JobSpecSchema } from "../proto/gen/muster/v1/job_pb.js";
 import {
@@ -14,6 +15,9 @@ import {
 } from "../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
 import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
+import type { Downloaded, DownloadOptions } from "./files/artifacts.js";
+import { Channel, type TransferOptions } from "./files/channel.js";
+import type { WantedInputs } from "./files/inputs.js";
 import { type LogOptions, readLogs, type WatchOptions, watchBatch, watchJob } from "./follow.js";
 import { findEndpoint } from "./login.js";
 import { type Patience, retrying } from "./retry.js";
@@ -31,6 +35,7 @@ export interface SubmitOptions {
 export interface Muster {
   readonly url: string;
   readonly jobs: Client<typeof JobService>;
+  readonly files: Client<typeof FileService>;
   readonly fleet: Client<typeof FleetService>;
   readonly pools: Client<typeof PoolService>;
   readonly tokens: Client<typeof TokenService>;
@@ -46,6 +51,10 @@ export interface Muster {
   watchBatch(id: string, options?: WatchOptions): AsyncGenerator<WatchBatchResponse>;
   /** The job or batch once it has ended. */
   wait(id: string, options?: WatchOptions): Promise<Job>;
+  /** Packs and sends each file or folder once, unless its pool has it. Returns each entry's digests, for `inputs`. */
+  uploadInputs(wanted: WantedInputs[], options?: TransferOptions): Promise<string[][]>;
+  /** Unpacks a job's artifacts in the folder, or those of a batch's members in a folder each, named by index. */
+  downloadArtifacts(id: string, folder: string, options?: DownloadOptions): Promise<Downloaded>;
   close(): void;
 }
 
@@ -59,6 +68,8 @@ export function connect({ retryForMs = DEFAULT_RETRY_MS, onRetry, ...given }: Co
   const transport = retrying(connection.transport, url, { retryForMs, onRetry });
   const jobs = createClient(JobService, transport);
   const source = { jobs, url, retryForMs, onRetry };
+  const channel = (options: TransferOptions) =>
+    new Channel(connection.transport, { url, retryForMs, onRetry, ...options });
 
   async function submitAll(specs: JobInit[], { idempotencyKey, signal }: SubmitOptions = {}): Promise<Job[]> {
     const request = create(SubmitJobsRequestSchema, {
@@ -78,6 +89,7 @@ export function connect({ retryForMs = DEFAULT_RETRY_MS, onRetry, ...given }: Co
   return {
     url,
     jobs,
+    files: createClient(FileService, transport),
     fleet: createClient(FleetService, transport),
     pools: createClient(PoolService, transport),
     tokens: createClient(TokenService, transport),
@@ -92,6 +104,11 @@ export function connect({ retryForMs = DEFAULT_RETRY_MS, onRetry, ...given }: Co
       for await (const job of watchJob(source, id, options)) last = job;
       return present(last);
     },
+    // Loaded on demand, since most commands move no files.
+    uploadInputs: async (wanted, options = {}) =>
+      (await import("./files/inputs.js")).uploadInputs(channel(options), wanted),
+    downloadArtifacts: async (id, folder, { attempt, ...options } = {}) =>
+      (await import("./files/artifacts.js")).downloadArtifacts(channel(options), id, folder, attempt),
     close: connection.close,
   };
 }

@@ -10,6 +10,9 @@ export const LIMITS = {
   /** Counting the members of batches. */
   jobsPerSubmission: 1_000_000,
   allOrNothingMembers: 10_000,
+  /** Of one input, or of one attempt's artifacts, both packed and unpacked. */
+  archiveBytes: 10 * 1024 * MiB,
+  archiveEntries: 1_000_000,
   streamsPerCaller: 5000,
   failedLoginsPerMinute: 100,
 } as const;

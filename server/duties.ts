@@ -1,4 +1,5 @@
 import { sweepOnce } from "./agents/sweep.js";
+import { collectOnce } from "./blobs/collect.js";
 import type { Context } from "./context.js";
 import { Leadership, type Listening } from "./db/leadership.js";
 import { releaseDelayedJobs } from "./jobs/store.js";
@@ -36,5 +37,6 @@ export function startDuties(context: Context, loops: Loops, holder: string): Lea
   asLeader({ name: "sweep", everyMs: tickMs }, (listening) => sweepOnce(context, listening));
   const expiryMs = Math.min(LONGEST_EXPIRY_WAIT_MS, settings.retentionMs / 2);
   asLeader({ name: "retention", everyMs: expiryMs }, ({ until }) => expireOnce(context, until));
+  asLeader({ name: "blob", everyMs: expiryMs }, ({ until }) => collectOnce(db, until));
   return leadership;
 }

@@ -4,6 +4,7 @@ import type { RoleName } from "../../model/tokens.js";
 import { ServerReflection } from "../../proto/gen/grpc/reflection/v1/reflection_pb.js";
 import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { BackupService } from "../../proto/gen/muster/v1/backup_service_pb.js";
+import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
@@ -25,6 +26,14 @@ const PERMISSIONS = new Map([
     watchJob: ["viewer"],
     watchBatch: ["viewer"],
     readLogs: ["viewer"],
+  }),
+  ...allow(FileService, {
+    startUpload: ["operator", "job"],
+    writeChunk: ["operator", "job"],
+    finishUpload: ["operator", "job"],
+    listArtifacts: ["viewer", "job"],
+    readArtifacts: ["viewer", "job"],
+    readInput: ["job"],
   }),
   ...allow(FleetService, {
     listAgents: ["viewer"],

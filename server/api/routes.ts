@@ -3,6 +3,7 @@ import type { ConnectRouter } from "@connectrpc/connect";
 import { ServerReflection } from "../../proto/gen/grpc/reflection/v1/reflection_pb.js";
 import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { BackupService } from "../../proto/gen/muster/v1/backup_service_pb.js";
+import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
@@ -10,6 +11,7 @@ import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
 import type { Context } from "../context.js";
 import { agentService } from "./agents.js";
 import { backupService } from "./backups.js";
+import { fileService } from "./files.js";
 import { fleetService } from "./fleet.js";
 import { jobService } from "./jobs.js";
 import { poolService } from "./pools.js";
@@ -18,6 +20,7 @@ import { tokenService } from "./tokens.js";
 
 export const SERVICES: DescService[] = [
   JobService,
+  FileService,
   FleetService,
   PoolService,
   TokenService,
@@ -31,6 +34,7 @@ const PUBLIC_REQUEST_BYTES = 4096;
 export function addServices(router: ConnectRouter, context: Context): void {
   router
     .service(JobService, jobService(context))
+    .service(FileService, fileService(context))
     .service(FleetService, fleetService(context))
     .service(PoolService, poolService(context))
     .service(TokenService, tokenService(context))

@@ -17,13 +17,17 @@ export const TABLES = [
   "attempts",
   "log_records",
   "submissions",
+  "blobs",
+  "blob_chunks",
+  "inputs",
+  "artifacts",
 ];
 
 /** These describe a running installation, and not its data. */
 export const LOCAL_TABLES = ["muster_migrations", "leadership"];
 
 // Their rows reach a mebibyte.
-const WIDE_TABLES = ["specs", "log_records", "submissions"];
+const WIDE_TABLES = ["specs", "log_records", "submissions", "blob_chunks"];
 
 /** A table's rows as JSON, a few at a time. Only names from this file or from the catalog may be passed as `table`. */
 export async function* readTable(tx: Transaction, table: string): AsyncGenerator<string[]> {

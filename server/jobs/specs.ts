@@ -1,5 +1,6 @@
 import { fromBinary, toBinary } from "@bufbuild/protobuf";
 import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { holdInputs } from "../blobs/inputs.js";
 import type { Queries, Transaction } from "../db/database.js";
 import { sql, table } from "../db/sql.js";
 import { noSuchJob } from "./find.js";
@@ -14,6 +15,7 @@ export interface OwnedSpec {
 export async function storeSpecs(tx: Transaction, specs: OwnedSpec[]): Promise<void> {
   const rows = specs.map(({ id, spec }) => ({ id, spec: toBinary(JobSpecSchema, spec) }));
   tx.write(sql`insert into specs (id, spec) select id, spec from ${table("s", rows, { id: "text", spec: "bytea" })}`);
+  await holdInputs(tx, specs);
 }
 
 export async function findSpec(db: Queries, id: string): Promise<JobSpec> {

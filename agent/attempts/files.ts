@@ -1,0 +1,84 @@
+import { lstat, realpath } from "node:fs/promises";
+import { basename, dirname, join } from "node:path";
+import type { Transport } from "@connectrpc/connect";
+import { listArtifacts, receive, receiveArtifacts } from "../../client/files/artifacts.js";
+import { Channel } from "../../client/files/channel.js";
+import { Globs } from "../../client/files/globs.js";
+import { pack } from "../../client/files/pack.js";
+import { type RawPath, rawPath } from "../../client/files/paths.js";
+import { withScratch } from "../../client/files/scratch.js";
+import { upload } from "../../client/files/transfer.js";
+import { Unpacker } from "../../client/files/unpack.js";
+import { walk } from "../../client/files/walk.js";
+import { messageOf } from "../../model/errors.js";
+import { quoted } from "../../model/text.js";
+import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
+
+export interface FileJob {
+  transport: Transport;
+  jobToken: string;
+  spec: JobSpec;
+  folder: string;
+  temp: string;
+  signal: AbortSignal;
+}
+
+const WARNINGS_SHOWN = 10;
+
+/** Unpacks the job's inputs in its folder, and then the artifacts of what it needs. Safe to repeat. */
+export async function fetchInputs(job: FileJob): Promise<void> {
+  const { spec, folder, signal } = job;
+  if (spec.inputs.length === 0 && spec.needs.length === 0) return;
+  const channel = channelOf(job);
+  const unpacker = new Unpacker(folder, { signal });
+  for (const [index, digest] of spec.inputs.entries()) {
+    const name = `input ${index + 1}`;
+    const read = (offset: bigint) => channel.stream((files, options) => files.readInput({ digest, offset }, options));
+    await receive(channel, { name, digest, read }, unpacker).catch((error) => {
+      signal.throwIfAborted();
+      throw new Error(`${name}: ${messageOf(error)}`, { cause: error });
+    });
+  }
+  for (const id of spec.needs)
+    for await (const artifacts of listArtifacts(channel, id)) await receiveArtifacts(channel, artifacts, unpacker);
+  await unpacker.finish();
+}
+
+/** Stores what the job's globs match, as the attempt's artifacts. Safe to repeat. */
+export async function saveArtifacts(job: FileJob): Promise<{ files: number; warnings: string[] }> {
+  const { spec, temp, signal } = job;
+  if (spec.artifacts.length === 0) return { files: 0, warnings: [] };
+  const root = await rootOf(job);
+  if (!root) return { files: 0, warnings: ["no artifacts were saved, because the job's folder is gone"] };
+  const globs = new Globs(spec.artifacts);
+  const warnings: string[] = [];
+  let problems = 0;
+  const entries = walk(root, globs.selection(), {
+    signal,
+    onProblem(problem) {
+      if (++problems <= WARNINGS_SHOWN) warnings.push(`left out of the artifacts: ${problem}`);
+    },
+  });
+  const files = await withScratch(temp, async (file) => {
+    const archive = await pack(entries, file, { name: "artifacts", signal });
+    if (archive.entries > 0) await upload(channelOf(job), archive, spec.pool, "artifacts");
+    return archive.files;
+  });
+  if (problems > WARNINGS_SHOWN) warnings.push(`left out of the artifacts: ${problems - WARNINGS_SHOWN} more`);
+  return {
+    files,
+    warnings: [...warnings, ...globs.unmatched.map((glob) => `artifact ${quoted(glob)} matched nothing`)],
+  };
+}
+
+/** A `workdir` may be a link. A job's own folder is one only if the job has made it so. */
+async function rootOf({ spec, folder }: FileJob): Promise<RawPath | undefined> {
+  const stats = await lstat(spec.workdir ? `${folder}/` : folder).catch(() => undefined);
+  if (!stats?.isDirectory()) return undefined;
+  if (spec.workdir) return realpath(folder, "latin1");
+  return join(await realpath(dirname(folder), "latin1"), rawPath(basename(folder)));
+}
+
+function channelOf({ transport, jobToken, temp, signal }: FileJob): Channel {
+  return new Channel(transport, { url: "", token: jobToken, retryForMs: Number.POSITIVE_INFINITY, temp, signal });
+}

@@ -1,0 +1,21 @@
+import type { Muster } from "../client/connect.js";
+import { textOf } from "../client/files/paths.js";
+import { showingTransfer } from "./output/transfer-line.js";
+
+/** What would travel, by its path in the job's folder: files, links, and with a slash at the end, empty folders. */
+export async function* listInputs(path: string): AsyncIterable<string> {
+  const { findInputs } = await import("../client/files/inputs.js");
+  let folder: string | undefined;
+  for await (const entry of findInputs(path)) {
+    if (folder && !entry.path.startsWith(folder)) yield textOf(folder);
+    folder = entry.type === "Directory" ? `${entry.path}/` : undefined;
+    if (!folder) yield textOf(entry.path);
+  }
+  if (folder) yield textOf(folder);
+}
+
+/** Returns each entry's digests. */
+export async function uploadInputs(muster: Muster, wanted: { pool: string; paths: string[] }[]): Promise<string[][]> {
+  if (wanted.every(({ paths }) => paths.length === 0)) return wanted.map(() => []);
+  return showingTransfer((onProgress) => muster.uploadInputs(wanted, { onProgress }));
+}

@@ -1,0 +1,24 @@
+import { printable, truncate } from "../../model/text.js";
+
+const ERASE_LINE = "\r\x1b[K";
+
+/** One line on a terminal's stderr that is written over in place. Anywhere else it shows nothing. */
+export class StatusLine {
+  #shown = "";
+
+  constructor(private readonly stream: Pick<NodeJS.WriteStream, "isTTY" | "columns" | "write"> = process.stderr) {}
+
+  show(text: string): void {
+    if (!this.stream.isTTY || process.env.TERM === "dumb") return;
+    // A line that wraps could not be erased.
+    const line = truncate(printable(text), (this.stream.columns || 80) - 1);
+    if (line !== this.#shown) this.stream.write(ERASE_LINE + line);
+    this.#shown = line;
+  }
+
+  /** Call this before anything else is written to the terminal. */
+  clear(): void {
+    if (this.#shown) this.stream.write(ERASE_LINE);
+    this.#shown = "";
+  }
+}

@@ -1,0 +1,30 @@
+import { basename } from "node:path";
+import type { TransferProgress } from "../../client/files/channel.js";
+import { formatSize } from "../../model/units.js";
+import { StatusLine } from "./status-line.js";
+
+const REDRAW_MS = 100;
+const STALL_MS = 3000;
+
+/** Shows how a transfer is going while `work` runs, and leaves nothing behind. */
+export async function showingTransfer<T>(work: (onProgress: (progress: TransferProgress) => void) => Promise<T>) {
+  const line = new StatusLine();
+  let latest: { progress: TransferProgress; at: number } | undefined;
+  const timer = setInterval(() => {
+    if (latest) line.show(describe(latest.progress, performance.now() - latest.at > STALL_MS));
+  }, REDRAW_MS);
+  try {
+    return await work((progress) => {
+      latest = { progress, at: performance.now() };
+    });
+  } finally {
+    clearInterval(timer);
+    line.clear();
+  }
+}
+
+function describe({ stage, name, bytes, totalBytes }: TransferProgress, isStalled: boolean): string {
+  const share = totalBytes ? ` of ${formatSize(totalBytes)} (${Math.floor((100 * bytes) / totalBytes)}%)` : "";
+  const waiting = isStalled && stage !== "unpacking" ? ", waiting" : "";
+  return `${stage} ${basename(name)}: ${formatSize(bytes)}${share}${waiting}`;
+}

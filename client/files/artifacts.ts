@@ -1,0 +1,66 @@
+import { mkdir } from "node:fs/promises";
+import { messageOf } from "../../model/errors.js";
+import { isBatchId } from "../../model/ids.js";
+import type { Artifacts } from "../../proto/gen/muster/v1/file_service_pb.js";
+import type { Channel, TransferOptions } from "./channel.js";
+import { causeOf, rawPath, shown } from "./paths.js";
+import { withScratch } from "./scratch.js";
+import { download, type Remote } from "./transfer.js";
+import { Unpacker } from "./unpack.js";
+
+export interface DownloadOptions extends TransferOptions {
+  /** Defaults to each job's latest. */
+  attempt?: number;
+}
+
+export interface Downloaded {
+  /** How many jobs had artifacts. */
+  jobs: number;
+  files: number;
+}
+
+export async function downloadArtifacts(
+  channel: Channel,
+  id: string,
+  folder: string,
+  attempt = 0,
+): Promise<Downloaded> {
+  const unpacker = new Unpacker(folder, channel.options);
+  let jobs = 0;
+  for await (const artifacts of listArtifacts(channel, id, attempt)) {
+    await mkdir(folder, { recursive: true }).catch((error) => {
+      throw new Error(`cannot make the folder ${shown(rawPath(folder))}: ${causeOf(error)}; choose another`);
+    });
+    await receiveArtifacts(channel, artifacts, unpacker, isBatchId(id) ? String(artifacts.memberIndex) : "");
+    await unpacker.finish();
+    jobs += 1;
+  }
+  return { jobs, files: unpacker.files };
+}
+
+export async function* listArtifacts(channel: Channel, id: string, attempt = 0): AsyncGenerator<Artifacts> {
+  let pageToken = "";
+  do {
+    const request = { id, attempt, pageToken };
+    const page = await channel.persist(() => channel.call((files, options) => files.listArtifacts(request, options)));
+    yield* page.artifacts;
+    pageToken = page.nextPageToken;
+  } while (pageToken);
+}
+
+export async function receiveArtifacts(channel: Channel, artifacts: Artifacts, unpacker: Unpacker, under = "") {
+  const { jobId, attempt, digest } = artifacts;
+  const read = (offset: bigint) =>
+    channel.stream((files, options) => files.readArtifacts({ jobId, attempt, offset }, options));
+  await receive(channel, { name: jobId, digest, read }, unpacker, under).catch((error) => {
+    channel.options.signal?.throwIfAborted();
+    throw new Error(`the artifacts of ${jobId}: ${messageOf(error)}`, { cause: error });
+  });
+}
+
+/** Nothing is unpacked until the whole archive is known to match its digest. */
+export function receive(channel: Channel, remote: Remote, unpacker: Unpacker, under = ""): Promise<void> {
+  return withScratch(channel.options.temp, async (file) =>
+    unpacker.unpack(await download(channel, remote, file), remote.name, under),
+  );
+}

@@ -1,0 +1,100 @@
+import { type CallOptions, type Client, Code, ConnectError, createClient, type Transport } from "@connectrpc/connect";
+import { isPassing } from "../../model/refusal.js";
+import { pause } from "../../model/waiting.js";
+import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
+import { backoffMs, type Patience, unreachable } from "../retry.js";
+import { unlessSilent } from "../silence.js";
+
+export interface TransferProgress {
+  stage: "packing" | "uploading" | "checking" | "downloading" | "unpacking";
+  /** The input's path, or the ID of the job whose artifacts these are. */
+  name: string;
+  bytes: number;
+  /** Unknown while packing. */
+  totalBytes?: number;
+}
+
+export interface TransferOptions {
+  signal?: AbortSignal;
+  onProgress?(progress: TransferProgress): void;
+  /** Where an archive is kept on its way. Defaults to the system's temporary folder. */
+  temp?: string;
+}
+
+export interface ChannelOptions extends TransferOptions, Patience {
+  url: string;
+  /** In place of the transport's own. */
+  token?: string;
+}
+
+type Files = Client<typeof FileService>;
+
+const TIMEOUT_MS = { first: 15_000, longest: 300_000 };
+const OUTAGE_MS = 15 * 60_000;
+
+/** The calls of one transfer, which outlasts broken connections and restarts of the server. */
+export class Channel {
+  readonly #files: Files;
+  readonly #headers: Record<string, string>;
+  #timeoutMs = TIMEOUT_MS.first;
+  #answered = false;
+  #outage: { since: number; tries: number } | undefined;
+
+  constructor(
+    transport: Transport,
+    readonly options: ChannelOptions,
+  ) {
+    this.#files = createClient(FileService, transport);
+    this.#headers = options.token ? { authorization: `Bearer ${options.token}` } : {};
+  }
+
+  /** Runs `work` again after every failure of a call that the server did not mean. */
+  async persist<T>(work: () => Promise<T>): Promise<T> {
+    const { signal, retryForMs, onRetry, url } = this.options;
+    for (this.#outage = undefined; ; ) {
+      signal?.throwIfAborted();
+      try {
+        return await work();
+      } catch (error) {
+        signal?.throwIfAborted();
+        if (!(error instanceof ConnectError && isPassing(error))) throw error;
+        // On a slow link, a chunk looks like silence.
+        if (error.code === Code.DeadlineExceeded) this.#timeoutMs = Math.min(2 * this.#timeoutMs, TIMEOUT_MS.longest);
+        this.#outage ??= { since: performance.now(), tries: 0 };
+        // A server that has answered is worth waiting for, unlike a mistyped URL.
+        const patienceMs = this.#answered ? Math.max(retryForMs, OUTAGE_MS) : retryForMs;
+        if (performance.now() - this.#outage.since >= patienceMs) throw unreachable(error, url);
+        await pause(backoffMs(this.#outage.tries++), signal);
+        onRetry?.(error, false);
+      }
+    }
+  }
+
+  async call<T>(send: (files: Files, options: CallOptions) => Promise<T>): Promise<T> {
+    const reply = await send(this.#files, {
+      headers: this.#headers,
+      signal: this.options.signal,
+      timeoutMs: this.#timeoutMs,
+    });
+    this.#answered = true;
+    return reply;
+  }
+
+  stream<T>(open: (files: Files, options: CallOptions) => AsyncIterable<T>): AsyncGenerator<T> {
+    return unlessSilent(
+      (signal) => open(this.#files, { headers: this.#headers, signal }),
+      () => this.#timeoutMs,
+      this.options.signal,
+    );
+  }
+
+  /** Bytes have moved, so any outage is over. */
+  advance(progress: TransferProgress): void {
+    this.#outage = undefined;
+    this.options.onProgress?.(progress);
+  }
+}
+
+export function cutShort(): ConnectError {
+  return new ConnectError("the transfer was cut short", Code.Unavailable);
+}

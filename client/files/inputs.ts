@@ -1,0 +1,87 @@
+import { realpathSync, statSync } from "node:fs";
+import { basename } from "node:path";
+import { messageOf } from "../../model/errors.js";
+import type { Channel } from "./channel.js";
+import { notIgnored } from "./ignores.js";
+import { pack } from "./pack.js";
+import { causeOf, isGit, onDisk, rawPath, shown } from "./paths.js";
+import { quota } from "./quota.js";
+import { withScratch } from "./scratch.js";
+import { upload } from "./transfer.js";
+import { describeFile, type Found, walk } from "./walk.js";
+
+export interface WantedInputs {
+  /** Defaults to "default". */
+  pool?: string;
+  paths: string[];
+}
+
+interface Sent {
+  pools: string[];
+  digest: string;
+  size: bigint;
+}
+
+// A server keeps an unused input for at least a minute.
+const REMINDER_MS = 20_000;
+
+/** What travels of a file or folder. The path itself may be a link, and no ignore file can leave it out. */
+export async function* findInputs(path: string, signal?: AbortSignal): AsyncGenerator<Found> {
+  try {
+    const source = realpathSync.native(path, "latin1");
+    const stats = statSync(onDisk(source));
+    if (stats.isFile()) return yield* findFile(describeFile({ path: rawPath(basename(path)), source, stats }));
+    if (!stats.isDirectory()) throw new Error("it is neither a file nor a folder; save it to a file first");
+    yield* walk(source, notIgnored(source), {
+      signal,
+      onProblem(problem, kind) {
+        // Git passes over sockets and FIFOs too.
+        if (kind !== "special") throw new Error(`${problem}; fix it, or list it in .musterignore`);
+      },
+    });
+  } catch (error) {
+    signal?.throwIfAborted();
+    const cause = causeOf(error) === messageOf(error) ? messageOf(error) : `${causeOf(error)}; check the path`;
+    throw new Error(`input ${shown(rawPath(path))}: ${cause}`, { cause: error });
+  }
+}
+
+function* findFile(file: Found): Generator<Found> {
+  if (isGit(file.path)) throw new Error(".git never travels; give another file");
+  quota()(file);
+  yield file;
+}
+
+export async function uploadInputs(channel: Channel, wanted: WantedInputs[]): Promise<string[][]> {
+  const { signal, temp } = channel.options;
+  const poolsByPath = new Map<string, Set<string>>();
+  for (const { pool, paths } of wanted)
+    for (const path of paths) poolsByPath.set(path, (poolsByPath.get(path) ?? new Set<string>()).add(pool ?? ""));
+  // A bad link or a limit is reported now, and not after gigabytes have been packed or sent.
+  for (const path of poolsByPath.keys()) for await (const _ of findInputs(path, signal));
+
+  const sent = new Map<string, Sent>();
+  const reminders = setInterval(() => remind(channel, sent.values()), REMINDER_MS);
+  try {
+    for (const [name, pools] of poolsByPath) {
+      await withScratch(temp, async (file) => {
+        const archive = await pack(findInputs(name, signal), file, { ...channel.options, name });
+        sent.set(name, { pools: [], digest: archive.digest, size: BigInt(archive.size) });
+        for (const pool of pools) {
+          await upload(channel, archive, pool, name);
+          sent.get(name)?.pools.push(pool);
+        }
+      });
+    }
+  } finally {
+    clearInterval(reminders);
+  }
+  return wanted.map(({ paths }) => paths.flatMap((path) => sent.get(path)?.digest ?? []));
+}
+
+/** Keeps the first inputs from being collected while later ones are sent. If that fails, the submission will say so. */
+function remind(channel: Channel, sent: Iterable<Sent>): void {
+  for (const { pools, digest, size } of sent)
+    for (const pool of pools)
+      channel.call((files, options) => files.startUpload({ upload: { pool, digest }, size }, options)).catch(() => {});
+}

@@ -1,0 +1,127 @@
+import { createHash } from "node:crypto";
+import { closeSync, constants, fstatSync, openSync, readlinkSync, readSync } from "node:fs";
+import type { FileHandle } from "node:fs/promises";
+import { promisify } from "node:util";
+import { gzip } from "node:zlib";
+import { MiB } from "../../model/units.js";
+import type { TransferOptions } from "./channel.js";
+import { causeOf, onDisk, shown } from "./paths.js";
+import type { Archive } from "./scratch.js";
+import { END, encodeEntry, paddingAfter } from "./tar-format.js";
+import type { Found } from "./walk.js";
+
+const BLOCKS_LEFT_PLAIN = 15;
+const GZIP_SYSTEM_BYTE = 9;
+const compress = promisify(gzip);
+
+/** Writes an archive to an empty file. The same entries always give the same bytes. */
+export async function pack(
+  entries: AsyncIterable<Found>,
+  file: FileHandle,
+  { name, signal, onProgress }: TransferOptions & { name: string },
+): Promise<Archive & { files: number; entries: number }> {
+  const out = new BlockWriter(file, (bytes) => {
+    signal?.throwIfAborted();
+    onProgress?.({ stage: "packing", name, bytes });
+  });
+  const counts = { files: 0, entries: 0 };
+  for await (const entry of entries) {
+    await out.write(encodeEntry(entry));
+    if (entry.type === "File") await copyContent(entry, out);
+    counts.entries += 1;
+    if (entry.type !== "Directory") counts.files += 1;
+  }
+  await out.write(END);
+  return { ...(await out.end()), ...counts };
+}
+
+async function copyContent(entry: Found, out: BlockWriter): Promise<void> {
+  const fd = openUnchanged(entry);
+  try {
+    await out.fill(entry.size, (space) => {
+      const length = readSync(fd, space);
+      if (length === 0) throw changed(entry);
+      return length;
+    });
+  } finally {
+    closeSync(fd);
+  }
+  await out.write(paddingAfter(entry.size));
+}
+
+/** A process that outlived its job could have put a FIFO or a link in place of the file, or of a folder above it. */
+function openUnchanged(entry: Found): number {
+  let fd: number;
+  try {
+    fd = openSync(onDisk(entry.source), constants.O_RDONLY | constants.O_NOFOLLOW | constants.O_NONBLOCK);
+  } catch (error) {
+    throw new Error(`cannot read ${shown(entry.path)}: ${causeOf(error)}; make it readable, or leave it out`);
+  }
+  const stats = fstatSync(fd);
+  if (stats.isFile() && stats.ino === entry.inode && (truePathOf(fd) ?? entry.source) === entry.source) return fd;
+  closeSync(fd);
+  throw changed(entry);
+}
+
+/** Only Linux tells. */
+function truePathOf(fd: number): string | undefined {
+  try {
+    return readlinkSync(`/proc/self/fd/${fd}`, "latin1");
+  } catch {
+    return undefined;
+  }
+}
+
+function changed({ path }: Found): Error {
+  return new Error(`${shown(path)} changed while it was being read; stop what writes to it, or leave it out`);
+}
+
+/** Gzips each mebibyte by itself, which is still one gzip file, and lets it stop trying on what does not shrink. */
+class BlockWriter {
+  readonly #block = Buffer.allocUnsafe(MiB);
+  readonly #hash = createHash("sha256");
+  #used = 0;
+  #taken = 0;
+  #size = 0;
+  #leavePlain = 0;
+
+  constructor(
+    private readonly file: FileHandle,
+    private readonly onBlock: (bytes: number) => void,
+  ) {}
+
+  write(data: Buffer): Promise<void> {
+    return this.fill(data.length, (space, done) => data.copy(space, 0, done));
+  }
+
+  /** `read` puts some bytes in the space, and returns how many. */
+  async fill(length: number, read: (space: Buffer, done: number) => number): Promise<void> {
+    for (let done = 0; done < length; ) {
+      if (this.#used === this.#block.length) await this.#flush();
+      const count = read(this.#block.subarray(this.#used, this.#used + length - done), done);
+      this.#used += count;
+      done += count;
+    }
+  }
+
+  async end(): Promise<Archive> {
+    await this.#flush();
+    return { file: this.file, digest: this.#hash.digest("hex"), size: this.#size };
+  }
+
+  async #flush(): Promise<void> {
+    const level = this.#leavePlain > 0 ? 0 : 1;
+    const packed = await compress(this.#block.subarray(0, this.#used), { level, chunkSize: this.#used + 1024 });
+    packed[GZIP_SYSTEM_BYTE] = 255;
+    if (level === 0) this.#leavePlain -= 1;
+    else if (packed.length > 0.9 * this.#used) this.#leavePlain = BLOCKS_LEFT_PLAIN;
+    await this.file.appendFile(packed).catch((error) => {
+      throw new Error(`cannot write the archive: ${causeOf(error)}; make room in the temporary folder`);
+    });
+    this.#hash.update(packed);
+    this.#size += packed.length;
+    this.#taken += this.#used;
+    this.#used = 0;
+    this.onBlock(this.#taken);
+  }
+}

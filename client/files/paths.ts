@@ -1,0 +1,48 @@
+import { codeOf, messageOf } from "../../model/errors.js";
+import { printable } from "../../model/text.js";
+
+/**
+ * A path with one character for each byte. A name on disk need not be UTF-8, and would not survive being decoded.
+ * Node's string functions for paths work on these too.
+ */
+export type RawPath = string;
+
+export function rawPath(text: string): RawPath {
+  return Buffer.from(text).toString("latin1");
+}
+
+export function onDisk(path: RawPath): Buffer {
+  return Buffer.from(path, "latin1");
+}
+
+export function textOf(path: RawPath): string {
+  return onDisk(path).toString();
+}
+
+/** For a message. Its end says the most, so a long one loses its start. */
+export function shown(path: RawPath): string {
+  const text = textOf(path);
+  return `"${printable(text.length > 200 ? `…${text.slice(-200)}` : text)}"`;
+}
+
+/** A system error's own words, without the call and the path that Node adds. */
+export function causeOf(error: unknown): string {
+  const words = /^E[A-Z]+: ([^,]+),/.exec(messageOf(error))?.[1];
+  return codeOf(error) && words ? words : messageOf(error);
+}
+
+/** In any letter case, since a Mac would take `.GIT` for the repository, and run the hooks in it. */
+export function isGit(name: RawPath): boolean {
+  return name.toLowerCase() === ".git";
+}
+
+/**
+ * Whether a link's target only climbs, no higher than the root, and then only descends. Links like that cannot lead
+ * out however they are chained, which is not so once `..` may follow a name.
+ */
+export function staysInside(link: RawPath, target: RawPath): boolean {
+  const steps = target.split("/").filter((step) => step !== "" && step !== ".");
+  const climbs = steps.lastIndexOf("..") + 1;
+  const isPlain = steps.slice(0, climbs).every((step) => step === "..");
+  return target !== "" && !target.startsWith("/") && isPlain && climbs < link.split("/").length;
+}

@@ -1,0 +1,37 @@
+import { type FileHandle, open, unlink } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { codeOf } from "../../model/errors.js";
+
+/** An archive on this machine. */
+export interface Archive {
+  file: FileHandle;
+  digest: string;
+  size: number;
+}
+
+/** Lends an empty file with no name, which therefore goes away however the process ends. */
+export async function withScratch<T>(folder: string | undefined, use: (file: FileHandle) => Promise<T>): Promise<T> {
+  // A job may have removed or locked its own temporary folder.
+  const file = await (folder ? openNameless(folder).catch(() => openNameless(tmpdir())) : openNameless(tmpdir()));
+  try {
+    return await use(file);
+  } finally {
+    await file.close();
+  }
+}
+
+async function openNameless(folder: string): Promise<FileHandle> {
+  const path = join(folder, `.muster-${crypto.randomUUID()}`);
+  const file = await open(path, "ax+", 0o600).catch((error) => {
+    throw new Error(`cannot keep an archive in ${folder} (${codeOf(error)}); set TMPDIR to a folder with room`);
+  });
+  await unlink(path);
+  return file;
+}
+
+/** Returns fewer bytes only at the end of the file. */
+export async function readAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
+  const { buffer, bytesRead } = await file.read(Buffer.allocUnsafe(length), 0, length, position);
+  return buffer.subarray(0, bytesRead);
+}

@@ -1,0 +1,127 @@
+import { Header } from "tar/header";
+import { KiB } from "../../model/units.js";
+import { onDisk, type RawPath, rawPath } from "./paths.js";
+
+// The library's packer and parser garble names that are not UTF-8 or hold a newline, so only its headers are used.
+
+export interface Entry {
+  /** As the library names them: File, Directory, SymbolicLink, and others that Muster never writes. */
+  type: Header["type"];
+  path: RawPath;
+  mode: number;
+  size: number;
+  mtimeMs: number;
+  target: RawPath;
+}
+
+const BLOCK = 512;
+const LONGEST_EXTENSION = 64 * KiB;
+const FITS_HEADER = /^[ -~]{0,99}$/;
+
+export const END = Buffer.alloc(2 * BLOCK);
+
+export function paddingAfter(size: number): Buffer {
+  return END.subarray(0, (BLOCK - (size % BLOCK)) % BLOCK);
+}
+
+/** Nothing in it depends on the machine, the owner or the moment. */
+export function encodeEntry({ type, path, mode, size, mtimeMs, target }: Entry): Buffer {
+  let records = "";
+  const extend = (key: string, value: string) => {
+    const rest = ` ${key}=${value}\n`;
+    records += `${rest.length + String(rest.length + String(rest.length).length).length}${rest}`;
+    return "_";
+  };
+  const fitted = (key: string, value: RawPath) => (FITS_HEADER.test(value) ? value : extend(key, value));
+  const names = { path: fitted("path", path), linkpath: fitted("linkpath", target) };
+  if (mtimeMs % 1000 !== 0 || mtimeMs < 0) extend("mtime", (mtimeMs / 1000).toFixed(3));
+  const header = encodeHeader({ type, mode, size, mtime: new Date(Math.max(0, mtimeMs - (mtimeMs % 1000))), ...names });
+  if (!records) return header;
+  const extension = encodeHeader({
+    type: "ExtendedHeader",
+    path: "_",
+    mode: 0,
+    size: records.length,
+    mtime: new Date(0),
+  });
+  return Buffer.concat([extension, onDisk(records), paddingAfter(records.length), header]);
+}
+
+function encodeHeader(fields: Partial<Header>): Buffer {
+  const block = Buffer.alloc(BLOCK);
+  new Header({ uid: 0, gid: 0, ...fields }).encode(block);
+  return block;
+}
+
+/** Reads entries in turn. Each one's `size` bytes must be taken from `content` before the next. */
+export class TarReader {
+  #buffer: Buffer = Buffer.alloc(0);
+
+  constructor(private readonly chunks: AsyncIterator<Buffer>) {}
+
+  async next(): Promise<Entry | undefined> {
+    const extended = new Map<string, string>();
+    for (let extensions = 0; extensions < 8; extensions++) {
+      const header = new Header(await this.#take(BLOCK));
+      if (header.nullBlock) return undefined;
+      const { type, size = 0 } = header;
+      if (!header.cksumValid) break;
+      if (!/ExtendedHeader$|^NextFileHasLong/.test(type)) return entryOf(header, extended);
+      if (size > LONGEST_EXTENSION) break;
+      const text = (await this.#take(size + paddingAfter(size).length)).toString("latin1", 0, size);
+      if (type === "ExtendedHeader") readRecords(text, extended);
+      else if (type === "NextFileHasLongPath") extended.set("path", text.replace(/\0$/, ""));
+      else if (type === "NextFileHasLongLinkpath") extended.set("linkpath", text.replace(/\0$/, ""));
+    }
+    throw damaged();
+  }
+
+  async *content(size: number): AsyncGenerator<Buffer> {
+    for (let left = size; left > 0; ) {
+      const piece = await this.#takeUpTo(left);
+      left -= piece.length;
+      yield piece;
+    }
+    await this.#take(paddingAfter(size).length);
+  }
+
+  async #take(length: number): Promise<Buffer> {
+    let taken = length > 0 ? await this.#takeUpTo(length) : END.subarray(0, 0);
+    while (taken.length < length) taken = Buffer.concat([taken, await this.#takeUpTo(length - taken.length)]);
+    return taken;
+  }
+
+  async #takeUpTo(length: number): Promise<Buffer> {
+    if (this.#buffer.length === 0) {
+      const chunk = await this.chunks.next();
+      if (chunk.done) throw damaged();
+      this.#buffer = chunk.value;
+    }
+    const taken = this.#buffer.subarray(0, length);
+    this.#buffer = this.#buffer.subarray(taken.length);
+    return taken;
+  }
+}
+
+function readRecords(text: string, into: Map<string, string>): void {
+  for (let rest = text; rest !== ""; ) {
+    const length = Number.parseInt(rest, 10);
+    const [, key, value] = /^\d+ ([^=]+)=(.*)\n$/s.exec(rest.slice(0, length)) ?? [];
+    if (key === undefined || value === undefined) throw damaged();
+    into.set(key, value);
+    rest = rest.slice(length);
+  }
+}
+
+function entryOf(header: Header, extended: Map<string, string>): Entry {
+  const size = Number(extended.get("size") ?? header.size ?? 0);
+  const mtimeMs = Math.round(1000 * Number(extended.get("mtime") ?? (header.mtime?.getTime() ?? 0) / 1000));
+  if (!Number.isSafeInteger(size) || size < 0 || !Number.isSafeInteger(mtimeMs)) throw damaged();
+  const path = extended.get("path") ?? rawPath(header.path ?? "");
+  const target = extended.get("linkpath") ?? rawPath(header.linkpath ?? "");
+  return { type: header.type, path, mode: header.mode ?? 0, size, mtimeMs, target };
+}
+
+export function damaged(): Error {
+  return new Error("the archive is not a whole gzipped tar file; make it again");
+}

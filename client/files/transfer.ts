@@ -1,0 +1,78 @@
+import { createHash } from "node:crypto";
+import type { FileHandle } from "node:fs/promises";
+import { refusalOf } from "../../model/refusal.js";
+import { type Channel, cutShort } from "./channel.js";
+import { type Archive, readAt } from "./scratch.js";
+
+const CHUNKS_IN_FLIGHT = 4;
+
+/** Sends what the server lacks of an archive. */
+export function upload(channel: Channel, archive: Archive, pool: string, name: string): Promise<void> {
+  const { file, digest, size: totalBytes } = archive;
+  const upload = { pool, digest };
+
+  async function sendChunks(start: number, chunkSize: number): Promise<void> {
+    let [next, bytes] = [start, start];
+    const failures: unknown[] = [];
+    const lane = async () => {
+      while (next < totalBytes && failures.length === 0) {
+        const offset = next;
+        next += chunkSize;
+        const data = await readAt(file, offset, chunkSize);
+        await channel.call((files, options) => files.writeChunk({ upload, offset: BigInt(offset), data }, options));
+        bytes += data.length;
+        channel.advance({ stage: "uploading", name, bytes, totalBytes });
+      }
+    };
+    await Promise.all(Array.from({ length: CHUNKS_IN_FLIGHT }, () => lane().catch((error) => failures.push(error))));
+    if (failures.length > 0) throw failures[0];
+  }
+
+  async function finish(): Promise<void> {
+    let isStored = false;
+    for await (const { checked, stored } of channel.stream((files, options) =>
+      files.finishUpload({ upload }, options),
+    )) {
+      channel.advance({ stage: "checking", name, bytes: Number(checked), totalBytes });
+      isStored = stored;
+    }
+    if (!isStored) throw cutShort();
+  }
+
+  return channel.persist(async () => {
+    const size = BigInt(totalBytes);
+    const start = await channel.call((files, options) => files.startUpload({ upload, size }, options));
+    if (start.stored) return;
+    try {
+      await sendChunks(Number(start.offset), start.chunkSize);
+      await finish();
+    } catch (error) {
+      // It was collected during a long outage, or finished by another process with the same token.
+      throw refusalOf(error) === "not_found" ? cutShort() : error;
+    }
+  });
+}
+
+export interface Remote {
+  name: string;
+  digest: string;
+  read(offset: bigint): AsyncIterable<{ data: Uint8Array; size: bigint }>;
+}
+
+/** Fills an empty file, and fails unless it then matches the digest. */
+export async function download(channel: Channel, { name, digest, read }: Remote, file: FileHandle): Promise<Archive> {
+  const hash = createHash("sha256");
+  let bytes = 0;
+  let totalBytes = Number.POSITIVE_INFINITY;
+  await channel.persist(async () => {
+    for await (const { data, size } of read(BigInt(bytes))) {
+      await file.appendFile(data);
+      hash.update(data);
+      [bytes, totalBytes] = [bytes + data.length, Number(size)];
+      channel.advance({ stage: "downloading", name, bytes, totalBytes });
+    }
+    if (bytes < totalBytes) throw cutShort();
+  });
+  if (hash.digest("hex") === digest) return { file, digest, size: bytes };
+  throw new Error("what arrived does not match its SHA-256 digest; check the server's database and any proxy");
+}

@@ -1,0 +1,149 @@
+import * as fs from "node:fs";
+import { pipeline, Readable } from "node:stream";
+import { createGunzip } from "node:zlib";
+import { codeOf } from "../../model/errors.js";
+import { KiB } from "../../model/units.js";
+import type { TransferOptions } from "./channel.js";
+import { pacer } from "./pacer.js";
+import { causeOf, isGit, onDisk, type RawPath, rawPath, shown, staysInside } from "./paths.js";
+import { quota } from "./quota.js";
+import { type Archive, readAt } from "./scratch.js";
+import { damaged, type Entry, TarReader } from "./tar-format.js";
+
+const READ_BYTES = 256 * KiB;
+const LONGEST_PATH = 4096;
+const OWNER_ALL = 0o700;
+
+/**
+ * Unpacks archives that nobody vouches for into one folder, later files in place of earlier ones. Every folder on the
+ * way to an entry is checked to be a real one, and none is ever replaced, so nothing is written through a link.
+ */
+export class Unpacker {
+  /** Files and links so far. */
+  files = 0;
+  readonly #root: RawPath;
+  /** The checked folders, each after its parent, with the mode that it is to end with if that is not its present one. */
+  readonly #folders = new Map<RawPath, number | undefined>();
+  readonly #pace: () => Promise<void>;
+
+  constructor(
+    root: string,
+    private readonly options: TransferOptions = {},
+  ) {
+    this.#root = rawPath(root);
+    this.#pace = pacer(options.signal);
+  }
+
+  /** `under` is a folder within the root, which the archive's links must stay in too. */
+  async unpack(archive: Archive, name: string, under = ""): Promise<void> {
+    const tar = pipeline(Readable.from(this.#read(archive, name)), createGunzip({ chunkSize: READ_BYTES }), () => {});
+    const reader = new TarReader(tar[Symbol.asyncIterator]());
+    const count = quota();
+    try {
+      for (let entry = await reader.next(); entry; entry = await reader.next()) {
+        await this.#pace();
+        count(entry);
+        const path = [rawPath(under), safePath(entry)].filter(Boolean).join("/");
+        await this.#place(entry, path, reader).catch((error) => {
+          if (!codeOf(error)?.startsWith("E")) throw error;
+          throw new Error(`cannot write ${shown(path)}: ${causeOf(error)}; check the folder's rights and room`);
+        });
+      }
+    } catch (error) {
+      throw codeOf(error)?.startsWith("Z_") ? damaged() : error;
+    } finally {
+      tar.destroy();
+    }
+  }
+
+  /** Folders get their modes last, since a read-only one could not be filled. */
+  async finish(): Promise<void> {
+    for (const [path, mode] of [...this.#folders].reverse()) {
+      await this.#pace();
+      if (mode !== undefined) fs.chmodSync(this.#onDisk(path), mode);
+    }
+    this.#folders.clear();
+  }
+
+  async *#read({ file, size }: Archive, name: string): AsyncGenerator<Buffer> {
+    for (let bytes = 0; bytes < size; bytes += READ_BYTES) {
+      this.options.onProgress?.({ stage: "unpacking", name, bytes, totalBytes: size });
+      yield await readAt(file, bytes, READ_BYTES);
+    }
+  }
+
+  async #place(entry: Entry, path: RawPath, reader: TarReader): Promise<void> {
+    if (entry.type === "Directory") {
+      this.#makeFolder(path, path);
+      if (path) this.#folders.set(path, entry.mode & 0o777);
+      return;
+    }
+    this.#makeFolder(parentOf(path), path);
+    this.files += 1;
+    if (entry.type === "SymbolicLink")
+      return this.#create(path, (place) => fs.symlinkSync(onDisk(entry.target), place));
+    const fd = this.#create(path, (place) => fs.openSync(place, "wx", 0o600));
+    try {
+      for await (const piece of reader.content(entry.size)) {
+        fs.writeFileSync(fd, piece);
+        await this.#pace();
+      }
+      fs.fchmodSync(fd, entry.mode & 0o777);
+      // Node cuts a time to whole microseconds, so a float that is a hair short would lose one. It takes no negative number.
+      const mtime = entry.mtimeMs < 0 ? new Date(entry.mtimeMs) : entry.mtimeMs / 1000 + 5e-7;
+      fs.futimesSync(fd, new Date(), mtime);
+    } finally {
+      fs.closeSync(fd);
+    }
+  }
+
+  /** What is there is removed and not overwritten, since it may be a link, hard or soft, to something outside. */
+  #create<T>(path: RawPath, make: (place: Buffer) => T): T {
+    const place = this.#onDisk(path);
+    const present = fs.lstatSync(place, { throwIfNoEntry: false });
+    if (present?.isDirectory()) throw new Error(`${shown(path)} would replace a folder; rename one of them`);
+    if (present) fs.unlinkSync(place);
+    return make(place);
+  }
+
+  #makeFolder(path: RawPath, wanted: RawPath): void {
+    if (path === "" || this.#folders.has(path)) return;
+    this.#makeFolder(parentOf(path), wanted);
+    const place = this.#onDisk(path);
+    const present = fs.lstatSync(place, { throwIfNoEntry: false });
+    if (present && !present.isDirectory()) {
+      const kind = present.isSymbolicLink() ? "link" : "file";
+      throw new Error(
+        `${shown(wanted)} needs a folder at ${shown(path)}, where there is a ${kind}; rename one of them`,
+      );
+    }
+    const isLocked = present && (present.mode & OWNER_ALL) !== OWNER_ALL;
+    if (!present) fs.mkdirSync(place);
+    else if (isLocked) fs.chmodSync(place, present.mode | OWNER_ALL);
+    this.#folders.set(path, isLocked ? present.mode & 0o7777 : undefined);
+  }
+
+  #onDisk(path: RawPath): Buffer {
+    return onDisk(`${this.#root}/${path}`);
+  }
+}
+
+function parentOf(path: RawPath): RawPath {
+  return path.slice(0, Math.max(0, path.lastIndexOf("/")));
+}
+
+function safePath(entry: Entry): RawPath {
+  const { type, target } = entry;
+  const names = entry.path.split("/").filter((name) => name !== "" && name !== ".");
+  const path = names.join("/");
+  const problem = [
+    (entry.path.startsWith("/") || names.includes("..")) && "is outside the folder",
+    (`${path}${target}`.includes("\0") || path.length > LONGEST_PATH || (!path && type !== "Directory")) &&
+      "has no valid name",
+    names.some(isGit) && "is part of a .git folder",
+    !["File", "Directory", "SymbolicLink"].includes(type) && "is not a file, folder or symbolic link",
+    type === "SymbolicLink" && !staysInside(path, target) && "is a link that may lead out of the folder",
+  ].find(Boolean);
+  if (problem) throw new Error(`the archive's entry ${shown(entry.path)} ${problem}; make the archive without it`);
+  return path;
+}

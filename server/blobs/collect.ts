@@ -1,0 +1,14 @@
+import type { Database } from "../db/database.js";
+import { deleteDiscardedChunks, deleteEmptiedBlobs, discardIfUnused, lockBlobsToReview } from "./store.js";
+
+const PORTION = 100;
+
+/** Deletes one small portion of the unused blobs and abandoned uploads, and returns whether there is more. */
+export async function collectOnce(db: Database, now: Date): Promise<boolean> {
+  const reviewed = await db.transaction(async (tx) => {
+    const ids = await lockBlobsToReview(tx, now, PORTION);
+    if (ids.length > 0) await discardIfUnused(tx, ids);
+    return ids.length;
+  });
+  return [reviewed, await deleteDiscardedChunks(db, PORTION), await deleteEmptiedBlobs(db, PORTION)].includes(PORTION);
+}

@@ -1,0 +1,21 @@
+import { refusal } from "../../model/refusal.js";
+import { quoted } from "../../model/text.js";
+import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
+import type { Transaction } from "../db/database.js";
+import { lockVerified } from "./store.js";
+import { insertInputs } from "./use-store.js";
+
+/** Refuses an input that the spec's pool does not have, and keeps the others for as long as their specs. */
+export async function holdInputs(tx: Transaction, specs: { id: string; spec: JobSpec }[]): Promise<void> {
+  const wanted = specs.flatMap(({ id, spec }) => spec.inputs.map((digest) => ({ id, pool: spec.pool, digest })));
+  if (wanted.length === 0) return;
+  const distinct = new Map(wanted.map((input) => [input.digest + input.pool, input]));
+  const blobs = await lockVerified(tx, [...distinct.values()]);
+  const blobIds = new Map(blobs.map(({ id, pool, digest }) => [digest + pool, id]));
+  const inputs = wanted.map(({ id, pool, digest }) => {
+    const blobId = blobIds.get(digest + pool);
+    if (blobId) return { specId: id, blobId };
+    throw refusal("not_found", `pool ${quoted(pool)} has no input ${digest}; upload it, and then submit again`);
+  });
+  insertInputs(tx, inputs);
+}
