@@ -5,6 +5,8 @@ import { counted } from "../model/units.js";
 import { pause } from "../model/waiting.js";
 import { Drain, type WatchResponse } from "../proto/gen/muster/v1/agent_service_pb.js";
 import { baseEnvironment } from "./attempts/environment.js";
+import { findAgentHooks } from "./attempts/hooks.js";
+import { Ledger } from "./machine/ledger.js";
 import { Roster } from "./attempts/roster.js";
 import { Departure, type DepartureOptions, type Stage } from "./departure.js";
 import { processExecutor } from "./executors/process.js";
@@ -27,6 +29,7 @@ export interface AgentOptions extends DepartureOptions, Offer {
   /** The caller holds its lock. */
   dataDir: string;
   passEnv: string[];
+  hooksDir: string | undefined;
   debug: boolean;
   minFreeBytes: number;
   /** 0 means never. */
@@ -51,6 +54,9 @@ export class Agent {
     const { endpoint, name, log, pauseAfterFailures } = options;
     const concurrency = options.once ? 1 : options.concurrency;
     const profile = { name, concurrency, pauseAfterFailures, ...offerOf(name, options) };
+    const ledger = new Ledger(profile.resources, process.env.CUDA_VISIBLE_DEVICES);
+    const hooks = options.hooksDir === undefined ? undefined : findAgentHooks(options.hooksDir);
+    if (hooks && !hooks.before && !hooks.after) log.warn(`${hooks.folder} has no hook named before or after`);
     process.chdir(options.dataDir);
     const identity = new Identity();
     const condition = () => this.#condition();
@@ -76,11 +82,18 @@ export class Agent {
       serverUrl: endpoint.url,
       environment,
       executor: processExecutor,
+      hooks,
       debug: options.debug,
     };
     const courier = new Courier(this.#session, this.#calls, concurrency);
     this.#roster = new Roster({
-      workshop: { host, courier, supervisor: this.#supervisor, reaper: new Reaper(), log },
+      workshop: {
+        ...{ host, courier, ledger, log },
+        transport: this.#connection.transport,
+        supervisor: this.#supervisor,
+        reaper: new Reaper(),
+        secretOf: ({ agentId }) => identity.secretOf(agentId) ?? "",
+      },
       identity,
       concurrency,
       accepts: () => this.#accepts(),

@@ -17,8 +17,16 @@ export interface Circumstances {
 
 export const EXIT = { failure: 1, usage: 2, timedOut: 124, muster: 125, canceled: 130 } as const;
 
-/** What an outcome means. That Muster stopped the attempt outranks how it exited, even with code 0. */
-export function endingOf({ result, stopCause }: Outcome, circumstances: Circumstances): Ending {
+/** What an outcome means. Without its artifacts an attempt cannot succeed, but any other ending stands. */
+export function endingOf(outcome: Outcome, circumstances: Circumstances): Ending {
+  const ending = endingOfProcesses(outcome, circumstances);
+  if (!outcome.unsaved) return ending;
+  const reason = `${ending.reason}; its artifacts were not saved: ${outcome.unsaved}`;
+  return ending.state === "succeeded" ? { state: "failed", reason, exitCode: EXIT.muster } : { ...ending, reason };
+}
+
+/** That Muster stopped the attempt outranks how it exited, even with code 0. */
+function endingOfProcesses({ result, stopCause }: Outcome, circumstances: Circumstances): Ending {
   if (result.case === "lost") return lostEnding(result.value.message);
   if (result.case === "launchFailure") {
     return { state: "failed", reason: result.value.message, exitCode: result.value.code };
@@ -29,11 +37,12 @@ export function endingOf({ result, stopCause }: Outcome, circumstances: Circumst
     if (!stop) return lostEnding(`agent ${circumstances.agentName} never launched it`);
     return { state: stop.state, reason: `${stop.reason} before it started`, exitCode: null };
   }
-  const { code, signal } = result.value;
-  const exit = signal ? `killed by ${signal}` : `exited with code ${code}`;
+  const { code, signal, hook } = result.value;
+  const how = signal ? `killed by ${signal}` : `exited with code ${code}`;
+  const exit = hook ? `${hook} ${signal ? "was " : ""}${how}` : how;
   const stop = stopOf(stopCause, circumstances);
   if (stop) return { state: stop.state, reason: `${stop.reason} (${exit})`, exitCode: code };
-  return { state: code === 0 ? "succeeded" : "failed", reason: exit, exitCode: code };
+  return { state: code === 0 && !hook ? "succeeded" : "failed", reason: exit, exitCode: code };
 }
 
 function stopOf(cause: StopCause, { agentName, canceledBy, timeoutMs }: Circumstances) {

@@ -1,25 +1,15 @@
-import type { Logger } from "pino";
 import { messageOf } from "../../model/errors.js";
-import { type AllocationId, allocationKey } from "../../model/ids.js";
+import { allocationKey } from "../../model/ids.js";
 import { deferred } from "../../model/waiting.js";
-import type { Courier } from "../session/courier.js";
 import type { StopReason } from "../supervisor/journal.js";
 import { appendJournal, type End, type Journal, readJournalPatiently } from "../supervisor/journal.js";
 import { type Launch, monotonicMs } from "../supervisor/protocol.js";
-import type { Reaper } from "../supervisor/reaper.js";
-import type { SupervisorLink } from "../supervisor-link.js";
+import { Collection } from "./collection.js";
 import { makeWorkFolders } from "./folders.js";
-import { lost } from "./outcome.js";
-import { type Host, planLaunch } from "./plan.js";
+import { type Conclusion, lost } from "./outcome.js";
+import { prepareLaunch } from "./preparation.js";
 import type { Phase } from "./reconcile.js";
-
-export interface Workshop {
-  host: Host;
-  courier: Courier;
-  supervisor: SupervisorLink;
-  reaper: Reaper;
-  log: Logger;
-}
+import type { Owned, Workshop } from "./workshop.js";
 
 /** One recorded allocation, on its way to an end. What it does next follows from its journal, so a restart is safe. */
 export class Attempt {
@@ -28,48 +18,67 @@ export class Attempt {
   /** The server may count it as started. */
   asked: boolean;
   readonly #withdrawal = deferred();
+  readonly #interruption = new AbortController();
+  #collection: Collection | undefined;
   #withdrawn: StopReason | undefined;
   #leaseEnd = 0;
   /** This process has seen a supervisor hold it. */
   #supervised = false;
 
   constructor(
-    readonly allocation: AllocationId,
+    readonly allocation: Owned,
     private readonly workshop: Workshop,
     found?: Journal,
   ) {
     this.key = allocationKey(allocation);
     this.asked = found !== undefined;
     this.phase = found?.launched || workshop.supervisor.holds(this.key) ? "launched" : "waiting";
+    if (!found || this.phase === "waiting") return;
+    if (found.holding) workshop.ledger.restore(this.key, found.holding);
+    this.#collection = Collection.of(allocation, workshop, found);
   }
 
-  /** Resolves when none of its processes is left. It launches only once `slot` has resolved. */
-  async run(slot: Promise<void>): Promise<End> {
+  /** Resolves when none of its processes is left and its files are saved. It launches only once `slot` has resolved. */
+  async run(slot: Promise<void>): Promise<Conclusion> {
     if (this.phase === "waiting") await Promise.race([slot, this.#withdrawal.promise]);
-    // It goes round again if a supervisor died before it had read the launch.
-    for (let journal = this.asked ? await this.#released() : undefined; ; journal = await this.#released()) {
-      const end = (journal && (await this.#endIn(journal))) ?? (await this.#launch());
-      if (end) {
-        this.phase = "ended";
-        if (!journal?.ended) this.#record(end);
-        return end;
-      }
-    }
+    const end = await this.#runToEnd();
+    this.workshop.ledger.release(this.key);
+    this.phase = "collecting";
+    const collected = end.result.kind === "never launched" ? undefined : await this.#collection?.run();
+    this.phase = "ended";
+    return { ...end, ...collected };
   }
 
   /** Keeps it from launching. */
   withdraw(reason: StopReason): void {
     this.#withdrawn ??= reason;
     this.#withdrawal.resolve();
+    this.#interruption.abort();
   }
 
   signal(reason: StopReason, force: boolean): void {
     this.withdraw(reason);
     this.workshop.supervisor.send({ type: "stop", key: this.key, reason, force });
+    if (force && reason === "cancel") this.#collection?.hurry();
+  }
+
+  /** Its processes are gone, and the disk has no room for its end. */
+  makeRoom(): void {
+    this.#collection?.makeRoom();
   }
 
   noteLease(leaseEnd: number): void {
     this.#leaseEnd = Math.max(this.#leaseEnd, leaseEnd);
+  }
+
+  async #runToEnd(): Promise<End> {
+    // It goes round again if a supervisor died before it had read the launch.
+    for (let journal = this.asked ? await this.#released() : undefined; ; journal = await this.#released()) {
+      const end = (journal && (await this.#endIn(journal))) ?? (await this.#launch());
+      if (!end) continue;
+      if (!journal?.ended) this.#record(end);
+      return end;
+    }
   }
 
   async #released(): Promise<Journal> {
@@ -93,9 +102,10 @@ export class Attempt {
 
   /** Returns an end if there is to be no launch. */
   async #launch(): Promise<End | undefined> {
-    const { courier, host, log, supervisor } = this.workshop;
+    const { courier, ledger, log, supervisor } = this.workshop;
     const neverLaunched = (): End => ({ result: { kind: "never launched" }, stop: this.#withdrawn });
     this.phase = "waiting";
+    ledger.release(this.key);
     if (this.#withdrawn) return neverLaunched();
     this.asked = true;
     // The answer is awaited even after a withdrawal: a start that lands after the report would be left running.
@@ -108,8 +118,12 @@ export class Attempt {
 
     let launch: Launch;
     try {
-      launch = await planLaunch(host, this.allocation, grant, await folders);
+      const { signal } = this.#interruption;
+      const prepared = await prepareLaunch(this.workshop, this.allocation, grant, await folders, signal);
+      launch = prepared.launch;
+      this.#collection = Collection.of(this.allocation, this.workshop, prepared);
     } catch (error) {
+      if (this.#withdrawn) return neverLaunched();
       return { result: { kind: "launch failure", code: 125, message: `cannot prepare the job: ${messageOf(error)}` } };
     }
     await Promise.race([supervisor.ready(), this.#withdrawal.promise]);

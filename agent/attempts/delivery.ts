@@ -3,23 +3,20 @@ import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { pause, Wakeup } from "../../model/waiting.js";
 import { FinishSchema, LogUploadSchema, type Receipt } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Courier } from "../session/courier.js";
-import type { End } from "../supervisor/journal.js";
-import { syncRecords } from "./folders.js";
-import { lost, outcomeOf } from "./outcome.js";
+import { syncRecordsIfLate } from "./folders.js";
+import { type Conclusion, lastWordsOf, lost, outcomeOf } from "./outcome.js";
 import { type Page, SpoolReader } from "./spool-reader.js";
 
 // Between uploads of a trickle, so that a chatty job does not cost a commit a line.
 const GATHER_MS = 20;
 const NO_OUTPUT: Page = { position: 0, records: [], full: false };
 const POLL_MS = 1000;
-// A result is nearly always with the server before an fsync would have finished, so only a late one gets one.
-const SYNC_AFTER_MS = 250;
 
 /** Gets an attempt's output, and then its end, to the server. */
 export class Delivery {
   readonly #wakeup = new Wakeup();
   readonly #key: string;
-  #end: End | undefined;
+  #end: Conclusion | undefined;
   #syncTimer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -35,9 +32,9 @@ export class Delivery {
   }
 
   /** The spool is complete. */
-  noteEnd(end: End): void {
+  noteEnd(end: Conclusion): void {
     this.#end = end;
-    this.#syncTimer = setTimeout(() => syncRecords(this.#key).catch(() => {}), SYNC_AFTER_MS);
+    this.#syncTimer = syncRecordsIfLate(this.#key);
     this.#wakeup.wake();
   }
 
@@ -56,10 +53,10 @@ export class Delivery {
       if (end && !full) {
         const isWhole = reader.position >= (end.logEnd ?? 0);
         const outcome = outcomeOf(isWhole ? end : lost("part of its log is missing from the agent's disk", true));
-        receipt = await this.courier.finish(
-          this.secret,
-          create(FinishSchema, { upload, outcome, logEnd: BigInt(reader.position) }),
-        );
+        const lastWords = isWhole ? lastWordsOf(end) : undefined;
+        if (lastWords) upload.records.push(reader.recordAfterEnd(lastWords));
+        const logEnd = BigInt(reader.position + (lastWords?.length ?? 0));
+        receipt = await this.courier.finish(this.secret, create(FinishSchema, { upload, outcome, logEnd }));
         if (receipt.closed) return clearTimeout(this.#syncTimer);
       } else if (records.length > 0) {
         receipt = await this.courier.upload(this.secret, upload);

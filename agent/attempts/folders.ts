@@ -8,6 +8,8 @@ import { listSegments, segmentPath } from "../supervisor/segments.js";
 
 const WORK = "work";
 const KEY = /^job_[0-9a-z]+\.\d+/;
+// A result is nearly always with the server before an fsync would have finished, so only a late one gets one.
+const SYNC_AFTER_MS = 250;
 
 /** Makes the layout of the data folder, and returns the keys of the attempts that are recorded in it. */
 export function openFolders(): string[] {
@@ -24,19 +26,20 @@ export async function removeUnowned(isOwned: (key: string) => boolean): Promise<
   for (const path of unowned) await removeTree(path);
 }
 
-export interface WorkFolders {
-  folder: string;
-  temp: string;
+export type WorkFolders = Record<"folder" | "temp", string>;
+
+export function workFoldersOf(key: string): WorkFolders {
+  return { folder: resolve(WORK, key), temp: resolve(WORK, `${key}.tmp`) };
 }
 
 export async function makeWorkFolders(key: string): Promise<WorkFolders> {
-  const [folder, temp] = workFoldersOf(key);
-  await Promise.all([folder, temp].map((path) => mkdir(path, { recursive: true, mode: 0o700 })));
-  return { folder, temp };
+  const folders = workFoldersOf(key);
+  await Promise.all(Object.values(folders).map((path) => mkdir(path, { recursive: true, mode: 0o700 })));
+  return folders;
 }
 
 export async function removeWorkFolders(key: string): Promise<void> {
-  await Promise.all(workFoldersOf(key).map(removeTree));
+  await Promise.all(Object.values(workFoldersOf(key)).map(removeTree));
 }
 
 /** The journal goes first: a spool without one is rubbish, but a journal without its spool would be a damaged log. */
@@ -50,16 +53,16 @@ export function removeRecords(key: string): void {
   }
 }
 
-/** Makes what is recorded of an attempt safe from a power cut. */
-export async function syncRecords(key: string): Promise<void> {
+/** Makes what is recorded of an attempt safe from a power cut, unless the timer is cleared first. */
+export function syncRecordsIfLate(key: string): NodeJS.Timeout {
+  return setTimeout(() => syncRecords(key).catch(() => {}), SYNC_AFTER_MS);
+}
+
+async function syncRecords(key: string): Promise<void> {
   for (const path of [...spoolOf(key), journalPath(key), RECORDS]) {
     const file = await open(path).catch(() => undefined);
     await file?.sync().finally(() => file.close());
   }
-}
-
-function workFoldersOf(key: string): [string, string] {
-  return [resolve(WORK, key), resolve(WORK, `${key}.tmp`)];
 }
 
 function spoolOf(key: string): string[] {

@@ -1,16 +1,34 @@
 import { create, type MessageInitShape } from "@bufbuild/protobuf";
 import { printable, truncate } from "../../model/text.js";
+import { counted } from "../../model/units.js";
 import { type Outcome, OutcomeSchema, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
-import type { End, Result, StopReason } from "../supervisor/journal.js";
+import { notesOf } from "../supervisor/frames.js";
+import type { Collected, End, Result, StopReason } from "../supervisor/journal.js";
 
-export function outcomeOf({ result, stop }: End): Outcome {
+/** All that is reported of an attempt, besides its spool. */
+export type Conclusion = End & Partial<Collected>;
+
+const MOST_WARNINGS = 50;
+
+export function outcomeOf({ result, stop, unsaved }: Conclusion): Outcome {
   const stopCause = stop && StopCause[stop.toUpperCase() as Uppercase<StopReason>];
-  return create(OutcomeSchema, { result: resultOf(result), stopCause });
+  return create(OutcomeSchema, { result: resultOf(result), stopCause, unsaved: unsaved && clean(unsaved) });
+}
+
+/** What goes at the end of the job's stderr, if anything does. */
+export function lastWordsOf({ warnings = [], unsaved }: Conclusion): Buffer | undefined {
+  const lines = warnings.slice(0, MOST_WARNINGS);
+  if (warnings.length > lines.length) lines.push(`and ${counted(warnings.length - lines.length, "more warning")}`);
+  if (unsaved) lines.push(`its artifacts were not saved: ${unsaved}`);
+  return lines.length > 0 ? notesOf(lines.map(clean)) : undefined;
+}
+
+/** Text that broke the server's rules would have the whole batch refused. */
+function clean(message: string): string {
+  return truncate(printable(message), 500);
 }
 
 function resultOf(result: Result): MessageInitShape<typeof OutcomeSchema>["result"] {
-  // Text that broke the server's rules would have the whole batch refused.
-  const clean = (message: string) => truncate(printable(message), 500);
   switch (result.kind) {
     case "exit":
       return { case: "exit", value: result };

@@ -4,9 +4,9 @@ import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { VERSION } from "../../model/version.js";
 import type { Grant } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Executor } from "../executors/executor.js";
-import { kindOf } from "../kinds/kinds.js";
+import type { Site } from "../kinds/kind.js";
 import type { Launch } from "../supervisor/protocol.js";
-import type { WorkFolders } from "./folders.js";
+import { type AgentHooks, agentHookPair, jobHookPair } from "./hooks.js";
 
 /** What is the same for every job on this agent. */
 export interface Host {
@@ -14,24 +14,27 @@ export interface Host {
   serverUrl: string;
   environment: Record<string, string>;
   executor: Executor;
+  hooks: AgentHooks | undefined;
   debug: boolean;
 }
 
-/** Prepares a granted attempt, and turns it into the data that the supervisor works from. */
-export async function planLaunch(
-  host: Host,
-  allocation: AllocationId,
-  grant: Grant,
-  { folder, temp }: WorkFolders,
-): Promise<Launch> {
-  const { spec, attempt, member } = grant;
-  if (!spec) throw new Error("the server sent no spec");
-  const commands = await kindOf(spec).prepare({ spec, folder, item: member?.item });
+/** An attempt that is ready to launch. */
+export interface Prepared {
+  allocation: AllocationId;
+  grant: Grant;
+  site: Site;
+  commands: string[][];
+  /** Undefined on an agent that has none. */
+  gpus: string[] | undefined;
+  scratch: string[];
+}
+
+/** Turns an attempt into the data that the supervisor works from. */
+export function planLaunch(host: Host, { allocation, grant, site, commands, gpus, scratch }: Prepared): Launch {
+  const { spec, folder, temp } = site;
+  const { attempt, member } = grant;
   const marker = { MUSTER_JOB_ID: allocation.jobId, MUSTER_JOB_ATTEMPT: String(attempt) };
-  const env = {
-    ...host.environment,
-    TMPDIR: temp,
-    ...spec.env,
+  const facts = {
     ...marker,
     MUSTER_JOB_POOL: spec.pool,
     MUSTER_JOB_AGENT: host.agentName,
@@ -40,12 +43,19 @@ export async function planLaunch(
     MUSTER_JOB_INDEX: String(member?.index ?? 0),
     MUSTER_JOB_COUNT: String(member?.count ?? 1),
     ...(member?.item !== undefined && { MUSTER_JOB_ITEM: member.item }),
+    ...(gpus && { CUDA_VISIBLE_DEVICES: gpus.join(",") }),
   };
+  const env = { ...host.environment, TMPDIR: temp, ...spec.env, ...facts };
+  const stepOf = (argv: string[]) => host.executor.wrap({ argv, cwd: folder, env });
   return {
     key: allocationKey(allocation),
-    steps: commands.map((argv) => host.executor.wrap({ argv, cwd: folder, env })),
+    steps: commands.map(stepOf),
+    hooks: [
+      ...(host.hooks ? [agentHookPair(host.hooks, { ...host.environment, ...facts, MUSTER_JOB_FOLDER: folder })] : []),
+      ...(spec.before || spec.after ? [jobHookPair(spec, stepOf)] : []),
+    ],
     marker: Object.entries(marker).map((entry) => entry.join("=")),
-    scratch: [folder, temp],
+    scratch,
     preamble: host.debug ? `muster: host ${hostname()}, version ${VERSION}, executor ${host.executor.name}\n` : "",
     stopSignal: spec.stopSignal,
     graceMs: spec.grace ? durationMs(spec.grace) : 0,

@@ -5,11 +5,13 @@ import { deferred, pause } from "../../model/waiting.js";
 import { type Order, OrderKind, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Identity } from "../identity.js";
 import type { StopReason } from "../supervisor/journal.js";
-import { createJournal, type End, type Journal, readJournal } from "../supervisor/journal.js";
-import { Attempt, type Workshop } from "./attempt.js";
+import { createJournal, type Journal, readJournal } from "../supervisor/journal.js";
+import { Attempt } from "./attempt.js";
+import { Collection } from "./collection.js";
+import type { Owned, Workshop } from "./workshop.js";
 import { Delivery } from "./delivery.js";
 import { openFolders, removeRecords, removeUnowned, removeWorkFolders } from "./folders.js";
-import { lost } from "./outcome.js";
+import { type Conclusion, lost } from "./outcome.js";
 import { ACTIONS, type Word } from "./reconcile.js";
 import { hasWholeLog } from "./spool-reader.js";
 
@@ -50,6 +52,7 @@ export class Roster {
   constructor(private readonly options: RosterOptions) {
     this.#slots = new PQueue({ concurrency: options.concurrency });
     options.workshop.supervisor.onOutput = (key) => this.#entries.get(key)?.delivery.noteOutput();
+    options.workshop.supervisor.onCramped = (key) => this.#entries.get(key)?.attempt?.makeRoom();
   }
 
   get size(): number {
@@ -125,8 +128,14 @@ export class Roster {
 
   /** The identity is this place's now, so the server has given up on whatever ran elsewhere. */
   inherit(): void {
-    const end = lost(`agent ${this.options.workshop.host.agentName} was rebooted or moved`, false);
-    for (const { recorded, ended } of this.#foreign.values()) if (recorded) this.#report(recorded, ended ?? end);
+    const { workshop } = this.options;
+    const unknown = lost(`agent ${workshop.host.agentName} was rebooted or moved`, false);
+    for (const journal of this.#foreign.values()) {
+      const { recorded, launched, ended = unknown } = journal;
+      if (!recorded) continue;
+      const collecting = launched && Collection.of(recorded, workshop, journal)?.run();
+      this.#report(recorded, collecting?.then((collected) => ({ ...ended, ...collected })) ?? ended);
+    }
     this.#foreign.clear();
   }
 
@@ -149,10 +158,12 @@ export class Roster {
 
   /** A complete result is true wherever it is read, so it need not wait for the question of identity. */
   #deliverForeignResults(): void {
-    for (const [key, { recorded, ended }] of this.#foreign) {
+    for (const [key, { recorded, ended, toCollect, collected }] of this.#foreign) {
+      // Its files may have been cut short by a power cut, or by a copy, with nothing to show it.
+      if (toCollect && !collected) continue;
       if (!recorded || ended?.result.kind !== "exit" || !hasWholeLog(key, ended)) continue;
       this.#foreign.delete(key);
-      this.#report(recorded, ended);
+      this.#report(recorded, { ...ended, ...collected });
     }
   }
 
@@ -180,7 +191,7 @@ export class Roster {
     this.#report({ jobId, number, agentId: identity.current.id }, end);
   }
 
-  #run(owned: AllocationId & { agentId: string }, attempt: Attempt): void {
+  #run(owned: Owned, attempt: Attempt): void {
     const slot = deferred();
     const ended = attempt.run(slot.promise);
     void this.#slots.add(() => {
@@ -190,15 +201,15 @@ export class Roster {
     void this.#see(owned, ended, attempt);
   }
 
-  #report(owned: AllocationId & { agentId: string }, end: End): void {
+  #report(owned: Owned, end: Conclusion | Promise<Conclusion>): void {
     void this.#see(owned, Promise.resolve(end));
   }
 
-  async #see({ agentId, ...allocation }: AllocationId & { agentId: string }, ended: Promise<End>, attempt?: Attempt) {
-    const { identity, workshop, onChange } = this.options;
+  async #see(allocation: Owned, ended: Promise<Conclusion>, attempt?: Attempt) {
+    const { workshop, onChange } = this.options;
     const key = allocationKey(allocation);
-    const delivery = new Delivery(allocation, identity.secretOf(agentId) ?? "", workshop.courier);
-    this.#entries.set(key, { agentId, delivery, attempt });
+    const delivery = new Delivery(allocation, workshop.secretOf(allocation), workshop.courier);
+    this.#entries.set(key, { agentId: allocation.agentId, delivery, attempt });
     onChange();
     void ended.then((end) => {
       if (attempt && end.result.kind !== "never launched") this.ran++;

@@ -42,6 +42,11 @@ export class SpoolReader {
     }
   }
 
+  /** Continues stderr from where the reader is, with bytes that are not in the spool. */
+  recordAfterEnd(data: Buffer): LogRecord {
+    return recordOf(this.#offsets.stderr, [{ stream: "stderr", data }]);
+  }
+
   /** Frees the disk of what the server has. */
   discardUpTo(position: number): void {
     for (let oldest = this.#passed[0]; oldest && oldest.end <= position; oldest = this.#passed[0]) {

@@ -1,6 +1,22 @@
+import { create } from "@bufbuild/protobuf";
+import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { fetchInputs, saveArtifacts } from "../attempts/files.js";
 import type { Kind } from "./kind.js";
 
 export const command: Kind = {
-  prepare: async ({ spec, item }) =>
-    spec.kind.case === "command" ? [spec.kind.value.argv.map((word) => (word === "{}" ? (item ?? word) : word))] : [],
+  async prepare(site, item) {
+    const { kind, workdir } = site.spec;
+    if (!workdir) await fetchInputs(site);
+    return kind.case === "command" ? [kind.value.argv.map((word) => (word === "{}" ? (item ?? word) : word))] : [];
+  },
+
+  toCollect({ pool, artifacts, workdir }) {
+    if (artifacts.length === 0) return undefined;
+    return create(JobSpecSchema, { kind: { case: "command", value: {} }, pool, artifacts, workdir });
+  },
+
+  async collect(site) {
+    const { warnings } = await saveArtifacts(site);
+    return { warnings };
+  },
 };

@@ -16,6 +16,11 @@ export function gapsOf(missing: Offsets): Frame[] {
   );
 }
 
+/** Muster's own words in a job's stderr, which may be in the middle of a line. */
+export function notesOf(texts: string[]): Buffer {
+  return Buffer.from(`\n${texts.map((text) => `[muster: ${text}]\n`).join("")}`);
+}
+
 export function lengthOfFrame(frame: Frame): number {
   return "data" in frame ? frame.data.length : frame.dropped;
 }

@@ -1,19 +1,38 @@
 import { appendFileSync, constants, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import type { JsonValue } from "@bufbuild/protobuf";
 import { codeOf } from "../../model/errors.js";
+import type { Resources } from "../../model/fit.js";
 import { pause } from "../../model/waiting.js";
 
 export const RECORDS = "attempts";
 
 /**
- * What is known of an attempt on disk. The file is JSON lines, each adding keys to this object. The agent writes it
- * except while the supervisor holds the attempt. No secret goes in.
+ * What is known of an attempt on disk. The file is JSON lines, each adding keys to this object. The supervisor writes
+ * `launched`, `leader` and, if it holds the attempt, `ended`. The agent writes the rest. No secret goes in.
  */
 export interface Journal {
   recorded?: { jobId: string; number: number; agentId: string; place: string };
+  holding?: Holding;
+  /** The part of the job's spec that its kind needs to collect, as Protobuf JSON. Absent if there is nothing to. */
+  toCollect?: JsonValue;
   /** Written before the first process is started, so an attempt without it has certainly not run. */
   launched?: { marker: string[] };
   leader?: Leader;
   ended?: End;
+  collected?: Collected;
+}
+
+/** What an attempt has of the agent's resources, until its processes are gone. */
+export interface Holding {
+  resources: Resources;
+  gpus: string[];
+}
+
+export interface Collected {
+  /** For the end of the job's stderr. */
+  warnings: string[];
+  /** Why its files could not be saved. */
+  unsaved?: string;
 }
 
 export interface Leader {
@@ -25,14 +44,18 @@ export interface Leader {
 export type StopReason = "cancel" | "timeout" | "shutdown" | "lease" | "disowned";
 
 export type Result =
-  | { kind: "exit"; code: number; signal?: string }
+  /** With `hook`, it is the exit of that before hook, and no step has started. */
+  | { kind: "exit"; code: number; signal?: string; hook?: string }
   | { kind: "launch failure"; code: number; message: string }
   | { kind: "never launched" }
   | { kind: "lost"; message: string; confirmedDead: boolean };
 
-export interface End {
+export interface Verdict {
   result: Result;
   stop?: StopReason;
+}
+
+export interface End extends Verdict {
   /** The position at the end of the spool, where it is known. */
   logEnd?: number;
 }

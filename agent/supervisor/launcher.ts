@@ -1,6 +1,6 @@
 import type { ChildProcess } from "node:child_process";
 import { subscribe } from "node:diagnostics_channel";
-import { closeSync } from "node:fs";
+import { closeSync, existsSync } from "node:fs";
 import { constants } from "node:os";
 import type { Readable } from "node:stream";
 import { execa, type Options } from "execa";
@@ -33,7 +33,7 @@ export function execaLauncher(pipes: Pipes): Launcher {
       const child = execa(program, args, options);
       const exited = new Promise<Result>((resolve) => {
         if (child.pid !== undefined) child.once("exit", (code, signal) => resolve(exitOf(code, signal)));
-        else void child.then((failure) => resolve(launchFailure(program, failure)));
+        else void child.then((failure) => resolve(launchFailure(program, cwd, failure)));
       });
       const stdout = out?.reader ?? child.stdout ?? undefined;
       return { pid: child.pid, stdout, stderr: err?.reader ?? child.stderr ?? undefined, exited };
@@ -42,7 +42,7 @@ export function execaLauncher(pipes: Pipes): Launcher {
         pid: undefined,
         stdout: out?.reader,
         stderr: err?.reader,
-        exited: Promise.resolve(launchFailure(program, error)),
+        exited: Promise.resolve(launchFailure(program, cwd, error)),
       };
     } finally {
       for (const pipe of [out, err]) if (pipe) closeSync(pipe.writer);
@@ -55,11 +55,12 @@ function exitOf(code: number | null, signal: NodeJS.Signals | null): Result {
 }
 
 /** The codes are a shell's. */
-function launchFailure(program: string, error: unknown): Result {
+function launchFailure(program: string, cwd: string, error: unknown): Result {
   const failure = (code: number, problem: string): Result => {
     return { kind: "launch failure", code, message: `cannot run ${quoted(program)}: ${problem}` };
   };
   const code = codeOf(error);
+  if (!existsSync(cwd)) return failure(125, "the folder to run it in has gone");
   if (code === "ENOENT" || code === "ENOTDIR") return failure(127, "not found on the agent");
   if (code === "EACCES" || code === "ENOEXEC" || code === "EISDIR") return failure(126, "it is not executable");
   if (/stdio is not iterable/.test(messageOf(error))) return failure(125, "the agent has too many open files (EMFILE)");

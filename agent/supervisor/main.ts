@@ -50,8 +50,9 @@ function obey(command: Command): void {
 async function launch(spec: Launch): Promise<void> {
   const { key } = spec;
   if (runs.has(key)) return;
-  // An agent that is not reading finds the output when it reads again, so these need not pile up.
-  const run = new Run(spec, tools, () => agent?.writableLength || send(agent, { type: "output", key }));
+  // An agent that is not reading catches up when it reads again, so these need not pile up.
+  const hint = (type: "output" | "cramped") => () => agent?.writableLength || send(agent, { type, key });
+  const run = new Run(spec, tools, { onOutput: hint("output"), onCramped: hint("cramped") });
   runs.set(key, run);
   await nextTurn();
   const journal = await readJournalPatiently(key);

@@ -14,10 +14,30 @@ export interface Step {
   env: Record<string, string>;
 }
 
+export interface Hook extends Step {
+  /** In words, such as "its before hook". */
+  name: string;
+}
+
+export interface AfterHook extends Hook {
+  /** It is killed after this long. No graceful stop reaches it. */
+  limitMs: number;
+  /** How long it may still take once the attempt is stopped by force. With 0, it is then not even started. */
+  forcedLimitMs: number;
+}
+
+/** `before` must exit 0 for the attempt to go on. Once its turn has come, `after` runs however the rest goes. */
+export interface HookPair {
+  before?: Hook;
+  after?: AfterHook;
+}
+
 export interface Launch {
   key: string;
   /** They run in order, until one does not exit 0. */
   steps: Step[];
+  /** They enclose the steps, the first pair outermost. */
+  hooks?: HookPair[];
   /** NAME=value entries that the environment of each of the attempt's processes has, unless it drops them. */
   marker: string[];
   /** Folders that may be removed after the last step, if the disk has no room to record the end. */
@@ -26,6 +46,7 @@ export interface Launch {
   preamble: string;
   stopSignal: string;
   graceMs: number;
+  /** For the before hooks and the steps together. */
   timeoutMs?: number;
   /** For a fenced attempt: when it is killed, on the monotonic clock. */
   leaseEnd?: number;
@@ -42,6 +63,8 @@ export type Report =
   | { type: "hello"; version: number; running: string[] }
   /** The spool has grown. */
   | { type: "output"; key: string }
+  /** The attempt's processes are gone, and the disk has no room for its end. Repeated until there is. */
+  | { type: "cramped"; key: string }
   /** The supervisor has let go of the attempt. The end is in its journal too, unless the disk would not take it. */
   | { type: "released"; key: string; ended?: End }
   | { type: "pong" };

@@ -1,23 +1,20 @@
 import { codeOf, messageOf } from "../../model/errors.js";
-import { pause, Wakeup } from "../../model/waiting.js";
+import { formatDuration } from "../../model/units.js";
+import { pause } from "../../model/waiting.js";
+import { failureOf, isClean, variablesOf } from "./after.js";
 import { Alarm } from "./alarm.js";
-import type { StopReason } from "./journal.js";
-import { appendJournal, type End, type Leader, type Result } from "./journal.js";
-import type { Child, Launcher } from "./launcher.js";
-import { inspect, signal, startTimeOf } from "./processes.js";
-import { type Launch, monotonicMs, type Step } from "./protocol.js";
-import type { Reaper } from "./reaper.js";
+import { appendJournal, type End, type Result, type StopReason, type Verdict } from "./journal.js";
+import { type AfterHook, type Launch, monotonicMs, type Step } from "./protocol.js";
 import { removeTree } from "./remove-tree.js";
 import { Spool } from "./spool.js";
+import { StepRun, type Tools } from "./step-run.js";
 
-export interface Tools {
-  launcher: Launcher;
-  reaper: Reaper;
+export interface RunEvents {
+  onOutput(): void;
+  /** Its processes are gone, and the disk has no room for its end. */
+  onCramped(): void;
 }
 
-// Lets a helper such as the `tee` in `cmd > >(tee log)` pass on the last of the output before it is killed.
-const LINGER_MS = 500;
-const GROUP_POLL_MS = 20;
 const RETRY_MS = 200;
 const SHORTAGES = ["ENOSPC", "EDQUOT", "EMFILE", "ENFILE"];
 
@@ -25,17 +22,13 @@ const SHORTAGES = ["ENOSPC", "EDQUOT", "EMFILE", "ENFILE"];
 export class Run {
   readonly #spool: Spool;
   readonly #timeout = new Alarm(() => this.stop("timeout", false));
-  readonly #grace = new Alarm(() => this.#kill());
   readonly #lease = new Alarm(() => this.stop("lease", true));
-  readonly #wakeup = new Wakeup();
-  /** Set while a step's first process lives. */
-  #leader: Leader | undefined;
+  /** The after hooks that are still to start, innermost last. */
+  readonly #owed: AfterHook[] = [];
+  #current: { run: StepRun; after?: AfterHook } | undefined;
   #stop: StopReason | undefined;
-  #signalled = false;
-  #killing = false;
-  /** Whoever stopped it wants an end now, and not only the kill that follows the grace period. */
   #forced = false;
-  /** No process is left, and no step is to come. */
+  /** No process is left, and none is to come. */
   #isOver = false;
   #clearedScratch = false;
   #leaseEnd: number | undefined;
@@ -43,20 +36,26 @@ export class Run {
   constructor(
     private readonly launch: Launch,
     private readonly tools: Tools,
-    onOutput: () => void,
+    private readonly events: RunEvents,
   ) {
     this.#spool = new Spool(launch.key, launch.logLimit, {
-      onGrowth: onOutput,
+      onGrowth: events.onOutput,
       onFailure: (error) => this.#waitOut(error),
     });
     this.#leaseEnd = launch.leaseEnd;
   }
 
   async run(): Promise<End> {
-    const outcome = await this.#runSteps();
+    let verdict = this.#begin() ?? (await this.#runSteps());
+    this.#timeout.clear();
+    for (let hook = this.#owed.pop(); hook; hook = this.#owed.pop()) {
+      const result = await this.#runAfter(hook, verdict);
+      // Processes that live on are the one thing that an after hook can add to the outcome.
+      if (result.kind === "lost") verdict = { ...verdict, result };
+    }
     this.#isOver = true;
-    for (const alarm of [this.#timeout, this.#grace, this.#lease]) alarm.clear();
-    const ended: End = { ...outcome, logEnd: await this.#spool.close() };
+    this.#lease.clear();
+    const ended: End = { ...verdict, logEnd: await this.#spool.close() };
     for (;;) {
       try {
         appendJournal(this.launch.key, { ended });
@@ -70,13 +69,14 @@ export class Run {
   /** However many reasons there are to stop, the first one counts, and the group gets one signal. */
   stop(reason: StopReason, force: boolean): void {
     const isFirst = this.#stop === undefined;
+    const { run, after } = this.#current ?? {};
     this.#stop ??= reason;
+    this.#forced ||= force;
     if (force) {
-      this.#forced = true;
-      this.#kill();
-    } else if (isFirst) {
-      this.#signalGroup(this.launch.stopSignal);
-      this.#grace.set(monotonicMs() + this.launch.graceMs);
+      run?.force(after?.forcedLimitMs ?? 0);
+    } else if (isFirst && !after) {
+      run?.signal(this.launch.stopSignal);
+      run?.killIn(this.launch.graceMs);
     }
   }
 
@@ -86,10 +86,11 @@ export class Run {
     this.#lease.set(leaseEnd);
   }
 
-  async #runSteps(): Promise<Omit<End, "logEnd">> {
-    const { key, marker, preamble, steps, timeoutMs } = this.launch;
-    let result: Result = { kind: "never launched" };
-    if (this.#leaseEnd !== undefined && monotonicMs() >= this.#leaseEnd) return { result, stop: "lease" };
+  /** Returns a verdict if nothing may be started. */
+  #begin(): Verdict | undefined {
+    const { key, marker, preamble, timeoutMs } = this.launch;
+    if (this.#leaseEnd !== undefined && monotonicMs() >= this.#leaseEnd)
+      return { result: { kind: "never launched" }, stop: "lease" };
     try {
       appendJournal(key, { launched: { marker } });
     } catch (error) {
@@ -100,69 +101,55 @@ export class Run {
     if (this.#leaseEnd !== undefined) this.#lease.set(this.#leaseEnd);
     if (timeoutMs !== undefined) this.#timeout.set(monotonicMs() + timeoutMs);
     this.#spool.write("stderr", Buffer.from(preamble));
+    return undefined;
+  }
 
-    for (const step of steps) {
+  /** Runs the before hooks and the steps, until one does not exit 0 or the attempt is stopped. */
+  async #runSteps(): Promise<Verdict> {
+    const { hooks = [], steps } = this.launch;
+    const stages: { step?: Step; hook?: string; after?: AfterHook }[] = [
+      ...hooks.map(({ before, after }) => ({ step: before, hook: before?.name, after })),
+      ...steps.map((step) => ({ step })),
+    ];
+    let result: Result = { kind: "never launched" };
+    for (const stage of stages) {
       if (this.#stop) return { result, stop: this.#stop };
-      result = await this.#runStep(step);
-      if (this.#endsRun(result)) break;
+      if (stage.after) this.#owed.push(stage.after);
+      if (!stage.step) continue;
+      const run = new StepRun(this.launch, this.tools, this.#spool);
+      const isLast = (result: Result) => stage === stages.at(-1) || run.signalled || !isClean(result);
+      this.#current = { run };
+      result = blamedOn(stage.hook, await run.run(stage.step, (result) => this.#noteGone(isLast(result))));
+      this.#current = undefined;
+      // A stop that came after the exit changed nothing, and must not change the outcome.
+      if (isLast(result)) return { result, stop: run.signalled ? this.#stop : undefined };
     }
-    // A stop that came after the exit changed nothing, and must not change the outcome.
-    return { result, stop: this.#signalled ? this.#stop : undefined };
+    return { result };
   }
 
-  #endsRun(result: Result): boolean {
-    return this.#signalled || result.kind !== "exit" || result.code !== 0;
-  }
-
-  async #runStep(step: Step): Promise<Result> {
-    const { launcher, reaper } = this.tools;
-    const child = launcher(step);
-    const output = this.#capture(child);
-    if (child.pid === undefined) {
-      await this.#drain(child, output);
-      return child.exited;
+  async #runAfter(hook: AfterHook, verdict: Verdict): Promise<Result> {
+    const { name, limitMs, forcedLimitMs } = hook;
+    if (this.#forced && forcedLimitMs === 0) {
+      this.#spool.note(`${name} was skipped, as the job was stopped by force`);
+      return { kind: "never launched" };
     }
-    const leader = { pid: child.pid, startTime: startTimeOf(child.pid) };
-    this.#leader = leader;
-    reaper.noteLaunch(leader.pid);
-    try {
-      appendJournal(this.launch.key, { leader });
-    } catch {
-      // Should the supervisor die now, the marker still finds the processes.
-    }
-
-    let result = await child.exited;
-    this.#leader = undefined;
-    if (this.#signalled) {
-      // A shell dies of the signal at once, while the program that it started is still cleaning up.
-      while (!this.#killing && (await reaper.isGroupAlive(leader))) await this.#wakeup.wait(GROUP_POLL_MS);
-    } else {
-      const until = monotonicMs() + LINGER_MS;
-      while (output.open && !this.#killing && monotonicMs() < until) await this.#wakeup.wait(until - monotonicMs());
-    }
-    const survivors = await this.#sweepUp(leader);
-    if (survivors.length > 0)
-      result = { kind: "lost", message: `Muster may not kill its ${describe(survivors)}`, confirmedDead: false };
-    this.#isOver = step === this.launch.steps.at(-1) || this.#endsRun(result);
-    await this.#drain(child, output);
+    const run = new StepRun(this.launch, this.tools, this.#spool);
+    const running = run.run({ ...hook, env: { ...hook.env, ...variablesOf(verdict) } }, () => this.#noteGone(true));
+    this.#current = { run, after: hook };
+    run.killIn(limitMs);
+    if (this.#forced) run.force(forcedLimitMs);
+    const result = await running;
+    this.#current = undefined;
+    const why = this.#forced ? "the job was stopped by force" : `it may take only ${formatDuration(limitMs)}`;
+    const failure = run.signalled ? `was killed, as ${why}` : failureOf(result);
+    if (failure) this.#spool.note(`${name} ${failure}`);
     return result;
   }
 
-  /** A process of another user, as under sudo, cannot be killed. The attempt lasts as long as it does, unless forced. */
-  async #sweepUp(leader: Leader): Promise<number[]> {
-    const sweep = () => this.tools.reaper.sweepUp(leader, this.launch.marker);
-    let survivors = await sweep();
-    if (survivors.length > 0) {
-      this.#spool.write(
-        "stderr",
-        Buffer.from(`\n[muster: waiting for ${describe(survivors)}, which Muster may not kill]\n`),
-      );
-    }
-    while (survivors.length > 0 && !this.#forced) {
-      await this.#wakeup.wait(RETRY_MS);
-      survivors = await sweep();
-    }
-    return survivors;
+  #noteGone(isLastStep: boolean): void {
+    this.#isOver = isLastStep && this.#owed.length === 0;
+    // On a disk that the job has filled, no room is made until the hooks have run, so they must not wait for any.
+    if (!this.#isOver) this.#spool.allowBacklog();
   }
 
   /** Returns whether a write that failed is worth another try. */
@@ -171,45 +158,16 @@ export class Run {
     await pause(RETRY_MS);
     if (this.#isOver) {
       // It may be the job's own files that fill the disk, and the agent removes those only once it has the end.
+      this.events.onCramped();
       await Promise.allSettled(this.launch.scratch.map(removeTree));
       this.#clearedScratch = true;
     }
     return true;
   }
-
-  #capture({ stdout, stderr }: Child): { open: boolean } {
-    const output = { open: true };
-    const captures = [stdout && this.#spool.capture("stdout", stdout), stderr && this.#spool.capture("stderr", stderr)];
-    void Promise.all(captures).then(() => {
-      output.open = false;
-      this.#wakeup.wake();
-    });
-    return output;
-  }
-
-  /** Reads what the pipes still hold. A process that got away may keep them open for ever, so this counts turns. */
-  async #drain(child: Child, output: { open: boolean }): Promise<void> {
-    for (let turns = 0; output.open && turns < LINGER_MS / GROUP_POLL_MS; turns += this.#spool.isBlocked ? 0 : 1) {
-      await this.#wakeup.wait(GROUP_POLL_MS);
-    }
-    child.stdout?.destroy();
-    child.stderr?.destroy();
-  }
-
-  #kill(): void {
-    this.#killing = true;
-    this.#signalGroup("SIGKILL");
-    this.#wakeup.wake();
-  }
-
-  #signalGroup(name: string): void {
-    // After a stall, timers fire before the news of an exit that came in time.
-    if (!this.#leader || inspect(this.#leader.pid)?.dead) return;
-    this.#signalled = true;
-    signal(-this.#leader.pid, name);
-  }
 }
 
-function describe(pids: number[]): string {
-  return `process ${pids.slice(0, 10).join(", ")}`;
+function blamedOn(hook: string | undefined, result: Result): Result {
+  if (hook && result.kind === "exit") return { ...result, hook };
+  if (hook && result.kind === "launch failure") return { ...result, message: `${hook} ${failureOf(result)}` };
+  return result;
 }

@@ -1,7 +1,7 @@
 import { closeSync, openSync, writeSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { Cap } from "./cap.js";
-import { encodeFrame, type Frame, lengthOfFrame, type Offsets, type StreamName } from "./frames.js";
+import { encodeFrame, type Frame, lengthOfFrame, notesOf, type Offsets, type StreamName } from "./frames.js";
 import { SEGMENT_BYTES, segmentPath } from "./segments.js";
 
 export interface SpoolEvents {
@@ -10,12 +10,16 @@ export interface SpoolEvents {
   onFailure(error: unknown): Promise<boolean>;
 }
 
+// More than two pipes can hold.
+const BACKLOG_BYTES = 3 * 1024 * 1024;
+
 /** Writes an attempt's output to disk. While the disk is full the job is made to wait, so no byte is lost. */
 export class Spool {
   readonly #cap: Cap;
   readonly #sources = new Set<Readable>();
   #unwritten = Buffer.alloc(0);
   #blocked: Promise<void> | undefined;
+  #mostBacklog = 0;
   #failure: unknown;
   /** It only counts from here on, so the spool is seen to be short of its end. */
   #abandoned = false;
@@ -31,8 +35,18 @@ export class Spool {
     this.#cap = new Cap(limit);
   }
 
-  get isBlocked(): boolean {
-    return this.#blocked !== undefined;
+  get holdsUpSources(): boolean {
+    return this.#blocked !== undefined && this.#unwritten.length > this.#mostBacklog;
+  }
+
+  /** Lets some more output wait in memory for a full disk, before its source is made to. */
+  allowBacklog(): void {
+    this.#mostBacklog = this.#unwritten.length + BACKLOG_BYTES;
+    for (const source of this.#sources) source.resume();
+  }
+
+  note(text: string): void {
+    this.write("stderr", notesOf([text]));
   }
 
   write(stream: StreamName, data: Buffer): void {
@@ -45,7 +59,7 @@ export class Spool {
     source.on("error", () => {});
     source.on("data", (data: Buffer) => {
       this.write(stream, data);
-      if (this.#blocked) source.pause();
+      if (this.holdsUpSources) source.pause();
     });
     return new Promise((resolve) => source.once("close", resolve)).then(() => void this.#sources.delete(source));
   }

@@ -29,6 +29,7 @@ interface AgentSettings extends LogSettings {
   minFreeDisk: number;
   label?: [string, string][];
   resource?: [string, number][];
+  hooksDir?: string;
   pauseAfterFailures?: number;
 }
 
@@ -84,6 +85,7 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
     help: "how much it has of something, beside the detected cpu and memory; may be repeated",
     parse: pairs("gpu=2", parseResource),
   },
+  { flags: "--hooks-dir <dir>", help: "run its executables before and after around every job", parse: path },
   {
     flags: "--pause-after-failures <n>",
     help: "be paused once this many jobs in a row have failed or timed out",
@@ -110,6 +112,7 @@ export async function runAgent(settings: AgentSettings): Promise<void> {
     labels: Object.fromEntries(settings.label ?? []),
     resources: Object.fromEntries(settings.resource ?? []),
     pauseAfterFailures: settings.pauseAfterFailures ?? 0,
+    hooksDir: settings.hooksDir,
     minFreeBytes: settings.minFreeDisk,
     idleTimeoutMs: settings.idleTimeout,
     drainTimeoutMs: settings.drainTimeout,

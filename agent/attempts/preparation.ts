@@ -1,0 +1,60 @@
+import { access, constants, stat } from "node:fs/promises";
+import { toJson } from "@bufbuild/protobuf";
+import { codeOf } from "../../model/errors.js";
+import { formatResources } from "../../model/fit.js";
+import { type AllocationId, allocationKey } from "../../model/ids.js";
+import { quoted } from "../../model/text.js";
+import type { Grant } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { kindOf } from "../kinds/kinds.js";
+import { appendJournal, type Journal } from "../supervisor/journal.js";
+import type { Launch } from "../supervisor/protocol.js";
+import type { WorkFolders } from "./folders.js";
+import { planLaunch } from "./plan.js";
+import type { Workshop } from "./workshop.js";
+
+/**
+ * Takes a granted attempt's resources, has its kind set its folder up, and records what a later agent would need to
+ * know. It is safe to repeat, and rejects soon after the signal aborts. The caller releases the resources.
+ */
+export async function prepareLaunch(
+  { host, ledger, transport, log }: Workshop,
+  allocation: AllocationId,
+  grant: Grant,
+  { folder, temp }: WorkFolders,
+  signal: AbortSignal,
+): Promise<{ launch: Launch } & Pick<Journal, "toCollect">> {
+  const { spec, jobToken, member } = grant;
+  if (!spec) throw new Error("the server sent no spec");
+  const key = allocationKey(allocation);
+  const kind = kindOf(spec);
+  if (spec.workdir) await checkWorkdir(spec, host.agentName);
+
+  const noteWait = () =>
+    log.info({ job: allocation.jobId }, `waiting for ${formatResources(spec.resources)}, held by an earlier attempt`);
+  const wantsResources = Object.keys(spec.resources).length > 0;
+  const holding = wantsResources ? await ledger.acquire(key, spec.resources, signal, noteWait) : undefined;
+
+  const site = { spec, folder: spec.workdir || folder, temp, transport, jobToken, signal };
+  const commands = await kind.prepare(site, member?.item);
+  const kept = kind.toCollect(spec);
+  const toCollect = kept && toJson(JobSpecSchema, kept);
+  if (holding || toCollect) appendJournal(key, { holding, toCollect });
+
+  const gpus = ledger.gpus.length > 0 ? (holding?.gpus ?? []) : undefined;
+  const scratch = toCollect ? [] : [folder, temp];
+  return { launch: planLaunch(host, { allocation, grant, site, commands, gpus, scratch }), toCollect };
+}
+
+/** Otherwise the launch would fail as if the program were missing. */
+async function checkWorkdir({ workdir }: JobSpec, agentName: string): Promise<void> {
+  let problem: string;
+  try {
+    if ((await stat(workdir)).isDirectory()) return await access(workdir, constants.X_OK);
+    problem = "is not a folder";
+  } catch (error) {
+    problem = codeOf(error) === "ENOENT" ? "does not exist" : `cannot be entered (${codeOf(error)})`;
+  }
+  const remedy = "set it up there, or choose the agent with --require";
+  throw new Error(`its --workdir ${quoted(workdir)} ${problem} on agent ${agentName}; ${remedy}`);
+}
