@@ -1,3 +1,4 @@
+import { createHmac } from "node:crypto";
 import { mkdir, stat } from "node:fs/promises";
 import { fromJson, type JsonValue } from "@bufbuild/protobuf";
 import { messageOf } from "../../model/errors.js";
@@ -79,7 +80,7 @@ export class Collection {
     // The job may have filled it, removed it, or put a link in its place.
     await removeTree(temp);
     await mkdir(temp, { mode: 0o700 });
-    const jobToken = jobTokenOf(secretOf(this.owned), this.#key);
+    const jobToken = jobTokenOf(createHmac, secretOf(this.owned), this.#key);
     return kindOf(spec).collect({ spec, folder, temp, transport, jobToken, signal: this.#abandon.signal });
   }
 

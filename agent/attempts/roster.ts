@@ -8,12 +8,12 @@ import type { StopReason } from "../supervisor/journal.js";
 import { createJournal, type Journal, readJournal } from "../supervisor/journal.js";
 import { Attempt } from "./attempt.js";
 import { Collection } from "./collection.js";
-import type { Owned, Workshop } from "./workshop.js";
 import { Delivery } from "./delivery.js";
 import { openFolders, removeRecords, removeUnowned, removeWorkFolders } from "./folders.js";
 import { type Conclusion, lost } from "./outcome.js";
 import { ACTIONS, type Word } from "./reconcile.js";
 import { hasWholeLog } from "./spool-reader.js";
+import type { Owned, Workshop } from "./workshop.js";
 
 interface Entry {
   agentId: string;

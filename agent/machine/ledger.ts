@@ -53,7 +53,10 @@ export class Ledger {
     const held = [...this.#holdings.values()];
     if (timesItFits(resources, this.total, sumOf(held.map((holding) => holding.resources))) === 0) return undefined;
     const taken = new Set(held.flatMap(({ gpus }) => gpus));
-    const holding = { resources, gpus: this.gpus.filter((gpu) => !taken.has(gpu)).slice(0, amountOf(resources, "gpu")) };
+    const holding = {
+      resources,
+      gpus: this.gpus.filter((gpu) => !taken.has(gpu)).slice(0, amountOf(resources, "gpu")),
+    };
     this.#holdings.set(key, holding);
     return holding;
   }
@@ -63,8 +66,17 @@ function devicesOf(count: number, visible: string | undefined): string[] {
   if (visible === undefined) return Array.from({ length: count }, (_, index) => String(index));
   const names = visible.split(",").map((name) => name.trim());
   // CUDA stops at the first entry that is no device, which is how -1 hides them all.
-  const devices = [...new Set(names.slice(0, [...names, ""].findIndex((name) => /^(-|$)/.test(name))))];
+  const devices = [
+    ...new Set(
+      names.slice(
+        0,
+        [...names, ""].findIndex((name) => /^(-|$)/.test(name)),
+      ),
+    ),
+  ];
   if (devices.length >= count) return devices.slice(0, count);
   const listed = counted(devices.length, "device");
-  throw new Error(`--resource gpu=${count} is more than the ${listed} in CUDA_VISIBLE_DEVICES; lower it, or unset that`);
+  throw new Error(
+    `--resource gpu=${count} is more than the ${listed} in CUDA_VISIBLE_DEVICES; lower it, or unset that`,
+  );
 }

@@ -4,7 +4,7 @@ import { endingOf, exitCodeOf } from "../../model/endings.js";
 import { jobStateOf } from "../../model/states.js";
 import { OutcomeSchema, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
 
-const exit = (code: number, signal = "") => ({ case: "exit", value: { code, signal } });
+const exit = (code: number, signal = "", hook = "") => ({ case: "exit", value: { code, signal, hook } });
 const never = { case: "neverLaunched", value: {} };
 const { UNSPECIFIED, CANCEL, TIMEOUT, SHUTDOWN, LEASE } = StopCause;
 
@@ -24,6 +24,9 @@ it.each([
     125,
     "lost: agent a1 could not renew its lease, and stopped it (killed by SIGKILL)",
   ],
+  [exit(4, "", "its hook"), UNSPECIFIED, null, "failed", 4, "its hook exited with code 4"],
+  [exit(0, "", "its hook"), UNSPECIFIED, null, "failed", 125, "its hook exited with code 0"],
+  [exit(143, "SIGTERM", "its hook"), CANCEL, "ci", "canceled", 130, "canceled by ci (its hook was killed by SIGTERM)"],
   [never, UNSPECIFIED, "ci", "canceled", 130, "canceled by ci before it started"],
   [never, UNSPECIFIED, null, "lost", 125, "lost: agent a1 never launched it"],
   [
@@ -43,4 +46,17 @@ it.each([
   });
   expect(ending).toMatchObject({ state, reason });
   expect(exitCodeOf({ state: jobStateOf(ending.state), exitCode: ending.exitCode ?? undefined })).toBe(code);
+});
+
+it.each([
+  [0, UNSPECIFIED, "failed", 125],
+  [3, UNSPECIFIED, "failed", 3],
+  [0, TIMEOUT, "timed_out", 0],
+])("ranks exit code %i with stop cause %i and unsaved artifacts as %s", (code, stopCause, state, exitCode) => {
+  const outcome = create(OutcomeSchema, { result: exit(code), stopCause, unsaved: "no room" });
+  expect(endingOf(outcome, { agentName: "a1", canceledBy: null, timeoutMs: 1000 })).toEqual({
+    state,
+    exitCode,
+    reason: expect.stringMatching(/exited with code .*; its artifacts were not saved: no room$/),
+  });
 });

@@ -51,9 +51,9 @@ export class FakeServer {
     return fake;
   }
 
-  async agent(concurrency: number) {
+  async agent(concurrency: number, flags: string[] = []) {
     const endpoint = { url: this.url, token: newToken("pool") };
-    const agent = new TestAgent(this.lab, connect(endpoint), { ...endpoint, concurrency });
+    const agent = new TestAgent(this.lab, connect(endpoint), { ...endpoint, concurrency, flags });
     await agent.start();
     return agent;
   }

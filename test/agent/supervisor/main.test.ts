@@ -1,9 +1,10 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
 import { type Journal, journalPath } from "../../../agent/supervisor/journal.js";
 import { type Launch, monotonicMs } from "../../../agent/supervisor/protocol.js";
-import { journalAt, note, noted, notes, openGate } from "../../support/evidence.js";
+import { FOR_EVER, journalAt, note, noted, notedPid, notes, openGate } from "../../support/evidence.js";
 import { newLab } from "../../support/fixtures.js";
+import { isAlive } from "../../support/proc.js";
 import { gate } from "../../support/server.js";
 import { TestSupervisor } from "../../support/supervisor.js";
 
@@ -16,15 +17,13 @@ async function newSupervisor(journal: Journal | undefined) {
   const supervisor = await TestSupervisor.create(lab, lab.dir);
   const path = lab.path(journalPath(KEY));
   if (journal) writeFileSync(path, JSON.stringify(journal));
-  const step = {
-    argv: ["sh", "-c", `${note("starts")}; ${gate("go")}`],
-    cwd: lab.dir,
-    env: { LAB: lab.dir, PATH: process.env.PATH ?? "" },
-  };
+  const env = { LAB: lab.dir, PATH: process.env.PATH ?? "" };
+  const stepOf = (script: string) => ({ argv: ["sh", "-c", script], cwd: lab.dir, env });
+  const step = stepOf(`${note("starts")}; ${gate("go")}`);
   const spec = { steps: [step], marker: [`LAB=${lab.dir}`], preamble: "", stopSignal: "SIGTERM", logLimit: 1024 };
   const launch = (extras: Partial<Launch> = {}) =>
     supervisor.send({ type: "launch", key: KEY, graceMs: 600_000, scratch: [], ...spec, ...extras });
-  return { lab, supervisor, launch, journal: () => journalAt(path) };
+  return { lab, supervisor, launch, stepOf, journal: () => journalAt(path) };
 }
 
 describe("the supervisor", () => {
@@ -65,6 +64,31 @@ describe("the supervisor", () => {
     await supervisor.released(KEY);
     expect(journal()).toEqual({ ...RECORDED, ended: { result: { kind: "never launched" }, stop: "lease", logEnd: 0 } });
     expect(notes(lab, "starts")).toEqual([]);
+  });
+
+  it.for([
+    { when: "at its limit", limitMs: 300, forcedLimitMs: 0, force: false },
+    { when: "some time after a forced stop", limitMs: 600_000, forcedLimitMs: 300, force: true },
+  ])("kills an after hook $when, and keeps the step's exit", async ({ limitMs, forcedLimitMs, force }) => {
+    const { lab, supervisor, launch, journal, stepOf } = await newSupervisor(RECORDED);
+    const after = { name: "the hook", ...stepOf(`${note("hook")}; ${FOR_EVER}`), limitMs, forcedLimitMs };
+    openGate(lab, "go");
+    launch({ hooks: [{ after }] });
+    const pid = await notedPid(lab, "hook");
+    supervisor.send({ type: "stop", key: KEY, reason: "cancel", force });
+    await supervisor.released(KEY);
+    expect(isAlive(pid)).toBe(false);
+    expect(journal().ended).toEqual({ result: { kind: "exit", code: 0 }, logEnd: expect.any(Number) });
+    expect(readFileSync(lab.path(`attempts/${KEY}.spool`), "utf8")).toContain("[muster: the hook was killed, as");
+  });
+
+  it("skips a job's after hook when the lease ends", async () => {
+    const { lab, supervisor, launch, journal, stepOf } = await newSupervisor(RECORDED);
+    const after = { name: "the hook", ...stepOf(note("hook")), limitMs: 600_000, forcedLimitMs: 0 };
+    launch({ hooks: [{ after }], leaseEnd: monotonicMs() + 1000 });
+    await supervisor.released(KEY);
+    expect(journal().ended).toMatchObject({ result: { signal: "SIGKILL" }, stop: "lease" });
+    expect(notes(lab, "hook")).toEqual([]);
   });
 
   it("sees a job to its end without an agent, and then exits", async () => {
