@@ -1,7 +1,9 @@
 import { createHmac } from "node:crypto";
-import { mkdir, stat } from "node:fs/promises";
+import { mkdir, mkdtemp, stat } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { fromJson, type JsonValue } from "@bufbuild/protobuf";
-import { messageOf } from "../../model/errors.js";
+import { codeOf, messageOf } from "../../model/errors.js";
 import { allocationKey } from "../../model/ids.js";
 import { jobTokenOf } from "../../model/job-token.js";
 import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
@@ -77,11 +79,21 @@ export class Collection {
     const { folder: own, temp } = workFoldersOf(this.#key);
     const folder = spec.workdir || own;
     if (!(await stat(folder).catch(() => undefined))) throw new Error("the job's folder has gone");
-    // The job may have filled it, removed it, or put a link in its place.
-    await removeTree(temp);
-    await mkdir(temp, { mode: 0o700 });
     const jobToken = jobTokenOf(createHmac, secretOf(this.owned), this.#key);
-    return kindOf(spec).collect({ spec, folder, temp, transport, jobToken, signal: this.#abandon.signal });
+    const site = { spec, folder, temp, transport, jobToken, signal: this.#abandon.signal };
+    try {
+      // The job may have filled it, removed it, or put a link in its place.
+      await removeTree(temp);
+      await mkdir(temp, { mode: 0o700 });
+      return await kindOf(spec).collect(site);
+    } catch (error) {
+      if (!["ENOSPC", "EDQUOT"].includes(codeOf(error) ?? "")) throw error;
+    }
+    // The system's temporary folder may be on another disk.
+    const spare = await mkdtemp(join(tmpdir(), "muster-"));
+    return kindOf(spec)
+      .collect({ ...site, temp: spare })
+      .finally(() => removeTree(spare));
   }
 
   #record(collected: Collected): void {
