@@ -3,7 +3,7 @@ import { mkdir, mkdtemp, stat } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fromJson, type JsonValue } from "@bufbuild/protobuf";
-import { codeOf, messageOf } from "../../model/errors.js";
+import { messageOf } from "../../model/errors.js";
 import { allocationKey } from "../../model/ids.js";
 import { jobTokenOf } from "../../model/job-token.js";
 import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
@@ -13,6 +13,9 @@ import { removeTree } from "../supervisor/remove-tree.js";
 import { removeWorkFolders, syncRecordsIfLate, workFoldersOf } from "./folders.js";
 import { FORCED_LIMIT_MS } from "./hooks.js";
 import type { Owned, Workshop } from "./workshop.js";
+
+// A kind words its errors for users, and may not keep their codes.
+const FULL_DISK = /ENOSPC|EDQUOT|no space left|disk quota/i;
 
 /** Has an attempt's kind deliver what it left in its folder. It needs only the journal, so any later agent can do it. */
 export class Collection {
@@ -87,7 +90,7 @@ export class Collection {
       await mkdir(temp, { mode: 0o700 });
       return await kindOf(spec).collect(site);
     } catch (error) {
-      if (!["ENOSPC", "EDQUOT"].includes(codeOf(error) ?? "")) throw error;
+      if (!FULL_DISK.test(messageOf(error))) throw error;
     }
     // The system's temporary folder may be on another disk.
     const spare = await mkdtemp(join(tmpdir(), "muster-"));

@@ -15,7 +15,6 @@ import {
 import { newServer } from "../support/fixtures.js";
 import { gate, type ServerOptions, type TestServer } from "../support/server.js";
 import { newSmallDisk } from "../support/small-disk.js";
-import { until } from "../support/until.js";
 
 const artifacts = ["*.txt"];
 
@@ -82,7 +81,7 @@ describe("artifacts", () => {
     expect([await saved(server, id), notes(lab, "starts").length]).toEqual([{ "out.txt": "kept" }, 1]);
   });
 
-  it("are delivered for an attempt that was declared lost meanwhile", async () => {
+  it.for(["restarted", "moved"])("are delivered for an attempt that was lost before its agent was %s", async (how) => {
     const { lab, server } = await newServer({ heartbeatMs: 200, agentTimeoutMs: 2000 });
     const agent = await server.agent();
     const id = await server.submit(`${note("starts")}; ${gate("go")}; printf late > out.txt`, { artifacts });
@@ -91,6 +90,9 @@ describe("artifacts", () => {
     openGate(lab, "go");
     await journaled(agent, id, "ended");
     await server.reaches(id, "lost");
+    // A copy has another inode, and so is another place, as a folder is after a reboot.
+    const move = 'mv "$0" "$0.old" && cp -a "$0.old" "$0"';
+    if (how === "moved") expect((await lab.spawn(["sh", "-c", move, agent.dataDir]).finished).code).toBe(0);
     await agent.start();
     await tidied(agent);
     expect(await server.job(id)).toMatchObject({ is: "lost", attempts: [{ exitCode: 0 }] });
@@ -165,6 +167,6 @@ it("runs the after hook, saves the artifacts and keeps the workdir of a job that
   const workdir = lab.path("checkout");
   mkdirSync(workdir);
   const inWorkdir = await server.submit(fill('"$TMPDIR/hoard"'), { workdir });
-  await until("the disk has been freed", async () => (await server.job(inWorkdir)).exitCode === 7);
+  expect((await server.ended(inWorkdir)).exitCode).toBe(7);
   expect(readdirSync(workdir)).toEqual(["out.txt"]);
 });

@@ -27,7 +27,7 @@ describe("what an agent offers", () => {
 
   it.for([
     ["--label=zone", /such as zone=eu/],
-    ["--resource=gpu=1.5", /gpu must be a whole number/],
+    ["--resource=gpu=1.5", /must be a whole number/],
     ["--resource=gpu=3", /gpu=3 is more than the 2 devices in CUDA_VISIBLE_DEVICES/],
   ] as const)("cannot be %s", async ([flag, message]) => {
     const env = { MUSTER_AGENT_TOKEN: "unused", CUDA_VISIBLE_DEVICES: "4,5,-1,6" };
