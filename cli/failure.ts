@@ -2,6 +2,7 @@ import { EXIT } from "../model/endings.js";
 import { messageOf } from "../model/errors.js";
 import { refusalOf } from "../model/refusal.js";
 import { printable } from "../model/text.js";
+import { progressLine } from "./output/progress-line.js";
 
 /** The command line is wrong. */
 export class UsageError extends Error {}
@@ -30,5 +31,6 @@ export function reportFailure(error: unknown): void {
 
 /** One line on stderr. */
 export function note(message: string): void {
+  progressLine.clear();
   process.stderr.write(`muster: ${printable(message)}\n`);
 }

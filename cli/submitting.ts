@@ -4,9 +4,11 @@ import { exitCodeOfAll } from "../model/batches.js";
 import { EXIT } from "../model/endings.js";
 import { isPassing } from "../model/refusal.js";
 import { type Job, JobState } from "../proto/gen/muster/v1/job_pb.js";
+import { dryRun } from "./dry-run.js";
 import { failAsMuster, note, reportFailure } from "./failure.js";
 import { followJob, waitFor } from "./following/job.js";
 import { followAll } from "./following/many.js";
+import { uploadInputs } from "./inputs.js";
 import { printJobs } from "./output/jobs.js";
 import { printLines } from "./output/print.js";
 import { Progress } from "./output/progress.js";
@@ -40,6 +42,7 @@ export async function submitAndFollow(command: Command, manner: Manner, wanted: 
     progress.onRetry(error, inDoubt);
   };
   const muster = connectFor(command, { retryForMs: SUBMIT_RETRY_MS, onRetry });
+  if (manner.dryRun) return dryRun(muster, wanted, manner);
   const submitted = muster.submitAll(await withInputs(muster, wanted), { idempotencyKey: manner.idempotencyKey });
   if (!manner.detach) {
     cancelOnInterrupt(muster, submitted);
@@ -59,12 +62,21 @@ export async function submitAndFollow(command: Command, manner: Manner, wanted: 
   const [first] = jobs;
   if (first && jobs.length === 1 && !first.members) ended = [await seeThrough(muster, first, manner, progress)];
   else ended = await followAll(muster, jobs, { output: !manner.json, results: process.stderr }, progress);
+  for (const [index, { id, name, startedAt }] of ended.entries()) {
+    const whose = ended.length > 1 ? `the artifacts of ${name}` : "the artifacts";
+    if (startedAt && wanted[index]?.spec.artifacts?.length) note(`to get ${whose}: muster job download ${id}`);
+  }
   if (manner.json) printJobs(ended, isOne, manner);
   process.exitCode = exitCodeOfAll(ended);
 }
 
-export async function withInputs(_muster: Muster, wanted: WantedJob[]): Promise<JobInit[]> {
-  return wanted.map(({ spec }) => spec);
+/** Uploads the inputs, and returns the specs with their digests. */
+export async function withInputs(muster: Muster, wanted: WantedJob[]): Promise<JobInit[]> {
+  const digests = await uploadInputs(
+    muster,
+    wanted.map(({ spec, inputs }) => ({ pool: spec.pool ?? "", paths: inputs })),
+  );
+  return wanted.map(({ spec }, index) => ({ ...spec, inputs: digests[index] ?? [] }));
 }
 
 async function seeThrough(muster: Muster, job: Job, { json }: Output, progress: Progress): Promise<Job> {

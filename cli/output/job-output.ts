@@ -1,5 +1,6 @@
 import { formatSize } from "../../model/units.js";
 import { type LogRecord, LogStream } from "../../proto/gen/muster/v1/log_pb.js";
+import { progressLine } from "./progress-line.js";
 
 let lastWrite = Promise.resolve();
 
@@ -10,7 +11,10 @@ export async function writeRecords(records: LogRecord[]): Promise<void> {
 
 /** Starts only when the write before it is done. Both streams may be one pipe, in which large writes would mix. */
 export function writeInTurn(target: NodeJS.WriteStream, chunk: Uint8Array | string): Promise<void> {
-  lastWrite = lastWrite.then(() => new Promise((resolve) => target.write(chunk, () => resolve())));
+  lastWrite = lastWrite.then(() => {
+    progressLine.clear();
+    return new Promise((resolve) => target.write(chunk, () => resolve()));
+  });
   return lastWrite;
 }
 

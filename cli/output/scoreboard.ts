@@ -1,4 +1,5 @@
-import { countsOf, describeCounts } from "../../model/batches.js";
+import { timestampMs } from "@bufbuild/protobuf/wkt";
+import { countEnded, countsOf, describeCounts } from "../../model/batches.js";
 import { jobStateName } from "../../model/states.js";
 import { printable } from "../../model/text.js";
 import { counted, formatDuration } from "../../model/units.js";
@@ -9,14 +10,17 @@ import { writeInTurn } from "./job-output.js";
 import { labelOf } from "./jobs.js";
 import { table } from "./print.js";
 import type { Progress } from "./progress.js";
+import { progressLine } from "./progress-line.js";
 
 const FAILURES_SHOWN = 20;
+const REDRAW_MS = 100;
 
 /** Keeps the user up to date on many jobs: a result for each, a progress line on a terminal, and a closing summary. */
 export class Scoreboard {
   readonly #latest: Map<string, Job>;
   readonly #failures: Job[] = [];
   readonly #startedAt = performance.now();
+  readonly #redrawing = process.stderr.isTTY ? setInterval(() => this.#redraw(), REDRAW_MS).unref() : undefined;
 
   constructor(
     jobs: Job[],
@@ -51,9 +55,11 @@ export class Scoreboard {
   }
 
   sumUp(): void {
+    clearInterval(this.#redrawing);
     const jobs = [...this.#latest.values()];
     const counts = countsOf(jobs);
-    const time = formatDuration(performance.now() - this.#startedAt);
+    const times = jobs.flatMap(({ createdAt, endedAt }) => [createdAt ?? [], endedAt ?? []].flat()).map(timestampMs);
+    const time = formatDuration(Math.max(...times) - Math.min(...times));
     note(
       counts.total === 0
         ? "there was nothing to add"
@@ -74,9 +80,17 @@ export class Scoreboard {
       const more = counts.failed + counts.timedOut + counts.lost - this.#failures.length;
       process.stderr.write([...lines, ...(more > 0 ? [`and ${more} more`] : [])].map((line) => `  ${line}\n`).join(""));
     }
-    for (const batch of jobs.filter(({ members }) => members?.total)) {
-      const next = batch.state === JobState.SUCCEEDED ? "" : `; to run the rest again: muster job retry ${batch.id}`;
-      note(`${jobs.length > 1 ? this.labelOf(batch) : "this"} is ${batch.id}${next}`);
+    for (const batch of jobs.filter(
+      ({ members, state, startedAt }) => members && startedAt && state !== JobState.SUCCEEDED,
+    )) {
+      note(`to run the rest${jobs.length > 1 ? ` of ${batch.name}` : ""} again: muster job retry ${batch.id}`);
     }
+  }
+
+  #redraw(): void {
+    const counts = countsOf([...this.#latest.values()]);
+    const seconds = Math.floor((performance.now() - this.#startedAt) / 1000);
+    const time = seconds > 0 ? ` after ${formatDuration(1000 * seconds)}` : "";
+    progressLine.show(`${countEnded(counts)} of ${counts.total} done${time}: ${describeCounts(counts)}`);
   }
 }

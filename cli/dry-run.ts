@@ -1,0 +1,44 @@
+import { type JobInit, type Muster, present } from "../client/connect.js";
+import { commandLine, printable } from "../model/text.js";
+import { counted } from "../model/units.js";
+import { type Preview, PreviewSchema } from "../proto/gen/muster/v1/job_service_pb.js";
+import { note } from "./failure.js";
+import { listInputs } from "./inputs.js";
+import { jsonOf, printJson, printLines } from "./output/print.js";
+import type { Output } from "./remote.js";
+
+/** Has the server check the jobs, and says what each would make, where it would go and which files would travel. */
+export async function dryRun(
+  muster: Muster,
+  wanted: { spec: JobInit; inputs: string[] }[],
+  { json }: Output,
+): Promise<void> {
+  const { previews } = await muster.jobs.previewJobs({ jobs: wanted.map(({ spec }) => spec) });
+  const described: object[] = [];
+  for (const [index, preview] of previews.entries()) {
+    const files: string[] = [];
+    for (const path of wanted[index]?.inputs ?? []) for await (const file of listInputs(path)) files.push(file);
+    if (json) described.push(Object.assign({}, jsonOf({ schema: PreviewSchema }, preview), { files }));
+    else printLines(linesOf(preview, files).map(printable));
+  }
+  if (json) printJson(described);
+  note("that was a dry run; nothing was submitted");
+}
+
+function linesOf({ spec, jobs, targets, obstacle }: Preview, files: string[]): string[] {
+  const { name, pool, kind, needs } = present(spec);
+  const details = [
+    ["run", commandLine(kind.value?.argv ?? [])],
+    ...needs.map((need) => ["needs", need]),
+    ...targets.map(({ agentName, count, offline }) => [
+      "target",
+      `${agentName}: ${offline ? "offline" : counted(count, "job")}`,
+    ]),
+    ...files.map((file) => ["input", file]),
+    ...(obstacle ? [["warning", obstacle]] : []),
+  ];
+  return [
+    `${name}: ${counted(jobs, "job")} in pool ${pool}`,
+    ...details.map(([label = "", text]) => `  ${label.padEnd(9)}${text}`),
+  ];
+}
