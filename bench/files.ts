@@ -1,0 +1,69 @@
+import { mkdirSync, readFileSync, rmSync } from "node:fs";
+import type { Lab } from "../test/support/lab.js";
+import type { Proc } from "../test/support/proc.js";
+import { startMuster } from "./setup.js";
+
+const [SMALL_MB, LARGE_MB] = [100, 1000];
+// Ten times the bytes may cost this many times the memory. Holding them would cost over four times.
+const TARGET = 1.5;
+const SAMPLE_MS = 20;
+
+/** Peak resident memory of each process while a file goes in as an input and comes back as an artifact. Needs Linux. */
+export async function files(lab: Lab) {
+  const small = await roundTrip(lab, SMALL_MB);
+  const large = await roundTrip(lab, LARGE_MB);
+  const rows = Object.keys(small.peaks).map((name) => ({ name, ratio: large.peaks[name] / small.peaks[name] }));
+  const lines = rows.map(({ name, ratio }) => {
+    const at = (size: number, peak: number) => `${peak.toFixed(0)} MiB at ${size} MB`;
+    return `${name}: ${at(SMALL_MB, small.peaks[name])}, ${at(LARGE_MB, large.peaks[name])}, ratio ${ratio.toFixed(2)} (target ${TARGET})`;
+  });
+  const times = Object.entries(large.seconds).map(([name, seconds]) => `${name} ${seconds.toFixed(0)} s`);
+  return {
+    lines: [...lines, `at ${LARGE_MB} MB: ${times.join(", ")}`],
+    met: rows.every(({ ratio }) => ratio <= TARGET),
+  };
+}
+
+async function roundTrip(lab: Lab, megabytes: number) {
+  const { server, agent } = await startMuster(lab);
+  const cwd = lab.path(lab.name("files"));
+  mkdirSync(cwd);
+  await measure(lab.spawn(["sh", "-c", `head -c ${megabytes * 1e6} /dev/urandom > in`], { cwd }));
+  const upload = await measure(
+    server.cli(["run", "-d", "--input=in", "--artifact=out", "--", "mv", "in", "out"], { cwd }),
+  );
+  const id = upload.stdout.trim();
+  const job = await measure(server.cli(["job", "wait", id]));
+  const download = await measure(server.cli(["job", "download", id], { cwd }));
+  await measure(lab.spawn(["cmp", "in", "out"], { cwd }));
+  const peaks = {
+    server: peakOf(server.proc.pid),
+    agent: peakOf(agent.proc.pid),
+    "cli upload": upload.peak,
+    "cli download": download.peak,
+  };
+  await agent.proc.stop();
+  await server.proc.stop();
+  rmSync(cwd, { recursive: true });
+  return { peaks, seconds: { upload: upload.seconds, "fetch and save": job.seconds, download: download.seconds } };
+}
+
+async function measure(proc: Proc) {
+  const started = performance.now();
+  let peak = 0;
+  const sampler = setInterval(() => {
+    peak = peakOf(proc.pid) || peak;
+  }, SAMPLE_MS);
+  const { code, stdout, stderr } = await proc.finished;
+  clearInterval(sampler);
+  if (code !== 0) throw new Error(`${proc.argv.join(" ")} exited with ${code}: ${stderr}`);
+  return { stdout, peak, seconds: (performance.now() - started) / 1000 };
+}
+
+function peakOf(pid: number) {
+  try {
+    return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
+  } catch {
+    return Number.NaN;
+  }
+}
