@@ -1,5 +1,6 @@
 import type { Muster } from "../client/connect.js";
 import { textOf } from "../client/files/paths.js";
+import { note } from "./failure.js";
 import { showingTransfer } from "./output/transfer-line.js";
 
 /** What would travel, by its path in the job's folder: files, links, and with a slash at the end, empty folders. */
@@ -16,6 +17,16 @@ export async function* listInputs(path: string): AsyncIterable<string> {
 
 /** Returns each entry's digests. */
 export async function uploadInputs(muster: Muster, wanted: { pool: string; paths: string[] }[]): Promise<string[][]> {
-  if (wanted.every(({ paths }) => paths.length === 0)) return wanted.map(() => []);
+  const paths = new Set(wanted.flatMap((entry) => entry.paths));
+  if (paths.size === 0) return wanted.map(() => []);
+  for (const path of paths) {
+    if (await isEmpty(path))
+      note(`warning: input ${path} is empty, or all of it is ignored; see: muster run --dry-run`);
+  }
   return showingTransfer((onProgress) => muster.uploadInputs(wanted, { onProgress }));
+}
+
+async function isEmpty(path: string): Promise<boolean> {
+  for await (const _ of listInputs(path)) return false;
+  return true;
 }

@@ -60,7 +60,12 @@ export class Unpacker {
   async finish(): Promise<void> {
     for (const [path, mode] of [...this.#folders].reverse()) {
       await this.#pace();
-      if (mode !== undefined) fs.chmodSync(this.#onDisk(path), mode);
+      try {
+        if (mode !== undefined) fs.chmodSync(this.#onDisk(path), mode);
+      } catch (error) {
+        // It was there before and is someone else's, so it keeps its mode.
+        if (codeOf(error) !== "EPERM") throw error;
+      }
     }
     this.#folders.clear();
   }
