@@ -10,12 +10,13 @@ const STALL_MS = 3000;
 export async function showingTransfer<T>(work: (onProgress: (progress: TransferProgress) => void) => Promise<T>) {
   const line = new StatusLine();
   let latest: { progress: TransferProgress; at: number } | undefined;
-  const timer = setInterval(() => {
-    if (latest) line.show(describe(latest.progress, performance.now() - latest.at > STALL_MS));
-  }, REDRAW_MS);
+  const draw = () => latest && line.show(describe(latest.progress, performance.now() - latest.at > STALL_MS));
+  const timer = setInterval(draw, REDRAW_MS);
   try {
     return await work((progress) => {
+      const isFirst = !latest;
       latest = { progress, at: performance.now() };
+      if (isFirst) draw();
     });
   } finally {
     clearInterval(timer);
