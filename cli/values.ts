@@ -73,11 +73,6 @@ export const url = parser(normalizeUrl);
 /** Absolute, since a server or an agent moves into its data folder. */
 export const path = parser((text) => resolve(nonEmpty(text)));
 
-/** For a flag that may be given several times. */
-export function repeated<T>(parse: Parser<T>): (text: string, before: T[] | undefined) => T[] {
-  return (text, before = []) => [...before, parse(text)];
-}
-
 /** For a flag that may be given several times, or once with commas. */
 export function listed<T>(parse: Parser<T>): (text: string, before: T[] | undefined) => T[] {
   return (text, before = []) => [...before, ...text.split(",").map((item) => parse(item.trim()))];

@@ -105,14 +105,19 @@ export const VARIABLE: Kind<Record<string, string>> = {
 
 export const LABEL: Kind<Record<string, string>> = {
   ...text("label=value"),
-  parse: (given) => Object.fromEntries([parseLabel(...pairOf(given))]),
+  parse: (given) => pairsOf(given, parseLabel),
 };
 
 export const AMOUNTS: Kind<Record<string, number>> = {
   placeholder: "name=amount",
-  parse: (given) => Object.fromEntries(given.split(/,(?=[^,]*=)/).map((pair) => parseResource(...pairOf(pair)))),
+  parse: (given) => pairsOf(given, parseResource),
   schema: { type: ["number", "string"], minimum: 0, pattern: "^[0-9.]+ ?([kKmMgGtT][iI]?)?[bB]?$" },
 };
+
+/** Commas may join several, as in an agent's own flags. */
+function pairsOf<Value>(given: string, parse: (name: string, value: string) => [string, Value]) {
+  return Object.fromEntries(given.split(/,(?=[^,=]*=)/).map((pair) => parse(...pairOf(pair))));
+}
 
 function pairOf(given: string): [string, string] {
   const [, name, value] = /^([^=]+)=(.*)$/s.exec(given) ?? [];

@@ -1,0 +1,51 @@
+import { ANY_TEXT, type JsonSchema } from "../kinds.js";
+import type { JobOption } from "../option.js";
+import { JOB_OPTIONS } from "../options.js";
+import { IGNORED_KEY } from "./keys.js";
+
+const NULL = { type: "null" };
+const JOB = { $ref: "#/definitions/job" };
+const CLOSED = { patternProperties: { [IGNORED_KEY.source]: true }, additionalProperties: false };
+
+/** For editors. It has the spellings that the docs use, and Muster itself takes more. */
+export function jobFileSchema(): JsonSchema {
+  const run = {
+    description: "a shell line or script, or a list of the program and its exact arguments",
+    anyOf: [
+      { ...ANY_TEXT, minLength: 1 },
+      { type: "array", minItems: 1, items: { anyOf: [ANY_TEXT, { const: {} }] } },
+    ],
+  };
+  const options = JOB_OPTIONS.flatMap((option) => [
+    [option.name, { description: option.help, anyOf: [...formsOf(option), NULL] }],
+    ...(option.plural ? [[option.plural, { $ref: `#/definitions/job/properties/${option.name}` }]] : []),
+  ]);
+  return {
+    $schema: "http://json-schema.org/draft-07/schema#",
+    title: "Muster job file",
+    type: "object",
+    required: ["jobs"],
+    properties: {
+      defaults: {
+        description: "what every job has unless it says otherwise",
+        anyOf: [{ allOf: [JOB, { type: "object", properties: { name: false } }] }, NULL],
+      },
+      jobs: {
+        description: "the jobs, by name",
+        anyOf: [
+          { type: "object", minProperties: 1, additionalProperties: { anyOf: [JOB, NULL] } },
+          { type: "array", minItems: 1, items: { allOf: [JOB, { type: "object", required: ["name"] }] } },
+        ],
+      },
+    },
+    ...CLOSED,
+    definitions: { job: { type: "object", properties: { run, ...Object.fromEntries(options) }, ...CLOSED } },
+  };
+}
+
+function formsOf({ many, kind: { schema } }: JobOption): JsonSchema[] {
+  if (!many) return [schema];
+  if (many === "list") return [schema, { type: "array", items: schema }];
+  const pair = { type: "string", pattern: "^[^=]+=" };
+  return [{ type: "object", additionalProperties: { anyOf: [schema, NULL] } }, { type: "array", items: pair }, pair];
+}

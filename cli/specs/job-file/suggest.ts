@@ -1,0 +1,33 @@
+import { quoted } from "../../../model/text.js";
+
+/** The choice that `word` is most likely a slip for, if any is close. */
+export function closest(word: string, choices: Iterable<string>): string | undefined {
+  let best: string | undefined;
+  let least = Math.min(3, Math.floor(word.length / 3)) + 1;
+  for (const choice of choices) {
+    if (Math.abs(choice.length - word.length) >= least) continue;
+    const edits = editsBetween(word.toLowerCase(), choice.toLowerCase());
+    if (edits < least) [best, least] = [choice, edits];
+  }
+  return best;
+}
+
+/** A key or a name inside a message. */
+export function code(word: string): string {
+  return `\`${quoted(word).slice(1, -1)}\``;
+}
+
+/** Swapping two neighbours counts as one edit. */
+function editsBetween(a: string, b: string): number {
+  const rows = [Array.from({ length: b.length + 1 }, (_, j) => j)];
+  const at = (i: number, j: number) => rows[i]?.[j] ?? Number.POSITIVE_INFINITY;
+  for (let i = 1; i <= a.length; i++) {
+    const row = [i];
+    rows.push(row);
+    for (let j = 1; j <= b.length; j++) {
+      const swap = a[i - 1] === b[j - 2] && a[i - 2] === b[j - 1] ? at(i - 2, j - 2) + 1 : Number.POSITIVE_INFINITY;
+      row.push(Math.min(at(i - 1, j) + 1, at(i, j - 1) + 1, at(i - 1, j - 1) + Number(a[i - 1] !== b[j - 1]), swap));
+    }
+  }
+  return at(a.length, b.length);
+}
