@@ -14,6 +14,7 @@ import {
   type WatchBatchResponse,
 } from "../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
+import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
 import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
 import type { Downloaded, DownloadOptions } from "./files/artifacts.js";
 import { Channel, type TransferOptions } from "./files/channel.js";
@@ -36,6 +37,7 @@ export interface Muster {
   readonly url: string;
   readonly jobs: Client<typeof JobService>;
   readonly files: Client<typeof FileService>;
+  readonly schedules: Client<typeof ScheduleService>;
   readonly fleet: Client<typeof FleetService>;
   readonly pools: Client<typeof PoolService>;
   readonly tokens: Client<typeof TokenService>;
@@ -90,6 +92,7 @@ export function connect({ retryForMs = DEFAULT_RETRY_MS, onRetry, ...given }: Co
     url,
     jobs,
     files: createClient(FileService, transport),
+    schedules: createClient(ScheduleService, transport),
     fleet: createClient(FleetService, transport),
     pools: createClient(PoolService, transport),
     tokens: createClient(TokenService, transport),

@@ -10,6 +10,10 @@ export const LIMITS = {
   /** Counting the members of batches. */
   jobsPerSubmission: 1_000_000,
   allOrNothingMembers: 10_000,
+  /** Ticks take turns, so a schedule's must be over in seconds. */
+  jobsPerTick: 100_000,
+  /** Of a schedule's specs with their items, which must fit in the lines of a backup. */
+  scheduleBytes: 4 * MiB,
   /** Of one input, or of one attempt's artifacts, both packed and unpacked. */
   archiveBytes: 10 * 1024 * MiB,
   archiveEntries: 1_000_000,

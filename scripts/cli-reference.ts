@@ -3,6 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import type { Command, Option } from "commander";
 import { createProgram } from "../cli/program.js";
 import { isConnectionOption } from "../cli/remote.js";
+import { OPTIONS_BY_HEADING } from "../cli/specs/options.js";
 
 const PAGE = new URL("../docs/cli.md", import.meta.url);
 const MARKER = "<!-- The rest of this page is written by `npm run generate`. -->";
@@ -17,9 +18,14 @@ function sections(command: Command): string[] {
   const heading = `### \`${[...pathOf(command), usage].join(" ").trim()}\``;
   if (command.name() === "dev")
     return [`${heading}\n\n${command.description()} It takes the flags of \`muster server\`, and has 4 slots.`];
-  const rows = command.options.filter((option) => !isConnectionOption(option) && option.long !== "--json").map(row);
+  const rows = command.options.filter((option) => !isListedElsewhere(option, command) && !option.hidden).map(row);
   const table = rows.length > 0 ? ["", "| Flag | Meaning |", "|---|---|", ...rows] : [];
   return [[heading, "", command.description(), ...table].join("\n"), ...below];
+}
+
+function isListedElsewhere(option: Option, command: Command): boolean {
+  const isFlagOfRun = (option.helpGroupHeading ?? "") in OPTIONS_BY_HEADING && command.name() !== "run";
+  return isFlagOfRun || isConnectionOption(option) || option.long === "--json";
 }
 
 function row({ flags, description, defaultValue, defaultValueDescription }: Option): string {

@@ -6,6 +6,7 @@ import { releaseDelayedJobs } from "./jobs/store.js";
 import type { Loop, Loops } from "./loops.js";
 import { expireOnce } from "./retention/pass.js";
 import { scheduleOnce } from "./scheduler/pass.js";
+import { tickOnce } from "./schedules/pass.js";
 
 const LONGEST_TICK_MS = 1000;
 const LONGEST_EXPIRY_WAIT_MS = 10_000;
@@ -35,6 +36,7 @@ export function startDuties(context: Context, loops: Loops, holder: string): Lea
     if ((await releaseDelayedJobs(db)) > 0) hints.sendLocally("schedule");
   });
   asLeader({ name: "sweep", everyMs: tickMs }, (listening) => sweepOnce(context, listening));
+  asLeader({ name: "schedules", everyMs: tickMs }, ({ until }) => tickOnce(context, until));
   const expiryMs = Math.min(LONGEST_EXPIRY_WAIT_MS, settings.retentionMs / 2);
   asLeader({ name: "retention", everyMs: expiryMs }, ({ until }) => expireOnce(context, until));
   asLeader({ name: "blob", everyMs: expiryMs }, ({ until }) => collectOnce(db, until));

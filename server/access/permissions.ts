@@ -8,6 +8,7 @@ import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
+import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { type Caller, hasRole, ownsServer } from "./callers.js";
 
@@ -34,6 +35,14 @@ const PERMISSIONS = new Map([
     listArtifacts: ["viewer", "job"],
     readArtifacts: ["viewer", "job"],
     readInput: ["job"],
+  }),
+  ...allow(ScheduleService, {
+    createSchedule: ["operator"],
+    listSchedules: ["viewer"],
+    getSchedule: ["viewer"],
+    pauseSchedule: ["operator"],
+    resumeSchedule: ["operator"],
+    deleteSchedule: ["operator"],
   }),
   ...allow(FleetService, {
     listAgents: ["viewer"],

@@ -7,6 +7,7 @@ import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
+import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
 import type { Context } from "../context.js";
 import { agentService } from "./agents.js";
@@ -16,11 +17,13 @@ import { fleetService } from "./fleet.js";
 import { jobService } from "./jobs.js";
 import { poolService } from "./pools.js";
 import { reflectionService } from "./reflection.js";
+import { scheduleService } from "./schedules.js";
 import { tokenService } from "./tokens.js";
 
 export const SERVICES: DescService[] = [
   JobService,
   FileService,
+  ScheduleService,
   FleetService,
   PoolService,
   TokenService,
@@ -35,6 +38,7 @@ export function addServices(router: ConnectRouter, context: Context): void {
   router
     .service(JobService, jobService(context))
     .service(FileService, fileService(context))
+    .service(ScheduleService, scheduleService(context))
     .service(FleetService, fleetService(context))
     .service(PoolService, poolService(context))
     .service(TokenService, tokenService(context))

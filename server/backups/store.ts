@@ -17,6 +17,7 @@ export const TABLES = [
   "attempts",
   "log_records",
   "submissions",
+  "schedules",
   "blobs",
   "blob_chunks",
   "inputs",
@@ -27,7 +28,7 @@ export const TABLES = [
 export const LOCAL_TABLES = ["muster_migrations", "leadership"];
 
 // Their rows reach a mebibyte.
-const WIDE_TABLES = ["specs", "log_records", "submissions", "blob_chunks"];
+const WIDE_TABLES = ["specs", "log_records", "submissions", "schedules", "blob_chunks"];
 
 /** A table's rows as JSON, a few at a time. Only names from this file or from the catalog may be passed as `table`. */
 export async function* readTable(tx: Transaction, table: string): AsyncGenerator<string[]> {
@@ -79,7 +80,8 @@ export async function lockEverything(tx: Transaction): Promise<void> {
 /** Whether it holds anything but what a server makes for itself. */
 export async function isInUse(tx: Transaction): Promise<boolean> {
   const rows = await tx.rows<{ used: boolean }>(sql`
-    select exists (select from jobs) or exists (select from pools where name <> 'default')
+    select exists (select from jobs) or exists (select from schedules)
+      or exists (select from pools where name <> 'default')
       or exists (select from tokens where origin is null) as used`);
   return only(rows).used;
 }

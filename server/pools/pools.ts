@@ -15,6 +15,7 @@ import { revokePoolTokens } from "../access/store.js";
 import type { Context } from "../context.js";
 import type { Queries } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
+import { countSchedulesIn } from "../schedules/store.js";
 import {
   changePool,
   deletePoolRow,
@@ -68,6 +69,13 @@ export function deletePool({ db }: Context, user: User, name: string): Promise<v
       throw refusal(
         "wrong_state",
         `pool ${name} has ${counted(agentsOnline, "agent")} online; stop or drain each first`,
+      );
+    }
+    const schedules = await countSchedulesIn(tx, name);
+    if (schedules > 0) {
+      throw refusal(
+        "wrong_state",
+        `pool ${name} has ${counted(schedules, "schedule")}; delete each first, with: muster schedule delete`,
       );
     }
     await revokePoolTokens(tx, name);

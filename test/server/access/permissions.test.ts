@@ -12,10 +12,12 @@ const ADMINS = "admin owner";
 
 // Written out apart from the server's own table, so that a slip in either one shows.
 const REACH = {
-  [READERS]: "GetJob ListJobs WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool",
+  [READERS]:
+    "GetJob ListJobs WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListSchedules GetSchedule",
   [`${READERS} job`]: "WhoAmI ListArtifacts ReadArtifacts",
   [`${OPERATORS} job`]: "StartUpload WriteChunk FinishUpload",
-  [OPERATORS]: "SubmitJobs PreviewJobs CancelJobs RetryJob PauseAgent ResumeAgent DrainAgent",
+  [OPERATORS]:
+    "SubmitJobs PreviewJobs CancelJobs RetryJob PauseAgent ResumeAgent DrainAgent CreateSchedule PauseSchedule ResumeSchedule DeleteSchedule",
   [ADMINS]: "RemoveAgent CreatePool UpdatePool DeletePool CreateToken ListTokens RevokeToken",
   owner: "Backup Restore",
   job: "ReadInput",

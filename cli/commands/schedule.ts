@@ -1,0 +1,105 @@
+import { type Command, Option } from "commander";
+import { present } from "../../client/connect.js";
+import type { Schedule } from "../../proto/gen/muster/v1/schedule_service_pb.js";
+import { note, UsageError } from "../failure.js";
+import { printDone, printList, printOne } from "../output/print.js";
+import { connectFor, type Output, remoteCommand } from "../remote.js";
+import { addJobFlags, givenJobFlags, jobFromFlags } from "../specs/flags.js";
+import { nextTickOf, SCHEDULE } from "../specs/schedule-view.js";
+import { type WantedJob, withInputs } from "../submitting.js";
+import { nonEmpty } from "../values.js";
+import { jobsFromFile } from "./submit.js";
+
+interface CreateOptions extends Output {
+  cron: string;
+  timezone?: string;
+  allowOverlap?: boolean;
+  file?: string;
+}
+
+const OTHER_SPELLINGS = { "--tz <zone>": "timezone", "--time-zone <zone>": "timezone", "--job-file <file>": "file" };
+
+export function addScheduleCommands(program: Command): void {
+  const schedule = program.command("schedule").alias("schedules").description("Submit jobs at set times.");
+  addCreateCommand(schedule);
+
+  remoteCommand(schedule, "list", "List schedules.")
+    .alias("ls")
+    .action(async (options: Output, command: Command) => {
+      printList(SCHEDULE, (await connectFor(command).schedules.listSchedules({})).schedules, options);
+    });
+
+  remoteCommand(schedule, "show <name>", "Show a schedule, its jobs, and what came of its last tick.").action(
+    async (name: string, options: Output, command: Command) => {
+      printOne(SCHEDULE, present((await connectFor(command).schedules.getSchedule({ name })).schedule), options);
+    },
+  );
+
+  remoteCommand(schedule, "pause <name>", "Stop a schedule's ticks. Its jobs go on.").action(
+    async (name: string, options: Output, command: Command) => {
+      report("paused", await connectFor(command).schedules.pauseSchedule({ name }), options);
+    },
+  );
+
+  remoteCommand(schedule, "resume <name>", "Go on from the next tick.").action(
+    async (name: string, options: Output, command: Command) => {
+      report("resumed", await connectFor(command).schedules.resumeSchedule({ name }), options);
+    },
+  );
+
+  remoteCommand(schedule, "delete <name>", "Delete a schedule. Its jobs go on.")
+    .aliases(["remove", "rm"])
+    .action(async (name: string, options: Output, command: Command) => {
+      const { schedules } = connectFor(command);
+      const deleted = options.json ? (await schedules.getSchedule({ name })).schedule : undefined;
+      await schedules.deleteSchedule({ name });
+      if (deleted) printOne(SCHEDULE, deleted, options);
+      else note(`deleted schedule ${name}`);
+    });
+}
+
+function addCreateCommand(schedule: Command): void {
+  const command = remoteCommand(
+    schedule,
+    "create",
+    "Create a schedule for a job file, or for a command with the job flags of run.",
+  )
+    .alias("add")
+    .usage("<name> --cron <expr> [options] (--file <file> | -- <command> [args...])")
+    .argument("<name>")
+    .argument("[command...]")
+    .requiredOption("--cron <expr>", 'minute, hour, day, month and weekday, as in "30 2 * * 1-5", or @daily', nonEmpty)
+    .option("--timezone <zone>", "an IANA name, such as Europe/Berlin (default: UTC)", nonEmpty)
+    .option("--allow-overlap", "fire even while the jobs of an earlier tick are live")
+    .option("-f, --file <file>", "a job file, or - for stdin", nonEmpty);
+  for (const [flags, meant] of Object.entries(OTHER_SPELLINGS)) {
+    const option = new Option(flags).argParser(nonEmpty).hideHelp();
+    command.addOption(option).on(`option:${option.name()}`, (value: string) => command.setOptionValue(meant, value));
+  }
+  addJobFlags(command).action(create);
+}
+
+async function create(name: string, argv: string[], options: CreateOptions, command: Command): Promise<void> {
+  const wanted = await wantedJobs(argv, options, command);
+  const muster = connectFor(command);
+  const { cron, timezone, allowOverlap } = options;
+  const jobs = await withInputs(muster, wanted);
+  report("created", await muster.schedules.createSchedule({ name, cron, timezone, allowOverlap, jobs }), options);
+}
+
+async function wantedJobs(argv: string[], { file }: CreateOptions, command: Command): Promise<WantedJob[]> {
+  if (file === undefined && argv[0]) return [await jobFromFlags(command, argv)];
+  if (file === undefined) throw new UsageError("there is nothing to run; give --file FILE, or a command after --");
+  if (argv.length > 0)
+    throw new UsageError("give either --file or a command, and put quotes around the value of --cron");
+  const [flag] = givenJobFlags(command).keys();
+  if (flag) throw new UsageError(`--${flag.name} does not go with --file; put it in the file`);
+  return jobsFromFile(file);
+}
+
+function report(done: string, response: { schedule?: Schedule }, options: Output): void {
+  const schedule = present(response.schedule);
+  const next = nextTickOf(schedule);
+  const outlook = next && `; its next tick is at ${next} ${schedule.timezone}`;
+  printDone(SCHEDULE, schedule, options, `${done} schedule ${schedule.name}${outlook}`);
+}

@@ -1,0 +1,71 @@
+import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
+import { commandLine, truncate } from "../../model/text.js";
+import { type Schedule, ScheduleSchema, TickOutcome } from "../../proto/gen/muster/v1/schedule_service_pb.js";
+import { ago, moment } from "../output/cells.js";
+import { type Cell, table, type View } from "../output/print.js";
+
+const LONGEST_COMMAND = 100;
+
+export const SCHEDULE: View<typeof ScheduleSchema> = {
+  schema: ScheduleSchema,
+  none: "there are no schedules; make one with: muster schedule create NAME --cron EXPR -- COMMAND",
+  columns: {
+    NAME: (schedule) => schedule.name,
+    CRON: (schedule) => schedule.cron,
+    TIMEZONE: (schedule) => schedule.timezone,
+    STATUS: statusOf,
+    NEXT: nextTickOf,
+    LAST: ({ lastTick }) => lastTick && `${outcomeName(lastTick.outcome)} ${ago(lastTick.time)}`,
+    REASON: ({ obstacle, lastTick }) => obstacle || lastTick?.reason,
+  },
+  fields: {
+    ID: (schedule) => schedule.id,
+    Name: (schedule) => schedule.name,
+    Cron: (schedule) => schedule.cron,
+    "Time zone": (schedule) => schedule.timezone,
+    Overlap: ({ allowOverlap }) => (allowOverlap ? "allowed" : "a tick is skipped while earlier jobs are live"),
+    Status: statusOf,
+    "Next tick": nextTickOf,
+    "Last tick": ({ lastTick, timezone }) =>
+      lastTick && `${wallClock(lastTick.time, timezone)}, ${outcomeName(lastTick.outcome)}`,
+    Reason: ({ obstacle, lastTick }) => obstacle || lastTick?.reason,
+    "Last jobs": ({ lastJobIds }) => lastJobIds.join(" "),
+    Created: ({ createdAt, createdBy }) => `${moment(createdAt)} by ${createdBy}`,
+  },
+  sections: ({ jobs }) => ({
+    Jobs: table(
+      {
+        NAME: (job) => job.name,
+        POOL: (job) => job.pool,
+        COUNT: (job) => job.batch?.count ?? 1,
+        NEEDS: (job) => job.needs.join(", "),
+        COMMAND: (job) => truncate(commandLine(job.kind.value?.argv ?? []), LONGEST_COMMAND),
+      },
+      jobs,
+    ),
+  }),
+};
+
+export function nextTickOf({ nextTickAt, timezone, obstacle }: Schedule): string {
+  return obstacle ? "" : wallClock(nextTickAt, timezone);
+}
+
+function statusOf({ paused, obstacle }: Schedule): Cell {
+  if (obstacle) return { text: "stopped", colour: "red" };
+  return paused ? { text: "paused", colour: "yellow" } : { text: "active", colour: "green" };
+}
+
+function outcomeName(outcome: TickOutcome): string {
+  return TickOutcome[outcome]?.toLowerCase() ?? "unknown";
+}
+
+/** In the schedule's own zone, where it can be compared with the expression. Swedish dates are in ISO order. */
+function wallClock(time: Timestamp | undefined, timeZone: string): string {
+  if (!time) return "";
+  try {
+    return timestampDate(time).toLocaleString("sv-SE", { timeZone });
+  } catch {
+    // The server knows a zone that is newer than this Node.
+    return moment(time);
+  }
+}

@@ -1,0 +1,57 @@
+import { toBinary } from "@bufbuild/protobuf";
+import { newId } from "../../model/ids.js";
+import { LIMITS } from "../../model/limits.js";
+import { refusal } from "../../model/refusal.js";
+import { quoted } from "../../model/text.js";
+import { formatSize } from "../../model/units.js";
+import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import type { CreateScheduleRequest, Schedule } from "../../proto/gen/muster/v1/schedule_service_pb.js";
+import { ownsServer, type User } from "../access/callers.js";
+import type { Context } from "../context.js";
+import { storeSpecs } from "../jobs/specs.js";
+import { type Draft, draftsOf } from "../submissions/drafts.js";
+import { checkDrafts } from "../submissions/submit.js";
+import { checkTiming, nextTick } from "./cron.js";
+import { describeSchedule } from "./describe.js";
+import { findSchedule } from "./manage.js";
+import { insertScheduleIfNew, selectNow } from "./store.js";
+
+export async function createSchedule({ db }: Context, user: User, request: CreateScheduleRequest): Promise<Schedule> {
+  const { name, allowOverlap } = request;
+  const timing = checkTiming(request);
+  const nextTickAt = nextTick(timing, await selectNow(db));
+  const given = request.jobs.map((job) => ({ ...job, name: job.name || name }));
+  checkJobs(given);
+  const { drafts } = await draftsOf(given);
+  const id = newId("schedule");
+  const specs = drafts.map((draft, index) => ({ id: `${id}.${index}`, spec: asAsked(draft, given[index]?.needs) }));
+  const pools = [...new Set(drafts.map(({ spec }) => spec.pool))].sort();
+  const schedule = { id, name, ...timing, allowOverlap, pools, nextTickAt, tokenId: user.token.id };
+
+  return db.transaction(async (tx) => {
+    // What objects now, such as an agent that is offline, may well be over by the first tick.
+    const rolls = await checkDrafts(tx, user, drafts, ownsServer(user));
+    const total = drafts.reduce((sum, draft) => sum + (rolls.get(draft)?.total ?? 1), 0);
+    if (total > LIMITS.jobsPerTick)
+      throw refusal("invalid", `that makes ${total} jobs, and the limit is ${LIMITS.jobsPerTick} a tick; split it`);
+    if (!(await insertScheduleIfNew(tx, { ...schedule, specIds: specs.map((spec) => spec.id) })))
+      throw refusal("already_exists", `schedule ${name} already exists; delete it first, or choose another name`);
+    await storeSpecs(tx, specs);
+    return describeSchedule(await findSchedule(tx, user, id));
+  });
+}
+
+function checkJobs(jobs: JobSpec[]): void {
+  // Any other job would pass retention one day, and every tick from then on be refused.
+  const names = new Set(jobs.map(({ name }) => name));
+  const outsider = jobs.flatMap(({ needs }) => needs).find((need) => !names.has(need));
+  if (outsider !== undefined)
+    throw refusal("invalid", `a schedule's jobs can need only each other, by name, and none is ${quoted(outsider)}`);
+  if (jobs.reduce((sum, job) => sum + toBinary(JobSpecSchema, job).length, 0) > LIMITS.scheduleBytes)
+    throw refusal("invalid", `the jobs pass the limit of ${formatSize(LIMITS.scheduleBytes)} a schedule; split it`);
+}
+
+/** With its defaults filled in, but ready to be drafted again. */
+function asAsked({ spec, items }: Draft, needs: string[] = []): JobSpec {
+  return { ...spec, needs, batch: spec.batch && { ...spec.batch, items } };
+}

@@ -1,0 +1,24 @@
+import { create } from "@bufbuild/protobuf";
+import { quoted } from "../../model/text.js";
+import { type Schedule, ScheduleSchema, TickOutcome } from "../../proto/gen/muster/v1/schedule_service_pb.js";
+import { timestampOf } from "../db/timestamps.js";
+import type { OutcomeName, ScheduleRow } from "./store.js";
+
+export function describeSchedule(row: ScheduleRow): Schedule {
+  const { id, name, cron, timezone, allowOverlap, pools, lastJobIds, lastOutcome } = row;
+  const outcome = lastOutcome && TickOutcome[lastOutcome.toUpperCase() as Uppercase<OutcomeName>];
+  return create(ScheduleSchema, {
+    ...{ id, name, cron, timezone, allowOverlap, pools, lastJobIds },
+    paused: row.nextTickAt === null,
+    createdBy: row.tokenName,
+    createdAt: timestampOf(row.createdAt),
+    nextTickAt: timestampOf(row.nextTickAt),
+    lastTick: outcome ? { time: timestampOf(row.lastTickAt), outcome, reason: row.lastReason } : undefined,
+    obstacle: obstacleOf(row),
+  });
+}
+
+export function obstacleOf({ tokenName, tokenFate }: ScheduleRow): string {
+  if (!tokenFate) return "";
+  return `its token ${quoted(tokenName)} ${tokenFate}; delete the schedule, and create it with another token`;
+}

@@ -1,0 +1,44 @@
+import { refusal } from "../../model/refusal.js";
+import { quoted } from "../../model/text.js";
+import type { Schedule } from "../../proto/gen/muster/v1/schedule_service_pb.js";
+import type { User } from "../access/callers.js";
+import type { Queries } from "../db/database.js";
+import { specFor } from "../jobs/read.js";
+import { nextTick } from "./cron.js";
+import { describeSchedule, obstacleOf } from "./describe.js";
+import * as store from "./store.js";
+
+export async function listSchedules(db: Queries, user: User): Promise<Schedule[]> {
+  return (await store.selectSchedules(db, user.token.pools)).map(describeSchedule);
+}
+
+export async function getSchedule(db: Queries, user: User, name: string): Promise<Schedule> {
+  const row = await findSchedule(db, user, name);
+  const specs = await store.selectSpecs(db, row);
+  const jobs = specs.map((spec) => specFor(user, { ...spec, batch: spec.batch && { ...spec.batch, items: [] } }));
+  return { ...describeSchedule(row), jobs };
+}
+
+export async function pauseSchedule(db: Queries, user: User, name: string): Promise<Schedule> {
+  const { id } = await findSchedule(db, user, name);
+  await store.markPaused(db, id);
+  return describeSchedule(await findSchedule(db, user, id));
+}
+
+export async function resumeSchedule(db: Queries, user: User, name: string): Promise<Schedule> {
+  const row = await findSchedule(db, user, name);
+  if (row.tokenFate) throw refusal("wrong_state", `schedule ${row.name} cannot fire: ${obstacleOf(row)}`);
+  await store.resumeIfPaused(db, row.id, nextTick(row, await store.selectNow(db)));
+  return describeSchedule(await findSchedule(db, user, row.id));
+}
+
+export async function deleteSchedule(db: Queries, user: User, name: string): Promise<void> {
+  await store.deleteWithSpecs(db, (await findSchedule(db, user, name)).id);
+}
+
+/** One that is out of the user's reach looks like one that does not exist. */
+export async function findSchedule(db: Queries, user: User, nameOrId: string): Promise<store.ScheduleRow> {
+  const row = await store.selectSchedule(db, nameOrId, user.token.pools);
+  if (!row) throw refusal("not_found", `there is no schedule ${quoted(nameOrId)}; see: muster schedule list`);
+  return row;
+}

@@ -1,0 +1,73 @@
+import { messageOf } from "../../model/errors.js";
+import { refusal, refusalOf } from "../../model/refusal.js";
+import { ownsServer, type User } from "../access/callers.js";
+import { lockToken } from "../access/store.js";
+import type { Context } from "../context.js";
+import { countLive } from "../jobs/store.js";
+import { draftsOf } from "../submissions/drafts.js";
+import { storeDrafts } from "../submissions/submit.js";
+import { nextTick } from "./cron.js";
+import { obstacleOf } from "./describe.js";
+import { type DueSchedule, lockIfStillDue, recordTickIfStillDue, selectDue, selectSpecs } from "./store.js";
+
+const PORTION = 50;
+const PORTION_MS = 1000;
+const RETRY_MS = 10_000;
+
+/** Takes the ticks that are due at `now`, which is the database's time, and returns whether there may be more. */
+export async function tickOnce(context: Context, now: Date): Promise<boolean> {
+  const due = await selectDue(context.db, now, PORTION);
+  const started = performance.now();
+  for (const schedule of due) {
+    // A loop whose pass takes too long counts as stalled.
+    if (performance.now() - started > PORTION_MS) return true;
+    await tick(context, schedule, now).catch((error) => delay(context, schedule, now, error));
+  }
+  return due.length === PORTION;
+}
+
+async function tick(context: Context, schedule: DueSchedule, now: Date): Promise<void> {
+  // Counting from now, and not from the tick, makes one of all those that were missed.
+  const nextTickAt = nextTick(schedule, now);
+  try {
+    await fire(context, schedule, nextTickAt);
+  } catch (error) {
+    if (!refusalOf(error)) throw error;
+    const reason = messageOf(error);
+    if (reason !== schedule.lastReason) context.log.warn(`schedule ${schedule.name} did not fire: ${reason}`);
+    await recordTickIfStillDue(context.db, schedule, { outcome: "refused", reason, nextTickAt });
+  }
+}
+
+async function fire(context: Context, schedule: DueSchedule, nextTickAt: Date): Promise<void> {
+  const { db } = context;
+  // Only a tick changes the last jobs, and ended ones stay so, so this and the drafts need no lock.
+  if (!schedule.allowOverlap && (await countLive(db, schedule.lastJobIds)) > 0) {
+    const reason = "the jobs of an earlier tick had not ended";
+    return recordTickIfStillDue(db, schedule, { outcome: "skipped", reason, nextTickAt });
+  }
+  const { drafts } = await draftsOf(await selectSpecs(db, schedule));
+  await db.transaction(async (tx) => {
+    const token = await lockToken(tx, schedule.tokenId, "share");
+    if (!token || token.revokedAt || token.expired)
+      throw refusal(
+        "bad_token",
+        obstacleOf({ ...schedule, tokenFate: token?.expired ? "has expired" : "was revoked" }),
+      );
+    if (!(await lockIfStillDue(tx, schedule))) return;
+    const user: User = { kind: "user", token };
+    await storeDrafts(context, tx, user, drafts, ownsServer(user));
+    await recordTickIfStillDue(tx, schedule, { outcome: "fired", jobIds: drafts.map(({ id }) => id), nextTickAt });
+  });
+}
+
+/** A broken connection must not cost a tick, and a row that fails every time must not keep the head of the line. */
+async function delay({ db, log }: Context, schedule: DueSchedule, now: Date, error: unknown): Promise<void> {
+  log.warn({ err: error }, `schedule ${schedule.name} failed, and is tried again: ${messageOf(error)}`);
+  await recordTickIfStillDue(db, schedule, {
+    outcome: "delayed",
+    reason: "the server failed at it, and tries again; see the server's log",
+    nextTickAt: schedule.nextTickAt,
+    notBefore: new Date(now.getTime() + RETRY_MS),
+  });
+}
