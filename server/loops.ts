@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { messageOf } from "../model/errors.js";
 import { pause } from "../model/waiting.js";
 import type { Context } from "./context.js";
@@ -20,7 +21,9 @@ export class Loops {
   readonly #running: Promise<void>[] = [];
   readonly #health = new Map<Loop, { passedAt?: number; failure?: string }>();
 
-  constructor(private readonly context: Pick<Context, "hints" | "log">) {}
+  constructor(private readonly context: Pick<Context, "hints" | "log">) {
+    setMaxListeners(0, this.#stopping.signal);
+  }
 
   start(loop: Loop): void {
     this.#health.set(loop, {});

@@ -2,7 +2,8 @@ import { createHmac } from "node:crypto";
 import { create, fromBinary } from "@bufbuild/protobuf";
 import { durationMs } from "@bufbuild/protobuf/wkt";
 import { type AllocationId, allocationKey } from "../../model/ids.js";
-import { tokenOf, withPin } from "../../model/tokens.js";
+import { jobTokenOf } from "../../model/job-token.js";
+import { withPin } from "../../model/tokens.js";
 import { type Start, StartSchema } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import type { AgentCaller } from "../access/callers.js";
@@ -44,7 +45,7 @@ export function startJobs(
         continue;
       }
       const spec = fromBinary(JobSpecSchema, job.spec);
-      const token = jobToken(caller.secret, key);
+      const token = jobTokenOf(createHmac, caller.secret, key);
       const isRepeat = job.state === "running";
       const attempt = isRepeat ? job.attempt : job.attempt + 1;
       const [earlier] = isRepeat ? await selectAttempts(tx, job.id, attempt) : [];
@@ -85,9 +86,4 @@ function objectionTo(job: LockedJob, agent: AgentRow, batchStopCause?: string | 
   if (job.state === "allocated") return batchStopCause ?? whyClosed(agent);
   if (job.state !== "running") return "the attempt has ended";
   return job.canceledBy === null ? undefined : "the job was canceled";
-}
-
-/** Derived, so that a repeated or delayed call yields the same token, though only its hash is stored. */
-function jobToken(agentSecret: string, key: string): string {
-  return tokenOf("job", createHmac("sha256", agentSecret).update(key).digest("hex").slice(0, 48));
 }

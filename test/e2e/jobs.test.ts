@@ -128,7 +128,9 @@ describe("running jobs", () => {
         .split("\n")
         .map((line) => line.split(/=(.*)/s).slice(0, 2)),
     );
-    const own = ["ID", "ATTEMPT", "POOL", "AGENT", "URL", "TOKEN"].map((name) => `MUSTER_JOB_${name}`);
+    const own = ["ID", "ATTEMPT", "POOL", "AGENT", "URL", "TOKEN", "INDEX", "COUNT"].map(
+      (name) => `MUSTER_JOB_${name}`,
+    );
     expect(Object.keys(seen).sort()).toEqual(
       [...own, "PATH", "HOME", "USER", "LANG", "TZ", "TMPDIR", "KEPT_ONE", "GIVEN"].sort(),
     );
