@@ -76,8 +76,8 @@ function admitting({ folder, rules }: Layer, inner: RawPath): Layer {
 /** Like git, it does not read one that is a link. */
 function readLayer(folder: RawPath, name: string): Layer[] {
   const path = join(folder, name);
+  if (!existsSync(onDisk(path)) || !lstatSync(onDisk(path)).isFile()) return [];
   try {
-    if (!lstatSync(onDisk(path), { throwIfNoEntry: false })?.isFile()) return [];
     return [{ folder: join(folder, "/"), rules: ignore(OPTIONS).add(readFileSync(onDisk(path), "utf8")) }];
   } catch (error) {
     throw new Error(`cannot read ${shown(path)}: ${causeOf(error)}; make it readable, or ignore its folder`);
