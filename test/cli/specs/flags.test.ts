@@ -1,0 +1,122 @@
+import { resolve } from "node:path";
+import { toJson } from "@bufbuild/protobuf";
+import { Command } from "commander";
+import { expect, it } from "vitest";
+import { readEnvFile } from "../../../cli/specs/env-file.js";
+import { addJobFlags, jobFromFlags } from "../../../cli/specs/flags.js";
+import { readItems } from "../../../cli/specs/items.js";
+import { readJobFile } from "../../../cli/specs/job-file/read.js";
+import { JOB_OPTIONS } from "../../../cli/specs/options.js";
+import { JobSpecSchema } from "../../../client/index.js";
+import { savedEveryWay, written } from "./support.js";
+
+async function fromFlags(flags: string[]) {
+  const command = addJobFlags(new Command().exitOverride().configureOutput({ outputError() {} }));
+  return jobFromFlags(command.parse(flags, { from: "user" }), ["true"]);
+}
+
+it("gives the same job for every option, as a flag and as a key", async () => {
+  const [envFile, items] = [written({ env: "A=file\nB=file" }), written({ items: "x\ny" })];
+  const sets = [
+    {
+      given: {
+        ...{ env: "A=flag", "env-file": envFile, timeout: "1m", retries: "2", "stop-signal": "int", grace: "0" },
+        ...{ fence: true, before: "b", after: "a", pool: "p", require: "OS=linux,zone=eu", resource: "memory=1Ki" },
+        ...{ priority: "-5", group: "deploy:eu:2", needs: `job_${"0".repeat(18)}`, "queue-timeout": "90" },
+        ...{ "max-per-agent": "1", "each-line": items, "max-parallel": "3", "max-failures": "4" },
+        ...{ input: resolve("src"), artifact: "out/{a,b}" },
+      },
+      spec: {
+        ...{ env: { A: "flag", B: "file" }, timeout: "60s", retries: 2, stopSignal: "SIGINT", grace: "0s" },
+        ...{ fence: true, before: "b", after: "a", pool: "p", require: { os: "linux", zone: "eu" } },
+        ...{ resources: { memory: 1024 }, priority: -5, group: { name: "deploy:eu", limit: 2 } },
+        ...{ needs: [`job_${"0".repeat(18)}`], queueTimeout: "90s", maxPerAgent: 1, artifacts: ["out/{a,b}"] },
+        batch: { items: ["x", "y"], maxParallel: 3, maxFailures: 4 },
+      },
+    },
+    {
+      given: { strategy: "Each", count: "2", "all-or-nothing": true, "skip-offline": true, workdir: "/srv" },
+      spec: { strategy: "STRATEGY_EACH", batch: { count: 2, allOrNothing: true, skipOffline: true }, workdir: "/srv" },
+    },
+  ];
+  const covered = ["name", ...sets.flatMap(({ given }) => Object.keys(given))];
+  expect(covered.sort()).toEqual(JOB_OPTIONS.map(({ name }) => name).sort());
+  for (const { given, spec } of sets) {
+    const flags = Object.entries(given).flatMap(([key, value]) => (value === true ? `--${key}` : [`--${key}`, value]));
+    const wanted = await fromFlags(["--name=job", ...flags]);
+    expect(toJson(JobSpecSchema, wanted.spec)).toEqual({ command: { argv: ["true"] }, name: "job", ...spec });
+    const file = written({ "jobs.json": JSON.stringify({ jobs: { job: { run: ["true"], ...given } } }, null, "\t") });
+    expect(await readJobFile(file)).toEqual([wanted]);
+  }
+});
+
+it("tells a switch that is off from one that is left out", async () => {
+  expect((await fromFlags(["--no-fence"])).spec.fence).toBe(false);
+  expect(toJson(JobSpecSchema, (await fromFlags([])).spec)).toEqual({ command: { argv: ["true"] } });
+});
+
+it.each([
+  ["--max-parallel=2", /--max-parallel is only for a batch; add --count/],
+  ["--skip-offline --strategy=pack", /--skip-offline is only for a batch/],
+  ["--count=2 --each-line=items", /--each-line does not go with --count/],
+  ["--strategy=fill --each-line=items", /does not go with --strategy fill/],
+  ["--count=2 --all-or-nothing --retries=1", /does not go with --retries/],
+  ["--workdir=/srv --input=.", /--workdir does not go with --input/],
+  ["--workdir=srv", /absolute path/],
+  ["--count=0", /from 1 to 1000000/],
+  ["--group=deploy:0", /limit from 1/],
+  ["--artifact=../x", /inside the job's folder/],
+  ["--resource=gpu=0.5", /whole number/],
+  ["--env-file=nowhere.env", /cannot read nowhere.env: there is no such file/],
+])("refuses %s", async (flags, message) => {
+  await expect(fromFlags(flags.split(" "))).rejects.toThrow(message);
+});
+
+it("takes each line exactly, however the file was saved", async () => {
+  // Enough for characters and line ends to fall across the chunks in which it is read.
+  const items = [" a b ", "# $(x) '\"\\", "0123", ...Array.from({ length: 12_000 }, (_, index) => `é😀${index}`)];
+  for (const content of savedEveryWay(`${items.join("\n")}\n`))
+    expect((await readItems(written({ items: content }))).join("\n")).toBe(items.join("\n"));
+});
+
+it.each([
+  ["\ufeff\r\n \n", /items has no items/],
+  [Buffer.from(`${"ok\n".repeat(30_000)}caf\xe9\n`, "latin1"), /items:30001: this line is not UTF-8/],
+  ["a\n\nb\0c", /items:3: this line has a NUL/],
+  [`a\n${"x".repeat(131_072)}`, /items:2: this line is longer than the limit/],
+  ["x\n".repeat(1_000_001), /items:1000001: a batch has 1000000 items at most/],
+])("refuses bad items, case %#", async (items, message) => {
+  await expect(readItems(written({ items }))).rejects.toThrow(message);
+});
+
+it("reads an env file the same however it was saved, and keeps values as typed", async () => {
+  const text = String.raw`# A comment
+VERSION=1.10
+export ANSWER = no # another
+  ZIP=0123
+EMPTY=
+COLOUR=#fff
+URL=a=b&c=$HOME
+SINGLE='it \n "stays" # so'
+DOUBLE="a\tb \"c\" \\n C:\dir" # escapes
+KEY="two
+lines"
+APOSTROPHE=it's
+`;
+  for (const content of savedEveryWay(text)) {
+    expect(await readEnvFile(written({ ".env": content }))).toEqual({
+      ...{ VERSION: "1.10", ANSWER: "no", ZIP: "0123", EMPTY: "", COLOUR: "#fff", URL: "a=b&c=$HOME" },
+      ...{ SINGLE: 'it \\n "stays" # so', DOUBLE: 'a\tb "c" \\n C:\\dir', KEY: "two\nlines", APOSTROPHE: "it's" },
+    });
+  }
+});
+
+it.each([
+  ["A=1\nhunter2", /env:2: expected NAME=VALUE/],
+  ['\nA="hunter2\nB=2', /env:2: the value of A has no closing quote/],
+  ["A='a'hunter2", /env:1: the value of A goes on after its closing quote/],
+])("refuses the env file %j, without repeating a value", async (env, message) => {
+  const error = await readEnvFile(written({ env })).catch((error) => error.message);
+  expect(error).toMatch(message);
+  expect(error).not.toContain("hunter2");
+});
