@@ -21,7 +21,7 @@ export function parser<T>(parse: Parser<T>): Parser<T> {
 
 export function integer(least: number, most: number): Parser<number> {
   return parser((text) => {
-    const value = /^[+-]?\d+$/.test(text.trim()) ? Number(text) : Number.NaN;
+    const value = /^[+-]?\d+(\.0+)?$/.test(text.trim()) ? Number(text) : Number.NaN;
     if (!(value >= least && value <= most)) throw new Error(`expected a whole number from ${least} to ${most}`);
     return value;
   });

@@ -1,8 +1,8 @@
-import { type ErrorCode, isAlias, isMap, isScalar, LineCounter, type ParsedNode, parseDocument } from "yaml";
+import { isAlias, isMap, isScalar, LineCounter, type ParsedNode, parseDocument } from "yaml";
 import { LIMITS } from "../../../model/limits.js";
-import { truncate } from "../../../model/text.js";
 import { formatSize } from "../../../model/units.js";
 import { code } from "./suggest.js";
+import { explain, NO_BREAK_SPACE, TOO_DEEP } from "./syntax.js";
 
 /** YAML or JSON in which every scalar is the text that was typed, and aliases and merge keys are resolved. */
 export type Node = Text | List | Mapping;
@@ -52,12 +52,6 @@ export class Mistake extends Error {
 
 const NODE_BYTES = 8;
 const DEEPEST = 20;
-const TOO_DEEP = "this is nested deeper than any job needs; flatten it";
-const SYNTAX_MESSAGES: Partial<Record<ErrorCode, string>> = {
-  BLOCK_AS_IMPLICIT_KEY: 'check the indentation here, and put quotes around a value that has ": " in it',
-  MULTIPLE_DOCS: "a job file is one YAML document; remove this ---",
-  RESOURCE_EXHAUSTION: TOO_DEEP,
-};
 
 export function parseTree(source: string): Node {
   const lineCounter = new LineCounter();
@@ -67,11 +61,7 @@ export function parseTree(source: string): Node {
   const [error] = document.errors;
   if (error) {
     const line = lineAt(error.pos[0]);
-    const hasTab =
-      error.code === "TAB_AS_INDENT" || (/^ *\t/.test(source.split("\n")[line - 1] ?? "") && !isJson(source));
-    if (hasTab) throw new Mistake(line, "this line is indented with a tab, which YAML does not allow; use spaces");
-    const general = `${truncate(error.message, 200).replace(/^./, (first) => first.toLowerCase())}; check the indentation, quotes and brackets`;
-    throw new Mistake(line, SYNTAX_MESSAGES[error.code] ?? general);
+    throw new Mistake(line, explain(error, source.split("\n")[line - 1] ?? "", source.trimStart().startsWith("{")));
   }
 
   const anchors = new Map<string, Node>();
@@ -87,7 +77,7 @@ export function parseTree(source: string): Node {
     if (isScalar(node)) converted = textNode(node.source, node.type === "PLAIN", line, lineAt(node.range[1] - 1));
     else if (isMap(node))
       converted = mappingOf(
-        node.items.map(({ key, value }) => entryOf(child(key), child(value))),
+        node.items.map(({ key, value }) => entryOf(child(key), value && child(value))),
         line,
       );
     else converted = listOf(node.items.map(child), line);
@@ -133,10 +123,12 @@ function listOf(items: Node[], line: number): List {
   return { kind: "list", items, line, size: items.reduce((sum, { size }) => sum + size, NODE_BYTES) };
 }
 
-function entryOf(key: Node, value: Node): Entry {
+function entryOf(key: Node, value: Node | null): Entry {
   if (key.kind !== "text") throw new Mistake(key.line, "a value that starts with { or [ needs quotes around it");
   if (key.text.startsWith("\u00a0"))
-    throw new Mistake(key.line, "this line is indented with no-break spaces, as copied from a web page; use spaces");
+    throw new Mistake(key.line, NO_BREAK_SPACE);
+  // YAML reads `{HOSTS: a,b}` as two keys.
+  if (!value) throw new Mistake(key.line, `expected ": " after ${code(key.text)}; a value with a comma or { needs quotes`);
   return { key: key.text, line: key.line, value };
 }
 
@@ -159,8 +151,4 @@ function unknownAlias(name: string, line: number): never {
     line,
     `no anchor ${code(`&${name}`)} ends above this; a value that starts with * needs quotes around it`,
   );
-}
-
-function isJson(source: string): boolean {
-  return source.trimStart().startsWith("{");
 }

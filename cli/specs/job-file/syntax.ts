@@ -1,0 +1,24 @@
+import type { ErrorCode, YAMLError } from "yaml";
+import { truncate } from "../../../model/text.js";
+
+export const TOO_DEEP = "this is nested deeper than any job needs; flatten it";
+export const NO_BREAK_SPACE = "this line has a no-break space, as copied from a web page; type a plain one";
+const TAB = "this line is indented with a tab, which YAML does not allow; use spaces";
+
+const BY_CODE: Partial<Record<ErrorCode, string>> = {
+  BLOCK_AS_IMPLICIT_KEY: 'check the indentation here, and put quotes around a value that has ": " in it',
+  MULTILINE_IMPLICIT_KEY: 'expected "KEY: VALUE", with a space after the colon; check the indentation too',
+  MULTIPLE_DOCS: "a job file is one YAML document; remove this ---",
+  RESOURCE_EXHAUSTION: TOO_DEEP,
+  TAB_AS_INDENT: TAB,
+};
+
+/** The parser speaks in the terms of YAML's grammar, and often of a consequence, so the line itself is asked first. */
+export function explain({ code, message }: YAMLError, line: string, isJson: boolean): string {
+  if (/^ *\t/.test(line) && !isJson) return TAB;
+  if (line.includes("\u00a0")) return NO_BREAK_SPACE;
+  if (/^\s*```/.test(line)) return "this line is Markdown; remove it, and the one that closes it";
+  if (/^\s*\/[/*]/.test(line)) return "a comment starts with #; change it, or remove it";
+  const words = truncate(message, 200).replace(/^./, (first) => first.toLowerCase());
+  return BY_CODE[code] ?? `${words}; check the indentation, quotes and brackets`;
+}
