@@ -181,7 +181,7 @@ const FILES = [
     many: "list",
     help: "put this file, or this folder's contents, in the job's folder",
     kind: text("path"),
-    set: ({ inputs }, path, sources) => inputs.push(sources.absolute(path)),
+    set: ({ inputs }, path, sources) => inputs.push(sources.input(path)),
   }),
   option({
     name: "artifact",

@@ -1,3 +1,4 @@
+import { lstatSync } from "node:fs";
 import { isAbsolute, join, resolve } from "node:path";
 import { readEnvFile } from "./env-file.js";
 import { readItems } from "./items.js";
@@ -10,8 +11,12 @@ export class Sources {
 
   constructor(private readonly folder: string) {}
 
-  absolute(path: string): string {
-    return resolve(this.folder, path);
+  /** Packing would find it missing too, but could not say which line named it. */
+  input(path: string): string {
+    const absolute = resolve(this.folder, path);
+    if (!lstatSync(absolute, { throwIfNoEntry: false }))
+      throw new Error(`there is no input ${absolute}; give the path of a file or folder, and not a glob`);
+    return absolute;
   }
 
   #once<Content>(read: (file: string) => Promise<Content>): (path: string) => Promise<Content> {

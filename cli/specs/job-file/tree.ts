@@ -125,10 +125,10 @@ function listOf(items: Node[], line: number): List {
 
 function entryOf(key: Node, value: Node | null): Entry {
   if (key.kind !== "text") throw new Mistake(key.line, "a value that starts with { or [ needs quotes around it");
-  if (key.text.startsWith("\u00a0"))
-    throw new Mistake(key.line, NO_BREAK_SPACE);
+  if (key.text.startsWith("\u00a0")) throw new Mistake(key.line, NO_BREAK_SPACE);
   // YAML reads `{HOSTS: a,b}` as two keys.
-  if (!value) throw new Mistake(key.line, `expected ": " after ${code(key.text)}; a value with a comma or { needs quotes`);
+  if (!value)
+    throw new Mistake(key.line, `expected ": " after ${code(key.text)}; a value with a comma or { needs quotes`);
   return { key: key.text, line: key.line, value };
 }
 

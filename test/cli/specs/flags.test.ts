@@ -24,7 +24,7 @@ it("gives the same job for every option, as a flag and as a key", async () => {
         ...{ fence: true, before: "b", after: "a", pool: "p", require: "OS=linux,zone=eu", resource: "memory=1Ki" },
         ...{ priority: "-5", group: "deploy:eu:2", needs: `job_${"0".repeat(18)}`, "queue-timeout": "90" },
         ...{ "max-per-agent": "1", "each-line": items, "max-parallel": "3", "max-failures": "4" },
-        ...{ input: resolve("src"), artifact: "out/{a,b}" },
+        ...{ input: resolve("."), artifact: "out/{a,b}" },
       },
       spec: {
         ...{ env: { A: "flag", B: "file" }, timeout: "60s", retries: 2, stopSignal: "SIGINT", grace: "0s" },
