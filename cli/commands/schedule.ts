@@ -65,7 +65,7 @@ function addCreateCommand(schedule: Command): void {
     "Create a schedule for a job file, or for a command with the job flags of run.",
   )
     .alias("add")
-    .usage("<name> --cron <expr> [options] (--file <file> | -- <command> [args...])")
+    .usage("[options] <name> --cron <expr> (--file <file> | -- <command> [args...])")
     .argument("<name>")
     .argument("[command...]")
     .requiredOption("--cron <expr>", 'minute, hour, day, month and weekday, as in "30 2 * * 1-5", or @daily', nonEmpty)
