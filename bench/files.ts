@@ -1,7 +1,7 @@
-import { mkdirSync, readFileSync, rmSync } from "node:fs";
+import { mkdirSync, rmSync } from "node:fs";
 import type { Lab } from "../test/support/lab.js";
 import type { Proc } from "../test/support/proc.js";
-import { startMuster } from "./setup.js";
+import { peakOf, startMuster } from "./setup.js";
 
 const [SMALL_MB, LARGE_MB] = [100, 1000];
 // Ten times the bytes may cost this many times the memory. Holding them would cost over four times.
@@ -58,12 +58,4 @@ async function measure(proc: Proc) {
   clearInterval(sampler);
   if (code !== 0) throw new Error(`${proc.argv.join(" ")} exited with ${code}: ${stderr}`);
   return { stdout, peak, seconds: (performance.now() - started) / 1000 };
-}
-
-function peakOf(pid: number) {
-  try {
-    return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
-  } catch {
-    return Number.NaN;
-  }
 }

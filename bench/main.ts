@@ -4,10 +4,11 @@ import { Lab } from "../test/support/lab.js";
 import { backlog } from "./backlog.js";
 import { batch } from "./batch.js";
 import { drain } from "./drain.js";
+import { files } from "./files.js";
 import { latency } from "./latency.js";
 import { memory } from "./memory.js";
 
-const BENCHMARKS = { latency, drain, memory, backlog, batch };
+const BENCHMARKS = { latency, drain, memory, files, backlog, batch };
 const LONGEST_MS = 10 * 60_000;
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);

@@ -1,6 +1,5 @@
-import { readFileSync } from "node:fs";
 import type { Lab } from "../test/support/lab.js";
-import { startMuster } from "./setup.js";
+import { peakOf, startMuster } from "./setup.js";
 
 const [SMALL_MB, LARGE_MB] = [20, 200];
 // Ten times the output may cost this many times the memory. Holding it would cost over twice.
@@ -37,12 +36,4 @@ async function peaks(lab: Lab, megabytes: number) {
   await agent.proc.stop();
   await server.proc.stop();
   return result;
-}
-
-function peakOf(pid: number | undefined) {
-  try {
-    return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
-  } catch {
-    return Number.NaN;
-  }
 }

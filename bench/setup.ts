@@ -1,3 +1,4 @@
+import { readFileSync } from "node:fs";
 import type { JobInit } from "../client/index.js";
 import type { Lab } from "../test/support/lab.js";
 import { TestServer } from "../test/support/server.js";
@@ -14,4 +15,12 @@ export function command(...argv: string[]): JobInit {
 
 export function percentile(values: number[], share: number) {
   return values.toSorted((a, b) => a - b)[Math.min(values.length - 1, Math.floor(values.length * share))];
+}
+
+export function peakOf(pid: number | undefined) {
+  try {
+    return Number(/VmHWM:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, "utf8"))?.[1]) / 1024;
+  } catch {
+    return Number.NaN;
+  }
 }

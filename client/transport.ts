@@ -26,6 +26,8 @@ export function openConnection({ url, token, caCert }: Endpoint): Connection {
   const options = { keepAlive: true, timeout: IDLE_SOCKET_MS };
   const route = { proxy: proxyFor(baseUrl), pin: splitPin(token).pin, caCert };
   const agent = new Dialer(route, options);
+  // Otherwise the library takes a stack trace for every request, to find out which module is calling.
+  agent.protocol = new URL(baseUrl).protocol;
   const transport = createConnectTransport({
     baseUrl,
     httpVersion: "1.1",
