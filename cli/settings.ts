@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { messageOf } from "../model/errors.js";
 import { UsageError } from "./failure.js";
 import { readText } from "./files.js";
+import { truth } from "./values.js";
 
 export interface Setting<T> {
   flags: string;
@@ -14,17 +15,6 @@ export interface Setting<T> {
   /** It also has a `-file` flag and a `_FILE` variable, and is never echoed. */
   secret?: boolean;
 }
-
-const TRUTH: Record<string, boolean> = {
-  1: true,
-  true: true,
-  yes: true,
-  on: true,
-  0: false,
-  false: false,
-  no: false,
-  off: false,
-};
 
 /** A flag of a server or an agent. Its variable, help and reference entry all come from this one declaration. */
 export class SettingOption extends Option {
@@ -68,7 +58,7 @@ export function readSettings<Values>(command: Command): Values {
     if (!given) continue;
     try {
       values[key] = option.isBoolean()
-        ? truthOf(given.text)
+        ? truth(given.text)
         : (option.setting.parse?.(given.text, undefined) ?? given.text);
     } catch (error) {
       throw new UsageError(`${given.source} is invalid. ${messageOf(error)}`);
@@ -96,10 +86,4 @@ function secretOf({ long, variable }: SettingOption, flag: string | undefined, f
   if (fileFlag === undefined && text) return { text: text.trim(), source: variable };
   const file = fileFlag ?? (fileVariable || undefined);
   return file === undefined ? undefined : { text: readText(file), source: `the content of ${file}` };
-}
-
-function truthOf(text: string): boolean {
-  const truth = TRUTH[text.trim().toLowerCase()];
-  if (typeof truth !== "boolean") throw new Error("Expected true or false");
-  return truth;
 }

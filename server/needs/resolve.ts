@@ -1,3 +1,4 @@
+import { describeCycle, findCycle } from "../../model/cycles.js";
 import { refusal } from "../../model/refusal.js";
 import { quoted } from "../../model/text.js";
 import { reaches, type User } from "../access/callers.js";
@@ -9,8 +10,6 @@ export interface Named {
   name: string;
   needs: string[];
 }
-
-const NAMES_SHOWN = 10;
 
 /** Each job's needs as IDs. A name stands for another job of the same submission, and anything else must be an ID. */
 export function resolveNames(jobs: Named[]): string[][] {
@@ -26,11 +25,13 @@ export function resolveNames(jobs: Named[]): string[][] {
     });
     return { ...job, needs: [...new Set(ids)] };
   });
-  const cycle = findCycle(resolved).map(({ name }) => quoted(name));
-  if (cycle.length > 0) {
-    const shown = cycle.length > NAMES_SHOWN ? [...cycle.slice(0, NAMES_SHOWN), "..."] : cycle;
-    throw refusal("invalid", `the jobs need each other in a cycle: ${[...shown, cycle[0]].join(" needs ")}`);
-  }
+  const byId = new Map(resolved.map((job) => [job.id, job]));
+  const cycle = findCycle(resolved, ({ needs }) => needs.flatMap((id) => byId.get(id) ?? []));
+  if (cycle)
+    throw refusal(
+      "invalid",
+      `the jobs need each other in a cycle: ${describeCycle(cycle.map(({ name }) => quoted(name)))}`,
+    );
   return resolved.map(({ needs }) => needs);
 }
 
@@ -47,27 +48,4 @@ export async function checkNeeds(db: Queries, user: User, jobs: Named[]): Promis
     "not_found",
     `job ${waiter} needs ${quoted(missing)}, which is neither the ID of a job or batch, nor the name of one submitted with it`,
   );
-}
-
-/** Walks without recursion, since a chain may be 10,000 long. */
-function findCycle(jobs: Named[]): Named[] {
-  const unvisited = new Map(jobs.map((job) => [job.id, job]));
-  for (const start of unvisited.values()) {
-    const path = [{ job: start, next: 0 }];
-    const onPath = new Set([start.id]);
-    for (let step = path.at(-1); step; step = path.at(-1)) {
-      const id = step.job.needs[step.next++];
-      const needed = id === undefined ? undefined : unvisited.get(id);
-      if (id === undefined) {
-        for (const set of [unvisited, onPath]) set.delete(step.job.id);
-        path.pop();
-      } else if (onPath.has(id)) {
-        return path.slice(path.findIndex(({ job }) => job.id === id)).map(({ job }) => job);
-      } else if (needed) {
-        path.push({ job: needed, next: 0 });
-        onPath.add(id);
-      }
-    }
-  }
-  return [];
 }

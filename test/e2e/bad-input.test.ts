@@ -26,7 +26,7 @@ it("answers bad usage with one line and code 2", async () => {
     [["run", "--timout", "1s", "true"], /unknown option.*Did you mean --timeout/],
     [["run", "--pool=", "true"], /--pool.*Expected a value/],
     [["job", "list", "--state=sleeping"], /Expected one of blocked, queued/],
-    [["job", "cancel"], /give either job IDs/],
+    [["job", "cancel"], /give either IDs/],
     [["token", "create", "--url=localhost:7470"], /Expected a server's URL/],
     [["agent", "--token=t", "--concurrency=0"], /--concurrency.*from 1 to 10000/],
     [["agent", "--token=t", "--concurrency=abc"], /--concurrency.*from 1 to 10000/],

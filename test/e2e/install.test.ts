@@ -7,7 +7,7 @@ import { type Lab, ROOT } from "../support/lab.js";
 
 const INSTALL_MS = 600_000;
 const README = readFileSync(join(ROOT, "README.md"), "utf8");
-const [START, ADD_AGENT, RUN, INSTALL] = [...README.matchAll(/```sh\n([\s\S]*?)```/g)].map(([, code]) => code);
+const [START, ADD_AGENT, RUN, SUBMIT, INSTALL] = [...README.matchAll(/```sh\n([\s\S]*?)```/g)].map(([, code]) => code);
 const EXAMPLE = /```js\n([\s\S]*?)```/.exec(README)?.[1] as string;
 const NOBODY = 65534;
 
@@ -59,6 +59,7 @@ it("works as the README says, from a fresh clone and then installed from its tar
     stdout: "out\n",
     stderr: expect.stringMatching(/err\n$/),
   });
+  expect(await terminal(SUBMIT).finished).toMatchObject({ code: 0, stderr: expect.stringContaining("5 succeeded") });
 
   // The clone is installed and in use by now, so its first command is left out.
   await sh(lab, clone, INSTALL.replace("npm ci && ", ""));

@@ -1,3 +1,4 @@
+import { describeCycle, findCycle } from "../../../model/cycles.js";
 import type { Word } from "./fields.js";
 import { closest, code } from "./suggest.js";
 import { Mistake } from "./tree.js";
@@ -11,7 +12,6 @@ export interface Needy {
 }
 
 const ID = /^(job|batch)_[0-9a-z]{18}(i\d+)?$/;
-const NAMES_SHOWN = 10;
 
 /** Each job's needs as the server takes them. It makes these checks too, but cannot say on which line. */
 export function resolveNeeds(jobs: Needy[]): string[][] {
@@ -42,25 +42,11 @@ export function resolveNeeds(jobs: Needy[]): string[][] {
   return resolved;
 }
 
-/** `edges` has the line of each need. It walks without recursion, since a chain may be 10,000 long. */
+/** `edges` has the line of each need. */
 function refuseCycles(edges: Map<Needy, Map<Needy, number>>): void {
-  const unfinished = new Map([...edges].map(([job, needs]) => [job, needs.entries()]));
-  for (const start of unfinished.keys()) {
-    const path = [start];
-    const onPath = new Set(path);
-    for (let job = path.at(-1); job; job = path.at(-1)) {
-      const [needed, line = 0] = unfinished.get(job)?.next().value ?? [];
-      if (!needed) {
-        for (const set of [unfinished, onPath]) set.delete(job);
-        path.pop();
-      } else if (onPath.has(needed)) {
-        const cycle = path.slice(path.indexOf(needed)).map(({ key }) => code(key));
-        const shown = cycle.length > NAMES_SHOWN ? [...cycle.slice(0, NAMES_SHOWN), "..."] : cycle;
-        throw new Mistake(line, `the needs form a cycle: ${[...shown, cycle[0]].join(" needs ")}; remove one`);
-      } else if (unfinished.has(needed)) {
-        path.push(needed);
-        onPath.add(needed);
-      }
-    }
-  }
+  const cycle = findCycle([...edges.keys()], (job) => edges.get(job)?.keys() ?? []);
+  const [first, last] = [cycle?.[0], cycle?.at(-1)];
+  if (!cycle || !first || !last) return;
+  const names = describeCycle(cycle.map(({ key }) => code(key)));
+  throw new Mistake(edges.get(last)?.get(first) ?? 0, `the needs form a cycle: ${names}; remove one`);
 }

@@ -118,7 +118,7 @@ export type JobSpec = Message<"muster.v1.JobSpec"> & {
 
   /**
    * What must succeed first: IDs of jobs or batches, or names of others in the same submission, which are stored as
-   * IDs. Their artifacts arrive in the job's folder.
+   * IDs. Their artifacts arrive in the job's folder, unless it has a workdir.
    *
    * @generated from field: repeated string needs = 14;
    */

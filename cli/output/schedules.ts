@@ -1,8 +1,8 @@
 import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
 import { commandLine, truncate } from "../../model/text.js";
 import { type Schedule, ScheduleSchema, TickOutcome } from "../../proto/gen/muster/v1/schedule_service_pb.js";
-import { ago, moment } from "../output/cells.js";
-import { type Cell, table, type View } from "../output/print.js";
+import { ago, moment } from "./cells.js";
+import { type Cell, table, type View } from "./print.js";
 
 const LONGEST_COMMAND = 100;
 
