@@ -1,9 +1,9 @@
 import { createHmac } from "node:crypto";
 import { mkdir, mkdtemp, stat } from "node:fs/promises";
-import { tmpdir } from "node:os";
+import { constants, tmpdir } from "node:os";
 import { join } from "node:path";
 import { fromJson, type JsonValue } from "@bufbuild/protobuf";
-import { messageOf } from "../../model/errors.js";
+import { codeOf, messageOf } from "../../model/errors.js";
 import { allocationKey } from "../../model/ids.js";
 import { jobTokenOf } from "../../model/job-token.js";
 import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
@@ -14,8 +14,8 @@ import { removeWorkFolders, syncRecordsIfLate, workFoldersOf } from "./folders.j
 import { FORCED_LIMIT_MS } from "./hooks.js";
 import type { Owned, Workshop } from "./workshop.js";
 
-// A kind words its errors for users, and may not keep their codes.
-const FULL_DISK = /ENOSPC|EDQUOT|no space left|disk quota/i;
+// Older versions of Node have no name for EDQUOT.
+const FULL_DISK = ["ENOSPC", "EDQUOT", `Unknown system error -${constants.errno.EDQUOT}`];
 
 /** Has an attempt's kind deliver what it left in its folder. It needs only the journal, so any later agent can do it. */
 export class Collection {
@@ -90,7 +90,7 @@ export class Collection {
       await mkdir(temp, { mode: 0o700 });
       return await kindOf(spec).collect(site);
     } catch (error) {
-      if (!FULL_DISK.test(messageOf(error))) throw error;
+      if (!FULL_DISK.includes(codeOf(error) ?? "")) throw error;
     }
     // The system's temporary folder may be on another disk.
     const spare = await mkdtemp(join(tmpdir(), "muster-"));

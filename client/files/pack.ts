@@ -6,7 +6,7 @@ import { gzip } from "node:zlib";
 import { MiB } from "../../model/units.js";
 import type { TransferOptions } from "./channel.js";
 import { causeOf, onDisk, shown } from "./paths.js";
-import type { Archive } from "./scratch.js";
+import { type Archive, append } from "./scratch.js";
 import { END, encodeEntry, paddingAfter } from "./tar-format.js";
 import type { Found } from "./walk.js";
 
@@ -115,9 +115,7 @@ class BlockWriter {
     packed[GZIP_SYSTEM_BYTE] = 255;
     if (level === 0) this.#leavePlain -= 1;
     else if (packed.length > 0.9 * this.#used) this.#leavePlain = BLOCKS_LEFT_PLAIN;
-    await this.file.appendFile(packed).catch((error) => {
-      throw new Error(`cannot write the archive: ${causeOf(error)}; make room in the temporary folder`);
-    });
+    await append(this.file, packed);
     this.#hash.update(packed);
     this.#size += packed.length;
     this.#taken += this.#used;

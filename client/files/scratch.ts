@@ -1,7 +1,7 @@
 import { type FileHandle, open, unlink } from "node:fs/promises";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { codeOf } from "../../model/errors.js";
+import { causeOf } from "./paths.js";
 
 /** An archive on this machine. */
 export interface Archive {
@@ -24,10 +24,17 @@ export async function withScratch<T>(folder: string | undefined, use: (file: Fil
 async function openNameless(folder: string): Promise<FileHandle> {
   const path = join(folder, `.muster-${crypto.randomUUID()}`);
   const file = await open(path, "ax+", 0o600).catch((error) => {
-    throw new Error(`cannot keep an archive in ${folder} (${codeOf(error)}); set TMPDIR to a folder with room`);
+    const message = `cannot keep an archive in ${folder}: ${causeOf(error)}; set TMPDIR to a folder with room`;
+    throw new Error(message, { cause: error });
   });
   await unlink(path);
   return file;
+}
+
+export function append(file: FileHandle, data: Uint8Array): Promise<void> {
+  return file.appendFile(data).catch((error) => {
+    throw new Error(`cannot write the archive: ${causeOf(error)}; make room in the temporary folder`, { cause: error });
+  });
 }
 
 /** Returns fewer bytes only at the end of the file. */

@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import type { FileHandle } from "node:fs/promises";
 import { refusalOf } from "../../model/refusal.js";
 import { type Channel, cutShort } from "./channel.js";
-import { type Archive, readAt } from "./scratch.js";
+import { type Archive, append, readAt } from "./scratch.js";
 
 const CHUNKS_IN_FLIGHT = 4;
 
@@ -66,7 +66,7 @@ export async function download(channel: Channel, { name, digest, read }: Remote,
   let totalBytes = Number.POSITIVE_INFINITY;
   await channel.persist(async () => {
     for await (const { data, size } of read(BigInt(bytes))) {
-      await file.appendFile(data);
+      await append(file, data);
       hash.update(data);
       [bytes, totalBytes] = [bytes + data.length, Number(size)];
       channel.advance({ stage: "downloading", name, bytes, totalBytes });

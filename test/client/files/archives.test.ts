@@ -8,6 +8,7 @@ import { findInputs } from "../../../client/files/inputs.js";
 import { pack } from "../../../client/files/pack.js";
 import { readAt, withScratch } from "../../../client/files/scratch.js";
 import { Unpacker } from "../../../client/files/unpack.js";
+import { codeOf, messageOf } from "../../../model/errors.js";
 import { LIMITS } from "../../../model/limits.js";
 import { archiveOf, digestOf, type MadeUpEntry, makeTree, readTree, type Tree } from "../../support/files.js";
 import { needsProgram, newLab } from "../../support/fixtures.js";
@@ -167,6 +168,13 @@ it("refuses entries that would write or point outside the folder, in one archive
   await unpackInto(folder, archiveOf(["soft", "hard"].map((path) => ({ path, content: "new", mode: 0o6755 }))));
   expect([readTree(folder), readTree(outside)]).toEqual([{ soft: "new", hard: "new" }, { victim: "untouched" }]);
   expect(fs.statSync(`${folder}/soft`).mode & 0o7777).toBe(0o755);
+});
+
+it.runIf(process.platform === "linux")("keeps the code of a full disk behind its own words", async () => {
+  const full = await fs.promises.open("/dev/full", "a");
+  const error = await pack(findInputs(makeTree(newLab())), full, { name: "" }).catch((error: unknown) => error);
+  await full.close();
+  expect([codeOf(error), messageOf(error)]).toEqual(["ENOSPC", expect.stringContaining("make room")]);
 });
 
 it("refuses what is not a whole archive", async () => {
