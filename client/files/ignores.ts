@@ -1,4 +1,4 @@
-import { existsSync, lstatSync, readFileSync } from "node:fs";
+import { existsSync, lstatSync, readFileSync, statSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import ignore, { type Ignore } from "ignore";
 import { causeOf, onDisk, type RawPath, shown, textOf } from "./paths.js";
@@ -73,12 +73,19 @@ function admitting({ folder, rules }: Layer, inner: RawPath): Layer {
   return { folder, rules: rules.ignores(`${path}/`) ? copy.add(`!${"/*".repeat(path.split("/").length)}/`) : copy };
 }
 
-/** Like git, it does not read one that is a link. */
-function readLayer(folder: RawPath, name: string): Layer[] {
+/** Git gets no rules from a link or from UTF-16. Passing over a .musterignore like that would send what it holds back. */
+function readLayer(folder: RawPath, name: ".gitignore" | ".musterignore"): Layer[] {
   const path = join(folder, name);
-  if (!existsSync(onDisk(path)) || !lstatSync(onDisk(path)).isFile()) return [];
+  const isOwn = name === ".musterignore";
+  if (!existsSync(onDisk(path)) || !(isOwn ? statSync : lstatSync)(onDisk(path)).isFile()) return [];
+  const text = readText(path);
+  if (isOwn && text.includes("\0")) throw new Error(`${shown(path)} is not UTF-8 text; save it as that`);
+  return [{ folder: join(folder, "/"), rules: ignore(OPTIONS).add(text) }];
+}
+
+function readText(path: RawPath): string {
   try {
-    return [{ folder: join(folder, "/"), rules: ignore(OPTIONS).add(readFileSync(onDisk(path), "utf8")) }];
+    return readFileSync(onDisk(path), "utf8");
   } catch (error) {
     throw new Error(`cannot read ${shown(path)}: ${causeOf(error)}; make it readable, or ignore its folder`);
   }

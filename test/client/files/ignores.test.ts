@@ -80,6 +80,14 @@ it("lets .musterignore overrule .gitignore, and leaves every .git behind", async
   expect(await listed(root)).toEqual(["art/", "dist/app", "empty/", "module/b.c", "vendor/lib/a.c"]);
 });
 
+it("never passes over a .musterignore that git would get no rules from", async () => {
+  const lab = newLab();
+  const linked = makeTree(lab, { rules: "secret", ".musterignore": { link: "rules" }, secret: "" });
+  expect(await listed(linked)).toEqual([".musterignore", "rules"]);
+  const utf16 = makeTree(lab, { ".musterignore": Buffer.from("\ufeffsecret\r\n", "utf16le"), secret: "" });
+  await expect(listed(utf16)).rejects.toThrow('.musterignore" is not UTF-8 text');
+});
+
 it("sends an ignored folder that is asked for by name, and heeds no rules above a repository", async () => {
   const root = makeTree(newLab(), {
     ".gitignore": "*.c\n",
