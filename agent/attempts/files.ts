@@ -48,6 +48,8 @@ export async function fetchInputs(job: FileJob): Promise<void> {
 export async function saveArtifacts(job: FileJob): Promise<{ files: number; warnings: string[] }> {
   const { spec, temp, signal } = job;
   if (spec.artifacts.length === 0) return { files: 0, warnings: [] };
+  if (spec.artifacts.every((glob) => glob.startsWith("!")))
+    return { files: 0, warnings: ['no artifacts were saved, because every glob starts with !; add one such as "**"'] };
   const root = await rootOf(job);
   if (!root) return { files: 0, warnings: ["no artifacts were saved, because the job's folder is gone"] };
   const globs = new Globs(spec.artifacts);

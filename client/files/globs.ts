@@ -2,8 +2,10 @@ import picomatch from "picomatch";
 import { type RawPath, textOf } from "./paths.js";
 import type { Selection } from "./walk.js";
 
-// With the flag, a wildcard takes a newline in a name too.
-const OPTIONS = { dot: true, flags: "s", nonegate: true, windows: false };
+// With the flag, a wildcard takes a newline in a name too. Without `posix`, [!a] would match only ! and a.
+const OPTIONS = { dot: true, flags: "s", nonegate: true, posix: true, windows: false };
+// The library takes these for a group of a regular expression, though a shell would not.
+const PLAIN_PARENTHESES = /(?<![?*+@!\\])\(([^()|]*)\)/g;
 
 /** What some glob matches, or is in a folder that one does, less what the globs that start with ! match. */
 export class Globs {
@@ -46,7 +48,7 @@ export class Globs {
 function compile(glob: string) {
   const steps = glob.split("/").filter((step) => step !== "" && step !== ".");
   const pattern = steps.join("/") || "**";
-  const isMatch = picomatch(pattern, OPTIONS);
+  const isMatch = picomatch(pattern.replace(PLAIN_PARENTHESES, "\\($1\\)"), OPTIONS);
   const firstWild = steps.findIndex((step) => /[*?[\]{}()\\"|]/.test(step));
   const fixed = firstWild < 0 ? steps : steps.slice(0, firstWild);
   const deepest = pattern.includes("**") ? Number.POSITIVE_INFINITY : steps.length;

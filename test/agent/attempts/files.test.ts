@@ -116,6 +116,16 @@ it("saves what the globs match, and warns of the rest", async () => {
   expect(await downloaded(rig, id)).toEqual(saved);
 });
 
+it("warns when the globs only leave out", async () => {
+  const rig = await newRig();
+  await rig.submit({ artifacts: ["!*.map"] });
+  const job = await take(rig, await rig.agent(), { "a.js": "" });
+  expect(await saveArtifacts(job)).toEqual({
+    files: 0,
+    warnings: [expect.stringContaining("every glob starts with !")],
+  });
+});
+
 it("reads nothing through a link in place of the job's folder, unless that is its workdir", async () => {
   const rig = await newRig();
   const id = await rig.submit({ artifacts: ["**"] });
