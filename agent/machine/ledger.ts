@@ -66,14 +66,8 @@ function devicesOf(count: number, visible: string | undefined): string[] {
   if (visible === undefined) return Array.from({ length: count }, (_, index) => String(index));
   const names = visible.split(",").map((name) => name.trim());
   // CUDA stops at the first entry that is no device, which is how -1 hides them all.
-  const devices = [
-    ...new Set(
-      names.slice(
-        0,
-        [...names, ""].findIndex((name) => /^(-|$)/.test(name)),
-      ),
-    ),
-  ];
+  const end = [...names, ""].findIndex((name) => name === "" || name.startsWith("-"));
+  const devices = [...new Set(names.slice(0, end))];
   if (devices.length >= count) return devices.slice(0, count);
   const listed = counted(devices.length, "device");
   throw new Error(
