@@ -62,8 +62,14 @@ async function reachAttempt(db: Queries, caller: User | JobCaller, id: string, w
 /** No connection is held between chunks, so a slow reader costs the database nothing. */
 export async function* readBlob(db: Queries, { id, size }: BlobRow, offset: number) {
   if (offset > size) throw refusal("invalid", `the offset is past the end of the archive, which has ${size} bytes`);
+  let ahead: Promise<Buffer | undefined> | undefined;
   for (let position = offset; position < size; ) {
-    const chunk = await findChunk(db, id, Math.floor(position / CHUNK_BYTES));
+    const number = Math.floor(position / CHUNK_BYTES);
+    const reading = ahead ?? findChunk(db, id, number);
+    // PostgreSQL encodes the next chunk while this one is decoded and sent. The reader may leave before it comes.
+    ahead = (number + 1) * CHUNK_BYTES < size ? findChunk(db, id, number + 1) : undefined;
+    ahead?.catch(() => {});
+    const chunk = await reading;
     if (!chunk) throw refusal("not_found", "the archive was deleted while it was being read; it has passed retention");
     const data = chunk.subarray(position % CHUNK_BYTES);
     position += data.length;
