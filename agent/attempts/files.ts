@@ -1,6 +1,5 @@
 import { lstat, realpath } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
-import type { Transport } from "@connectrpc/connect";
 import { listArtifacts, receive, receiveArtifacts } from "../../client/files/artifacts.js";
 import { Channel } from "../../client/files/channel.js";
 import { Globs } from "../../client/files/globs.js";
@@ -12,24 +11,15 @@ import { Unpacker } from "../../client/files/unpack.js";
 import { walk } from "../../client/files/walk.js";
 import { messageOf } from "../../model/errors.js";
 import { quoted } from "../../model/text.js";
-import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
-
-export interface FileJob {
-  transport: Transport;
-  jobToken: string;
-  spec: JobSpec;
-  folder: string;
-  temp: string;
-  signal: AbortSignal;
-}
+import type { Site } from "../kinds/kind.js";
 
 const WARNINGS_SHOWN = 10;
 
 /** Unpacks the job's inputs in its folder, and then the artifacts of what it needs. Safe to repeat. */
-export async function fetchInputs(job: FileJob): Promise<void> {
-  const { spec, folder, signal } = job;
+export async function fetchInputs(site: Site): Promise<void> {
+  const { spec, folder, signal } = site;
   if (spec.inputs.length === 0 && spec.needs.length === 0) return;
-  const channel = channelOf(job);
+  const channel = channelOf(site);
   const unpacker = new Unpacker(folder, { signal });
   for (const [index, digest] of spec.inputs.entries()) {
     const name = `input ${index + 1}`;
@@ -45,12 +35,12 @@ export async function fetchInputs(job: FileJob): Promise<void> {
 }
 
 /** Stores what the job's globs match, as the attempt's artifacts. Safe to repeat. */
-export async function saveArtifacts(job: FileJob): Promise<{ files: number; warnings: string[] }> {
-  const { spec, temp, signal } = job;
+export async function saveArtifacts(site: Site): Promise<{ files: number; warnings: string[] }> {
+  const { spec, temp, signal } = site;
   if (spec.artifacts.length === 0) return { files: 0, warnings: [] };
   if (spec.artifacts.every((glob) => glob.startsWith("!")))
     return { files: 0, warnings: ['no artifacts were saved, because every glob starts with !; add one such as "**"'] };
-  const root = await rootOf(job);
+  const root = await rootOf(site);
   if (!root) return { files: 0, warnings: ["no artifacts were saved, because the job's folder is gone"] };
   const globs = new Globs(spec.artifacts);
   const warnings: string[] = [];
@@ -63,7 +53,7 @@ export async function saveArtifacts(job: FileJob): Promise<{ files: number; warn
   });
   const files = await withScratch(temp, async (file) => {
     const archive = await pack(entries, file, { name: "artifacts", signal });
-    if (archive.entries > 0) await upload(channelOf(job), archive, spec.pool, "artifacts");
+    if (archive.entries > 0) await upload(channelOf(site), archive, spec.pool, "artifacts");
     return archive.files;
   });
   if (problems > WARNINGS_SHOWN) warnings.push(`left out of the artifacts: ${problems - WARNINGS_SHOWN} more`);
@@ -74,13 +64,13 @@ export async function saveArtifacts(job: FileJob): Promise<{ files: number; warn
 }
 
 /** A `workdir` may be a link. A job's own folder is one only if the job has made it so. */
-async function rootOf({ spec, folder }: FileJob): Promise<RawPath | undefined> {
+async function rootOf({ spec, folder }: Site): Promise<RawPath | undefined> {
   const stats = await lstat(spec.workdir ? `${folder}/` : folder).catch(() => undefined);
   if (!stats?.isDirectory()) return undefined;
   if (spec.workdir) return realpath(folder, "latin1");
   return join(await realpath(dirname(folder), "latin1"), rawPath(basename(folder)));
 }
 
-function channelOf({ transport, jobToken, temp, signal }: FileJob): Channel {
+function channelOf({ transport, jobToken, temp, signal }: Site): Channel {
   return new Channel(transport, { url: "", token: jobToken, retryForMs: Number.POSITIVE_INFINITY, temp, signal });
 }

@@ -5,7 +5,8 @@ import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
 import { createRouterTransport } from "@connectrpc/connect";
 import { expect, it } from "vitest";
-import { type FileJob, fetchInputs, saveArtifacts } from "../../../agent/attempts/files.js";
+import { fetchInputs, saveArtifacts } from "../../../agent/attempts/files.js";
+import type { Site } from "../../../agent/kinds/kind.js";
 import { connect, JobSpecSchema } from "../../../client/index.js";
 import { openConnection } from "../../../client/transport.js";
 import { LIMITS } from "../../../model/limits.js";
@@ -30,7 +31,7 @@ async function take(rig: Rig, agent: PuppetAgent, tree: Tree = {}, url = rig.url
     signal: new AbortController().signal,
     ...folders,
   };
-  return { ...(job as FileJob), allocation };
+  return { ...(job as Site), allocation };
 }
 
 async function downloaded(rig: Rig, id: string) {
