@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { openSync, readSync } from "node:fs";
 
 // Far too short for the pids to come round.
 const LONGEST_STREAK_MS = 1000;
@@ -9,6 +9,8 @@ const LONGEST_STREAK_MS = 1000;
  */
 export class PidStreak {
   #streak = { first: 0, last: 0, since: 0 };
+  #lastPidFile: number | undefined;
+  readonly #buffer = Buffer.alloc(16);
 
   noteLaunch(pid: number): void {
     if (pid === this.#streak.last + 1 && this.#isFresh()) this.#streak.last = pid;
@@ -18,18 +20,20 @@ export class PidStreak {
   /** Only of a process that has exited, since a live one may fork next. */
   neverForked(pid: number): boolean {
     const { first, last } = this.#streak;
-    return pid >= first && pid <= last && this.#isFresh() && lastPid() === last;
+    return pid >= first && pid <= last && this.#isFresh() && this.#lastPid() === last;
   }
 
   #isFresh(): boolean {
     return performance.now() - this.#streak.since < LONGEST_STREAK_MS;
   }
-}
 
-function lastPid(): number | undefined {
-  try {
-    return Number(readFileSync("/proc/sys/kernel/ns_last_pid", "latin1"));
-  } catch {
-    return undefined;
+  #lastPid(): number | undefined {
+    try {
+      this.#lastPidFile ??= openSync("/proc/sys/kernel/ns_last_pid", "r");
+      const length = readSync(this.#lastPidFile, this.#buffer, 0, this.#buffer.length, 0);
+      return Number(this.#buffer.toString("latin1", 0, length));
+    } catch {
+      return undefined;
+    }
   }
 }
