@@ -2,17 +2,21 @@
 // It runs in the data folder.
 import { createServer, type Socket } from "node:net";
 import { codeOf } from "../../model/errors.js";
+import { closeInheritedDescriptors } from "./descriptors.js";
 import { readJournalPatiently } from "./journal.js";
-import { execaLauncher } from "./launcher.js";
+import type { Launcher } from "./launcher.js";
+import { loadLibc } from "./libc.js";
 import { Pipes } from "./pipes.js";
 import { type Command, type Launch, PROTOCOL_VERSION, receive, SOCKET, send } from "./protocol.js";
 import { Reaper } from "./reaper.js";
 import { Run } from "./run.js";
+import { spawnLauncher } from "./spawn-launcher.js";
 
 const FIRST_CONNECTION_MS = 10_000;
 
+closeInheritedDescriptors();
 const pipes = new Pipes();
-const tools = { launcher: execaLauncher(pipes), reaper: new Reaper() };
+const tools = { launcher: await chooseLauncher(), reaper: new Reaper() };
 const runs = new Map<string, Run>();
 let agent: Socket | undefined;
 let lastTurn = Promise.resolve();
@@ -26,6 +30,11 @@ server.on("error", (error) => {
   process.exit(0);
 });
 setTimeout(exitIfNeedless, FIRST_CONNECTION_MS);
+
+async function chooseLauncher(): Promise<Launcher> {
+  const libc = loadLibc();
+  return libc ? spawnLauncher(libc) : (await import("./execa-launcher.js")).execaLauncher(pipes);
+}
 
 function welcome(socket: Socket): void {
   // Dropping what a dead agent had still sent keeps the greeting true.

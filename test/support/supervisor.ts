@@ -1,9 +1,12 @@
+import type { StdioOptions } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { connect, type Socket } from "node:net";
 import { join } from "node:path";
-import { RECORDS } from "../../agent/supervisor/journal.js";
-import { type Command, type Report, receive, SOCKET, send } from "../../agent/supervisor/protocol.js";
+import { decodeFrame } from "../../agent/supervisor/frames.js";
+import { type End, journalPath, RECORDS } from "../../agent/supervisor/journal.js";
+import { type Command, type Report, receive, SOCKET, type Step, send } from "../../agent/supervisor/protocol.js";
+import { SEGMENT_BYTES, segmentPath } from "../../agent/supervisor/segments.js";
 import { type Lab, ROOT } from "./lab.js";
 import type { Proc } from "./proc.js";
 import { until } from "./until.js";
@@ -11,28 +14,51 @@ import { until } from "./until.js";
 /** The real supervisor, with the test in the agent's place until an agent starts in that folder. */
 export class TestSupervisor {
   readonly reports: Report[] = [];
+  readonly #waiting = new Map<string, (ended?: End) => void>();
 
   private constructor(
     readonly proc: Proc,
     private readonly socket: Socket,
+    private readonly dataDir: string,
   ) {
-    receive<Report>(socket, (report) => this.reports.push(report));
+    receive<Report>(socket, (report) => {
+      this.reports.push(report);
+      if (report.type === "released") this.#waiting.get(report.key)?.(report.ended);
+    });
   }
 
-  static async create(lab: Lab, dataDir: string, env: NodeJS.ProcessEnv = {}) {
+  static async create(lab: Lab, dataDir: string, env: NodeJS.ProcessEnv = {}, stdio?: StdioOptions) {
     mkdirSync(join(dataDir, RECORDS), { recursive: true });
-    const proc = lab.spawn([process.execPath, join(ROOT, "dist/agent/supervisor/main.js")], { cwd: dataDir, env });
+    const proc = lab.spawn([process.execPath, join(ROOT, "dist/agent/supervisor/main.js")], {
+      cwd: dataDir,
+      env,
+      stdio,
+    });
     const socket = await until("the supervisor listens", async () => {
       const socket = connect(join(dataDir, SOCKET)).on("error", () => {});
       await once(socket, "connect");
       return socket;
     });
     lab.onClose(() => socket?.destroy());
-    return new TestSupervisor(proc, socket as Socket);
+    return new TestSupervisor(proc, socket as Socket, dataDir);
   }
 
   send(command: Command) {
     send(this.socket, command);
+  }
+
+  /** Runs the step as an attempt of its own. */
+  async run(step: Step) {
+    const jobId = `job_${this.#waiting.size}`;
+    const key = `${jobId}.1`;
+    const recorded = { jobId, number: 1, agentId: "agent_a", place: "here" };
+    writeFileSync(join(this.dataDir, journalPath(key)), JSON.stringify({ recorded }));
+    const rest = { marker: [], scratch: [], preamble: "", stopSignal: "SIGTERM", graceMs: 0, logLimit: SEGMENT_BYTES };
+    const ended = await new Promise<End | undefined>((resolve) => {
+      this.#waiting.set(key, resolve);
+      this.send({ type: "launch", key, steps: [step], ...rest });
+    });
+    return { result: ended?.result, ...outputAt(join(this.dataDir, segmentPath(key, { stdout: 0, stderr: 0 }))) };
   }
 
   /** Waits until it has let go of the attempt that many times. */
@@ -44,4 +70,14 @@ export class TestSupervisor {
   hangUp() {
     this.socket.end();
   }
+}
+
+function outputAt(path: string) {
+  const chunks = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
+  let bytes = existsSync(path) ? readFileSync(path) : Buffer.alloc(0);
+  for (let next = decodeFrame(bytes); next; next = decodeFrame(bytes)) {
+    if ("data" in next.frame) chunks[next.frame.stream].push(next.frame.data);
+    bytes = bytes.subarray(next.size);
+  }
+  return { stdout: Buffer.concat(chunks.stdout).toString(), stderr: Buffer.concat(chunks.stderr).toString() };
 }

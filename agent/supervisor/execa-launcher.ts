@@ -1,0 +1,50 @@
+import type { ChildProcess } from "node:child_process";
+import { subscribe } from "node:diagnostics_channel";
+import { closeSync } from "node:fs";
+import { constants } from "node:os";
+import { execa, type Options } from "execa";
+import { codeOf, messageOf } from "../../model/errors.js";
+import type { Result } from "./journal.js";
+import { type Launcher, launchFailure } from "./launcher.js";
+import type { Pipes } from "./pipes.js";
+
+/** Works everywhere, but forks the whole supervisor for each step. */
+export function execaLauncher(pipes: Pipes): Launcher {
+  // Out of descriptors, execa throws a TypeError before it listens, and the child's own error would end the process.
+  subscribe("child_process", (message) => (message as { process: ChildProcess }).process.on("error", () => {}));
+  return (step) => {
+    const { argv, cwd, env } = step;
+    const [program = "", ...args] = argv;
+    const [out, err] = [pipes.open(), pipes.open()];
+    const stdio = ["ignore", out?.writer ?? "pipe", err?.writer ?? "pipe"] as Options["stdio"];
+    const options = { cwd, env, stdio, extendEnv: false, detached: true, cleanup: false, buffer: false, reject: false };
+    try {
+      const child = execa(program, args, options);
+      const exited = new Promise<Result>((resolve) => {
+        if (child.pid !== undefined) child.once("exit", (code, signal) => resolve(exitOf(code, signal)));
+        else void child.then((failure) => resolve(launchFailure(step, causeOf(failure))));
+      });
+      const stdout = out?.reader ?? child.stdout ?? undefined;
+      return { pid: child.pid, stdout, stderr: err?.reader ?? child.stderr ?? undefined, exited };
+    } catch (error) {
+      return {
+        pid: undefined,
+        stdout: out?.reader,
+        stderr: err?.reader,
+        exited: Promise.resolve(launchFailure(step, causeOf(error))),
+      };
+    } finally {
+      for (const pipe of [out, err]) if (pipe) closeSync(pipe.writer);
+    }
+  };
+}
+
+function exitOf(code: number | null, signal: NodeJS.Signals | null): Result {
+  return signal ? { kind: "exit", code: 128 + constants.signals[signal], signal } : { kind: "exit", code: code ?? 0 };
+}
+
+function causeOf(error: unknown): string {
+  if (/stdio is not iterable/.test(messageOf(error))) return "EMFILE";
+  // execa's own message repeats the whole command line.
+  return codeOf(error) ?? messageOf(error).slice(0, 200);
+}

@@ -1,0 +1,63 @@
+import { createRequire } from "node:module";
+
+// Linux's values, which are the same in glibc and musl on every processor that koffi has a binary for.
+export const O_CLOEXEC = 0o2000000;
+export const WNOHANG = 1;
+export const POSIX_SPAWN_SETSIGDEF = 0x04;
+export const POSIX_SPAWN_SETSIGMASK = 0x08;
+export const POSIX_SPAWN_SETSID = 0x80;
+export const SIGSET_BYTES = 128;
+/** More than a `posix_spawnattr_t` (336 bytes) or a `posix_spawn_file_actions_t` (80) takes. */
+export const OPAQUE_BYTES = 512;
+
+/** koffi's own types are not imported, since the build must work without it. */
+interface Koffi {
+  load(path: null): { func(name: string, result: string, parameters: string[]): (...values: unknown[]) => number };
+  errno(): number;
+}
+
+interface CTypes {
+  int: number;
+  short: number;
+  "int *": Int32Array;
+  "void *": Buffer;
+  "const char *": string;
+  "const char **": (string | null)[];
+}
+
+export type Libc = ReturnType<typeof bind>;
+
+/** Undefined off Linux, without koffi or its binary, and where libc lacks a call, as glibc does before 2.29. */
+export function loadLibc(): Libc | undefined {
+  if (process.platform !== "linux") return undefined;
+  try {
+    return bind(createRequire(import.meta.url)("koffi") as Koffi);
+  } catch {
+    return undefined;
+  }
+}
+
+function bind(koffi: Koffi) {
+  // The process's own symbols, whatever its libc's file is called.
+  const library = koffi.load(null);
+  const call = <Types extends (keyof CTypes)[]>(name: string, ...types: Types) =>
+    library.func(name, "int", types) as (...values: { [Index in keyof Types]: CTypes[Types[Index]] }) => number;
+  return {
+    // These return -1, and set errno.
+    errno: () => koffi.errno(),
+    access: call("access", "const char *", "int"),
+    pipe2: call("pipe2", "int *", "int"),
+    waitpid: call("waitpid", "int", "int *", "int"),
+    // These return the number of the error.
+    spawn: call("posix_spawn", "int *", "const char *", "void *", "void *", "const char **", "const char **"),
+    initAttributes: call("posix_spawnattr_init", "void *"),
+    setFlags: call("posix_spawnattr_setflags", "void *", "short"),
+    setSignalMask: call("posix_spawnattr_setsigmask", "void *", "void *"),
+    setDefaultSignals: call("posix_spawnattr_setsigdefault", "void *", "void *"),
+    initActions: call("posix_spawn_file_actions_init", "void *"),
+    destroyActions: call("posix_spawn_file_actions_destroy", "void *"),
+    addOpen: call("posix_spawn_file_actions_addopen", "void *", "int", "const char *", "int", "int"),
+    addDup2: call("posix_spawn_file_actions_adddup2", "void *", "int", "int"),
+    addChdir: call("posix_spawn_file_actions_addchdir_np", "void *", "const char *"),
+  };
+}
