@@ -19,7 +19,7 @@ import {
 
 const MAIN = fileURLToPath(new URL("supervisor/main.js", import.meta.url));
 const CRASH_LOG = "supervisor.log";
-// Every launch is a fork, which takes longer the more memory the supervisor has.
+// It keeps the supervisor small at no cost in speed. With execa each launch is a fork, which more memory would slow.
 const SMALL_HEAP = ["--max-semi-space-size=1", "--heap-growing-percent=10"];
 const MOST_STARTS = 3;
 const PING_MS = 2000;

@@ -1,4 +1,4 @@
-import { appendFileSync, constants, mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { closeSync, constants, mkdirSync, openSync, readFileSync, writeFileSync } from "node:fs";
 import type { JsonValue } from "@bufbuild/protobuf";
 import { codeOf } from "../../model/errors.js";
 import type { Resources } from "../../model/fit.js";
@@ -76,7 +76,12 @@ export function createJournal(key: string, entry: Journal): void {
 
 /** Fails if the journal is gone, rather than bring a forgotten attempt back. */
 export function appendJournal(key: string, entry: Journal): void {
-  appendFileSync(journalPath(key), line(entry), { flag: constants.O_WRONLY | constants.O_APPEND } as object);
+  const file = openSync(journalPath(key), constants.O_WRONLY | constants.O_APPEND);
+  try {
+    writeFileSync(file, line(entry));
+  } finally {
+    closeSync(file);
+  }
 }
 
 export function readJournal(key: string): Journal {

@@ -35,7 +35,7 @@ export function inspect(pid: number): ProcessInfo | undefined {
     return undefined;
   }
   // The name comes first, and may hold spaces and brackets. proc(5) numbers the fields after it from 3.
-  const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  const fields = text.slice(text.lastIndexOf(")") + 2).split(" ", 20);
   const field = (number: number) => Number(fields[number - 3]);
   // A process whose first thread has exited looks like a zombie while its other threads run.
   const dead = (fields[0] === "Z" || (field(9) & PF_EXITING) !== 0) && field(20) <= 1;
