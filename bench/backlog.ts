@@ -46,6 +46,12 @@ async function withBacklog(lab: Lab, postgres: Postgres, jobs: number) {
   await agent.proc.stop("SIGKILL");
   const log = pino({ level: "silent" });
   const { db } = await openDatabase({ url: databaseUrl }, log);
-  const settings = { heartbeatMs: 10_000, agentTimeoutMs: 300_000, retentionMs: 86_400_000, maxLogBytes: 1 };
-  return { db, log, hints: new Hints(db, log), settings };
+  const settings = {
+    heartbeatMs: 10_000,
+    agentTimeoutMs: 300_000,
+    retentionMs: 86_400_000,
+    maxLogBytes: 1,
+    secretKey: "",
+  };
+  return { db, log, kinds: {}, hints: new Hints(db, log), settings };
 }

@@ -1,4 +1,5 @@
 import { type JobInit, type Muster, present } from "../client/connect.js";
+import { argvOf } from "../model/kinds.js";
 import { commandLine, printable } from "../model/text.js";
 import { counted } from "../model/units.js";
 import { type Preview, PreviewSchema } from "../proto/gen/muster/v1/job_service_pb.js";
@@ -28,7 +29,7 @@ export async function dryRun(
 function linesOf({ spec, jobs, targets, obstacle }: Preview, files: string[]): string[] {
   const { name, pool, kind, needs } = present(spec);
   const details = [
-    ["run", commandLine(kind.value?.argv ?? [])],
+    ["run", commandLine(argvOf({ kind }))],
     ...needs.map((need) => ["needs", need]),
     ...targets.map(({ agentName, count, offline }) => [
       "target",

@@ -15,6 +15,7 @@ import {
 } from "../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
+import { TerraformService } from "../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
 import type { Downloaded, DownloadOptions } from "./files/artifacts.js";
 import { Channel, type TransferOptions } from "./files/channel.js";
@@ -38,6 +39,7 @@ export interface Muster {
   readonly jobs: Client<typeof JobService>;
   readonly files: Client<typeof FileService>;
   readonly schedules: Client<typeof ScheduleService>;
+  readonly terraform: Client<typeof TerraformService>;
   readonly fleet: Client<typeof FleetService>;
   readonly pools: Client<typeof PoolService>;
   readonly tokens: Client<typeof TokenService>;
@@ -93,6 +95,7 @@ export function connect({ retryForMs = DEFAULT_RETRY_MS, onRetry, ...given }: Co
     jobs,
     files: createClient(FileService, transport),
     schedules: createClient(ScheduleService, transport),
+    terraform: createClient(TerraformService, transport),
     fleet: createClient(FleetService, transport),
     pools: createClient(PoolService, transport),
     tokens: createClient(TokenService, transport),

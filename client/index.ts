@@ -11,6 +11,7 @@ export * from "../proto/gen/muster/v1/log_pb.js";
 export * from "../proto/gen/muster/v1/pool_service_pb.js";
 export * from "../proto/gen/muster/v1/refusal_pb.js";
 export * from "../proto/gen/muster/v1/schedule_service_pb.js";
+export * from "../proto/gen/muster/v1/terraform_service_pb.js";
 export * from "../proto/gen/muster/v1/token_service_pb.js";
 export { type ConnectOptions, connect, type JobInit, type Muster, type SubmitOptions } from "./connect.js";
 export type { Downloaded, DownloadOptions } from "./files/artifacts.js";

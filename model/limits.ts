@@ -17,6 +17,8 @@ export const LIMITS = {
   /** Of one input, or of one attempt's artifacts, both packed and unpacked. */
   archiveBytes: 10 * 1024 * MiB,
   archiveEntries: 1_000_000,
+  /** The server reads a state whole, to check it. */
+  stateBytes: 128 * MiB,
   streamsPerCaller: 5000,
   failedLoginsPerMinute: 100,
 } as const;

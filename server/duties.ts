@@ -7,6 +7,7 @@ import type { Loop, Loops } from "./loops.js";
 import { expireOnce } from "./retention/pass.js";
 import { scheduleOnce } from "./scheduler/pass.js";
 import { tickOnce } from "./schedules/pass.js";
+import { collectSealedFiles } from "./terraform/files.js";
 
 const LONGEST_TICK_MS = 1000;
 const LONGEST_EXPIRY_WAIT_MS = 10_000;
@@ -40,5 +41,6 @@ export function startDuties(context: Context, loops: Loops, holder: string): Lea
   const expiryMs = Math.min(LONGEST_EXPIRY_WAIT_MS, settings.retentionMs / 2);
   asLeader({ name: "retention", everyMs: expiryMs }, ({ until }) => expireOnce(context, until));
   asLeader({ name: "blob", everyMs: expiryMs }, ({ until }) => collectOnce(db, until));
+  asLeader({ name: "sealed file", everyMs: expiryMs }, ({ until }) => collectSealedFiles(db, until));
   return leadership;
 }

@@ -15,6 +15,7 @@ import { startDuties } from "./duties.js";
 import { createListener } from "./http/app.js";
 import { type Certificate, pinOf, readCertificate, selfSignedCertificate } from "./http/certificate.js";
 import type { Address } from "./http/listener.js";
+import { KINDS } from "./kinds.js";
 import { Loops } from "./loops.js";
 
 export interface ServerOptions {
@@ -58,7 +59,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
   try {
     const { db, close } = await openDatabase(options.database, log);
     undo.push(close);
-    const context: Context = { db, log, hints: new Hints(db, log), settings: { ...options.settings } };
+    const context: Context = { db, log, kinds: KINDS, hints: new Hints(db, log), settings: { ...options.settings } };
     context.hints.start();
     later(() => context.hints.stop());
     return { ...(await serve(context, options, later)), stop };

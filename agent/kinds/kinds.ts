@@ -2,9 +2,10 @@ import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import { command } from "./command.js";
 import type { Kind } from "./kind.js";
 
-const KINDS: Record<NonNullable<JobSpec["kind"]["case"]>, Kind> = { command };
+const KINDS: Partial<Record<NonNullable<JobSpec["kind"]["case"]>, Kind>> = { command };
 
 export function kindOf(spec: JobSpec): Kind {
-  if (!spec.kind.case) throw new Error("this agent does not know the job's kind; upgrade it");
-  return KINDS[spec.kind.case];
+  const kind = spec.kind.case && KINDS[spec.kind.case];
+  if (!kind) throw new Error("this agent does not know the job's kind; upgrade it");
+  return kind;
 }

@@ -1,3 +1,5 @@
+import { randomBytes } from "node:crypto";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { EXIT } from "../../model/endings.js";
@@ -8,6 +10,7 @@ import type { Address } from "../../server/http/listener.js";
 import type { ServerOptions } from "../../server/server.js";
 import { claimFolder } from "../data-folder.js";
 import { note, UsageError } from "../failure.js";
+import { readText } from "../files.js";
 import { createLogger, type LogSettings } from "../logger.js";
 import type { Setting } from "../settings.js";
 import { duration, integer, parser, path, size, url } from "../values.js";
@@ -16,6 +19,7 @@ import { DATABASE_SETTINGS, type DatabaseSettings, serverFolder } from "./databa
 interface ServerSettings extends DatabaseSettings, LogSettings {
   listen: Address;
   adminToken?: string;
+  secretKey?: string;
   concurrency: number;
   heartbeatInterval: number;
   agentTimeout: number;
@@ -61,6 +65,11 @@ export const SERVER_SETTINGS: Setting<unknown>[] = [
   { flags: "--listen <host:port>", help: "where to serve", parse: address, fallback: "127.0.0.1:7470" },
   ...DATABASE_SETTINGS,
   { flags: "--admin-token <token>", help: "the admin token, 32 characters or more", parse: adminToken, secret: true },
+  {
+    flags: "--secret-key <key>",
+    help: "encrypts secrets, state and plans; by default made in the data folder",
+    secret: true,
+  },
   {
     flags: "--concurrency <n>",
     help: "slots of the built-in agent, or 0 for none",
@@ -139,12 +148,20 @@ export async function serve(settings: ServerSettings, manner: Manner): Promise<v
       retentionMs: settings.retention,
       maxLogBytes: settings.maxLogSize,
       publicUrl: settings.publicUrl,
+      secretKey: settings.secretKey ?? keptKey(dataDir),
     },
     log,
   });
   manner.onReady?.(server.url, server.token ?? "", dataDir).catch((error) => log.error(messageOf(error)));
   log.info(`stopping, on ${await signalled}`);
   await server.stop();
+}
+
+function keptKey(dataDir: string): string {
+  const file = join(dataDir, "secret.key");
+  mkdirSync(dataDir, { recursive: true });
+  if (!existsSync(file)) writeFileSync(file, `${randomBytes(32).toString("hex")}\n`, { mode: 0o600, flush: true });
+  return readText(file);
 }
 
 function giveUp(): void {

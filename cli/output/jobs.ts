@@ -1,5 +1,6 @@
 import { present } from "../../client/connect.js";
 import { formatLabels, formatResources } from "../../model/fit.js";
+import { argvOf } from "../../model/kinds.js";
 import { strategyName } from "../../model/strategies.js";
 import { commandLine, printable, truncate } from "../../model/text.js";
 import { type Job, JobSchema } from "../../proto/gen/muster/v1/job_pb.js";
@@ -25,7 +26,7 @@ export const JOB: View<typeof JobSchema> = {
   fields: {
     ID: (job) => job.id,
     Name: (job) => job.name,
-    Command: ({ spec }) => commandLine(spec?.kind.value?.argv ?? []),
+    Command: ({ spec }) => spec && commandLine(argvOf(spec)),
     Batch: ({ member }) => member && `${member.batchId}, index ${member.index} of ${member.count}`,
     Item: ({ member }) => member?.item,
     Members: ({ members }) => members?.total,

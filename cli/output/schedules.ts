@@ -1,4 +1,5 @@
 import { type Timestamp, timestampDate } from "@bufbuild/protobuf/wkt";
+import { argvOf } from "../../model/kinds.js";
 import { commandLine, truncate } from "../../model/text.js";
 import { type Schedule, ScheduleSchema, TickOutcome } from "../../proto/gen/muster/v1/schedule_service_pb.js";
 import { ago, moment } from "./cells.js";
@@ -39,7 +40,7 @@ export const SCHEDULE: View<typeof ScheduleSchema> = {
         POOL: (job) => job.pool,
         COUNT: (job) => job.batch?.count ?? 1,
         NEEDS: (job) => job.needs.join(", "),
-        COMMAND: (job) => truncate(commandLine(job.kind.value?.argv ?? []), LONGEST_COMMAND),
+        COMMAND: (job) => truncate(commandLine(argvOf(job)), LONGEST_COMMAND),
       },
       jobs,
     ),

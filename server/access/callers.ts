@@ -71,6 +71,12 @@ export function hasRole({ token }: User, role: RoleName): boolean {
   return token.role !== null && ROLES.indexOf(token.role) >= ROLES.indexOf(role);
 }
 
+/** For a call that a narrower role may make too, though not to do this. */
+export function requireRole(user: User, role: RoleName, action: string): void {
+  if (hasRole(user, role)) return;
+  throw refusal("forbidden", `${action} needs the role ${role}, and this token has the role ${user.token.role}`);
+}
+
 /** An admin of every pool, who may therefore reach the server's own data. */
 export function ownsServer(user: User): boolean {
   return hasRole(user, "admin") && user.token.pools === null;

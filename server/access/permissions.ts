@@ -9,6 +9,7 @@ import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.js";
+import { TerraformService } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { type Caller, hasRole, ownsServer } from "./callers.js";
 
@@ -18,20 +19,20 @@ type Who = RoleName | "owner" | "pool" | "agent" | "job" | "anyone";
 /** Who may call what. Which pools, jobs and attempts they then reach is up to each subject's rules. */
 const PERMISSIONS = new Map([
   ...allow(JobService, {
-    submitJobs: ["operator"],
-    previewJobs: ["operator"],
+    submitJobs: ["planner"],
+    previewJobs: ["planner"],
     getJob: ["viewer"],
     listJobs: ["viewer"],
-    cancelJobs: ["operator"],
-    retryJob: ["operator"],
+    cancelJobs: ["planner"],
+    retryJob: ["planner"],
     watchJob: ["viewer"],
     watchBatch: ["viewer"],
     readLogs: ["viewer"],
   }),
   ...allow(FileService, {
-    startUpload: ["operator", "job"],
-    writeChunk: ["operator", "job"],
-    finishUpload: ["operator", "job"],
+    startUpload: ["planner", "job"],
+    writeChunk: ["planner", "job"],
+    finishUpload: ["planner", "job"],
     listArtifacts: ["viewer", "job"],
     readArtifacts: ["viewer", "job"],
     readInput: ["job"],
@@ -43,6 +44,23 @@ const PERMISSIONS = new Map([
     pauseSchedule: ["operator"],
     resumeSchedule: ["operator"],
     deleteSchedule: ["operator"],
+  }),
+  ...allow(TerraformService, {
+    createWorkspace: ["operator"],
+    updateWorkspace: ["operator"],
+    getWorkspace: ["viewer"],
+    listWorkspaces: ["viewer"],
+    deleteWorkspace: ["admin"],
+    unlockWorkspace: ["operator"],
+    getPlan: ["viewer"],
+    listPlans: ["viewer"],
+    discardPlan: ["planner"],
+    readPlan: ["planner", "job"],
+    listStates: ["viewer"],
+    readState: ["operator", "job"],
+    writePart: ["operator", "job"],
+    savePlan: ["job"],
+    saveState: ["operator", "job"],
   }),
   ...allow(FleetService, {
     listAgents: ["viewer"],

@@ -8,6 +8,7 @@ import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.js";
+import { TerraformService } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
 import type { Context } from "../context.js";
 import { agentService } from "./agents.js";
@@ -18,12 +19,14 @@ import { jobService } from "./jobs.js";
 import { poolService } from "./pools.js";
 import { reflectionService } from "./reflection.js";
 import { scheduleService } from "./schedules.js";
+import { terraformService } from "./terraform.js";
 import { tokenService } from "./tokens.js";
 
 export const SERVICES: DescService[] = [
   JobService,
   FileService,
   ScheduleService,
+  TerraformService,
   FleetService,
   PoolService,
   TokenService,
@@ -39,6 +42,7 @@ export function addServices(router: ConnectRouter, context: Context): void {
     .service(JobService, jobService(context))
     .service(FileService, fileService(context))
     .service(ScheduleService, scheduleService(context))
+    .service(TerraformService, terraformService(context))
     .service(FleetService, fleetService(context))
     .service(PoolService, poolService(context))
     .service(TokenService, tokenService(context))

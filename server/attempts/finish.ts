@@ -46,9 +46,10 @@ export function finishJobs(context: Context, agent: AgentCaller, given: Finish[]
       if (attempt.state === "running") {
         ends.set(key, { ...end, ...ending });
         const mayRunUntil = mayStillRun(outcome) ? await selectLeaseEnd(tx, agent.id) : undefined;
-        moves.set(key, { ...afterAttempt(job, ending, mayRunUntil), neverRan: neverRan(outcome) });
+        moves.set(key, { ...afterAttempt(job, ending, mayRunUntil), neverRan: neverRan(outcome), outcome });
         endings.push(ending.state);
       } else {
+        context.kinds[job.kind]?.reportedLate(tx, job.id, outcome);
         ends.set(key, { ...end, exitCode: ending.exitCode, reason: lateReason(attempt, outcome, ending.reason) });
       }
     }

@@ -47,6 +47,12 @@ export function startJobs(
       const spec = fromBinary(JobSpecSchema, job.spec);
       const token = jobTokenOf(createHmac, caller.secret, key);
       const isRepeat = job.state === "running";
+      const hindrance = isRepeat ? undefined : await context.kinds[job.kind]?.mayStart(tx, job.id, spec, agent.labels);
+      if (hindrance) {
+        answers.set(key, { case: "refusal", value: hindrance });
+        moves.push({ job, to: "canceled", cause: `canceled, because ${hindrance}` });
+        continue;
+      }
       const attempt = isRepeat ? job.attempt : job.attempt + 1;
       const [earlier] = isRepeat ? await selectAttempts(tx, job.id, attempt) : [];
       const grant = {

@@ -22,13 +22,29 @@ export const TABLES = [
   "blob_chunks",
   "inputs",
   "artifacts",
+  "data_key",
+  "workspaces",
+  "sealed_files",
+  "sealed_parts",
+  "states",
+  "plans",
+  "applies",
 ];
 
 /** These describe a running installation, and not its data. */
 export const LOCAL_TABLES = ["muster_migrations", "leadership"];
 
 // Their rows reach a mebibyte.
-const WIDE_TABLES = ["specs", "log_records", "submissions", "schedules", "blob_chunks"];
+const WIDE_TABLES = [
+  "specs",
+  "log_records",
+  "submissions",
+  "schedules",
+  "blob_chunks",
+  "workspaces",
+  "sealed_parts",
+  "plans",
+];
 
 /** A table's rows as JSON, a few at a time. Only names from this file or from the catalog may be passed as `table`. */
 export async function* readTable(tx: Transaction, table: string): AsyncGenerator<string[]> {

@@ -7,6 +7,7 @@ import { formatSize } from "../../model/units.js";
 import { ADMISSION, type Admission, Gate } from "../api/gate.js";
 import { guard, translate } from "../api/interceptor.js";
 import { addServices, SERVICES } from "../api/routes.js";
+import { addStateBackend } from "../api/state-backend.js";
 import type { Context } from "../context.js";
 import type { Certificate } from "./certificate.js";
 import { Listener } from "./listener.js";
@@ -42,14 +43,16 @@ export async function createListener(context: Context, options: AppOptions): Pro
     const trouble = options.trouble();
     return reply.code(trouble ? 503 : 200).send(`${trouble ?? "ok"}\n`);
   });
-  await app.register((scope) => addApi(scope, context, options.shutdownSignal));
+  const gate = new Gate(context.db);
+  await app.register((scope) => addApi(scope, context, gate, options.shutdownSignal));
+  for (const method of ["LOCK", "UNLOCK"]) app.addHttpMethod(method, { hasBody: true });
+  await app.register((scope) => addStateBackend(scope, context, gate));
   await app.ready();
   if (!listener) throw new Error("Fastify made no server");
   return listener;
 }
 
-async function addApi(app: FastifyInstance, context: Context, shutdownSignal: AbortSignal): Promise<void> {
-  const gate = new Gate(context.db);
+async function addApi(app: FastifyInstance, context: Context, gate: Gate, shutdownSignal: AbortSignal): Promise<void> {
   const admissions = new WeakMap<FastifyRequest, Admission | Error>();
   const methods = new Map(
     SERVICES.flatMap(({ methods }) => methods.map((m) => [`/${m.parent.typeName}/${m.name}`, m])),

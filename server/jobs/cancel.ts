@@ -2,13 +2,13 @@ import { canceledWhileWaiting } from "../../model/endings.js";
 import { isBatchId } from "../../model/ids.js";
 import { isFinal } from "../../model/states.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
-import { reaches, type User } from "../access/callers.js";
+import { hasRole, reaches, requireRole, type User } from "../access/callers.js";
 import { settleBatch } from "../batches/settle.js";
 import { selectBatches, stopBatch } from "../batches/store.js";
 import type { Context } from "../context.js";
 import { noSuchJob } from "./find.js";
 import { describeAll } from "./read.js";
-import { lockJobs, selectJobs } from "./store.js";
+import { type LockedJob, lockJobs, selectJobs } from "./store.js";
 import { type Move, moveJobs, stopRunning } from "./transitions.js";
 
 /** A running job keeps its state and its slot until its agent reports that it has ended. */
@@ -21,6 +21,14 @@ export async function cancelJobs(context: Context, user: User, ids: string[], fo
     const found = new Set([...jobs, ...batches].filter(({ pool }) => reaches(user, pool)).map(({ id }) => id));
     const missing = ids.find((id) => !found.has(id));
     if (missing !== undefined) throw noSuchJob(missing);
+
+    const isOwnPlan = ({ kind, id }: LockedJob) => context.kinds[kind]?.mayCancel(tx, user, id);
+    if (
+      !hasRole(user, "operator") &&
+      (batches.length > 0 || !(await Promise.all(jobs.map(isOwnPlan))).every(Boolean))
+    ) {
+      requireRole(user, "operator", "canceling anything but one's own plan");
+    }
 
     for (const id of batchIds) stopBatch(tx, id, { cause: `canceled by ${by}`, canceledBy: by, force });
     const moves = jobs

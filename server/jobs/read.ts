@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { isBatchId } from "../../model/ids.js";
+import { withoutValues } from "../../model/kinds.js";
 import { hasEnded, jobStateName, jobStateOf } from "../../model/states.js";
 import { type Job, JobEventSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import type { ListJobsRequest } from "../../proto/gen/muster/v1/job_service_pb.js";
@@ -51,10 +52,8 @@ export async function getJob(context: Context, user: User, id: string): Promise<
   };
 }
 
-/** Viewers and planners see the names of variables, and not their values. */
 export function specFor(user: User, spec: JobSpec): JobSpec {
-  if (hasRole(user, "operator")) return spec;
-  return { ...spec, env: Object.fromEntries(Object.keys(spec.env).map((name) => [name, ""])) };
+  return hasRole(user, "operator") ? spec : withoutValues(spec);
 }
 
 /** Jobs and batches in the order of their IDs, without those that are gone. `rows` are jobs that have just been read. */

@@ -3,6 +3,7 @@ import { endedIn } from "../batches/store.js";
 import { only, type Queries, type Transaction } from "../db/database.js";
 import { allOf, interval, type Sql, sql, table } from "../db/sql.js";
 import type { Demand } from "../scheduler/fit.js";
+import type { KindName } from "./kinds.js";
 
 export interface JobRow {
   id: string;
@@ -10,6 +11,7 @@ export interface JobRow {
   name: string;
   pool: string;
   state: JobStateName;
+  kind: KindName;
   submittedBy: string;
   byAdmin: boolean;
   retries: number;
@@ -46,6 +48,7 @@ export type LockedJob = Pick<
   JobRow,
   | "id"
   | "pool"
+  | "kind"
   | "state"
   | "retries"
   | "allocation"
@@ -60,7 +63,7 @@ export type LockedJob = Pick<
 >;
 
 export const LOCKED_JOB = sql`
-  id, pool, state, retries, allocation, attempt, agent_id, agent_name, canceled_by, group_name, awaited, batch_id,
+  id, pool, kind, state, retries, allocation, attempt, agent_id, agent_name, canceled_by, group_name, awaited, batch_id,
   member_index`;
 
 export type StartingJob = LockedJob & Pick<JobRow, "memberCount" | "item" | "targetAgentName"> & { spec: Buffer };

@@ -1,6 +1,7 @@
 import type { Ending } from "../../model/endings.js";
 import { isFinal, type JobStateName, jobMayMove } from "../../model/states.js";
 import { formatDuration } from "../../model/units.js";
+import type { Outcome } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { applyTally } from "../batches/store.js";
 import { TOO_MANY_FAILURES, talliesOf } from "../batches/tally.js";
 import type { Context } from "../context.js";
@@ -17,6 +18,8 @@ export interface Move extends Omit<JobChange, "id" | "allocation" | "fromState" 
   neverRan?: boolean;
   /** The attempt is not known to be dead, so the job keeps its turn in its group until then. */
   mayRunUntil?: Date;
+  /** What the agent reported, for the job's kind. */
+  outcome?: Outcome;
 }
 
 /** The most jobs that background work moves in one transaction. */
@@ -25,7 +28,7 @@ const FIRST_BACKOFF_MS = 1000;
 const LONGEST_BACKOFF_MS = 300_000;
 
 /** The one way in which a job's state changes. It leaves word for the job's batch, its group and those that need it. */
-export function moveJobs({ hints }: Context, tx: Transaction, moves: Move[]): void {
+export function moveJobs({ hints, kinds }: Context, tx: Transaction, moves: Move[]): void {
   if (moves.length === 0) return;
   const tallies = talliesOf(moves);
   const stillToEnd = new Map<string | null, number>(tallies.map(({ batchId, ended }) => [batchId, ended]));
@@ -37,6 +40,7 @@ export function moveJobs({ hints }: Context, tx: Transaction, moves: Move[]): vo
   });
   for (const tally of tallies) applyTally(tx, tally, TOO_MANY_FAILURES);
   changeJobsIfUnmoved(tx, changes);
+  for (const { job, to, outcome } of moves) if (isFinal(to)) kinds[job.kind]?.ended(tx, job.id, outcome);
 
   copyOutcomesOfJobs(
     tx,

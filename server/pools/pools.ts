@@ -18,6 +18,7 @@ import { timestampOf } from "../db/timestamps.js";
 import { countSchedulesIn } from "../schedules/store.js";
 import {
   changePool,
+  countWorkspacesIn,
   deletePoolRow,
   insertPoolIfNew,
   lockPool,
@@ -77,6 +78,10 @@ export function deletePool({ db }: Context, user: User, name: string): Promise<v
         "wrong_state",
         `pool ${name} has ${counted(schedules, "schedule")}; delete each first, with: muster schedule delete`,
       );
+    }
+    const workspaces = await countWorkspacesIn(tx, name);
+    if (workspaces > 0) {
+      throw refusal("wrong_state", `pool ${name} has ${counted(workspaces, "workspace")}; move or delete each first`);
     }
     await revokePoolTokens(tx, name);
     await deletePoolRow(tx, name);

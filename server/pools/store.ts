@@ -57,3 +57,7 @@ export async function lockPool(db: Queries, name: string): Promise<void> {
 export async function deletePoolRow(db: Queries, name: string): Promise<void> {
   await db.rows(sql`delete from pools where name = ${name}`);
 }
+
+export async function countWorkspacesIn(db: Queries, pool: string): Promise<number> {
+  return (await db.rows(sql`select 1 from workspaces where pool = ${pool}`)).length;
+}

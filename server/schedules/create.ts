@@ -8,6 +8,7 @@ import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js
 import type { CreateScheduleRequest, Schedule } from "../../proto/gen/muster/v1/schedule_service_pb.js";
 import { ownsServer, type User } from "../access/callers.js";
 import type { Context } from "../context.js";
+import { asSubmitted } from "../jobs/kinds.js";
 import { storeSpecs } from "../jobs/specs.js";
 import { type Draft, draftsOf } from "../submissions/drafts.js";
 import { checkDrafts } from "../submissions/submit.js";
@@ -16,7 +17,8 @@ import { describeSchedule } from "./describe.js";
 import { findSchedule } from "./manage.js";
 import { insertScheduleIfNew, selectNow } from "./store.js";
 
-export async function createSchedule({ db }: Context, user: User, request: CreateScheduleRequest): Promise<Schedule> {
+export async function createSchedule(context: Context, user: User, request: CreateScheduleRequest): Promise<Schedule> {
+  const { db } = context;
   const { name, allowOverlap } = request;
   const timing = checkTiming(request);
   const nextTickAt = nextTick(timing, await selectNow(db));
@@ -24,14 +26,17 @@ export async function createSchedule({ db }: Context, user: User, request: Creat
   checkJobs(given);
   const { drafts } = await draftsOf(given);
   const id = newId("schedule");
-  const specs = drafts.map((draft, index) => ({ id: `${id}.${index}`, spec: asAsked(draft, given[index]?.needs) }));
-  const pools = [...new Set(drafts.map(({ spec }) => spec.pool))].sort();
-  const schedule = { id, name, ...timing, allowOverlap, pools, nextTickAt, tokenId: user.token.id };
 
   return db.transaction(async (tx) => {
     // What objects now, such as an agent that is offline, may well be over by the first tick.
-    const rolls = await checkDrafts(tx, user, drafts, ownsServer(user));
-    const total = drafts.reduce((sum, draft) => sum + (rolls.get(draft)?.total ?? 1), 0);
+    const { drafts: admitted, rolls } = await checkDrafts(context, tx, user, drafts, ownsServer(user));
+    const specs = admitted.map((draft, index) => ({
+      id: `${id}.${index}`,
+      spec: asAsked(context, draft, given[index]?.needs),
+    }));
+    const pools = [...new Set(specs.map(({ spec }) => spec.pool))].sort();
+    const schedule = { id, name, ...timing, allowOverlap, pools, nextTickAt, tokenId: user.token.id };
+    const total = admitted.reduce((sum, draft) => sum + (rolls.get(draft)?.total ?? 1), 0);
     if (total > LIMITS.jobsPerTick)
       throw refusal("invalid", `that makes ${total} jobs, and the limit is ${LIMITS.jobsPerTick} a tick; split it`);
     if (!(await insertScheduleIfNew(tx, { ...schedule, specIds: specs.map((spec) => spec.id) })))
@@ -52,6 +57,6 @@ function checkJobs(jobs: JobSpec[]): void {
 }
 
 /** With its defaults filled in, but ready to be drafted again. */
-function asAsked({ spec, items }: Draft, needs: string[] = []): JobSpec {
-  return { ...spec, needs, batch: spec.batch && { ...spec.batch, items } };
+function asAsked(context: Context, { spec, items }: Draft, needs: string[] = []): JobSpec {
+  return { ...asSubmitted(context, spec), needs, batch: spec.batch && { ...spec.batch, items } };
 }

@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { labelProblem, resourceProblem } from "../../model/fit.js";
+import { argvOf } from "../../model/kinds.js";
 import { LIMITS } from "../../model/limits.js";
 import { refusal } from "../../model/refusal.js";
 import { isExpanding, strategyName } from "../../model/strategies.js";
@@ -25,7 +26,7 @@ export function admit(spec: JobSpec): JobSpec {
       `a variable's name must not be empty, contain = or start with MUSTER_JOB_, as ${quoted(badName)} does`,
     );
   }
-  const argv = spec.kind.value?.argv ?? [];
+  const argv = argvOf(spec);
   const variables = Object.entries(spec.env).map(([name, value]) => `${name}=${value}`);
   checkSizes(argv, "an argument", "the command line", LIMITS.argvBytes);
   checkSizes(variables, "a variable", "the environment", LIMITS.envBytes);
@@ -35,7 +36,7 @@ export function admit(spec: JobSpec): JobSpec {
   const { retries, timeout, priority, needs, queueTimeout, strategy, maxPerAgent, inputs, artifacts, group } = spec;
   return create(JobSpecSchema, {
     ...{ retries, timeout, priority, needs, queueTimeout, strategy, maxPerAgent, inputs, artifacts },
-    kind: { case: "command", value: { argv } },
+    kind: spec.kind,
     name: spec.name || truncate(printable(commandLine(argv.slice(0, DEFAULT_NAME_LENGTH))), DEFAULT_NAME_LENGTH),
     pool: spec.pool || DEFAULT_POOL,
     env: sorted(Object.entries(spec.env)),
@@ -46,6 +47,8 @@ export function admit(spec: JobSpec): JobSpec {
     resources: sorted(Object.entries(spec.resources).filter(([, amount]) => amount > 0)),
     group: group && { name: group.name, limit: group.limit || 1 },
     batch: batchOf(spec),
+    secrets: spec.secrets,
+    identities: sorted(Object.entries(spec.identities)),
     workdir: spec.workdir,
     before: spec.before,
     after: spec.after,

@@ -7,6 +7,7 @@ import { refusal } from "../../model/refusal.js";
 import { isExpanding, strategyName } from "../../model/strategies.js";
 import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import type { BatchRow } from "../batches/store.js";
+import type { Admitted } from "../jobs/kinds.js";
 import type { JobRow } from "../jobs/store.js";
 import { type Named, resolveNames } from "../needs/resolve.js";
 import type { Demand } from "../scheduler/fit.js";
@@ -15,9 +16,7 @@ import { admit } from "./admit.js";
 import type { NewJob } from "./store.js";
 
 /** A job or a batch that has passed every check that needs no database. */
-export interface Draft extends Named {
-  /** As it will be stored. */
-  spec: JobSpec;
+export interface Draft extends Named, Admitted {
   items: string[];
   /** The member that it runs again, or the batch whose unsuccessful members it does. */
   retryOf?: JobRow | BatchRow;
@@ -52,13 +51,14 @@ export function checkTotal(jobs: number): void {
 }
 
 /** `total` is the number of members, for a batch. */
-export function rowOf({ id, spec }: Draft, byAdmin: boolean, total?: number): NewJob {
+export function rowOf({ id, spec, untrusted }: Draft, byAdmin: boolean, total?: number): NewJob {
   const { name, pool, retries, group, batch, queueTimeout } = spec;
   const limits = [group?.limit, batch?.maxParallel].filter((limit): limit is number => Boolean(limit));
   return {
     ...{ id, name, pool, retries },
+    kind: spec.kind.case ?? "command",
     state: spec.needs.length > 0 ? "blocked" : "queued",
-    demand: demandOf(spec, byAdmin, total),
+    demand: demandOf(spec, byAdmin && !untrusted, total),
     queueTimeoutMs: queueTimeout ? durationMs(queueTimeout) : null,
     groupName: limits.length > 0 ? (group?.name ?? id) : null,
     groupLimit: limits.length > 0 ? Math.min(...limits) : null,

@@ -1,22 +1,24 @@
 import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import { ownsServer, type User } from "../access/callers.js";
 import type { Context } from "../context.js";
+import { specFor } from "../jobs/read.js";
 import { obstacleTo } from "../scheduler/explain.js";
 import { selectListedHosts } from "../scheduler/store.js";
 import { draftsOf } from "./drafts.js";
 import { wishOf } from "./members.js";
 import { checkDrafts } from "./submit.js";
 
-export async function previewJobs({ db, settings }: Context, user: User, given: JobSpec[]) {
-  const { drafts } = await draftsOf(given);
+export async function previewJobs(context: Context, user: User, given: JobSpec[]) {
+  const { db, settings } = context;
+  const asked = (await draftsOf(given)).drafts;
   const byAdmin = ownsServer(user);
-  const rolls = await db.transaction((tx) => checkDrafts(tx, user, drafts, byAdmin));
+  const { drafts, rolls } = await db.transaction((tx) => checkDrafts(context, tx, user, asked, byAdmin));
   const hosts = await selectListedHosts(db, [...new Set(drafts.map(({ spec }) => spec.pool))]);
   return drafts.map((draft, index) => {
     const { total = 1, targets = [], objection } = rolls.get(draft) ?? {};
     return {
       // The IDs that the names were turned into belong to nothing.
-      spec: { ...draft.spec, needs: given[index]?.needs ?? [] },
+      spec: { ...specFor(user, draft.spec), needs: given[index]?.needs ?? [] },
       jobs: total,
       targets,
       obstacle: objection ?? obstacleTo(wishOf(draft, byAdmin, total), hosts, settings.publicUrl),

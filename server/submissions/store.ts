@@ -7,7 +7,10 @@ import type { Demand } from "../scheduler/fit.js";
 
 /** What a job's row takes from its spec. All members of a batch have the same. */
 export interface NewJob
-  extends Pick<JobRow, "name" | "pool" | "retries" | "demand" | "queueTimeoutMs" | "groupName" | "groupLimit"> {
+  extends Pick<
+    JobRow,
+    "name" | "pool" | "kind" | "retries" | "demand" | "queueTimeoutMs" | "groupName" | "groupLimit"
+  > {
   /** The job's or the batch's. */
   id: string;
   state: "blocked" | "queued";
@@ -34,6 +37,7 @@ const JOB_COLUMNS = {
   id: "text",
   name: "text",
   pool: "text",
+  kind: "text",
   retries: "integer",
   state: "text",
   demand: "jsonb",
@@ -43,12 +47,12 @@ const JOB_COLUMNS = {
   groupLimit: "integer",
 } as const;
 const FILLED = sql`
-  name, pool, retries, state, demand, demand_key, queue_timeout_ms, queue_deadline, group_name, group_limit,
+  name, pool, kind, retries, state, demand, demand_key, queue_timeout_ms, queue_deadline, group_name, group_limit,
   awaits_turn, submitted_by, by_admin, reason`;
 
 function filling({ submittedBy, byAdmin }: Author) {
   return sql`
-    j.name, j.pool, j.retries, j.state, j.demand, j.demand_key, j.queue_timeout_ms,
+    j.name, j.pool, j.kind, j.retries, j.state, j.demand, j.demand_key, j.queue_timeout_ms,
     case when j.state = 'queued' then now() + ${interval(sql`j.queue_timeout_ms`)} end, j.group_name, j.group_limit,
     j.group_name is not null, ${submittedBy}, ${byAdmin}, ${`submitted by ${submittedBy}`}`;
 }

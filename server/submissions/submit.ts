@@ -3,12 +3,13 @@ import { isBatchId } from "../../model/ids.js";
 import { refusal } from "../../model/refusal.js";
 import { quoted } from "../../model/text.js";
 import type { Job, JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
-import { ownsServer, type User } from "../access/callers.js";
+import { ownsServer, requireRole, type User } from "../access/callers.js";
 import { insertBatch } from "../batches/store.js";
 import type { Context } from "../context.js";
 import { only, type Transaction } from "../db/database.js";
 import { insertVacancies } from "../groups/store.js";
 import { findBatch, findJob } from "../jobs/find.js";
+import { asSubmitted, hooksOf } from "../jobs/kinds.js";
 import { describeAll } from "../jobs/read.js";
 import { findSpec, storeSpecs } from "../jobs/specs.js";
 import { type JobRow, specIdOf } from "../jobs/store.js";
@@ -30,7 +31,7 @@ export async function retryJob(context: Context, user: User, id: string, key: st
   if ("outcome" in old && old.outcome === "succeeded")
     throw refusal("wrong_state", `every member of ${id} succeeded, so there is nothing to retry`);
   const specId = "outcome" in old ? id : specIdOf(old);
-  const draft = only((await draftsOf([await findSpec(db, specId)])).drafts);
+  const draft = only((await draftsOf([asSubmitted(context, await findSpec(db, specId))])).drafts);
   const retryOf = isBatchId(specId) ? old : undefined;
   const hash = createHash("sha256").update(`retry ${id}`).digest();
   // An admin's retry must not carry someone else's command onto the built-in agent.
@@ -61,9 +62,9 @@ async function submitOnce(context: Context, user: User, { drafts, hash, key, byA
 }
 
 /** The one way in which jobs come to be. Returns the rows of those that are not batches. */
-export async function storeDrafts(context: Context, tx: Transaction, user: User, drafts: Draft[], byAdmin: boolean) {
+export async function storeDrafts(context: Context, tx: Transaction, user: User, given: Draft[], byAdmin: boolean) {
   const author = { submittedBy: user.token.name, byAdmin };
-  const rolls = await checkDrafts(tx, user, drafts, byAdmin);
+  const { drafts, rolls } = await checkDrafts(context, tx, user, given, byAdmin);
   for (const [{ name }, { objection }] of rolls)
     if (objection) throw refusal("wrong_state", `${quoted(name)}: ${objection}`);
   await storeSpecs(tx, drafts);
@@ -82,6 +83,7 @@ export async function storeDrafts(context: Context, tx: Transaction, user: User,
     else await flush().then(() => storeBatch(tx, draft, row, roll, author));
   }
   await flush();
+  for (const { onStored } of drafts) if (onStored) await onStored();
 
   insertVacancies(
     tx,
@@ -96,8 +98,14 @@ export async function storeDrafts(context: Context, tx: Transaction, user: User,
   return stored.flat();
 }
 
-/** Makes the checks that need the database, and returns the members of each batch. */
-export async function checkDrafts(tx: Transaction, user: User, drafts: Draft[], byAdmin: boolean) {
+/** Makes the checks that need the database. Returns the drafts as their kinds complete them, and each batch's members. */
+export async function checkDrafts(context: Context, tx: Transaction, user: User, given: Draft[], byAdmin: boolean) {
+  const drafts: Draft[] = [];
+  for (const draft of given) {
+    const hooks = hooksOf(context, draft.spec);
+    if (!hooks) requireRole(user, "operator", "running a command");
+    drafts.push(hooks ? { ...draft, ...(await hooks.admit(tx, user, draft.id, draft.spec)) } : draft);
+  }
   await Promise.all([
     holdPools(
       tx,
@@ -109,7 +117,7 @@ export async function checkDrafts(tx: Transaction, user: User, drafts: Draft[], 
   const rolls = new Map<Draft, Roll>();
   for (const draft of drafts) if (draft.spec.batch) rolls.set(draft, await rollOf(tx, draft, byAdmin));
   checkTotal(drafts.reduce((sum, draft) => sum + (rolls.get(draft)?.total ?? 1), 0));
-  return rolls;
+  return { drafts, rolls };
 }
 
 async function storeBatch(tx: Transaction, { spec }: Draft, row: NewJob, roll: Roll, author: Author): Promise<void> {

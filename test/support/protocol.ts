@@ -14,6 +14,7 @@ import { openDatabase } from "../../server/db/open.js";
 import { sql } from "../../server/db/sql.js";
 import { createListener } from "../../server/http/app.js";
 import { releaseDelayedJobs } from "../../server/jobs/store.js";
+import { KINDS } from "../../server/kinds.js";
 import { scheduleOnce } from "../../server/scheduler/pass.js";
 import { newDatabase, newLab } from "./fixtures.js";
 import { ADMIN_TOKEN } from "./server.js";
@@ -36,8 +37,9 @@ export async function newRig(settings: Partial<Settings> = {}) {
     agentTimeoutMs: TIMEOUT_MS,
     retentionMs: 86_400_000,
     maxLogBytes: 1 << 20,
+    secretKey: "a-secret-key-for-tests-0123456789abc",
   };
-  const context: Context = { db, log, hints: new Hints(db, log), settings: { ...defaults, ...settings } };
+  const context: Context = { db, log, kinds: KINDS, hints: new Hints(db, log), settings: { ...defaults, ...settings } };
   await adoptAdminToken(db, ADMIN_TOKEN);
   const shutdown = new AbortController();
   const options = { certificate: undefined, basePath: "", trouble: () => undefined, shutdownSignal: shutdown.signal };

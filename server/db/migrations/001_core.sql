@@ -138,6 +138,7 @@ create table jobs (
   state text not null check (
     state in ('blocked', 'queued', 'allocated', 'running', 'succeeded', 'failed', 'timed_out', 'lost', 'canceled')
   ),
+  kind text not null,
   submitted_by text not null,
   by_admin boolean not null,
   retries integer not null check (retries >= 0),

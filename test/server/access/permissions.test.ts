@@ -8,19 +8,23 @@ import { ADMIN_TOKEN } from "../../support/server.js";
 
 const READERS = "viewer planner operator admin owner";
 const OPERATORS = "operator admin owner";
+const PLANNERS = `planner ${OPERATORS}`;
 const ADMINS = "admin owner";
 
 // Written out apart from the server's own table, so that a slip in either one shows.
 const REACH = {
   [READERS]:
-    "GetJob ListJobs WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListSchedules GetSchedule",
+    "GetJob ListJobs WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListSchedules GetSchedule GetWorkspace ListWorkspaces GetPlan ListPlans ListStates",
   [`${READERS} job`]: "WhoAmI ListArtifacts ReadArtifacts",
-  [`${OPERATORS} job`]: "StartUpload WriteChunk FinishUpload",
+  [PLANNERS]: "SubmitJobs PreviewJobs CancelJobs RetryJob DiscardPlan",
+  [`${PLANNERS} job`]: "StartUpload WriteChunk FinishUpload ReadPlan",
+  // The job here is a command, which may call ReadState and yet has no state to read.
+  [`${OPERATORS} job`]: "WritePart SaveState",
   [OPERATORS]:
-    "SubmitJobs PreviewJobs CancelJobs RetryJob PauseAgent ResumeAgent DrainAgent CreateSchedule PauseSchedule ResumeSchedule DeleteSchedule",
-  [ADMINS]: "RemoveAgent CreatePool UpdatePool DeletePool CreateToken ListTokens RevokeToken",
+    "ReadState CreateWorkspace UpdateWorkspace UnlockWorkspace PauseAgent ResumeAgent DrainAgent CreateSchedule PauseSchedule ResumeSchedule DeleteSchedule",
+  [ADMINS]: "DeleteWorkspace RemoveAgent CreatePool UpdatePool DeletePool CreateToken ListTokens RevokeToken",
   owner: "Backup Restore",
-  job: "ReadInput",
+  job: "ReadInput SavePlan",
   pool: "Register",
   agent: "Heartbeat Watch StartJobs AppendLogs FinishJobs",
 };

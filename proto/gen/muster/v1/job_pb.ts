@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/job.proto.
  */
 export const file_muster_v1_job: GenFile = /*@__PURE__*/
-  fileDesc("ChNtdXN0ZXIvdjEvam9iLnByb3RvEgltdXN0ZXIudjEi3AkKB0pvYlNwZWMSJQoHY29tbWFuZBgBIAEoCzISLm11c3Rlci52MS5Db21tYW5kSAASagoEbmFtZRgCIAEoCUJcukhZugFOCglwcmludGFibGUSI211c3Qgbm90IGNvbnRhaW4gY29udHJvbCBjaGFyYWN0ZXJzGhwhdGhpcy5tYXRjaGVzKCdbWzpjbnRybDpdXScp2AEBcgMYyAESFQoEcG9vbBgDIAEoCUIHukgEcgIYPxIzCgNlbnYYBCADKAsyGy5tdXN0ZXIudjEuSm9iU3BlYy5FbnZFbnRyeUIJukgGmgEDEOgHEj8KB3RpbWVvdXQYBSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CE7pIEKoBDSIFCIDnhA8yBBDAhD0SGwoHcmV0cmllcxgGIAEoBUIKukgHGgUY6AcoABJ1CgtzdG9wX3NpZ25hbBgHIAEoCUJgukhdcltSAFIGU0lHSFVQUgZTSUdJTlRSB1NJR1FVSVRSB1NJR0FCUlRSB1NJR0tJTExSB1NJR1VTUjFSB1NJR1VTUjJSB1NJR0FMUk1SB1NJR1RFUk1SCFNJR1dJTkNIEjgKBWdyYWNlGAggASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQg66SAuqAQgiBAiAowUyABISCgVmZW5jZRgJIAEoCEgBiAEBEjoKB3JlcXVpcmUYCiADKAsyHy5tdXN0ZXIudjEuSm9iU3BlYy5SZXF1aXJlRW50cnlCCLpIBZoBAhBkEj4KCXJlc291cmNlcxgLIAMoCzIhLm11c3Rlci52MS5Kb2JTcGVjLlJlc291cmNlc0VudHJ5Qgi6SAWaAQIQZBImCghwcmlvcml0eRgMIAEoBUIUukgRGg8YwIQ9KMD7wv///////wESHwoFZ3JvdXAYDSABKAsyEC5tdXN0ZXIudjEuR3JvdXASGAoFbmVlZHMYDiADKAlCCbpIBpIBAxDoBxJFCg1xdWV1ZV90aW1lb3V0GA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQhO6SBCqAQ0iBQiA54QPMgQQwIQ9Ei8KCHN0cmF0ZWd5GBAgASgOMhMubXVzdGVyLnYxLlN0cmF0ZWd5Qgi6SAWCAQIQARIeCg1tYXhfcGVyX2FnZW50GBEgASgFQge6SAQaAigAEiMKBWJhdGNoGBIgASgLMhQubXVzdGVyLnYxLkJhdGNoU3BlYxIsCgZpbnB1dHMYEyADKAlCHLpIGZIBFhBkIhJyEDIOXlswLTlhLWZdezY0fSQSJAoJYXJ0aWZhY3RzGBQgAygJQhG6SA6SAQsQZCIHcgUQARjoBxIZCgd3b3JrZGlyGBUgASgJQgi6SAVyAyigHxIOCgZiZWZvcmUYFiABKAkSDQoFYWZ0ZXIYFyABKAkaKgoIRW52RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARouCgxSZXF1aXJlRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARowCg5SZXNvdXJjZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBQg0KBGtpbmQSBbpIAggBQggKBl9mZW5jZSI5CgVHcm91cBIYCgRuYW1lGAEgASgJQgq6SAdyBRABGMgBEhYKBWxpbWl0GAIgASgFQge6SAQaAigAIq4BCglCYXRjaFNwZWMSGgoFY291bnQYASABKAVCC7pICBoGGMCEPSgAEhkKBWl0ZW1zGAIgAygJQgq6SAeSAQQQwIQ9Eh0KDG1heF9wYXJhbGxlbBgDIAEoBUIHukgEGgIoABIdCgxtYXhfZmFpbHVyZXMYBCABKAVCB7pIBBoCKAASFgoOYWxsX29yX25vdGhpbmcYBSABKAgSFAoMc2tpcF9vZmZsaW5lGAYgASgIIm0KB0NvbW1hbmQSYgoEYXJndhgBIAMoCUJUukhRugFOCgdwcm9ncmFtEiJtdXN0IHN0YXJ0IHdpdGggdGhlIHByb2dyYW0gdG8gcnVuGh9zaXplKHRoaXMpID4gMCAmJiB0aGlzWzBdICE9ICcnIswECgNKb2ISCgoCaWQYASABKAkSDAoEbmFtZRgCIAEoCRIMCgRwb29sGAMgASgJEiIKBXN0YXRlGAQgASgOMhMubXVzdGVyLnYxLkpvYlN0YXRlEg8KB2F0dGVtcHQYBSABKAUSEgoKYWdlbnRfbmFtZRgGIAEoCRIQCghhZ2VudF9pZBgHIAEoCRIWCglleGl0X2NvZGUYCCABKAVIAIgBARIOCgZyZWFzb24YCSABKAkSGAoQY2FuY2VsX3JlcXVlc3RlZBgKIAEoCBIUCgxzdWJtaXR0ZWRfYnkYCyABKAkSLgoKY3JlYXRlZF9hdBgMIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKc3RhcnRlZF9hdBgNIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kZWRfYXQYDiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCHNlcXVlbmNlGA8gASgDEiAKBHNwZWMYECABKAsyEi5tdXN0ZXIudjEuSm9iU3BlYxIkCghhdHRlbXB0cxgRIAMoCzISLm11c3Rlci52MS5BdHRlbXB0EiMKBmV2ZW50cxgSIAMoCzITLm11c3Rlci52MS5Kb2JFdmVudBIlCgZtZW1iZXIYEyABKAsyFS5tdXN0ZXIudjEuTWVtYmVyc2hpcBIoCgdtZW1iZXJzGBQgASgLMhcubXVzdGVyLnYxLk1lbWJlckNvdW50c0IMCgpfZXhpdF9jb2RlInMKCk1lbWJlcnNoaXASEAoIYmF0Y2hfaWQYASABKAkSDQoFaW5kZXgYAiABKAUSDQoFY291bnQYAyABKAUSEQoEaXRlbRgEIAEoCUgAiAEBEhkKEXRhcmdldF9hZ2VudF9uYW1lGAUgASgJQgcKBV9pdGVtIrgBCgxNZW1iZXJDb3VudHMSDQoFdG90YWwYASABKAUSDwoHYmxvY2tlZBgCIAEoBRIOCgZxdWV1ZWQYAyABKAUSEQoJYWxsb2NhdGVkGAQgASgFEg8KB3J1bm5pbmcYBSABKAUSEQoJc3VjY2VlZGVkGAYgASgFEg4KBmZhaWxlZBgHIAEoBRIRCgl0aW1lZF9vdXQYCCABKAUSDAoEbG9zdBgJIAEoBRIQCghjYW5jZWxlZBgKIAEoBSL3AQoHQXR0ZW1wdBIOCgZudW1iZXIYASABKAUSIgoFc3RhdGUYAiABKA4yEy5tdXN0ZXIudjEuSm9iU3RhdGUSEAoIYWdlbnRfaWQYAyABKAkSEgoKYWdlbnRfbmFtZRgEIAEoCRIWCglleGl0X2NvZGUYBSABKAVIAIgBARIOCgZyZWFzb24YBiABKAkSLgoKc3RhcnRlZF9hdBgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLAoIZW5kZWRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wQgwKCl9leGl0X2NvZGUiZwoISm9iRXZlbnQSKAoEdGltZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASIgoFc3RhdGUYAiABKA4yEy5tdXN0ZXIudjEuSm9iU3RhdGUSDQoFY2F1c2UYAyABKAkqiAEKCFN0cmF0ZWd5EhgKFFNUUkFURUdZX1VOU1BFQ0lGSUVEEAASEwoPU1RSQVRFR1lfU1BSRUFEEAESFAoQU1RSQVRFR1lfQkFMQU5DRRACEhEKDVNUUkFURUdZX1BBQ0sQAxIRCg1TVFJBVEVHWV9FQUNIEAQSEQoNU1RSQVRFR1lfRklMTBAFKvYBCghKb2JTdGF0ZRIZChVKT0JfU1RBVEVfVU5TUEVDSUZJRUQQABIVChFKT0JfU1RBVEVfQkxPQ0tFRBABEhQKEEpPQl9TVEFURV9RVUVVRUQQAhIXChNKT0JfU1RBVEVfQUxMT0NBVEVEEAMSFQoRSk9CX1NUQVRFX1JVTk5JTkcQBBIXChNKT0JfU1RBVEVfU1VDQ0VFREVEEAUSFAoQSk9CX1NUQVRFX0ZBSUxFRBAGEhcKE0pPQl9TVEFURV9USU1FRF9PVVQQBxISCg5KT0JfU1RBVEVfTE9TVBAIEhYKEkpPQl9TVEFURV9DQU5DRUxFRBAJYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("ChNtdXN0ZXIvdjEvam9iLnByb3RvEgltdXN0ZXIudjEirQsKB0pvYlNwZWMSJQoHY29tbWFuZBgBIAEoCzISLm11c3Rlci52MS5Db21tYW5kSAASKQoJdGVycmFmb3JtGBggASgLMhQubXVzdGVyLnYxLlRlcnJhZm9ybUgAEmoKBG5hbWUYAiABKAlCXLpIWboBTgoJcHJpbnRhYmxlEiNtdXN0IG5vdCBjb250YWluIGNvbnRyb2wgY2hhcmFjdGVycxocIXRoaXMubWF0Y2hlcygnW1s6Y250cmw6XV0nKdgBAXIDGMgBEhUKBHBvb2wYAyABKAlCB7pIBHICGD8SMwoDZW52GAQgAygLMhsubXVzdGVyLnYxLkpvYlNwZWMuRW52RW50cnlCCbpIBpoBAxDoBxI/Cgd0aW1lb3V0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQhO6SBCqAQ0iBQiA54QPMgQQwIQ9EhsKB3JldHJpZXMYBiABKAVCCrpIBxoFGOgHKAASdQoLc3RvcF9zaWduYWwYByABKAlCYLpIXXJbUgBSBlNJR0hVUFIGU0lHSU5UUgdTSUdRVUlUUgdTSUdBQlJUUgdTSUdLSUxMUgdTSUdVU1IxUgdTSUdVU1IyUgdTSUdBTFJNUgdTSUdURVJNUghTSUdXSU5DSBI4CgVncmFjZRgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIOukgLqgEIIgQIgKMFMgASEgoFZmVuY2UYCSABKAhIAYgBARI6CgdyZXF1aXJlGAogAygLMh8ubXVzdGVyLnYxLkpvYlNwZWMuUmVxdWlyZUVudHJ5Qgi6SAWaAQIQZBI+CglyZXNvdXJjZXMYCyADKAsyIS5tdXN0ZXIudjEuSm9iU3BlYy5SZXNvdXJjZXNFbnRyeUIIukgFmgECEGQSJgoIcHJpb3JpdHkYDCABKAVCFLpIERoPGMCEPSjA+8L///////8BEh8KBWdyb3VwGA0gASgLMhAubXVzdGVyLnYxLkdyb3VwEhgKBW5lZWRzGA4gAygJQgm6SAaSAQMQ6AcSRQoNcXVldWVfdGltZW91dBgPIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkITukgQqgENIgUIgOeEDzIEEMCEPRIvCghzdHJhdGVneRgQIAEoDjITLm11c3Rlci52MS5TdHJhdGVneUIIukgFggECEAESHgoNbWF4X3Blcl9hZ2VudBgRIAEoBUIHukgEGgIoABIjCgViYXRjaBgSIAEoCzIULm11c3Rlci52MS5CYXRjaFNwZWMSLAoGaW5wdXRzGBMgAygJQhy6SBmSARYQZCISchAyDl5bMC05YS1mXXs2NH0kEiQKCWFydGlmYWN0cxgUIAMoCUIRukgOkgELEGQiB3IFEAEY6AcSGQoHd29ya2RpchgVIAEoCUIIukgFcgMooB8SDgoGYmVmb3JlGBYgASgJEg0KBWFmdGVyGBcgASgJEi8KB3NlY3JldHMYGSADKAsyFC5tdXN0ZXIudjEuU2VjcmV0VXNlQgi6SAWSAQIQZBJACgppZGVudGl0aWVzGBogAygLMiIubXVzdGVyLnYxLkpvYlNwZWMuSWRlbnRpdGllc0VudHJ5Qgi6SAWaAQIQFBoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi4KDFJlcXVpcmVFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjAKDlJlc291cmNlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAEaMQoPSWRlbnRpdGllc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAFCDQoEa2luZBIFukgCCAFCCAoGX2ZlbmNlIlAKCVNlY3JldFVzZRIaCgh2YXJpYWJsZRgBIAEoCUIIukgFcgMYyAESFgoEbmFtZRgCIAEoCUIIukgFcgMYyAESDwoHYXNfZmlsZRgDIAEoCCLIAwoJVGVycmFmb3JtEhoKCXdvcmtzcGFjZRgBIAEoCUIHukgEcgIYWhIxCgdvcHRpb25zGAIgASgLMiAubXVzdGVyLnYxLlRlcnJhZm9ybS5QbGFuT3B0aW9ucxIYCgdwbGFuX2lkGAMgASgJQge6SARyAhgyEikKBmVuZ2luZRgEIAEoCzIZLm11c3Rlci52MS5FbmdpbmVTZXR0aW5ncxqmAgoLUGxhbk9wdGlvbnMSGwoJZGlyZWN0b3J5GAEgASgJQgi6SAVyAyigHxJNCgl2YXJpYWJsZXMYAiADKAsyLy5tdXN0ZXIudjEuVGVycmFmb3JtLlBsYW5PcHRpb25zLlZhcmlhYmxlc0VudHJ5Qgm6SAaaAQMQ6AcSGwoJdmFyX2ZpbGVzGAMgAygJQgi6SAWSAQIQZBIPCgdkZXN0cm95GAQgASgIEhoKB3RhcmdldHMYBSADKAlCCbpIBpIBAxDoBxIaCgdyZXBsYWNlGAYgAygJQgm6SAaSAQMQ6AcSEwoLb3duX2JhY2tlbmQYByABKAgaMAoOVmFyaWFibGVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASLXAgoORW5naW5lU2V0dGluZ3MSKwoGZW5naW5lGAEgASgOMhEubXVzdGVyLnYxLkVuZ2luZUIIukgFggECEAESGAoHdmVyc2lvbhgCIAEoCUIHukgEcgIYZBJGCgl2YXJpYWJsZXMYAyADKAsyKC5tdXN0ZXIudjEuRW5naW5lU2V0dGluZ3MuVmFyaWFibGVzRW50cnlCCbpIBpoBAxDoBxJOCg5iYWNrZW5kX2NvbmZpZxgEIAMoCzIsLm11c3Rlci52MS5FbmdpbmVTZXR0aW5ncy5CYWNrZW5kQ29uZmlnRW50cnlCCLpIBZoBAhBkGjAKDlZhcmlhYmxlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaNAoSQmFja2VuZENvbmZpZ0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiOQoFR3JvdXASGAoEbmFtZRgBIAEoCUIKukgHcgUQARjIARIWCgVsaW1pdBgCIAEoBUIHukgEGgIoACKuAQoJQmF0Y2hTcGVjEhoKBWNvdW50GAEgASgFQgu6SAgaBhjAhD0oABIZCgVpdGVtcxgCIAMoCUIKukgHkgEEEMCEPRIdCgxtYXhfcGFyYWxsZWwYAyABKAVCB7pIBBoCKAASHQoMbWF4X2ZhaWx1cmVzGAQgASgFQge6SAQaAigAEhYKDmFsbF9vcl9ub3RoaW5nGAUgASgIEhQKDHNraXBfb2ZmbGluZRgGIAEoCCJtCgdDb21tYW5kEmIKBGFyZ3YYASADKAlCVLpIUboBTgoHcHJvZ3JhbRIibXVzdCBzdGFydCB3aXRoIHRoZSBwcm9ncmFtIHRvIHJ1bhofc2l6ZSh0aGlzKSA+IDAgJiYgdGhpc1swXSAhPSAnJyLMBAoDSm9iEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSDAoEcG9vbBgDIAEoCRIiCgVzdGF0ZRgEIAEoDjITLm11c3Rlci52MS5Kb2JTdGF0ZRIPCgdhdHRlbXB0GAUgASgFEhIKCmFnZW50X25hbWUYBiABKAkSEAoIYWdlbnRfaWQYByABKAkSFgoJZXhpdF9jb2RlGAggASgFSACIAQESDgoGcmVhc29uGAkgASgJEhgKEGNhbmNlbF9yZXF1ZXN0ZWQYCiABKAgSFAoMc3VibWl0dGVkX2J5GAsgASgJEi4KCmNyZWF0ZWRfYXQYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCnN0YXJ0ZWRfYXQYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZGVkX2F0GA4gASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIQCghzZXF1ZW5jZRgPIAEoAxIgCgRzcGVjGBAgASgLMhIubXVzdGVyLnYxLkpvYlNwZWMSJAoIYXR0ZW1wdHMYESADKAsyEi5tdXN0ZXIudjEuQXR0ZW1wdBIjCgZldmVudHMYEiADKAsyEy5tdXN0ZXIudjEuSm9iRXZlbnQSJQoGbWVtYmVyGBMgASgLMhUubXVzdGVyLnYxLk1lbWJlcnNoaXASKAoHbWVtYmVycxgUIAEoCzIXLm11c3Rlci52MS5NZW1iZXJDb3VudHNCDAoKX2V4aXRfY29kZSJzCgpNZW1iZXJzaGlwEhAKCGJhdGNoX2lkGAEgASgJEg0KBWluZGV4GAIgASgFEg0KBWNvdW50GAMgASgFEhEKBGl0ZW0YBCABKAlIAIgBARIZChF0YXJnZXRfYWdlbnRfbmFtZRgFIAEoCUIHCgVfaXRlbSK4AQoMTWVtYmVyQ291bnRzEg0KBXRvdGFsGAEgASgFEg8KB2Jsb2NrZWQYAiABKAUSDgoGcXVldWVkGAMgASgFEhEKCWFsbG9jYXRlZBgEIAEoBRIPCgdydW5uaW5nGAUgASgFEhEKCXN1Y2NlZWRlZBgGIAEoBRIOCgZmYWlsZWQYByABKAUSEQoJdGltZWRfb3V0GAggASgFEgwKBGxvc3QYCSABKAUSEAoIY2FuY2VsZWQYCiABKAUi9wEKB0F0dGVtcHQSDgoGbnVtYmVyGAEgASgFEiIKBXN0YXRlGAIgASgOMhMubXVzdGVyLnYxLkpvYlN0YXRlEhAKCGFnZW50X2lkGAMgASgJEhIKCmFnZW50X25hbWUYBCABKAkSFgoJZXhpdF9jb2RlGAUgASgFSACIAQESDgoGcmVhc29uGAYgASgJEi4KCnN0YXJ0ZWRfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiwKCGVuZGVkX2F0GAggASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcEIMCgpfZXhpdF9jb2RlImcKCEpvYkV2ZW50EigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiIKBXN0YXRlGAIgASgOMhMubXVzdGVyLnYxLkpvYlN0YXRlEg0KBWNhdXNlGAMgASgJKkcKBkVuZ2luZRIWChJFTkdJTkVfVU5TUEVDSUZJRUQQABIPCgtFTkdJTkVfVE9GVRABEhQKEEVOR0lORV9URVJSQUZPUk0QAiqIAQoIU3RyYXRlZ3kSGAoUU1RSQVRFR1lfVU5TUEVDSUZJRUQQABITCg9TVFJBVEVHWV9TUFJFQUQQARIUChBTVFJBVEVHWV9CQUxBTkNFEAISEQoNU1RSQVRFR1lfUEFDSxADEhEKDVNUUkFURUdZX0VBQ0gQBBIRCg1TVFJBVEVHWV9GSUxMEAUq9gEKCEpvYlN0YXRlEhkKFUpPQl9TVEFURV9VTlNQRUNJRklFRBAAEhUKEUpPQl9TVEFURV9CTE9DS0VEEAESFAoQSk9CX1NUQVRFX1FVRVVFRBACEhcKE0pPQl9TVEFURV9BTExPQ0FURUQQAxIVChFKT0JfU1RBVEVfUlVOTklORxAEEhcKE0pPQl9TVEFURV9TVUNDRUVERUQQBRIUChBKT0JfU1RBVEVfRkFJTEVEEAYSFwoTSk9CX1NUQVRFX1RJTUVEX09VVBAHEhIKDkpPQl9TVEFURV9MT1NUEAgSFgoSSk9CX1NUQVRFX0NBTkNFTEVEEAliBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * What to run, where, and under which limits. It never changes after submission.
@@ -30,6 +30,12 @@ export type JobSpec = Message<"muster.v1.JobSpec"> & {
      */
     value: Command;
     case: "command";
+  } | {
+    /**
+     * @generated from field: muster.v1.Terraform terraform = 24;
+     */
+    value: Terraform;
+    case: "terraform";
   } | { case: undefined; value?: undefined };
 
   /**
@@ -186,6 +192,20 @@ export type JobSpec = Message<"muster.v1.JobSpec"> & {
    * @generated from field: string after = 23;
    */
   after: string;
+
+  /**
+   * Secrets of the job's pool. Their values are read as each attempt starts, and masked in its output.
+   *
+   * @generated from field: repeated muster.v1.SecretUse secrets = 25;
+   */
+  secrets: SecretUse[];
+
+  /**
+   * By variable, the audience of an OIDC token. The variable gets the path of a file that always holds a fresh one.
+   *
+   * @generated from field: map<string, string> identities = 26;
+   */
+  identities: { [key: string]: string };
 };
 
 /**
@@ -194,6 +214,178 @@ export type JobSpec = Message<"muster.v1.JobSpec"> & {
  */
 export const JobSpecSchema: GenMessage<JobSpec> = /*@__PURE__*/
   messageDesc(file_muster_v1_job, 0);
+
+/**
+ * How one secret reaches a job.
+ *
+ * @generated from message muster.v1.SecretUse
+ */
+export type SecretUse = Message<"muster.v1.SecretUse"> & {
+  /**
+   * @generated from field: string variable = 1;
+   */
+  variable: string;
+
+  /**
+   * @generated from field: string name = 2;
+   */
+  name: string;
+
+  /**
+   * The variable gets the path of a private file with the value, and not the value itself.
+   *
+   * @generated from field: bool as_file = 3;
+   */
+  asFile: boolean;
+};
+
+/**
+ * Describes the message muster.v1.SecretUse.
+ * Use `create(SecretUseSchema)` to create a new message.
+ */
+export const SecretUseSchema: GenMessage<SecretUse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job, 1);
+
+/**
+ * A plan or an apply. Its pool, variables, secrets and identities are the workspace's, so the spec must name none.
+ *
+ * @generated from message muster.v1.Terraform
+ */
+export type Terraform = Message<"muster.v1.Terraform"> & {
+  /**
+   * An apply may leave it out.
+   *
+   * @generated from field: string workspace = 1;
+   */
+  workspace: string;
+
+  /**
+   * The server fills these in for an apply, from its plan.
+   *
+   * @generated from field: muster.v1.Terraform.PlanOptions options = 2;
+   */
+  options?: Terraform_PlanOptions | undefined;
+
+  /**
+   * Makes it an apply: the ID of the plan's job.
+   *
+   * @generated from field: string plan_id = 3;
+   */
+  planId: string;
+
+  /**
+   * The server fills these in from the workspace. For an apply they are the plan's, with its exact version.
+   *
+   * @generated from field: muster.v1.EngineSettings engine = 4;
+   */
+  engine?: EngineSettings | undefined;
+};
+
+/**
+ * Describes the message muster.v1.Terraform.
+ * Use `create(TerraformSchema)` to create a new message.
+ */
+export const TerraformSchema: GenMessage<Terraform> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job, 2);
+
+/**
+ * What to plan. The configuration is the job's inputs.
+ *
+ * @generated from message muster.v1.Terraform.PlanOptions
+ */
+export type Terraform_PlanOptions = Message<"muster.v1.Terraform.PlanOptions"> & {
+  /**
+   * The root module, relative to the job's folder. Empty means that folder itself.
+   *
+   * @generated from field: string directory = 1;
+   */
+  directory: string;
+
+  /**
+   * Each as the engine reads it from -var. They outrank the files, which outrank the workspace's variables.
+   *
+   * @generated from field: map<string, string> variables = 2;
+   */
+  variables: { [key: string]: string };
+
+  /**
+   * Relative to the job's folder. A later one outranks an earlier one.
+   *
+   * @generated from field: repeated string var_files = 3;
+   */
+  varFiles: string[];
+
+  /**
+   * @generated from field: bool destroy = 4;
+   */
+  destroy: boolean;
+
+  /**
+   * @generated from field: repeated string targets = 5;
+   */
+  targets: string[];
+
+  /**
+   * @generated from field: repeated string replace = 6;
+   */
+  replace: string[];
+
+  /**
+   * The configuration has a backend of its own. Otherwise Muster holds the state.
+   *
+   * @generated from field: bool own_backend = 7;
+   */
+  ownBackend: boolean;
+};
+
+/**
+ * Describes the message muster.v1.Terraform.PlanOptions.
+ * Use `create(Terraform_PlanOptionsSchema)` to create a new message.
+ */
+export const Terraform_PlanOptionsSchema: GenMessage<Terraform_PlanOptions> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job, 2, 0);
+
+/**
+ * Which program plans, and with what.
+ *
+ * @generated from message muster.v1.EngineSettings
+ */
+export type EngineSettings = Message<"muster.v1.EngineSettings"> & {
+  /**
+   * Unset means tofu if the agent has it, else terraform if it has that, and else a download of tofu.
+   *
+   * @generated from field: muster.v1.Engine engine = 1;
+   */
+  engine: Engine;
+
+  /**
+   * A version, or a constraint in Terraform's syntax such as "~> 1.9". Empty means any.
+   *
+   * @generated from field: string version = 2;
+   */
+  version: string;
+
+  /**
+   * Each as the engine reads it from -var. One that the configuration does not declare is ignored.
+   *
+   * @generated from field: map<string, string> variables = 3;
+   */
+  variables: { [key: string]: string };
+
+  /**
+   * For a configuration with a backend of its own: each as the engine reads it from -backend-config.
+   *
+   * @generated from field: map<string, string> backend_config = 4;
+   */
+  backendConfig: { [key: string]: string };
+};
+
+/**
+ * Describes the message muster.v1.EngineSettings.
+ * Use `create(EngineSettingsSchema)` to create a new message.
+ */
+export const EngineSettingsSchema: GenMessage<EngineSettings> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job, 3);
 
 /**
  * Jobs of one pool that take turns, in order of submission.
@@ -219,7 +411,7 @@ export type Group = Message<"muster.v1.Group"> & {
  * Use `create(GroupSchema)` to create a new message.
  */
 export const GroupSchema: GenMessage<Group> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 1);
+  messageDesc(file_muster_v1_job, 4);
 
 /**
  * The members of a batch, and how it goes through them.
@@ -276,7 +468,7 @@ export type BatchSpec = Message<"muster.v1.BatchSpec"> & {
  * Use `create(BatchSpecSchema)` to create a new message.
  */
 export const BatchSpecSchema: GenMessage<BatchSpec> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 2);
+  messageDesc(file_muster_v1_job, 5);
 
 /**
  * A program to run, with no shell.
@@ -297,7 +489,7 @@ export type Command = Message<"muster.v1.Command"> & {
  * Use `create(CommandSchema)` to create a new message.
  */
 export const CommandSchema: GenMessage<Command> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 3);
+  messageDesc(file_muster_v1_job, 6);
 
 /**
  * A submitted job, or a batch of them taken as one.
@@ -435,7 +627,7 @@ export type Job = Message<"muster.v1.Job"> & {
  * Use `create(JobSchema)` to create a new message.
  */
 export const JobSchema: GenMessage<Job> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 4);
+  messageDesc(file_muster_v1_job, 7);
 
 /**
  * A job's place in its batch.
@@ -480,7 +672,7 @@ export type Membership = Message<"muster.v1.Membership"> & {
  * Use `create(MembershipSchema)` to create a new message.
  */
 export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 5);
+  messageDesc(file_muster_v1_job, 8);
 
 /**
  * The members of a batch, by state.
@@ -544,7 +736,7 @@ export type MemberCounts = Message<"muster.v1.MemberCounts"> & {
  * Use `create(MemberCountsSchema)` to create a new message.
  */
 export const MemberCountsSchema: GenMessage<MemberCounts> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 6);
+  messageDesc(file_muster_v1_job, 9);
 
 /**
  * One start of a job on one agent.
@@ -602,7 +794,7 @@ export type Attempt = Message<"muster.v1.Attempt"> & {
  * Use `create(AttemptSchema)` to create a new message.
  */
 export const AttemptSchema: GenMessage<Attempt> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 7);
+  messageDesc(file_muster_v1_job, 10);
 
 /**
  * A change of a job's state, or a request to cancel it.
@@ -633,7 +825,35 @@ export type JobEvent = Message<"muster.v1.JobEvent"> & {
  * Use `create(JobEventSchema)` to create a new message.
  */
 export const JobEventSchema: GenMessage<JobEvent> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job, 8);
+  messageDesc(file_muster_v1_job, 11);
+
+/**
+ * The programs that can plan and apply.
+ *
+ * @generated from enum muster.v1.Engine
+ */
+export enum Engine {
+  /**
+   * @generated from enum value: ENGINE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: ENGINE_TOFU = 1;
+   */
+  TOFU = 1,
+
+  /**
+   * @generated from enum value: ENGINE_TERRAFORM = 2;
+   */
+  TERRAFORM = 2,
+}
+
+/**
+ * Describes the enum muster.v1.Engine.
+ */
+export const EngineSchema: GenEnum<Engine> = /*@__PURE__*/
+  enumDesc(file_muster_v1_job, 0);
 
 /**
  * Which agent gets a job, among those that it fits on.
@@ -686,7 +906,7 @@ export enum Strategy {
  * Describes the enum muster.v1.Strategy.
  */
 export const StrategySchema: GenEnum<Strategy> = /*@__PURE__*/
-  enumDesc(file_muster_v1_job, 0);
+  enumDesc(file_muster_v1_job, 1);
 
 /**
  * Where a job is in its life. The last five are final and never change.
@@ -757,5 +977,5 @@ export enum JobState {
  * Describes the enum muster.v1.JobState.
  */
 export const JobStateSchema: GenEnum<JobState> = /*@__PURE__*/
-  enumDesc(file_muster_v1_job, 1);
+  enumDesc(file_muster_v1_job, 2);
 

@@ -352,14 +352,14 @@ export enum Role {
   VIEWER = 1,
 
   /**
-   * Reserved for planning infrastructure changes. It reads, like a viewer.
+   * Makes, cancels and discards Terraform plans.
    *
    * @generated from enum value: ROLE_PLANNER = 2;
    */
   PLANNER = 2,
 
   /**
-   * Runs and cancels jobs, and pauses and drains agents.
+   * Runs and cancels jobs, applies plans, manages workspaces and their state, and pauses and drains agents.
    *
    * @generated from enum value: ROLE_OPERATOR = 3;
    */

@@ -1,0 +1,40 @@
+import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
+import { refusal } from "../../model/refusal.js";
+import type { TerraformService } from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import type { Context } from "../context.js";
+import { writePart } from "../terraform/files.js";
+import { discardPlan, getPlan, listPlans, readPlan, savePlan } from "../terraform/plans.js";
+import { listStates, pushState, readState, saveAppliedState } from "../terraform/states.js";
+import * as workspaces from "../terraform/workspaces.js";
+import { callerOf } from "./gate.js";
+
+export function terraformService(context: Context): ServiceImpl<typeof TerraformService> {
+  const user = (call: HandlerContext) => callerOf(call, "user");
+  const either = (call: HandlerContext) => callerOf(call, "user", "job");
+  return {
+    createWorkspace: async (request, call) => ({
+      workspace: await workspaces.createWorkspace(context, user(call), request),
+    }),
+    updateWorkspace: async (request, call) => ({
+      workspace: await workspaces.updateWorkspace(context, user(call), request),
+    }),
+    getWorkspace: async ({ name }, call) => ({ workspace: await workspaces.getWorkspace(context, user(call), name) }),
+    listWorkspaces: async (_request, call) => ({ workspaces: await workspaces.listWorkspaces(context, user(call)) }),
+    deleteWorkspace: (request, call) => workspaces.deleteWorkspace(context, user(call), request).then(() => ({})),
+    unlockWorkspace: async ({ name }, call) => ({ lock: await workspaces.unlockWorkspace(context, user(call), name) }),
+    getPlan: async ({ id }, call) => ({ plan: await getPlan(context, user(call), id) }),
+    listPlans: (request, call) => listPlans(context, user(call), request),
+    discardPlan: async ({ id }, call) => ({ plan: await discardPlan(context, user(call), id) }),
+    readPlan: (request, call) => readPlan(context, either(call), request),
+    listStates: (request, call) => listStates(context, user(call), request),
+    readState: (request, call) => readState(context, either(call), request),
+    writePart: (request, call) => writePart(context, either(call), request).then(() => ({})),
+    savePlan: (request, call) => savePlan(context, callerOf(call, "job"), request).then(() => ({})),
+    async saveState({ workspace, file, force, errored }, call) {
+      if (!file) throw refusal("invalid", "a state needs a file");
+      const caller = either(call);
+      if (caller.kind === "job") return { state: await saveAppliedState(context, caller, file, errored) };
+      return { state: await pushState(context, caller, { workspace, file, force }) };
+    },
+  };
+}

@@ -1,0 +1,42 @@
+import type { Labels } from "../../model/fit.js";
+import type { Outcome } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
+import type { User } from "../access/callers.js";
+import type { Transaction } from "../db/database.js";
+
+export type KindName = NonNullable<JobSpec["kind"]["case"]>;
+
+export interface Admitted {
+  spec: JobSpec;
+  /** It must stay off the built-in agent, whoever submits it. */
+  untrusted?: boolean;
+  /** Runs once the job is stored, and never for a preview. */
+  onStored?(): Promise<void>;
+}
+
+/** What a kind of job adds to the life of every job. Each hook runs inside the transition's transaction. */
+export interface KindHooks {
+  /** Refuses a job that has passed the common checks, or completes its spec. */
+  admit(tx: Transaction, user: User, id: string, spec: JobSpec): Promise<Admitted>;
+  /** A stored spec without what `admit` added, to be submitted again. */
+  asSubmitted(spec: JobSpec): JobSpec;
+  /** Before each attempt. Returns why the job is to be canceled instead, if it is. */
+  mayStart(tx: Transaction, id: string, spec: JobSpec, agentLabels: Labels): Promise<string | undefined>;
+  /** Whether a user who is less than an operator may cancel the job. */
+  mayCancel(tx: Transaction, user: User, id: string): Promise<boolean>;
+  /** The job has reached a final state. The outcome is its agent's, if that is what ended it. */
+  ended(tx: Transaction, id: string, outcome: Outcome | undefined): void;
+  /** The agent of a job that was declared lost has reported after all. */
+  reportedLate(tx: Transaction, id: string, outcome: Outcome): void;
+}
+
+/** A command has no hooks. */
+export type Kinds = Partial<Record<KindName, KindHooks>>;
+
+export function hooksOf({ kinds }: { kinds: Kinds }, { kind }: JobSpec): KindHooks | undefined {
+  return kind.case && kinds[kind.case];
+}
+
+export function asSubmitted(context: { kinds: Kinds }, spec: JobSpec): JobSpec {
+  return hooksOf(context, spec)?.asSubmitted(spec) ?? spec;
+}

@@ -1,0 +1,119 @@
+import { create, fromBinary } from "@bufbuild/protobuf";
+import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { refusal } from "../../model/refusal.js";
+import { quoted } from "../../model/text.js";
+import {
+  EngineSettingsSchema,
+  GroupSchema,
+  type JobSpec,
+  type Terraform,
+  Terraform_PlanOptionsSchema,
+} from "../../proto/gen/muster/v1/job_pb.js";
+import { PlanStatus, PlanSummarySchema } from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import { requireRole, type User } from "../access/callers.js";
+import type { Transaction } from "../db/database.js";
+import type { Admitted } from "../jobs/kinds.js";
+import { findSpec } from "../jobs/specs.js";
+import { DEFAULT_POOL } from "../pools/pools.js";
+import { settingsOf, standingOf, whyLocked } from "./describe.js";
+import { claimPlanIfUnused, insertPlan } from "./plan-store.js";
+import { lockPlan } from "./plans.js";
+import { checkAsked } from "./rules.js";
+import type { WorkspaceRow } from "./workspace-store.js";
+import { findWorkspace } from "./workspaces.js";
+
+// One SIGINT has the engine finish what is in flight and save its state. Anything harsher can lose a resource.
+const STOPPING = { stopSignal: "SIGINT", grace: durationFromMs(10 * 60_000) };
+
+export async function admitPlan(
+  tx: Transaction,
+  user: User,
+  id: string,
+  spec: JobSpec,
+  asked: Terraform,
+): Promise<Admitted> {
+  checkAsked(spec, asked.options);
+  if (spec.inputs.length === 0) throw refusal("invalid", "a plan needs its configuration, as an input");
+  const workspace = await findWorkspace(tx, user, asked.workspace, "lock");
+  requireUsable(workspace, spec);
+  const { env, secrets, identities, engine = create(EngineSettingsSchema) } = settingsOf(workspace);
+  const options = asked.options ?? create(Terraform_PlanOptionsSchema);
+  if (options.ownBackend && workspace.stateVersion > 0) {
+    // Both would claim the same resources, and the plan would start from whichever state the other backend has.
+    const remedy = `remove the block, or move the state out with "muster tf state pull" and use a new workspace`;
+    throw refusal(
+      "wrong_state",
+      `the configuration has a backend, and Muster holds the state of ${workspace.name}; ${remedy}`,
+    );
+  }
+  const kind = { case: "terraform", value: { ...asked, options, engine } } as const;
+  return {
+    spec: { ...spec, ...STOPPING, kind, pool: workspace.pool, env, secrets, identities },
+    onStored: () => insertPlan(tx, { id, workspace: workspace.name, tokenId: user.token.id, destroy: options.destroy }),
+  };
+}
+
+export async function admitApply(
+  tx: Transaction,
+  user: User,
+  id: string,
+  spec: JobSpec,
+  asked: Terraform,
+): Promise<Admitted> {
+  requireRole(user, "operator", "applying a plan");
+  checkAsked(spec, undefined);
+  if (spec.retries > 0 || spec.fence) throw refusal("invalid", "an apply is never retried or fenced");
+  if (asked.options || spec.inputs.length > 0)
+    throw refusal("invalid", "an apply takes its options and inputs from its plan");
+  const { plan, workspace } = await lockPlan(tx, user, asked.planId);
+  if ((asked.workspace || workspace.name) !== workspace.name)
+    throw refusal("invalid", `plan ${plan.id} is for workspace ${workspace.name}, and not ${quoted(asked.workspace)}`);
+  const { status, reason } = standingOf(plan);
+  const spent = (why: string) => refusal("wrong_state", `plan ${plan.id} cannot be applied: ${why}`);
+  if (status !== PlanStatus.READY || !plan.summary)
+    throw spent(status === PlanStatus.PLANNING ? reason : `${reason}; plan again`);
+  requireUsable(workspace, spec);
+  if (settingsOf(workspace).requireApproval && plan.tokenId === user.token.id) {
+    throw refusal(
+      "forbidden",
+      `workspace ${workspace.name} requires approval, so another token than the one that planned must apply`,
+    );
+  }
+
+  const planned = await findSpec(tx, plan.id);
+  const { options, engine: settings = create(EngineSettingsSchema) } = terraformOf(planned);
+  const { engine, engineVersion: version } = fromBinary(PlanSummarySchema, plan.summary);
+  const value = {
+    ...asked,
+    workspace: workspace.name,
+    planId: plan.id,
+    options,
+    engine: { ...settings, engine, version },
+  };
+  const { pool, env, secrets, identities, inputs, resources } = planned;
+  return {
+    spec: {
+      ...{ ...spec, ...STOPPING, pool, env, secrets, identities, inputs },
+      kind: { case: "terraform", value },
+      // A saved plan names the checksums of its providers for one platform.
+      require: { ...planned.require, ...spec.require, ...plan.platform },
+      resources: { ...resources, ...spec.resources },
+      group: create(GroupSchema, { name: `apply ${workspace.name}`, limit: 1 }),
+    },
+    untrusted: !plan.byAdmin,
+    async onStored() {
+      if (!(await claimPlanIfUnused(tx, plan.id, id, user.token.name))) throw spent("it has an apply already");
+    },
+  };
+}
+
+export function terraformOf({ kind }: JobSpec): Terraform {
+  if (kind.case !== "terraform") throw new Error("the job is neither a plan nor an apply");
+  return kind.value;
+}
+
+function requireUsable(workspace: WorkspaceRow, { pool }: JobSpec): void {
+  if (pool !== DEFAULT_POOL && pool !== workspace.pool)
+    throw refusal("invalid", `workspace ${workspace.name} is in pool ${workspace.pool}, and not ${quoted(pool)}`);
+  if (workspace.heldBecause) throw refusal("wrong_state", whyLocked(workspace) ?? "");
+}

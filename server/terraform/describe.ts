@@ -1,0 +1,110 @@
+import { create, fromBinary } from "@bufbuild/protobuf";
+import { engineWithoutValues, namesOnly } from "../../model/kinds.js";
+import { isFinal } from "../../model/states.js";
+import {
+  type Plan,
+  PlanSchema,
+  PlanStatus,
+  PlanSummarySchema,
+  type StateVersion,
+  StateVersionSchema,
+  type Workspace,
+  type WorkspaceLock,
+  WorkspaceLockSchema,
+  WorkspaceSchema,
+  type WorkspaceSettings,
+  WorkspaceSettingsSchema,
+} from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import { hasRole, type User } from "../access/callers.js";
+import type { Queries } from "../db/database.js";
+import { timestampOf } from "../db/timestamps.js";
+import type { PlanRow } from "./plan-store.js";
+import { type StateRow, selectState, type WorkspaceRow } from "./workspace-store.js";
+
+export function settingsOf(row: WorkspaceRow): WorkspaceSettings {
+  return fromBinary(WorkspaceSettingsSchema, row.settings);
+}
+
+export async function describeWorkspace(db: Queries, user: User, row: WorkspaceRow): Promise<Workspace> {
+  const settings = settingsOf(row);
+  const hidden = { env: namesOnly(settings.env), engine: settings.engine && engineWithoutValues(settings.engine) };
+  const state = await selectState(db, row.name, row.stateVersion);
+  return create(WorkspaceSchema, {
+    name: row.name,
+    settings: hasRole(user, "operator") ? settings : { ...settings, ...hidden },
+    revision: row.revision,
+    lock: describeLock(row),
+    state: state && describeState(state),
+    createdAt: timestampOf(row.createdAt),
+  });
+}
+
+export function describeLock(row: WorkspaceRow): WorkspaceLock | undefined {
+  const reason = whyLocked(row);
+  if (!reason) return undefined;
+  const { lockJobId, heldBecause, lockedAt } = row;
+  return create(WorkspaceLockSchema, {
+    reason,
+    jobId: lockJobId ?? "",
+    held: heldBecause !== null,
+    since: timestampOf(lockedAt),
+  });
+}
+
+export function whyLocked({ name, lockJobId, lockedBy, heldBecause }: WorkspaceRow): string | undefined {
+  const unlock = `muster tf unlock --workspace ${name}`;
+  if (heldBecause) {
+    return `workspace ${name} is held: apply ${lockJobId} ${heldBecause}; wait for its agent, or check what it changed and run: ${unlock}`;
+  }
+  if (lockJobId) return `workspace ${name} is locked by apply ${lockJobId}`;
+  return lockedBy
+    ? `workspace ${name} is locked by ${lockedBy}, through the http backend; wait, or run: ${unlock}`
+    : undefined;
+}
+
+export function describeState({ version, serial, lineage, resources, size, author, ...row }: StateRow): StateVersion {
+  return create(StateVersionSchema, {
+    ...{ version, lineage, resources, author },
+    serial: BigInt(serial),
+    size: BigInt(size),
+    jobId: row.jobId ?? "",
+    recoveryReason: row.recoveryReason ?? "",
+    createdAt: timestampOf(row.createdAt),
+  });
+}
+
+export function describePlan(row: PlanRow): Plan {
+  const { id, workspace, destroy, stateVersion } = row;
+  return create(PlanSchema, {
+    ...{ id, workspace, destroy, stateVersion, ...standingOf(row) },
+    summary: row.summary ? fromBinary(PlanSummarySchema, row.summary) : undefined,
+    plannedBy: row.submittedBy,
+    createdAt: timestampOf(row.createdAt),
+    applyId: row.applyId ?? "",
+    approvedBy: row.approvedBy ?? "",
+  });
+}
+
+export function standingOf(plan: PlanRow): { status: PlanStatus; reason: string } {
+  const { applyId, applyState, approvedBy, state } = plan;
+  const is = (status: PlanStatus, reason: string) => ({ status, reason });
+  if (applyId) {
+    const apply = `${applyId}, approved by ${approvedBy}`;
+    if (applyState && !isFinal(applyState)) return is(PlanStatus.APPLYING, `it is being applied by ${apply}`);
+    if (applyState === "succeeded") return is(PlanStatus.APPLIED, `it was applied by ${apply}`);
+    const ending = applyState === "lost" ? "has an unknown outcome" : "did not succeed";
+    return is(PlanStatus.APPLY_FAILED, `its apply ${apply}, ${ending}: ${plan.applyReason}`);
+  }
+  if (plan.discardedBy) return is(PlanStatus.DISCARDED, `it was discarded by ${plan.discardedBy}`);
+  if (!isFinal(state)) return is(PlanStatus.PLANNING, `its job is ${state}`);
+  if (state !== "succeeded") return is(PlanStatus.FAILED, `its job did not succeed: ${plan.reason}`);
+  if (!plan.summary) return is(PlanStatus.FAILED, "its job saved no plan");
+  const staleness = whyStale(plan);
+  return staleness ? is(PlanStatus.STALE, staleness) : is(PlanStatus.READY, "");
+}
+
+export function whyStale({ pool, workspacePool, stateVersion, currentVersion }: PlanRow): string | undefined {
+  if (pool !== workspacePool) return `it is stale: its workspace has moved to pool ${workspacePool}`;
+  if (stateVersion === currentVersion) return undefined;
+  return `it is stale: the state has moved from version ${stateVersion} to ${currentVersion}`;
+}

@@ -1,0 +1,101 @@
+import { createHash, randomUUID } from "node:crypto";
+import { refusal } from "../../model/refusal.js";
+import { KiB } from "../../model/units.js";
+import type { WritePartRequest, WrittenFile } from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import type { JobCaller, User } from "../access/callers.js";
+import type { Context } from "../context.js";
+import type { Queries } from "../db/database.js";
+import { cipherOf } from "../secrets/cipher.js";
+import * as store from "./file-store.js";
+
+export interface ClosedFile {
+  id: number;
+  size: number;
+  digest: string;
+}
+
+export type Writer = User | JobCaller;
+
+const PART_BYTES = 512 * KiB;
+const ABANDONED_AFTER_MS = 86_400_000;
+const ROWS_PER_PASS = 200;
+
+export async function writePart(context: Context, writer: Writer, part: Omit<WritePartRequest, "$typeName">) {
+  const { name, number, data } = part;
+  const cipher = await cipherOf(context, context.db);
+  const id = await store.openFile(context.db, keyOf(writer), name);
+  await store.putPartIfOpen(context.db, id, {
+    number,
+    length: data.length,
+    data: cipher.seal(data, labelOf(id, number)),
+  });
+}
+
+/** For a file that has arrived in one piece. */
+export async function writeWhole(context: Context, writer: Writer, content: Buffer) {
+  const name = randomUUID();
+  for (let number = 0; number === 0 || number * PART_BYTES < content.length; number++) {
+    await writePart(context, writer, {
+      name,
+      number,
+      data: content.subarray(number * PART_BYTES, (number + 1) * PART_BYTES),
+    });
+  }
+  return { name, digest: createHash("sha256").update(content).digest("hex") };
+}
+
+/** Closes a written file, checks it against its digest, and lends it to `use`. It is discarded unless that keeps it. */
+export async function withFile<T>(
+  context: Context,
+  writer: Writer,
+  { name, digest }: Pick<WrittenFile, "name" | "digest">,
+  use: (file: ClosedFile) => Promise<T>,
+): Promise<T> {
+  const file = await store.closeFile(context.db, keyOf(writer), name);
+  if (!file) throw refusal("not_found", `this token has written no file ${name}; write it again`);
+  try {
+    const hash = createHash("sha256");
+    for await (const data of readFile(context, file.id, 0)) hash.update(data);
+    if (hash.digest("hex") !== digest)
+      throw refusal("not_found", `file ${name} does not match its digest; write it again`);
+    return await use({ ...file, digest });
+  } finally {
+    await store.discardIfUnused(context.db, file.id);
+  }
+}
+
+export async function* readFile(context: Context, id: number, offset: number): AsyncGenerator<Buffer> {
+  const { db } = context;
+  const [cipher, first] = await Promise.all([cipherOf(context, db), store.selectPartAt(db, id, offset)]);
+  if (!first) return;
+  for (let [next, skip] = [first.number, offset - first.start]; ; ) {
+    const parts = await store.selectParts(db, id, next);
+    if (parts.length === 0) return;
+    for (const { number, data } of parts) {
+      yield cipher.open(data, labelOf(id, number)).subarray(skip);
+      [next, skip] = [number + 1, 0];
+    }
+  }
+}
+
+/** As the messages of a stream. There is at least one, so that the reader learns the size. */
+export async function* sendFile(context: Context, id: number, offset: bigint) {
+  const size = BigInt(await store.selectSize(context.db, id));
+  if (offset >= size) yield { size };
+  for await (const data of readFile(context, id, Number(offset))) yield { data, size };
+}
+
+/** Deletes a portion of the files that nothing uses, and returns whether there is more. */
+export async function collectSealedFiles(db: Queries, now: Date): Promise<boolean> {
+  await store.discardAbandoned(db, new Date(now.getTime() - ABANDONED_AFTER_MS));
+  return (await store.deleteDiscarded(db, ROWS_PER_PASS)) === ROWS_PER_PASS;
+}
+
+function keyOf(writer: Writer): string {
+  return writer.kind === "job" ? `${writer.jobId}.${writer.attempt}` : writer.token.id;
+}
+
+/** A part does not open in another place than its own. */
+function labelOf(fileId: number, number: number): string {
+  return `file ${fileId} part ${number}`;
+}

@@ -1,0 +1,145 @@
+import type { Labels } from "../../model/fit.js";
+import type { JobStateName } from "../../model/states.js";
+import { only, type Queries, type Transaction } from "../db/database.js";
+import { type Sql, sql } from "../db/sql.js";
+
+/** A plan, with how its job, its apply and its workspace stand. */
+export interface PlanRow {
+  id: string;
+  seq: number;
+  workspace: string;
+  tokenId: string;
+  destroy: boolean;
+  stateVersion: number;
+  platform: Labels;
+  summary: Buffer | null;
+  jsonFileId: number | null;
+  bundleFileId: number | null;
+  discardedBy: string | null;
+  applyId: string | null;
+  approvedBy: string | null;
+  pool: string;
+  state: JobStateName;
+  reason: string;
+  submittedBy: string;
+  byAdmin: boolean;
+  createdAt: Date;
+  applyState: JobStateName | null;
+  applyReason: string | null;
+  workspacePool: string;
+  currentVersion: number;
+}
+
+/** An apply that has started. */
+export interface ApplyRow {
+  id: string;
+  workspace: string;
+  planId: string;
+  approvedBy: string;
+  stateVersion: number;
+}
+
+function selectPlansWhere(db: Queries, rest: Sql): Promise<PlanRow[]> {
+  const ofJob = (column: Sql, id: Sql) => sql`(select ${column} from jobs where id = ${id})`;
+  return db.rows(sql`
+    select p.*, j.pool, j.state, j.reason, j.submitted_by, j.by_admin, j.created_at,
+      ${ofJob(sql`state`, sql`p.apply_id`)} as apply_state, ${ofJob(sql`reason`, sql`p.apply_id`)} as apply_reason,
+      w.pool as workspace_pool, w.state_version as current_version
+    from plans p, lateral (select * from jobs where id = p.id offset 0) j,
+      lateral (select * from workspaces where name = p.workspace offset 0) w
+    where ${rest}`);
+}
+
+/** By its own ID, or its apply's. */
+export async function selectPlan(db: Queries, id: string): Promise<PlanRow | undefined> {
+  return (await selectPlansWhere(db, sql`p.id = coalesce((select id from plans where apply_id = ${id}), ${id})`))[0];
+}
+
+export function selectPlanPage(db: Queries, workspace: string, beforeSeq: number, limit: number): Promise<PlanRow[]> {
+  return selectPlansWhere(
+    db,
+    sql`p.workspace = ${workspace} and p.seq < ${beforeSeq} order by p.seq desc limit ${limit}`,
+  );
+}
+
+export async function countLiveJobsOf(db: Queries, workspace: string): Promise<number> {
+  const rows = await db.rows<{ count: number }>(sql`
+    select count(*) from jobs
+    where id = any(array(select unnest(array[id, apply_id]) from plans where workspace = ${workspace})) and ended_at is null`);
+  return only(rows).count;
+}
+
+export async function insertPlan(tx: Queries, plan: Pick<PlanRow, "id" | "workspace" | "tokenId" | "destroy">) {
+  await tx.rows(sql`
+    insert into plans (id, workspace, token_id, destroy)
+    values (${plan.id}, ${plan.workspace}, ${plan.tokenId}, ${plan.destroy})`);
+}
+
+/** Forgets what an earlier attempt has saved. */
+export function storePlanStart(tx: Transaction, id: string, stateVersion: number, platform: Labels): void {
+  tx.write(sql`
+    update plans set state_version = ${stateVersion}, platform = ${JSON.stringify(platform)},
+      summary = null, json_file_id = null, bundle_file_id = null
+    where id = ${id}`);
+}
+
+/** Only from the attempt that is running, so that a plan cannot change once anyone may have read it. */
+export async function storePlanIfRunning(
+  tx: Queries,
+  { jobId, attempt }: { jobId: string; attempt: number },
+  plan: { summary: Uint8Array; jsonFileId: number; bundleFileId: number },
+): Promise<boolean> {
+  const rows = await tx.rows(sql`
+    update plans set summary = ${plan.summary}, json_file_id = ${plan.jsonFileId}, bundle_file_id = ${plan.bundleFileId}
+    where id = (select id from jobs where id = ${jobId} and state = 'running' and attempt = ${attempt} for share)
+    returning 1`);
+  return rows.length > 0;
+}
+
+export async function claimPlanIfUnused(
+  tx: Queries,
+  id: string,
+  applyId: string,
+  approvedBy: string,
+): Promise<boolean> {
+  const rows = await tx.rows(sql`
+    update plans set apply_id = ${applyId}, approved_by = ${approvedBy} where id = ${id} and apply_id is null returning 1`);
+  return rows.length > 0;
+}
+
+export function giveBackPlanIfNeverStarted(tx: Transaction, applyId: string): void {
+  tx.write(sql`
+    update plans set apply_id = null, approved_by = null
+    where apply_id = ${applyId} and not exists (select from applies where id = ${applyId})`);
+}
+
+export function markDiscarded(tx: Transaction, id: string, by: string): void {
+  tx.write(sql`
+    update plans set discarded_by = coalesce(discarded_by, ${by}), json_file_id = null, bundle_file_id = null
+    where id = ${id}`);
+}
+
+export function insertApply(tx: Transaction, apply: ApplyRow): void {
+  tx.write(sql`
+    insert into applies (id, workspace, plan_id, approved_by, state_version)
+    values (${apply.id}, ${apply.workspace}, ${apply.planId}, ${apply.approvedBy}, ${apply.stateVersion})`);
+}
+
+export async function selectApply(db: Queries, id: string): Promise<ApplyRow | undefined> {
+  return (await db.rows<ApplyRow>(sql`select * from applies where id = ${id}`))[0];
+}
+
+export interface Run {
+  workspace: string;
+  phase: "plan" | "apply";
+  /** The version of the state that it started from. */
+  stateVersion: number;
+}
+
+/** What a job that has started is to Terraform, if it is anything. */
+export async function selectRun(db: Queries, jobId: string): Promise<Run | undefined> {
+  const rows = await db.rows<Run>(sql`
+    select workspace, 'plan' as phase, state_version from plans where id = ${jobId}
+    union all select workspace, 'apply', state_version from applies where id = ${jobId}`);
+  return rows[0];
+}

@@ -1,0 +1,57 @@
+import { isFieldSet } from "@bufbuild/protobuf";
+import { LIMITS } from "../../model/limits.js";
+import { refusal } from "../../model/refusal.js";
+import { quoted } from "../../model/text.js";
+import { formatSize } from "../../model/units.js";
+import {
+  type EngineSettings,
+  type JobSpec,
+  JobSpecSchema,
+  type Terraform_PlanOptions,
+} from "../../proto/gen/muster/v1/job_pb.js";
+
+const IDENTIFIER = /^[\p{L}_][\p{L}\p{N}_-]*$/u;
+const CONSTRAINT = /^\s*(=|!=|[<>]=?|~>)?\s*v?\d+(\.\d+){0,2}(-[\w.]+)?\s*$/;
+const { field } = JobSpecSchema;
+// The rest either is the workspace's to say, or would let a planner do more than plan.
+const REFUSED = [
+  ...[field.env, field.secrets, field.identities, field.group, field.needs, field.batch, field.artifacts],
+  ...[field.workdir, field.before, field.after],
+];
+
+/** Refuses what a plan or an apply cannot ask for. */
+export function checkAsked(spec: JobSpec, options: Terraform_PlanOptions | undefined): void {
+  const refused = REFUSED.find((candidate) => isFieldSet(spec, candidate));
+  if (refused)
+    throw refusal("invalid", `a plan or an apply cannot set ${refused.name}; see what a workspace remembers`);
+  if (!options) return;
+  if (options.$unknown?.length)
+    throw refusal("invalid", "the plan asks for something that this server does not know; upgrade the server");
+  const outside = [options.directory, ...options.varFiles].find((path) => /^\/|(^|\/)\.\.(\/|$)/.test(path));
+  if (outside !== undefined) throw refusal("invalid", `${quoted(outside)} is not a path inside the job's folder`);
+  checkVariables(options.variables, [...options.targets, ...options.replace, ...options.varFiles]);
+}
+
+export function checkEngineSettings(engine: EngineSettings | undefined): void {
+  if (!engine) return;
+  if (engine.version && !engine.version.split(",").every((part) => CONSTRAINT.test(part)))
+    throw refusal("invalid", `${quoted(engine.version)} is not a version, or a constraint such as "~> 1.9"`);
+  checkVariables(engine.variables, []);
+  checkVariables(engine.backendConfig, []);
+}
+
+function checkVariables(variables: Record<string, string>, others: string[]): void {
+  const badName = Object.keys(variables).find((name) => !IDENTIFIER.test(name));
+  if (badName !== undefined) throw refusal("invalid", `${quoted(badName)} is not a name that Terraform allows`);
+  const sizes = [...Object.entries(variables).map((entry) => entry.join("=")), ...others].map((text) =>
+    Buffer.byteLength(text),
+  );
+  // They end up on a command line or in the environment, with a prefix.
+  const [one, all] = [LIMITS.stringBytes - 20, LIMITS.envBytes];
+  if (sizes.some((size) => size > one) || sizes.reduce((sum, size) => sum + size, 0) > all) {
+    throw refusal(
+      "invalid",
+      `the limit is ${one} bytes for a variable, and ${formatSize(all)} for all; use --var-file`,
+    );
+  }
+}
