@@ -1,0 +1,140 @@
+import { createHash, randomUUID } from "node:crypto";
+import type { FileHandle } from "node:fs/promises";
+import { type CallOptions, type Client, createClient, type Transport } from "@connectrpc/connect";
+import { refusalOf } from "../../model/refusal.js";
+import { KiB } from "../../model/units.js";
+import {
+  type PlanFile,
+  type PlanSummary,
+  type StateVersion,
+  TerraformService,
+} from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import { Channel, type ChannelOptions, cutShort } from "../files/channel.js";
+import { readAt } from "../files/scratch.js";
+
+/** A file is read from its start, wherever its position is. */
+export type Content = Uint8Array | FileHandle;
+/** Gets a download's bytes in order, each of them once. */
+export type Sink = (data: Uint8Array) => unknown;
+
+export interface StateDestination {
+  /** A job token leaves it out. */
+  workspace?: string;
+  force?: boolean;
+  errored?: boolean;
+}
+
+interface Upload {
+  content: Content;
+  name: string;
+  parts: number;
+  hash: ReturnType<typeof createHash>;
+  digest?: string;
+}
+
+const PART_BYTES = 512 * KiB;
+
+/** Moves states and the files of plans, and goes on from the same byte after an outage. */
+export class TerraformTransfer {
+  readonly #service: Client<typeof TerraformService>;
+  readonly #channel: Channel;
+
+  constructor(transport: Transport, options: ChannelOptions) {
+    this.#service = createClient(TerraformService, transport);
+    this.#channel = new Channel(transport, options);
+  }
+
+  async saveState(content: Content, destination: StateDestination = {}): Promise<StateVersion> {
+    const { state } = await this.#save([content], ([file], options) =>
+      this.#service.saveState({ ...destination, file }, options),
+    );
+    if (!state) throw new Error("the server's reply names no version of the state; check that it is a Muster server");
+    return state;
+  }
+
+  async savePlan(summary: PlanSummary, files: Record<"json" | "bundle", Content>): Promise<void> {
+    await this.#save([files.json, files.bundle], ([json, bundle], options) =>
+      this.#service.savePlan({ summary, json, bundle }, options),
+    );
+  }
+
+  /** By default the current version, or a job's own. Returns the version that was read, which is 0 if there is none. */
+  async readState({ workspace = "", version = 0 }: { workspace?: string; version?: number }, sink: Sink) {
+    await this.#read(
+      "state",
+      (offset, options) => this.#service.readState({ workspace, version, offset }, options),
+      (message) => {
+        // The current version may be another by the time that this one is read on.
+        version = message.version;
+        return sink(message.data);
+      },
+    );
+    return version;
+  }
+
+  readPlan(id: string, file: PlanFile, sink: Sink): Promise<void> {
+    return this.#read(
+      id,
+      (offset, options) => this.#service.readPlan({ id, file, offset }, options),
+      ({ data }) => sink(data),
+    );
+  }
+
+  #read<Message extends { data: Uint8Array; size: bigint }>(
+    name: string,
+    open: (offset: bigint, options: CallOptions) => AsyncIterable<Message>,
+    take: (message: Message) => unknown,
+  ): Promise<void> {
+    let bytes = 0;
+    let totalBytes = Number.POSITIVE_INFINITY;
+    return this.#channel.persist(async () => {
+      for await (const message of this.#channel.stream((_files, options) => open(BigInt(bytes), options))) {
+        await take(message);
+        [bytes, totalBytes] = [bytes + message.data.length, Number(message.size)];
+        this.#channel.advance({ stage: "downloading", name, bytes, totalBytes });
+      }
+      if (bytes < totalBytes) throw cutShort();
+    });
+  }
+
+  #save<Reply>(
+    contents: Content[],
+    send: (files: Pick<Upload, "name" | "digest">[], options: CallOptions) => Promise<Reply>,
+  ): Promise<Reply> {
+    let uploads = contents.map(newUpload);
+    return this.#channel.persist(async () => {
+      const isResumed = uploads.some(({ parts }) => parts > 0);
+      for (const upload of uploads) await this.#write(upload);
+      const files = uploads.map(({ name, digest }) => ({ name, digest }));
+      try {
+        return await this.#channel.call((_files, options) => send(files, options));
+      } catch (error) {
+        if (refusalOf(error) !== "not_found" || !isResumed) throw error;
+        // The parts were used up by a call whose reply was lost, or deleted during a long outage.
+        uploads = contents.map(newUpload);
+        throw cutShort();
+      }
+    });
+  }
+
+  async #write(upload: Upload): Promise<void> {
+    const { content, name, hash } = upload;
+    while (upload.digest === undefined) {
+      const start = upload.parts * PART_BYTES;
+      const data =
+        content instanceof Uint8Array
+          ? content.subarray(start, start + PART_BYTES)
+          : await readAt(content, start, PART_BYTES);
+      const part = { name, number: upload.parts, data };
+      await this.#channel.call((_files, options) => this.#service.writePart(part, options));
+      upload.parts += 1;
+      hash.update(data);
+      if (data.length < PART_BYTES) upload.digest = hash.digest("hex");
+      this.#channel.advance({ stage: "uploading", name, bytes: start + data.length });
+    }
+  }
+}
+
+function newUpload(content: Content): Upload {
+  return { content, name: randomUUID(), parts: 0, hash: createHash("sha256") };
+}
