@@ -1,6 +1,8 @@
+import { resolve } from "node:path";
 import { type Connection, type Endpoint, openConnection } from "../client/transport.js";
 import { refusalOf } from "../model/refusal.js";
 import { printable, truncate } from "../model/text.js";
+import { splitPin } from "../model/tokens.js";
 import { counted } from "../model/units.js";
 import { pause } from "../model/waiting.js";
 import { Drain, type WatchResponse } from "../proto/gen/muster/v1/agent_service_pb.js";
@@ -30,6 +32,9 @@ export interface AgentOptions extends DepartureOptions, Offer {
   dataDir: string;
   passEnv: string[];
   hooksDir: string | undefined;
+  enginesDir: string | undefined;
+  engineMirror: string | undefined;
+  pluginCache: boolean;
   debug: boolean;
   minFreeBytes: number;
   /** 0 means never. */
@@ -79,7 +84,12 @@ export class Agent {
     const environment = baseEnvironment(process.env, options.passEnv);
     const host = {
       agentName: name,
-      serverUrl: endpoint.url,
+      endpoint: { url: endpoint.url, caCert: endpoint.caCert, pin: splitPin(endpoint.token).pin },
+      tools: {
+        enginesDir: resolve(options.enginesDir ?? "engines"),
+        engineMirror: options.engineMirror,
+        pluginCacheDir: options.pluginCache ? resolve("plugin-cache") : undefined,
+      },
       environment,
       executor: processExecutor,
       hooks,

@@ -28,7 +28,7 @@ const MOST_UNANSWERED_PINGS = 5;
 /** The agent's line to its supervisor, which it starts when there is none. */
 export class SupervisorLink {
   onOutput: (key: string) => void = () => {};
-  onCramped: (key: string) => void = () => {};
+  onCramped: (key: string, succeeded: boolean) => void = () => {};
   readonly #held = new Map<string, ReturnType<typeof deferred<End | undefined>>>();
   #socket: Socket | undefined;
   #ready: Promise<void> = Promise.resolve();
@@ -114,7 +114,7 @@ export class SupervisorLink {
       receive<Report>(socket, (report) => {
         this.#unansweredPings = 0;
         if (report.type === "output") this.onOutput(report.key);
-        if (report.type === "cramped") this.onCramped(report.key);
+        if (report.type === "cramped") this.onCramped(report.key, report.succeeded);
         if (report.type === "released") this.#release(report.key, report.ended);
         if (report.type !== "hello") return;
         if (report.version > PROTOCOL_VERSION) {

@@ -17,11 +17,11 @@ export interface Circumstances {
 
 export const EXIT = { failure: 1, usage: 2, timedOut: 124, muster: 125, canceled: 130 } as const;
 
-/** What an outcome means. Without its artifacts an attempt cannot succeed, but any other ending stands. */
+/** What an outcome means. Without its files an attempt cannot succeed, but any other ending stands. */
 export function endingOf(outcome: Outcome, circumstances: Circumstances): Ending {
   const ending = endingOfProcesses(outcome, circumstances);
   if (!outcome.unsaved) return ending;
-  const reason = `${ending.reason}; its artifacts were not saved: ${outcome.unsaved}`;
+  const reason = `${ending.reason}; ${outcome.unsaved}`;
   return ending.state === "succeeded" ? { state: "failed", reason, exitCode: EXIT.muster } : { ...ending, reason };
 }
 

@@ -1,6 +1,7 @@
 import { messageOf } from "../../model/errors.js";
 import { allocationKey } from "../../model/ids.js";
 import { deferred } from "../../model/waiting.js";
+import { hasSucceeded } from "../supervisor/after.js";
 import type { StopReason } from "../supervisor/journal.js";
 import { appendJournal, type End, type Journal, readJournalPatiently } from "../supervisor/journal.js";
 import { type Launch, monotonicMs } from "../supervisor/protocol.js";
@@ -41,10 +42,12 @@ export class Attempt {
   /** Resolves when none of its processes is left and its files are saved. It launches only once `slot` has resolved. */
   async run(slot: Promise<void>): Promise<Conclusion> {
     if (this.phase === "waiting") await Promise.race([slot, this.#withdrawal.promise]);
+    else if (this.workshop.supervisor.holds(this.key)) this.#collection?.accompany();
     const end = await this.#runToEnd();
     this.workshop.ledger.release(this.key);
     this.phase = "collecting";
-    const collected = end.result.kind === "never launched" ? undefined : await this.#collection?.run();
+    await this.#collection?.part();
+    const collected = end.result.kind === "never launched" ? undefined : await this.#collection?.run(hasSucceeded(end));
     this.phase = "ended";
     return { ...end, ...collected };
   }
@@ -62,16 +65,21 @@ export class Attempt {
     if (force && reason === "cancel") this.#collection?.hurry();
   }
 
+  /** The server has given up on it, or on the identity under which it was taken. */
+  disown(force: boolean): void {
+    if (this.phase === "waiting" || !this.#collection?.outlivesLoss) this.signal("disowned", force);
+  }
+
   /** Its processes are gone, and the disk has no room for its end. */
-  makeRoom(): void {
-    this.#collection?.makeRoom();
+  makeRoom(succeeded: boolean): void {
+    this.#collection?.makeRoom(succeeded);
   }
 
   noteLease(leaseEnd: number): void {
     this.#leaseEnd = Math.max(this.#leaseEnd, leaseEnd);
   }
 
-  async #runToEnd(): Promise<End> {
+  async #runToEnd(): Promise<Conclusion> {
     // It goes round again if a supervisor died before it had read the launch.
     for (let journal = this.asked ? await this.#released() : undefined; ; journal = await this.#released()) {
       const end = (journal && (await this.#endIn(journal))) ?? (await this.#launch());
@@ -101,11 +109,12 @@ export class Attempt {
   }
 
   /** Returns an end if there is to be no launch. */
-  async #launch(): Promise<End | undefined> {
+  async #launch(): Promise<Conclusion | undefined> {
     const { courier, ledger, log, supervisor } = this.workshop;
     const neverLaunched = (): End => ({ result: { kind: "never launched" }, stop: this.#withdrawn });
     this.phase = "waiting";
     ledger.release(this.key);
+    if (this.#collection) await this.#collection.part();
     if (this.#withdrawn) return neverLaunched();
     this.asked = true;
     // The answer is awaited even after a withdrawal: a start that lands after the report would be left running.
@@ -117,14 +126,16 @@ export class Attempt {
     this.noteLease(started.leaseEnd);
 
     let launch: Launch;
+    const said: string[] = [];
     try {
       const { signal } = this.#interruption;
-      const prepared = await prepareLaunch(this.workshop, this.allocation, grant, await folders, signal);
+      const prepared = await prepareLaunch(this.workshop, this.allocation, grant, await folders, { signal, said });
       launch = prepared.launch;
       this.#collection = Collection.of(this.allocation, this.workshop, prepared);
     } catch (error) {
       if (this.#withdrawn) return neverLaunched();
-      return { result: { kind: "launch failure", code: 125, message: `cannot prepare the job: ${messageOf(error)}` } };
+      const message = `cannot prepare the job: ${messageOf(error)}`;
+      return { result: { kind: "launch failure", code: 125, message }, warnings: said };
     }
     await Promise.race([supervisor.ready(), this.#withdrawal.promise]);
     if (this.#withdrawn) return neverLaunched();
@@ -132,7 +143,9 @@ export class Attempt {
     // A grant that was too long on its way is asked for again.
     if (leaseEnd !== undefined && leaseEnd <= monotonicMs()) return undefined;
     supervisor.launch({ ...launch, leaseEnd });
-    if (supervisor.holds(this.key)) this.phase = "launched";
+    if (!supervisor.holds(this.key)) return undefined;
+    this.phase = "launched";
+    this.#collection?.accompany();
     log.debug({ job: this.allocation.jobId, attempt: grant.attempt }, "launched");
     return undefined;
   }

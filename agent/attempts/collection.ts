@@ -1,17 +1,24 @@
-import { createHmac } from "node:crypto";
-import { mkdir, mkdtemp, stat } from "node:fs/promises";
+import { mkdtemp, stat } from "node:fs/promises";
 import { constants, tmpdir } from "node:os";
 import { join } from "node:path";
-import { fromJson, type JsonValue } from "@bufbuild/protobuf";
+import { fromJson } from "@bufbuild/protobuf";
 import { codeOf, messageOf } from "../../model/errors.js";
 import { allocationKey } from "../../model/ids.js";
-import { jobTokenOf } from "../../model/job-token.js";
-import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import type { Site } from "../kinds/kind.js";
 import { kindOf } from "../kinds/kinds.js";
 import { appendJournal, type Collected, type Journal } from "../supervisor/journal.js";
 import { removeTree } from "../supervisor/remove-tree.js";
-import { removeWorkFolders, syncRecordsIfLate, workFoldersOf } from "./folders.js";
+import {
+  agentTempOf,
+  keepFolder,
+  makeAgentTemp,
+  removeWorkFolders,
+  syncRecordsIfLate,
+  workFoldersOf,
+} from "./folders.js";
 import { FORCED_LIMIT_MS } from "./hooks.js";
+import { siteOf } from "./site.js";
 import type { Owned, Workshop } from "./workshop.js";
 
 // Older versions of Node have no name for EDQUOT.
@@ -21,53 +28,67 @@ const FULL_DISK = ["ENOSPC", "EDQUOT", `Unknown system error -${constants.errno.
 export class Collection {
   readonly #key: string;
   readonly #abandon = new AbortController();
+  readonly #said: string[] = [];
+  #companion: { parting: AbortController; done: Promise<void> } | undefined;
   #collected: Promise<Collected> | undefined;
   #roomMade: Promise<void> | undefined;
   #isHurried = false;
 
   /** Undefined if there is nothing to collect. */
-  static of(owned: Owned, workshop: Workshop, { toCollect, collected }: Journal): Collection | undefined {
-    return toCollect ? new Collection(owned, workshop, toCollect, collected) : undefined;
+  static of(owned: Owned, workshop: Workshop, journal: Journal): Collection | undefined {
+    const { toCollect } = journal;
+    if (!toCollect) return undefined;
+    return new Collection(owned, workshop, fromJson(JobSpecSchema, toCollect, { ignoreUnknownFields: true }), journal);
   }
 
   private constructor(
     private readonly owned: Owned,
     private readonly workshop: Workshop,
-    private readonly keptSpec: JsonValue,
-    earlier: Collected | undefined,
+    private readonly spec: JobSpec,
+    private readonly journal: Pick<Journal, "notes" | "outlivesLoss" | "collected">,
   ) {
     this.#key = allocationKey(owned);
-    this.#collected = earlier && Promise.resolve(earlier);
+    this.#collected = journal.collected && Promise.resolve(journal.collected);
+  }
+
+  get outlivesLoss(): boolean {
+    return this.journal.outlivesLoss === true;
+  }
+
+  /** Lets the kind work beside the job's processes, until `part`. */
+  accompany(): void {
+    if (this.#collected) return;
+    const parting = new AbortController();
+    const done = this.#accompany(parting.signal).catch((error) => {
+      if (parting.signal.aborted) return;
+      this.workshop.log.warn({ job: this.owned.jobId }, `nothing more is saved until it ends: ${messageOf(error)}`);
+    });
+    this.#companion = { parting, done };
+  }
+
+  async part(): Promise<void> {
+    this.#companion?.parting.abort();
+    await this.#companion?.done;
   }
 
   /** To be called once the attempt's processes are gone. It collects only once, and never rejects. */
-  run(): Promise<Collected> {
-    if (this.#collected) return this.#collected;
-    const sync = syncRecordsIfLate(this.#key);
-    if (this.#isHurried) this.#abandonSoon();
-    this.#collected = this.#collect()
-      .catch((error): Collected => {
-        const unsaved = this.#abandon.signal.aborted ? "a forced cancel cut the upload short" : messageOf(error);
-        return { warnings: [], unsaved };
-      })
-      .then((collected) => {
-        clearTimeout(sync);
-        this.#record(collected);
-        return collected;
-      });
+  run(succeeded: boolean): Promise<Collected> {
+    if (this.#isHurried && !this.#collected) this.#abandonSoon();
+    this.#collected ??= this.#run(succeeded);
     return this.#collected;
   }
 
   /** Frees a full disk of the attempt's folders, once what they hold has been saved. */
-  makeRoom(): void {
-    this.#roomMade ??= this.run().then(async (collected) => {
-      await removeWorkFolders(this.#key).catch(() => {});
+  makeRoom(succeeded: boolean): void {
+    this.#roomMade ??= this.run(succeeded).then(async (collected) => {
+      if (!(this.outlivesLoss && collected.unsaved)) await removeWorkFolders(this.#key).catch(() => {});
       this.#record(collected);
     });
   }
 
   /** A forced cancel must end even an attempt whose upload never would. */
   hurry(): void {
+    if (this.outlivesLoss) return;
     if (!this.#isHurried && this.#collected) this.#abandonSoon();
     this.#isHurried = true;
   }
@@ -76,27 +97,69 @@ export class Collection {
     setTimeout(() => this.#abandon.abort(), FORCED_LIMIT_MS).unref();
   }
 
-  async #collect(): Promise<Collected> {
-    const { secretOf, transport } = this.workshop;
-    const spec = fromJson(JobSpecSchema, this.keptSpec);
-    const { folder: own, temp } = workFoldersOf(this.#key);
-    const folder = spec.workdir || own;
-    if (!(await stat(folder).catch(() => undefined))) throw new Error("the job's folder has gone");
-    const jobToken = jobTokenOf(createHmac, secretOf(this.owned), this.#key);
-    const site = { spec, folder, temp, transport, jobToken, signal: this.#abandon.signal };
+  async #accompany(signal: AbortSignal): Promise<void> {
+    const kind = kindOf(this.spec);
+    if (kind.accompany) await kind.accompany(this.#site(await makeAgentTemp(this.#key), signal));
+  }
+
+  async #run(succeeded: boolean): Promise<Collected> {
+    const sync = syncRecordsIfLate(this.#key);
+    await this.part();
+    const { warnings, unsaved }: Collected = await this.#collect(succeeded).catch((error) => {
+      const cause = this.#abandon.signal.aborted ? "a forced cancel cut the upload short" : messageOf(error);
+      return { warnings: [], unsaved: this.#wordUnsaved(cause) };
+    });
+    await removeTree(agentTempOf(this.#key)).catch(() => {});
+    if (unsaved && this.outlivesLoss) await this.#keepFolder(unsaved);
+    clearTimeout(sync);
+    const collected = { warnings: [...this.#said, ...warnings], unsaved };
+    this.#record(collected);
+    return collected;
+  }
+
+  async #collect(succeeded: boolean): Promise<Collected> {
+    const collect = (temp: string) =>
+      kindOf(this.spec).collect({ ...this.#site(temp, this.#abandon.signal), succeeded });
+    if (!(await stat(this.#folder).catch(() => undefined))) throw new Error("the job's folder has gone");
     try {
-      // The job may have filled it, removed it, or put a link in its place.
-      await removeTree(temp);
-      await mkdir(temp, { mode: 0o700 });
-      return await kindOf(spec).collect(site);
+      // The job may have filled the disk through it.
+      await removeTree(workFoldersOf(this.#key).temp);
+      return await collect(await makeAgentTemp(this.#key));
     } catch (error) {
-      if (!FULL_DISK.includes(codeOf(error) ?? "")) throw error;
+      if (!isFullDisk(error)) throw error;
     }
     // The system's temporary folder may be on another disk.
     const spare = await mkdtemp(join(tmpdir(), "muster-"));
-    return kindOf(spec)
-      .collect({ ...site, temp: spare })
-      .finally(() => removeTree(spare));
+    return collect(spare).finally(() => removeTree(spare));
+  }
+
+  get #folder(): string {
+    return this.spec.workdir || workFoldersOf(this.#key).folder;
+  }
+
+  #site(temp: string, signal: AbortSignal): Site {
+    const particulars = { spec: this.spec, folder: this.#folder, temp, notes: this.journal.notes, signal };
+    return siteOf(this.workshop, this.owned, { ...particulars, say: (line) => void this.#said.push(line) });
+  }
+
+  #wordUnsaved(cause: string): string {
+    try {
+      return kindOf(this.spec).wordUnsaved?.(cause, this.spec) ?? cause;
+    } catch {
+      // The cause is that this agent does not know the kind.
+      return cause;
+    }
+  }
+
+  async #keepFolder(unsaved: string): Promise<void> {
+    const { host, log } = this.workshop;
+    try {
+      const path = await keepFolder(this.#key);
+      log.error({ job: this.owned.jobId }, `${unsaved}; its folder is kept as ${path} until you remove it`);
+      this.#said.push(`its folder is kept on agent ${host.agentName}, as ${path}`);
+    } catch (error) {
+      log.error({ job: this.owned.jobId }, `${unsaved}; its folder cannot be kept: ${messageOf(error)}`);
+    }
   }
 
   #record(collected: Collected): void {
@@ -106,4 +169,8 @@ export class Collection {
       this.workshop.log.debug({ job: this.owned.jobId }, `cannot record what was saved: ${messageOf(error)}`);
     }
   }
+}
+
+function isFullDisk(error: unknown): boolean {
+  return FULL_DISK.includes(codeOf(error) ?? "") || (error instanceof Error && isFullDisk(error.cause));
 }

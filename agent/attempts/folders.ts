@@ -1,5 +1,5 @@
 import { mkdirSync, readdirSync, unlinkSync } from "node:fs";
-import { mkdir, open } from "node:fs/promises";
+import { mkdir, open, rename } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { codeOf } from "../../model/errors.js";
 import { journalPath, RECORDS } from "../supervisor/journal.js";
@@ -7,6 +7,7 @@ import { removeTree } from "../supervisor/remove-tree.js";
 import { listSegments, segmentPath } from "../supervisor/segments.js";
 
 const WORK = "work";
+const KEPT = "kept";
 const KEY = /^job_[0-9a-z]+\.\d+/;
 // A result is nearly always with the server before an fsync would have finished, so only a late one gets one.
 const SYNC_AFTER_MS = 250;
@@ -36,6 +37,25 @@ export async function makeWorkFolders(key: string): Promise<WorkFolders> {
   const folders = workFoldersOf(key);
   await Promise.all(Object.values(folders).map((path) => mkdir(path, { recursive: true, mode: 0o700 })));
   return folders;
+}
+
+/** Makes an empty folder for the agent's own use, which no job is given. */
+export async function makeAgentTemp(key: string): Promise<string> {
+  const path = agentTempOf(key);
+  await removeTree(path);
+  await mkdir(path, { mode: 0o700 });
+  return path;
+}
+
+export function agentTempOf(key: string): string {
+  return resolve(WORK, `${key}.agent`);
+}
+
+/** Moves a job's folder to where nothing removes it, and returns that path. */
+export async function keepFolder(key: string): Promise<string> {
+  await mkdir(KEPT, { recursive: true, mode: 0o700 });
+  await rename(workFoldersOf(key).folder, resolve(KEPT, key));
+  return resolve(KEPT, key);
 }
 
 export async function removeWorkFolders(key: string): Promise<void> {

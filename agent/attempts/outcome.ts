@@ -19,7 +19,7 @@ export function outcomeOf({ result, stop, unsaved }: Conclusion): Outcome {
 export function lastWordsOf({ warnings = [], unsaved }: Conclusion): Buffer | undefined {
   const lines = warnings.slice(0, MOST_WARNINGS);
   if (warnings.length > lines.length) lines.push(`and ${counted(warnings.length - lines.length, "more warning")}`);
-  if (unsaved) lines.push(`its artifacts were not saved: ${unsaved}`);
+  if (unsaved) lines.push(unsaved);
   return lines.length > 0 ? notesOf(lines.map(clean)) : undefined;
 }
 

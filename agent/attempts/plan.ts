@@ -4,33 +4,33 @@ import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { VERSION } from "../../model/version.js";
 import type { Grant } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Executor } from "../executors/executor.js";
-import type { Site } from "../kinds/kind.js";
+import type { Prepared, Site } from "../kinds/kind.js";
 import type { Launch } from "../supervisor/protocol.js";
 import { type AgentHooks, agentHookPair, jobHookPair } from "./hooks.js";
 
 /** What is the same for every job on this agent. */
-export interface Host {
+export interface Host extends Pick<Site, "endpoint" | "tools" | "environment"> {
   agentName: string;
-  serverUrl: string;
-  environment: Record<string, string>;
   executor: Executor;
   hooks: AgentHooks | undefined;
   debug: boolean;
 }
 
 /** An attempt that is ready to launch. */
-export interface Prepared {
+export interface Ready {
   allocation: AllocationId;
   grant: Grant;
   site: Site;
-  commands: string[][];
+  prepared: Prepared;
+  /** Lines for the top of its stderr. */
+  said: string[];
   /** Undefined on an agent that has none. */
   gpus: string[] | undefined;
   scratch: string[];
 }
 
 /** Turns an attempt into the data that the supervisor works from. */
-export function planLaunch(host: Host, { allocation, grant, site, commands, gpus, scratch }: Prepared): Launch {
+export function planLaunch(host: Host, { allocation, grant, site, prepared, said, gpus, scratch }: Ready): Launch {
   const { spec, folder, temp } = site;
   const { attempt, member } = grant;
   const marker = { MUSTER_JOB_ID: allocation.jobId, MUSTER_JOB_ATTEMPT: String(attempt) };
@@ -38,25 +38,26 @@ export function planLaunch(host: Host, { allocation, grant, site, commands, gpus
     ...marker,
     MUSTER_JOB_POOL: spec.pool,
     MUSTER_JOB_AGENT: host.agentName,
-    MUSTER_JOB_URL: host.serverUrl,
+    MUSTER_JOB_URL: host.endpoint.url,
     MUSTER_JOB_TOKEN: grant.jobToken,
     MUSTER_JOB_INDEX: String(member?.index ?? 0),
     MUSTER_JOB_COUNT: String(member?.count ?? 1),
     ...(member?.item !== undefined && { MUSTER_JOB_ITEM: member.item }),
     ...(gpus && { CUDA_VISIBLE_DEVICES: gpus.join(",") }),
   };
-  const env = { ...host.environment, TMPDIR: temp, ...spec.env, ...facts };
-  const stepOf = (argv: string[]) => host.executor.wrap({ argv, cwd: folder, env });
+  const env = { ...host.environment, TMPDIR: temp, ...spec.env, ...prepared.env, ...facts };
+  const stepOf = (argv: string[], cwd = folder) => host.executor.wrap({ argv, cwd, env });
+  const banner = host.debug ? [`host ${hostname()}, version ${VERSION}, executor ${host.executor.name}`] : [];
   return {
     key: allocationKey(allocation),
-    steps: commands.map(stepOf),
+    steps: prepared.commands.map((argv) => stepOf(argv, prepared.cwd)),
     hooks: [
       ...(host.hooks ? [agentHookPair(host.hooks, { ...host.environment, ...facts, MUSTER_JOB_FOLDER: folder })] : []),
       ...(spec.before || spec.after ? [jobHookPair(spec, stepOf)] : []),
     ],
     marker: Object.entries(marker).map((entry) => entry.join("=")),
     scratch,
-    preamble: host.debug ? `muster: host ${hostname()}, version ${VERSION}, executor ${host.executor.name}\n` : "",
+    preamble: [...banner, ...said].map((line) => `muster: ${line}\n`).join(""),
     stopSignal: spec.stopSignal,
     graceMs: spec.grace ? durationMs(spec.grace) : 0,
     timeoutMs: spec.timeout && durationMs(spec.timeout),

@@ -2,7 +2,7 @@ import { access, constants, stat } from "node:fs/promises";
 import { toJson } from "@bufbuild/protobuf";
 import { codeOf } from "../../model/errors.js";
 import { formatResources } from "../../model/fit.js";
-import { type AllocationId, allocationKey } from "../../model/ids.js";
+import { allocationKey } from "../../model/ids.js";
 import { quoted } from "../../model/text.js";
 import type { Grant } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
@@ -11,19 +11,21 @@ import { appendJournal, type Journal } from "../supervisor/journal.js";
 import type { Launch } from "../supervisor/protocol.js";
 import type { WorkFolders } from "./folders.js";
 import { planLaunch } from "./plan.js";
-import type { Workshop } from "./workshop.js";
+import { siteOf } from "./site.js";
+import type { Owned, Workshop } from "./workshop.js";
 
 /**
  * Takes a granted attempt's resources, has its kind set its folder up, and records what a later agent would need to
  * know. It is safe to repeat, and rejects soon after the signal aborts. The caller releases the resources.
  */
 export async function prepareLaunch(
-  { host, ledger, transport, log }: Workshop,
-  allocation: AllocationId,
+  workshop: Workshop,
+  allocation: Owned,
   grant: Grant,
   { folder, temp }: WorkFolders,
-  signal: AbortSignal,
-): Promise<{ launch: Launch } & Pick<Journal, "toCollect">> {
+  { signal, said }: { signal: AbortSignal; said: string[] },
+): Promise<{ launch: Launch } & Journal> {
+  const { host, ledger, log } = workshop;
   const { spec, jobToken, member } = grant;
   if (!spec) throw new Error("the server sent no spec");
   const key = allocationKey(allocation);
@@ -35,15 +37,22 @@ export async function prepareLaunch(
   const wantsResources = Object.keys(spec.resources).length > 0;
   const holding = wantsResources ? await ledger.acquire(key, spec.resources, signal, noteWait) : undefined;
 
-  const site = { spec, folder: spec.workdir || folder, temp, transport, jobToken, signal };
-  const commands = await kind.prepare(site, member?.item);
+  const say = (line: string) => void said.push(line);
+  const site = siteOf(workshop, allocation, { spec, folder: spec.workdir || folder, temp, say, signal }, jobToken);
+  const prepared = await kind.prepare(site, member?.item);
   const kept = kind.toCollect(spec);
   const toCollect = kept && toJson(JobSpecSchema, kept);
-  if (holding || toCollect) appendJournal(key, { holding, toCollect });
+  const entry: Journal = {
+    holding,
+    toCollect,
+    notes: prepared.notes,
+    outlivesLoss: kind.outlivesLoss?.(spec) || undefined,
+  };
+  if (holding || toCollect) appendJournal(key, entry);
 
   const gpus = ledger.gpus.length > 0 ? (holding?.gpus ?? []) : undefined;
   const scratch = toCollect ? [] : [folder, temp];
-  return { launch: planLaunch(host, { allocation, grant, site, commands, gpus, scratch }), toCollect };
+  return { launch: planLaunch(host, { allocation, grant, site, prepared, said, gpus, scratch }), ...entry };
 }
 
 /** Otherwise the launch would fail as if the program were missing. */

@@ -4,6 +4,7 @@ import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { deferred, pause } from "../../model/waiting.js";
 import { type Order, OrderKind, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Identity } from "../identity.js";
+import { hasSucceeded } from "../supervisor/after.js";
 import type { StopReason } from "../supervisor/journal.js";
 import { createJournal, type Journal, readJournal } from "../supervisor/journal.js";
 import { Attempt } from "./attempt.js";
@@ -52,7 +53,7 @@ export class Roster {
   constructor(private readonly options: RosterOptions) {
     this.#slots = new PQueue({ concurrency: options.concurrency });
     options.workshop.supervisor.onOutput = (key) => this.#entries.get(key)?.delivery.noteOutput();
-    options.workshop.supervisor.onCramped = (key) => this.#entries.get(key)?.attempt?.makeRoom();
+    options.workshop.supervisor.onCramped = (key, succeeded) => this.#entries.get(key)?.attempt?.makeRoom(succeeded);
   }
 
   get size(): number {
@@ -106,7 +107,8 @@ export class Roster {
         entry?.attempt?.withdraw(reason);
         break;
       case "signal":
-        entry?.attempt?.signal(reason, force);
+        if (reason === "cancel") entry?.attempt?.signal(reason, force);
+        else entry?.attempt?.disown(force);
         break;
     }
   }
@@ -133,7 +135,7 @@ export class Roster {
     for (const journal of this.#foreign.values()) {
       const { recorded, launched, ended = unknown } = journal;
       if (!recorded) continue;
-      const collecting = launched && Collection.of(recorded, workshop, journal)?.run();
+      const collecting = launched && Collection.of(recorded, workshop, journal)?.run(hasSucceeded(ended));
       this.#report(recorded, collecting?.then((collected) => ({ ...ended, ...collected })) ?? ended);
     }
     this.#foreign.clear();
@@ -141,7 +143,7 @@ export class Roster {
 
   /** The identity is another agent's. Returns the IDs under which something here is still to be delivered. */
   disown(): string[] {
-    this.stopAll("disowned", false);
+    for (const attempt of this.live) attempt.disown(false);
     for (const key of this.#foreign.keys()) void this.#cleanUp(key);
     this.#foreign.clear();
     return [...this.#entries.values()].map(({ agentId }) => agentId);

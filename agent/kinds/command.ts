@@ -7,7 +7,8 @@ export const command: Kind = {
   async prepare(site, item) {
     const { kind, workdir } = site.spec;
     if (!workdir) await fetchInputs(site);
-    return kind.case === "command" ? [kind.value.argv.map((word) => (word === "{}" ? (item ?? word) : word))] : [];
+    if (kind.case !== "command") return { commands: [] };
+    return { commands: [kind.value.argv.map((word) => (word === "{}" ? (item ?? word) : word))] };
   },
 
   toCollect({ pool, artifacts, workdir }) {
@@ -19,4 +20,6 @@ export const command: Kind = {
     const { warnings } = await saveArtifacts(site);
     return { warnings };
   },
+
+  wordUnsaved: (cause) => `its artifacts were not saved: ${cause}`,
 };

@@ -1,27 +1,76 @@
+import type { JsonValue } from "@bufbuild/protobuf";
 import type { Transport } from "@connectrpc/connect";
 import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 
 /** What a kind of job has to work with. */
 export interface Site {
+  /** The allocation's. */
+  key: string;
+  /** After `prepare`, only the part that `toCollect` gave. */
   spec: JobSpec;
   /** Where the job runs: its `workdir`, or else a folder of its own that starts out empty. */
   folder: string;
-  /** A private folder. It is emptied before `collect`. */
+  /** In `prepare`, the job's TMPDIR. Afterwards, an empty folder that the job has never had. */
   temp: string;
   transport: Transport;
+  /** The server, for a program that calls it by itself. */
+  endpoint: { url: string; caCert?: string; pin?: string };
   jobToken: string;
+  tools: Tools;
+  /** What the environment of every job on this agent starts from. */
+  environment: Record<string, string>;
+  /** Jobs have fewer rights than the agent, so they cannot write to what they share. */
+  isolated: boolean;
+  /** What `prepare` noted. */
+  notes?: JsonValue;
+  /** Adds a line to the job's stderr: from `prepare` before the first step's output, and otherwise at the end. */
+  say(line: string): void;
   signal: AbortSignal;
 }
 
+/** The paths are absolute, and the folders may not exist yet. */
+export interface Tools {
+  enginesDir: string;
+  engineMirror?: string;
+  pluginCacheDir?: string;
+}
+
+export interface CollectSite extends Site {
+  /** Every step exited 0, with no signal from Muster. */
+  succeeded: boolean;
+}
+
+export interface Prepared {
+  /** They run in order, until one does not exit 0. */
+  commands: string[][];
+  /** Where they start, if not in the job's folder. */
+  cwd?: string;
+  /** It outranks the spec's. */
+  env?: Record<string, string>;
+  /** Paths outside the job's folder that they must be able to read and execute. */
+  readable?: string[];
+  /** For `accompany` and `collect`. They are written to disk, so they have no secrets. */
+  notes?: JsonValue;
+}
+
 /**
- * Turns a job into work, whatever the executor. `prepare` and `collect` may take long, and must be safe to repeat,
- * wait out outages and stop on the signal.
+ * Turns a job into work, whatever the executor. `prepare`, `accompany` and `collect` may take long, and must be safe to
+ * repeat, wait out outages and stop on the signal. The last two must follow no link out of the job's folder.
  */
 export interface Kind {
-  /** Sets the folder up, and returns the command lines to run in it. `item` is that of a member of a batch. */
-  prepare(site: Site, item: string | undefined): Promise<string[][]>;
-  /** The part of the spec that `collect` gets, if it has anything to do. It is written to disk, so it has no secrets. */
+  /** Sets the folder up. `item` is that of a member of a batch. */
+  prepare(site: Site, item: string | undefined): Promise<Prepared>;
+  /** The part of the spec that `accompany` and `collect` get, if they have anything to do. It has no secrets. */
   toCollect(spec: JobSpec): JobSpec | undefined;
-  /** Delivers what the job has left, however it ended. A rejection keeps the job from succeeding. */
-  collect(site: Site): Promise<{ warnings: string[] }>;
+  /** Runs beside the job until the signal aborts, and again in an agent that adopts it. `collect` waits for it. */
+  accompany?(site: Site): Promise<void>;
+  /** Delivers what the job has left, however it ended. A rejection keeps the job from succeeding, and is its reason. */
+  collect(site: CollectSite): Promise<{ warnings: string[] }>;
+  /** Words the cause of any failure to collect as a clause of the job's reason. Without it, the cause stands alone. */
+  wordUnsaved?(cause: string, spec: JobSpec): string;
+  /**
+   * Whether stopping it would do more harm than letting it finish once the server has given up on it. What such an
+   * attempt leaves is precious too: nothing cuts `collect` short, and if that fails the folder is kept.
+   */
+  outlivesLoss?(spec: JobSpec): boolean;
 }

@@ -17,6 +17,10 @@ export function variablesOf({ result, stop }: Verdict): Record<string, string> {
   };
 }
 
+export function hasSucceeded({ result, stop }: Verdict): boolean {
+  return !stop && isClean(result);
+}
+
 export function isClean(result: Result): boolean {
   return result.kind === "exit" && result.code === 0;
 }

@@ -15,6 +15,10 @@ export interface Journal {
   holding?: Holding;
   /** The part of the job's spec that its kind needs to collect, as Protobuf JSON. Absent if there is nothing to. */
   toCollect?: JsonValue;
+  /** Whatever else its kind wants to remember. */
+  notes?: JsonValue;
+  /** It is left to finish when the server has given up on it. */
+  outlivesLoss?: true;
   /** Written before the first process is started, so an attempt without it has certainly not run. */
   launched?: { marker: string[] };
   leader?: Leader;
@@ -31,7 +35,7 @@ export interface Holding {
 export interface Collected {
   /** For the end of the job's stderr. */
   warnings: string[];
-  /** Why its files could not be saved. */
+  /** What could not be saved, and why. */
   unsaved?: string;
 }
 

@@ -7,7 +7,7 @@ import { readJournalPatiently } from "./journal.js";
 import type { Launcher } from "./launcher.js";
 import { loadLibc } from "./libc.js";
 import { Pipes } from "./pipes.js";
-import { type Command, type Launch, PROTOCOL_VERSION, receive, SOCKET, send } from "./protocol.js";
+import { type Command, type Launch, PROTOCOL_VERSION, type Report, receive, SOCKET, send } from "./protocol.js";
 import { Reaper } from "./reaper.js";
 import { Run } from "./run.js";
 import { spawnLauncher } from "./spawn-launcher.js";
@@ -60,8 +60,11 @@ async function launch(spec: Launch): Promise<void> {
   const { key } = spec;
   if (runs.has(key)) return;
   // An agent that is not reading catches up when it reads again, so these need not pile up.
-  const hint = (type: "output" | "cramped") => () => agent?.writableLength || send(agent, { type, key });
-  const run = new Run(spec, tools, { onOutput: hint("output"), onCramped: hint("cramped") });
+  const hint = (report: Report) => agent?.writableLength || send(agent, report);
+  const run = new Run(spec, tools, {
+    onOutput: () => hint({ type: "output", key }),
+    onCramped: (succeeded) => hint({ type: "cramped", key, succeeded }),
+  });
   runs.set(key, run);
   await nextTurn();
   const journal = await readJournalPatiently(key);

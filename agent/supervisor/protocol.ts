@@ -64,7 +64,7 @@ export type Report =
   /** The spool has grown. */
   | { type: "output"; key: string }
   /** The attempt's processes are gone, and the disk has no room for its end. Repeated until there is. */
-  | { type: "cramped"; key: string }
+  | { type: "cramped"; key: string; succeeded: boolean }
   /** The supervisor has let go of the attempt. The end is in its journal too, unless the disk would not take it. */
   | { type: "released"; key: string; ended?: End }
   | { type: "pong" };

@@ -12,7 +12,7 @@ import { StepRun, type Tools } from "./step-run.js";
 export interface RunEvents {
   onOutput(): void;
   /** Its processes are gone, and the disk has no room for its end. */
-  onCramped(): void;
+  onCramped(succeeded: boolean): void;
 }
 
 const RETRY_MS = 200;
@@ -30,6 +30,7 @@ export class Run {
   #forced = false;
   /** No process is left, and none is to come. */
   #isOver = false;
+  #succeeded = false;
   #clearedScratch = false;
   #leaseEnd: number | undefined;
 
@@ -119,7 +120,11 @@ export class Run {
       const run = new StepRun(this.launch, this.tools, this.#spool);
       const isLast = (result: Result) => stage === stages.at(-1) || run.signalled || !isClean(result);
       this.#current = { run };
-      result = blamedOn(stage.hook, await run.run(stage.step, (result) => this.#noteGone(isLast(result))));
+      const onGone = (result: Result) => {
+        this.#succeeded = stage === stages.at(-1) && !run.signalled && isClean(result);
+        this.#noteGone(isLast(result));
+      };
+      result = blamedOn(stage.hook, await run.run(stage.step, onGone));
       this.#current = undefined;
       // A stop that came after the exit changed nothing, and must not change the outcome.
       if (isLast(result)) return { result, stop: run.signalled ? this.#stop : undefined };
@@ -158,7 +163,7 @@ export class Run {
     await pause(RETRY_MS);
     if (this.#isOver) {
       // It may be the job's own files that fill the disk, and the agent removes those only once it has the end.
-      this.events.onCramped();
+      this.events.onCramped(this.#succeeded);
       await Promise.allSettled(this.launch.scratch.map(removeTree));
       this.#clearedScratch = true;
     }

@@ -31,6 +31,9 @@ interface AgentSettings extends LogSettings {
   resource?: [string, number][];
   hooksDir?: string;
   pauseAfterFailures?: number;
+  pluginCache?: boolean;
+  enginesDir?: string;
+  engineMirror?: string;
 }
 
 const token = parser((text) => {
@@ -91,6 +94,13 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
     help: "be paused once this many jobs in a row have failed or timed out",
     parse: integer(0, 1_000_000),
   },
+  { flags: "--plugin-cache", help: "keep Terraform providers in the data folder, for later jobs" },
+  {
+    flags: "--engines-dir <dir>",
+    help: "where it installs Terraform and OpenTofu, by default in the data folder",
+    parse: path,
+  },
+  { flags: "--engine-mirror <url>", help: "download Terraform and OpenTofu from here", parse: url },
   ...logSettings(),
 ];
 
@@ -113,6 +123,9 @@ export async function runAgent(settings: AgentSettings): Promise<void> {
     resources: Object.fromEntries(settings.resource ?? []),
     pauseAfterFailures: settings.pauseAfterFailures ?? 0,
     hooksDir: settings.hooksDir,
+    enginesDir: settings.enginesDir,
+    engineMirror: settings.engineMirror,
+    pluginCache: settings.pluginCache ?? false,
     minFreeBytes: settings.minFreeDisk,
     idleTimeoutMs: settings.idleTimeout,
     drainTimeoutMs: settings.drainTimeout,

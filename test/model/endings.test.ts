@@ -53,7 +53,11 @@ it.each([
   [3, UNSPECIFIED, "failed", 3],
   [0, TIMEOUT, "timed_out", 0],
 ])("ranks exit code %i with stop cause %i and unsaved artifacts as %s", (code, stopCause, state, exitCode) => {
-  const outcome = create(OutcomeSchema, { result: exit(code), stopCause, unsaved: "no room" });
+  const outcome = create(OutcomeSchema, {
+    result: exit(code),
+    stopCause,
+    unsaved: "its artifacts were not saved: no room",
+  });
   expect(endingOf(outcome, { agentName: "a1", canceledBy: null, timeoutMs: 1000 })).toEqual({
     state,
     exitCode,
