@@ -8,7 +8,6 @@ import { TestServer } from "../test/support/server.js";
 import { command, percentile } from "./setup.js";
 
 const [SMALL, LARGE] = [10_000, 100_000];
-const DIFFERENT_DEMANDS = 100;
 const PER_CALL = 10_000;
 const [WARM_UP, SAMPLES] = [200, 500];
 const TARGET = 1.2;
@@ -16,7 +15,16 @@ const TARGET = 1.2;
 /** The time of one scheduling pass over waiting jobs that fit nowhere, with an idle agent. The passes alternate. */
 export async function backlog(lab: Lab) {
   const postgres = await Postgres.create(lab);
-  const contexts = [await withBacklog(lab, postgres, SMALL), await withBacklog(lab, postgres, LARGE)];
+  const results = [
+    await compare(lab, postgres, 100, "100 different demands"),
+    await compare(lab, postgres, LARGE, "no two alike"),
+  ];
+  return { lines: results.map(({ line }) => line), met: results.every(({ met }) => met) };
+}
+
+async function compare(lab: Lab, postgres: Postgres, sorts: number, label: string) {
+  const contexts = [await withBacklog(lab, postgres, SMALL, sorts), await withBacklog(lab, postgres, LARGE, sorts)];
+  for (const context of contexts) while (await scheduleOnce(context));
   const samples = contexts.map((): number[] => []);
   for (let round = 0; round < WARM_UP + SAMPLES; round++) {
     for (const [index, context] of contexts.entries()) {
@@ -27,20 +35,22 @@ export async function backlog(lab: Lab) {
   }
   await Promise.all(contexts.map(({ db }) => db.close()));
   const [small, large] = samples.map((times) => percentile(times.slice(WARM_UP), 0.5));
-  const line = `median pass: ${small.toFixed(2)} ms over ${SMALL} jobs, ${large.toFixed(2)} ms over ${LARGE}`;
-  return { lines: [`${line}, ratio ${(large / small).toFixed(2)} (target ${TARGET})`], met: large / small <= TARGET };
+  const line = `${label}: median pass ${small.toFixed(2)} ms over ${SMALL} jobs, ${large.toFixed(2)} ms over ${LARGE}`;
+  return { line: `${line}, ratio ${(large / small).toFixed(2)} (target ${TARGET})`, met: large / small <= TARGET };
 }
 
-async function withBacklog(lab: Lab, postgres: Postgres, jobs: number) {
+async function withBacklog(lab: Lab, postgres: Postgres, jobs: number, sorts: number) {
   const databaseUrl = await createDatabase(postgres.url);
   const server = await TestServer.create(lab, { databaseUrl });
   const agent = await server.agent({ flags: ["--resource=gpu=1"] });
   const wishes = (index: number) => (index % 2 ? { resources: { gpu: 2 + index } } : { require: { rack: `${index}` } });
-  const specs = Array.from({ length: PER_CALL }, (_, index) => ({
-    ...command("true"),
-    ...wishes(index % DIFFERENT_DEMANDS),
-  }));
-  for (let stored = 0; stored < jobs; stored += PER_CALL) await server.client.submitAll(specs);
+  for (let stored = 0; stored < jobs; stored += PER_CALL) {
+    const specs = Array.from({ length: PER_CALL }, (_, index) => ({
+      ...command("true"),
+      ...wishes((stored + index) % sorts),
+    }));
+    await server.client.submitAll(specs);
+  }
   // With no server to sweep it, the agent stays online, and the passes here are the only ones.
   await server.proc.stop();
   await agent.proc.stop("SIGKILL");

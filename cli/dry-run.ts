@@ -23,10 +23,12 @@ export async function dryRun(
     else printLines(linesOf(preview, files).map(printable));
   }
   if (json) printJson(described);
+  const refused = previews.find((preview) => preview.refused);
+  if (refused) throw new Error(`it would be refused: ${refused.obstacle}`);
   note("that was a dry run; nothing was submitted");
 }
 
-function linesOf({ spec, jobs, targets, obstacle }: Preview, files: string[]): string[] {
+function linesOf({ spec, jobs, targets, obstacle, refused }: Preview, files: string[]): string[] {
   const { name, pool, kind, needs } = present(spec);
   const details = [
     ["run", commandLine(argvOf({ kind }))],
@@ -36,7 +38,7 @@ function linesOf({ spec, jobs, targets, obstacle }: Preview, files: string[]): s
       `${agentName}: ${offline ? "offline" : counted(count, "job")}`,
     ]),
     ...files.map((file) => ["input", file]),
-    ...(obstacle ? [["warning", obstacle]] : []),
+    ...(obstacle && !refused ? [["warning", obstacle]] : []),
   ];
   return [
     `${name}: ${counted(jobs, "job")} in pool ${pool}`,

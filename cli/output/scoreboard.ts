@@ -47,10 +47,11 @@ export class Scoreboard {
   async noteResult(job: Job): Promise<void> {
     const wentWrong = job.state !== JobState.SUCCEEDED && job.state !== JobState.CANCELED;
     if (wentWrong && this.#failures.length < FAILURES_SHOWN) this.#failures.push(job);
+    const state = jobStateName(job.state).replace("_", " ");
     const where = job.attempt > 0 && job.agentName ? ` on ${job.agentName} in ${took(job)}` : "";
     const why = job.state === JobState.SUCCEEDED ? "" : `: ${job.reason}`;
-    const result =
-      job.state === JobState.CANCELED ? job.reason : `${jobStateName(job.state).replace("_", " ")}${where}${why}`;
+    // The reason of a job that Muster has ended starts with its state.
+    const result = job.reason.startsWith(state) ? job.reason + (where && `,${where}`) : state + where + why;
     if (this.results) await writeInTurn(this.results, `[${this.labelOf(job)}] ${printable(result)}\n`);
   }
 

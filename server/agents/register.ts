@@ -9,6 +9,7 @@ import { hasAttemptInPlay } from "../attempts/store.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
 import { takeBackAllocations } from "../jobs/orders.js";
+import { unparkFor } from "../scheduler/unpark.js";
 import { rule } from "./identity.js";
 import { drainOf } from "./session.js";
 import { type AgentRow, insertAgentEvent, lockAgent, openSession } from "./store.js";
@@ -87,6 +88,7 @@ async function open(
     unfitReason: condition?.unfitReason ?? "",
     leaving: condition?.leaving ?? false,
   });
+  unparkFor(tx, { id, pool, labels, resources });
   await insertAgentEvent(tx, id, `registered, as session ${session}`);
   // Its pool, slots, labels or resources may have changed.
   await takeBackAllocations(context, tx, id, "it registered again");

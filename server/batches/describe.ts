@@ -12,7 +12,7 @@ import type { BatchRow } from "./store.js";
 export async function describeBatch(context: Context, row: BatchRow): Promise<Job> {
   const members = create(MemberCountsSchema, { ...row.counts, total: row.total, timedOut: row.counts.timed_out });
   const state = stateOf(row);
-  const why = row.stopCause?.replace(/\bits /, "the ") ?? (await whyIdle(context, row));
+  const why = row.stopCause ?? (await whyIdle(context, row));
   const progress = row.total === 0 ? "there was nothing to add" : describeCounts(members);
   const hasBegun = members.blocked + members.queued < members.total;
   return create(JobSchema, {

@@ -11,7 +11,7 @@ export interface MemberMove {
   neverRan?: boolean;
 }
 
-export const TOO_MANY_FAILURES = "canceled, because its batch reached --max-failures %s";
+export const TOO_MANY_FAILURES = "canceled, because the batch reached --max-failures %s";
 
 /** What the moves mean for each batch that they touch, in the order in which batches are locked. */
 export function talliesOf(moves: MemberMove[]): Tally[] {
@@ -30,7 +30,7 @@ export function talliesOf(moves: MemberMove[]): Tally[] {
     }
     const isDropped = from === "allocated" ? to !== "running" : from !== "running" && isFinal(to);
     if (isDropped || neverRan) {
-      const canceledBy = `its all-or-nothing batch, as member ${index} failed to start`;
+      const canceledBy = `the all-or-nothing batch, as member ${index} failed to start`;
       tally.failedStart ??= { canceledBy, cause: `canceled by ${canceledBy}` };
     }
   }

@@ -79,12 +79,13 @@ export function storeTurnsIfQueued(tx: Transaction, ids: string[]): void {
     where id = any(array(select id from jobs where id = any(${ids}) and state = 'queued' order by id for no key update))`);
 }
 
-/** By `groupKey`: the ID of the oldest job that has a turn. */
-export async function selectTurnHolders(db: Queries, groups: GroupId[]): Promise<Map<string, string>> {
-  if (groups.length === 0) return new Map();
-  const rows = await db.rows<GroupId & { id: string }>(sql`
-    select g.pool, g.group_name, holder.id from ${table("g", distinct(groups), GROUP_COLUMNS)}, lateral (
-      select id from jobs where ${liveIn(sql`g.pool`, sql`g.group_name`)} and not awaits_turn order by seq limit 1
-    ) holder`);
-  return new Map(rows.map((row) => [groupKey(row), row.id]));
+/** By `groupKey`: of the jobs that have a turn, the oldest with the lowest limit. */
+export async function selectTurnHolders(db: Queries, groups: GroupId[]) {
+  const holders = sql`
+    select g.pool, g.group_name, holder.* from ${table("g", distinct(groups), GROUP_COLUMNS)}, lateral (
+      select id, group_limit as limit from jobs where ${liveIn(sql`g.pool`, sql`g.group_name`)} and not awaits_turn
+      order by group_limit, seq limit 1
+    ) holder`;
+  const rows = groups.length > 0 ? await db.rows<GroupId & { id: string; limit: number }>(holders) : [];
+  return new Map(rows.map((row) => [groupKey(row), row]));
 }

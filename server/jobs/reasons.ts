@@ -31,7 +31,8 @@ export async function reasonsOf({ db, settings }: Reader, rows: JobRow[]): Promi
     if (awaitsTurn(row)) {
       const group = row.groupName === row.batchId ? "its batch" : `group ${quoted(row.groupName ?? "")}`;
       const holder = holders.get(groupKey(row));
-      return `waiting for its turn in ${group}, which runs ${row.groupLimit} at a time${holder ? `; ${holder} has one` : ""}`;
+      const limit = Math.min(row.groupLimit ?? 1, holder?.limit ?? Number.POSITIVE_INFINITY);
+      return `waiting for its turn in ${group}, which runs ${limit} at a time${holder ? `; ${holder.id} has one` : ""}`;
     }
     if (!isDue(row)) return row.reason;
     const reason = explained.get(queueOf(row)) ?? explainWait(row, hosts, settings.publicUrl);

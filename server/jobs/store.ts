@@ -25,6 +25,7 @@ export interface JobRow {
   avoidAgentId: string | null;
   queue: string;
   notBefore: Date | null;
+  mayRunUntil: Date | null;
   queueTimeoutMs: number | null;
   groupName: string | null;
   groupLimit: number | null;
@@ -56,6 +57,7 @@ export type LockedJob = Pick<
   | "agentId"
   | "agentName"
   | "canceledBy"
+  | "mayRunUntil"
   | "groupName"
   | "awaited"
   | "batchId"
@@ -64,7 +66,7 @@ export type LockedJob = Pick<
 
 export const LOCKED_JOB = sql`
   id, pool, kind, state, retries, allocation, attempt, agent_id, agent_name, canceled_by, group_name, awaited, batch_id,
-  member_index`;
+  member_index, may_run_until`;
 
 export type StartingJob = LockedJob & Pick<JobRow, "memberCount" | "item" | "targetAgentName"> & { spec: Buffer };
 
@@ -180,7 +182,7 @@ export function changeJobsIfUnmoved(tx: Transaction, changes: JobChange[]): void
       set state = c.state, reason = c.cause, exit_code = c.exit_code, changed_at = now(),
         agent_id = c.agent_id, agent_name = c.agent_name,
         avoid_agent_id = coalesce(c.avoid_agent_id, j.avoid_agent_id),
-        not_before = ${notBefore},
+        not_before = ${notBefore}, may_run_until = c.not_before, parked = false,
         queue_deadline = case when 'allocated' in (c.state, c.from_state) then j.queue_deadline
           else greatest(now(), ${notBefore}) + ${interval(sql`j.queue_timeout_ms`)} end,
         end_rank = case when c.ends_before is not null then ${endedIn(sql`j.batch_id`)} - c.ends_before end,

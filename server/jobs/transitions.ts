@@ -50,7 +50,7 @@ export function moveJobs({ hints, kinds }: Context, tx: Transaction, moves: Move
   const changingLine = moves.filter(({ job, to }) => job.state === "blocked" || isFinal(to));
   insertVacancies(
     tx,
-    changingLine.map(({ job, mayRunUntil }) => ({ ...job, opensAt: mayRunUntil })),
+    changingLine.map(({ job, mayRunUntil }) => ({ ...job, opensAt: mayRunUntil ?? job.mayRunUntil ?? undefined })),
   );
 
   tx.afterCommit(() => {

@@ -10,6 +10,7 @@ export interface Needed {
 
 export interface Edge {
   waiterId: string;
+  waiterPool: string;
   neededId: string;
 }
 
@@ -30,11 +31,12 @@ export function insertNeeds(tx: Transaction, edges: Edge[]): void {
   // One that retention has just removed counts as lost.
   tx.write(sql`
     insert into needs (waiter_id, needed_id, kept_id, needed_name, outcome)
-    select e.waiter_id, e.needed_id, coalesce(j.batch_id, e.needed_id), coalesce(j.name, b.name, ''),
+    select e.waiter_id, e.needed_id, coalesce(j.batch_id, e.needed_id), 
+      case when coalesce(j.pool, b.pool) = e.waiter_pool then coalesce(j.name, b.name) else '' end,
       case when j.ended_at is not null then j.state
         when b.ended_at is not null then (select ${BATCH_OUTCOME} from batches where id = b.id)
         when j.id is null and b.id is null then 'lost' end
-    from ${table("e", edges, { waiterId: "text", neededId: "text" })}
+    from ${table("e", edges, { waiterId: "text", waiterPool: "text", neededId: "text" })}
     left join jobs j on j.id = e.needed_id left join batches b on b.id = e.needed_id`);
 }
 
@@ -82,9 +84,9 @@ export async function selectOpenNeeds(db: Queries, waiterIds: string[]) {
 /** Whether something that has not ended needs this job or batch, and with it, its artifacts. */
 export function isStillNeeded(id: Sql): Sql {
   return sql`exists (
-    select from needs n where n.kept_id = ${id} and (
-      exists (select from jobs w where w.id = n.waiter_id and w.ended_at is null)
-      or exists (select from batches w where w.id = n.waiter_id and w.ended_at is null)
+    select from needs n where n.kept_id = ${id} and coalesce(
+      (select ended_at is null from jobs where id = n.waiter_id),
+      (select ended_at is null from batches where id = n.waiter_id)
     ) offset 0
   )`;
 }

@@ -12,7 +12,7 @@ const FATES: Record<FinalStateName, string> = {
 };
 
 export function describeNeeded({ neededId, neededName }: Needed): string {
-  return `${isBatchId(neededId) ? "batch" : "job"} ${quoted(neededName)} (${neededId})`;
+  return neededName ? `${isBatchId(neededId) ? "batch" : "job"} ${quoted(neededName)} (${neededId})` : neededId;
 }
 
 export function canceledForWantOf(needed: Needed, outcome: FinalStateName): string {

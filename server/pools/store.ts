@@ -19,7 +19,8 @@ export function selectPools(db: Queries, names: string[] | null): Promise<PoolRo
   return db.rows(sql`
     select p.name, p.description, p.strategy, p.created_at, online.*,
       (select count(*) from jobs where pool = p.name and state = 'blocked') as jobs_blocked,
-      (select count(*) from jobs where pool = p.name and state = 'queued' and not_before is null and not awaits_turn)
+      (select count(*) from jobs where pool = p.name and state = 'queued' and not_before is null and not awaits_turn and not parked)
+        + (select count(*) from jobs where pool = p.name and state = 'queued' and parked)
         + (select count(*) from jobs where pool = p.name and state = 'queued' and awaits_turn)
         + (select count(*) from jobs where pool = p.name and not_before is not null) as jobs_queued,
       (select count(*) from jobs where pool = p.name and state in ('allocated', 'running')) as jobs_active

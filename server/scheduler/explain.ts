@@ -1,6 +1,6 @@
 import { amountOf, formatAmount, formatLabels, formatResources, hasLabels, timesItFits } from "../../model/fit.js";
 import { counted } from "../../model/units.js";
-import { eligible, type Host, Load, suits, type Wish } from "./fit.js";
+import { Fleet, type Host, Load, suits, type Wish } from "./fit.js";
 
 /** A listed agent, whether or not it takes work. */
 export interface ListedHost extends Host {
@@ -29,7 +29,9 @@ export function obstacleTo(job: Explained, hosts: ListedHost[], serverUrl = "URL
   const remedy = `start one with: muster agent --url ${serverUrl} --token "$(muster token create --agent-pool ${pool})"`;
   const online = hosts.filter((host) => host.online && host.pool === pool && (targetAgentId ?? host.id) === host.id);
   if (online.length === 0) {
-    if (targetAgentId) return `waiting for agent ${targetAgentName}, which is offline`;
+    const isListed = hosts.some(({ id }) => id === targetAgentId);
+    const fate = isListed ? "is offline" : "has left the pool; cancel the job if it will not return";
+    if (targetAgentId) return `waiting for agent ${targetAgentName}, which ${fate}`;
     return `no agent is online in pool ${pool}; ${remedy}`;
   }
   const allowed = online.filter(({ adminOnly }) => demand.byAdmin || !adminOnly);
@@ -94,10 +96,7 @@ function excuses(hosts: ListedHost[]): string {
 
 function whyNoRoom(job: Explained, hosts: ListedHost[]): string {
   const { pool, demand, name } = job;
-  const loads = eligible(
-    hosts.filter((host) => host.open).map((host) => new Load(host)),
-    job,
-  );
+  const loads = new Fleet(hosts.filter((host) => host.open)).eligible(job);
   const room = loads.reduce((sum, load) => sum + load.roomFor(job), 0);
   if (demand.together) {
     const sofar = job.targetAgentId ? "" : `; there is room for ${Math.min(room, demand.together)} now`;

@@ -39,18 +39,24 @@ export interface Host {
 }
 
 /** What is in use of one agent, as jobs are added to it. */
-export class Load<H extends Host = Host> {
+export class Load {
   slots: number;
   used: Resources;
+  /** What a strategy last worked out for it, which holds until something is added. */
+  memo: { wish: Wish; score: number[] | undefined } | undefined;
   readonly #names = new Map<string, number>();
 
   constructor(
-    readonly host: H,
+    readonly host: Host,
     jobs = host.jobs,
   ) {
     this.slots = jobs.length;
     this.used = sumOf(jobs.map(({ resources }) => resources ?? {}));
     for (const { name } of jobs) this.#names.set(name, this.countOf(name) + 1);
+  }
+
+  emptied(): Load {
+    return new Load(this.host, []);
   }
 
   countOf(name: string): number {
@@ -73,6 +79,7 @@ export class Load<H extends Host = Host> {
 
   /** Takes resources and no slot, even past what is free. */
   setAside(resources: Resources | undefined, count = 1): void {
+    this.memo = undefined;
     if (!resources) return;
     const amounts = Object.entries(resources).map(([name, amount]) => [name, amount * count]);
     this.used = sumOf([this.used, Object.fromEntries(amounts)]);
@@ -90,9 +97,32 @@ export function suits(host: Host, { pool, demand, targetAgentId }: Wish): boolea
   );
 }
 
-/** The agents that the job may go to. One that failed it counts only if there is no other. */
-export function eligible<L extends Load>(loads: L[], wish: Wish): L[] {
-  const suitable = loads.filter(({ host }) => suits(host, wish));
-  const others = suitable.filter(({ host }) => host.id !== wish.avoidAgentId);
-  return others.length > 0 ? others : suitable;
+export class Fleet {
+  readonly #loads: Load[];
+  readonly #byId: Map<string, Load[]>;
+
+  constructor(hosts: Host[]) {
+    this.#loads = hosts.map((host) => new Load(host));
+    this.#byId = new Map(this.#loads.map((load) => [load.host.id, [load]]));
+  }
+
+  /** The agents that the job may go to. One that failed it counts only if there is no other. */
+  eligible(wish: Wish): Load[] {
+    const suitable = this.#candidates(wish).filter(({ host }) => suits(host, wish));
+    const others = suitable.filter(({ host }) => host.id !== wish.avoidAgentId);
+    return others.length > 0 ? others : suitable;
+  }
+
+  couldTake(wish: Wish): boolean {
+    return this.#candidates(wish).some(({ host }) => suits(host, wish));
+  }
+
+  /** How many such jobs there is room for now. */
+  roomFor(wish: Wish): number {
+    return this.eligible(wish).reduce((sum, load) => sum + load.roomFor(wish), 0);
+  }
+
+  #candidates({ targetAgentId }: Wish): Load[] {
+    return targetAgentId === null ? this.#loads : (this.#byId.get(targetAgentId) ?? []);
+  }
 }

@@ -5,11 +5,12 @@ import { giveTurns } from "../groups/turns.js";
 import { timeOutQueuedJobs } from "../jobs/queue-timeout.js";
 import { type Move, moveJobs } from "../jobs/transitions.js";
 import { settleNeeds } from "../needs/settle.js";
-import type { Host } from "./fit.js";
-import { place, queueOf, roomFor, type Waiting } from "./place.js";
+import { Fleet } from "./fit.js";
+import { isCrowded, parkUnfitJobs } from "./parking.js";
+import { place, queueOf, type Waiting } from "./place.js";
 import { type Candidate, lockQueueFronts, selectOpenHosts, selectQueueHeads, selectUnsettled } from "./store.js";
 
-const MOST_JOBS_PER_QUEUE = 500;
+const MOST_JOBS_PER_PASS = 500;
 
 /** Draws the consequences of what has ended, allocates what fits now, and returns whether another pass could do more. */
 export async function scheduleOnce(context: Context): Promise<boolean> {
@@ -21,15 +22,22 @@ export async function scheduleOnce(context: Context): Promise<boolean> {
   const settled = needs || batches || timeouts || groups;
   if (settled) await giveTurns(context);
   // Passes take turns across replicas and count capacity afresh, so two leaders cannot overfill an agent.
-  return (await context.db.transaction((tx) => allocate(context, tx), { lock: "schedule" })) || settled;
+  const pass = (mayPark: boolean) =>
+    context.db.transaction((tx) => allocate(context, tx, mayPark), { lock: "schedule" });
+  const outcome = await pass(true);
+  if (outcome !== "crowded") return outcome === "more" || settled;
+  const parked = await parkUnfitJobs(context);
+  return (await pass(false)) === "more" || parked || settled;
 }
 
-async function allocate(context: Context, tx: Transaction): Promise<boolean> {
+async function allocate(context: Context, tx: Transaction, mayPark: boolean): Promise<"done" | "more" | "crowded"> {
   const [hosts, heads] = await Promise.all([selectOpenHosts(tx), selectQueueHeads(tx)]);
+  if (mayPark && isCrowded(heads, hosts)) return "crowded";
   // A trial with the heads alone finds the few queues that are worth reading.
   const promising = new Set(place(heads, hosts).map(({ job }) => job));
-  if (promising.size === 0) return false;
-  const fronts = [...promising].map((head) => ({ ...head, length: lengthToRead(head, hosts) }));
+  if (promising.size === 0) return "done";
+  const fleet = new Fleet(hosts);
+  const fronts = [...promising].map((head) => ({ ...head, length: lengthToRead(head, fleet) }));
   const headOf = new Map(fronts.map((head) => [queueOf(head), head]));
   const read = (await lockQueueFronts(tx, fronts)).flatMap((row) => {
     const head = headOf.get(queueOf(row));
@@ -37,15 +45,21 @@ async function allocate(context: Context, tx: Transaction): Promise<boolean> {
   });
   // The other heads still keep their claims on room.
   const waiting: (Waiting & { row?: Candidate })[] = [...read, ...heads.filter((head) => !promising.has(head))];
-  const moves = place(waiting, hosts).flatMap(({ job: { row }, agent: { id, name } }): Move | [] =>
+  const placements = place(waiting, hosts);
+  // Past this point, a job that was not read may have a better claim. A batch that is placed whole is not cut, though.
+  const { demand, batchId } = placements[MOST_JOBS_PER_PASS - 1]?.job ?? {};
+  const sure = placements.filter(
+    ({ job }, index) => index < MOST_JOBS_PER_PASS || (demand?.together && job.batchId === batchId),
+  );
+  const moves = sure.flatMap(({ job: { row }, agent: { id, name } }): Move | [] =>
     row ? { job: row, to: "allocated", cause: `allocated to agent ${name}`, agentId: id, agentName: name } : [],
   );
   moveJobs(context, tx, moves);
-  return moves.length > 0 && (heads.length > 1 || moves.length >= MOST_JOBS_PER_QUEUE);
+  return moves.length > 0 && (heads.length > 1 || moves.length >= MOST_JOBS_PER_PASS) ? "more" : "done";
 }
 
-function lengthToRead(head: Waiting, hosts: Host[]): number {
+function lengthToRead(head: Waiting, fleet: Fleet): number {
   // One more than fits, so that the first job to be left waiting claims its room.
   const claimant = head.demand.resources ? 1 : 0;
-  return head.demand.together ?? Math.min(roomFor(head, hosts) + claimant, MOST_JOBS_PER_QUEUE);
+  return head.demand.together ?? Math.min(fleet.roomFor(head) + claimant, MOST_JOBS_PER_PASS);
 }

@@ -5,8 +5,9 @@ import { LOCKED_JOB, type LockedJob } from "../jobs/store.js";
 import type { ListedHost } from "./explain.js";
 import type { Host } from "./fit.js";
 import type { Waiting } from "./place.js";
+import { PARKING_LOCK } from "./unpark.js";
 
-const DUE = sql`state = 'queued' and not_before is null and not awaits_turn`;
+const DUE = sql`state = 'queued' and not_before is null and not awaits_turn and not parked`;
 const HEAD = sql`pool, queue, seq, name, demand, batch_id, target_agent_id, avoid_agent_id, changed_at`;
 const HOSTS = sql`
   a.id, a.name, a.pool, p.strategy, a.concurrency, a.labels, a.resources,
@@ -23,6 +24,12 @@ export function selectOpenHosts(tx: Queries): Promise<Host[]> {
     select ${HOSTS}
     where ${IS_OPEN} and (select true from jobs where pool = a.pool and ${DUE} order by queue, seq limit 1)
     order by a.id`);
+}
+
+/** Those that could take work without registering again. None registers until the transaction ends. */
+export async function selectHostsInSession(tx: Queries): Promise<Host[]> {
+  await tx.rows(sql`select pg_advisory_xact_lock(${PARKING_LOCK})`);
+  return tx.rows(sql`select ${HOSTS} where not a.removed and a.status in ('idle', 'busy', 'unknown')`);
 }
 
 export async function selectListedHosts(db: Queries, pools: string[]): Promise<ListedHost[]> {
@@ -64,6 +71,17 @@ export function lockQueueFronts(tx: Queries, fronts: { pool: string; queue: stri
       order by seq limit f.length
       for no key update skip locked
     ) front`);
+}
+
+export async function parkFronts(tx: Queries, queues: { pool: string; queue: string }[], length: number) {
+  const parked = await tx.rows(sql`
+    update jobs set parked = true where id = any(array(
+      select front.id from ${table("q", queues, { pool: "text", queue: "text" })}, lateral (
+        select id from jobs where ${DUE} and pool = q.pool and queue = q.queue
+        order by seq limit ${length} for no key update skip locked
+      ) front
+    )) returning 1`);
+  return parked.length;
 }
 
 export interface Unsettled {

@@ -13,9 +13,8 @@ const SCORES: Record<Choosing, (load: Load, wish: Wish) => number[]> = {
 export function choose(loads: Load[], wish: Wish): Load | undefined {
   let best: { load: Load; score: number[] } | undefined;
   for (const load of loads) {
-    if (load.roomFor(wish) === 0) continue;
-    const score = SCORES[wish.demand.strategy ?? load.host.strategy](load, wish);
-    if (!best || isLower(score, best.score)) best = { load, score };
+    const score = scoreOf(load, wish);
+    if (score && (!best || isLower(score, best.score))) best = { load, score };
   }
   return best?.load;
 }
@@ -31,6 +30,15 @@ export function shareWith({ host, slots, used }: Load, { demand }: Wish): number
     ([name, amount]) => (amountOf(used, name) + amount) / amountOf(host.resources, name),
   );
   return Math.max((slots + 1) / host.concurrency, ...shares);
+}
+
+/** Undefined if it has no room. Jobs mostly come in runs of the same, and each changes only one agent's score. */
+function scoreOf(load: Load, wish: Wish): number[] | undefined {
+  if (load.memo?.wish.demand !== wish.demand || load.memo.wish.name !== wish.name) {
+    const score = SCORES[wish.demand.strategy ?? load.host.strategy];
+    load.memo = { wish, score: load.roomFor(wish) > 0 ? score(load, wish) : undefined };
+  }
+  return load.memo.score;
 }
 
 function isLower(a: number[], b: number[]): boolean {

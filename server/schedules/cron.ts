@@ -39,7 +39,9 @@ function checkZone(timeZone: string): string {
   try {
     const known = new Intl.DateTimeFormat("en", { timeZone }).resolvedOptions().timeZone;
     // Only newer versions of Node take an offset, and every replica must.
-    if (/^[a-z]/i.test(known)) return known.toLowerCase() === timeZone.toLowerCase() ? known : timeZone;
+    // Abbreviations mislead: BST is read as Bangladesh, and EST knows no summer.
+    if (/^[a-z]/i.test(known) && /\/|^(UTC|GMT)$/i.test(timeZone))
+      return known.toLowerCase() === timeZone.toLowerCase() ? known : timeZone;
   } catch {}
   throw refusal("invalid", `${quoted(timeZone)} is no time zone; give an IANA name, such as Europe/Berlin or UTC`);
 }

@@ -7,7 +7,7 @@ import type { BatchRow } from "../batches/store.js";
 import type { Queries } from "../db/database.js";
 import type { JobRow } from "../jobs/store.js";
 import { type Explained, obstacleTo } from "../scheduler/explain.js";
-import { suits } from "../scheduler/fit.js";
+import { Load, suits } from "../scheduler/fit.js";
 import { selectListedHosts } from "../scheduler/store.js";
 import { membersFor } from "../scheduler/strategies.js";
 import { type Draft, demandOf } from "./drafts.js";
@@ -33,8 +33,8 @@ const PAGE = 10_000;
 const NAMES_SHOWN = 10;
 const ANYWHERE = { targetAgentId: null, targetAgentName: null };
 
-export async function rollOf(tx: Queries, draft: Draft, byAdmin: boolean): Promise<Roll> {
-  const roll = await (draft.retryOf ? retried(tx, draft, draft.retryOf) : expanded(tx, draft, byAdmin));
+export async function rollOf(tx: Queries, draft: Draft, byAdmin: boolean, serverUrl?: string): Promise<Roll> {
+  const roll = await (draft.retryOf ? retried(tx, draft, draft.retryOf) : expanded(tx, draft, byAdmin, serverUrl));
   if (draft.spec.batch?.allOrNothing && roll.total > LIMITS.allOrNothingMembers) {
     throw refusal(
       "invalid",
@@ -48,7 +48,7 @@ export function wishOf({ spec }: Draft, byAdmin: boolean, total?: number): Expla
   return { ...ANYWHERE, name: spec.name, pool: spec.pool, demand: demandOf(spec, byAdmin, total), avoidAgentId: null };
 }
 
-async function expanded(tx: Queries, draft: Draft, byAdmin: boolean): Promise<Roll> {
+async function expanded(tx: Queries, draft: Draft, byAdmin: boolean, serverUrl?: string): Promise<Roll> {
   const { spec, items } = draft;
   const count = spec.batch?.count ?? 1;
   const strategy = strategyName(spec.strategy);
@@ -81,7 +81,10 @@ async function expanded(tx: Queries, draft: Draft, byAdmin: boolean): Promise<Ro
     const names = [...offline.slice(0, NAMES_SHOWN), ...(offline.length > NAMES_SHOWN ? ["..."] : [])].join(", ");
     objection = `${counted(offline.length, "matching agent")} would be missed, being offline or draining: ${names}; bring them back, remove them, or add --skip-offline`;
   } else if (offline.length === targets.length) {
-    objection = `no online agent matches: ${obstacleTo(wish, hosts)}`;
+    objection = `no online agent matches: ${obstacleTo(wish, hosts, serverUrl)}`;
+  } else if (spec.batch?.allOrNothing) {
+    const small = matching.find((host, index) => new Load(host, []).roomFor(wish) < (targets[index]?.count ?? 0));
+    objection = small && `agent ${small.name} cannot hold all its members at once, so the batch would never start`;
   }
   const pages = () => {
     const owners = targets.flatMap((target) => Array<Target>(target.count).fill(target));

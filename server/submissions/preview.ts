@@ -21,6 +21,7 @@ export async function previewJobs(context: Context, user: User, given: JobSpec[]
       spec: { ...specFor(user, draft.spec), needs: given[index]?.needs ?? [] },
       jobs: total,
       targets,
+      refused: objection !== undefined,
       obstacle: objection ?? obstacleTo(wishOf(draft, byAdmin, total), hosts, settings.publicUrl),
     };
   });

@@ -92,7 +92,9 @@ export async function storeDrafts(context: Context, tx: Transaction, user: User,
   // Last, because it locks jobs that may be running.
   insertNeeds(
     tx,
-    drafts.flatMap(({ id, needs }) => needs.map((neededId) => ({ waiterId: id, neededId }))),
+    drafts.flatMap(({ id, needs, spec }) =>
+      needs.map((neededId) => ({ waiterId: id, waiterPool: spec.pool, neededId })),
+    ),
   );
   tx.afterCommit(() => context.hints.send("schedule"));
   return stored.flat();
@@ -115,7 +117,8 @@ export async function checkDrafts(context: Context, tx: Transaction, user: User,
     checkNeeds(tx, user, drafts),
   ]);
   const rolls = new Map<Draft, Roll>();
-  for (const draft of drafts) if (draft.spec.batch) rolls.set(draft, await rollOf(tx, draft, byAdmin));
+  for (const draft of drafts)
+    if (draft.spec.batch) rolls.set(draft, await rollOf(tx, draft, byAdmin, context.settings.publicUrl));
   checkTotal(drafts.reduce((sum, draft) => sum + (rolls.get(draft)?.total ?? 1), 0));
   return { drafts, rolls };
 }

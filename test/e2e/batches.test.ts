@@ -68,6 +68,7 @@ it("keeps a bad script from reaching every host", async () => {
   const command = ["--", "sh", "-c", `echo "$MUSTER_JOB_AGENT" >> ${lab.path("reached")}; exit 5`];
   const dry = await server.cli(["run", "--dry-run", ...flags, ...command]).finished;
   expect(dry.stdout.match(/target +(\w): 1 job/g)).toHaveLength(3);
+  expect((await server.cli(["run", "--dry-run", "--require=a=b", ...flags, ...command]).finished).code).toBe(125);
   const { code, stderr } = await server.cli(["run", ...flags, ...command]).finished;
   expect([code, readFileSync(lab.path("reached"), "utf8")]).toEqual([5, "a\n"]);
   expect(stderr).toMatch(/3 jobs in .*: 1 failed, 2 canceled/);
@@ -98,7 +99,7 @@ it("stops the members that started when one of an all-or-nothing batch cannot", 
     "-c",
     `touch ${lab.path("up")}; exec sleep 600`,
   ]).finished;
-  expect([code, stderr.match(/canceled by its all-or-nothing batch, as member 0 failed to start/g)?.length]).toEqual([
+  expect([code, stderr.match(/canceled by the all-or-nothing batch, as member 0 failed to start/g)?.length]).toEqual([
     6, 2,
   ]);
 });

@@ -92,8 +92,14 @@ function argvOf({ value, line }: Entry): string[] {
   const [first = ""] = argv;
   if (first.trim() === "") throw new Mistake(line, "`run` is empty; give a command");
   if (value.kind === "text") return ["/bin/sh", "-c", SCRIPT.parse(first)];
+  const remedy = "for shell lines, write `run: |` with the lines below it";
+  const again = argv.slice(1).find((word) => word.startsWith(`${first} `));
+  if (again)
+    throw new Mistake(
+      line,
+      `a list is a program and its arguments, and ${quoted(again)} looks like a command; ${remedy}`,
+    );
   if (/^[^/\s]+\s/.test(first)) {
-    const remedy = "for shell lines, write `run: |` with the lines below it";
     throw new Mistake(line, `a list is a program and its arguments, and ${quoted(first)} is no program; ${remedy}`);
   }
   return argv;

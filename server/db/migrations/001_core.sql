@@ -159,6 +159,10 @@ create table jobs (
   queue text collate "C" not null generated always as (demand_key || coalesce(target_agent_id, avoid_agent_id, '')) stored,
   -- Set while a retry waits out its backoff, or its predecessor's lease.
   not_before timestamptz,
+  -- The end of that lease.
+  may_run_until timestamptz,
+  -- No agent suits it, and scheduling passes do not read it until one that may has registered.
+  parked boolean not null default false,
   queue_timeout_ms bigint,
   queue_deadline timestamptz,
   -- A batch with a limit and no group is a group by itself, under its ID.
@@ -196,7 +200,9 @@ create table jobs (
   check (not forced or canceled_by is not null)
 );
 
-create index jobs_due on jobs (pool, queue, seq) where state = 'queued' and not_before is null and not awaits_turn;
+create index jobs_due on jobs (pool, queue, seq)
+  where state = 'queued' and not_before is null and not awaits_turn and not parked;
+create index jobs_parked on jobs (pool) where state = 'queued' and parked;
 create index jobs_held on jobs (pool, state) where state = 'blocked' or (state = 'queued' and awaits_turn);
 create index jobs_delayed on jobs (not_before) where not_before is not null;
 create index jobs_impatient on jobs (queue_deadline) where state = 'queued' and queue_deadline is not null;
@@ -212,6 +218,7 @@ create index jobs_ended on jobs (ended_at) where ended_at is not null and batch_
 create table needs (
   waiter_id text collate "C" not null references specs on delete cascade,
   needed_id text collate "C" not null,
+  -- Empty if it is in another pool, which whoever sees the waiter may not reach.
   needed_name text not null,
   -- The needed job or its batch, which retention keeps while the waiter is live.
   kept_id text collate "C" not null,

@@ -119,6 +119,7 @@ const WRONG_OTHERWISE: [string, RegExp][] = [
   [`${inJob("needs: b", "name: b")}  b: {run: x}`, /:4: .*shares the name/],
   [inJob("max-failures: 1"), /:4: `max-failures` is only for a batch; add `count`/],
   [inJob("each-line: absent"), /:4: cannot read .*absent/],
+  ["jobs:\n  a:\n    run:\n      - make\n      - make test\n", /:3: .*"make test" looks like a command/],
   [inJob("env:", "  A=1", "  B=2"), /:5: `env` has several lines/],
   [inJob("env: {A=1: 2}"), /:4: write "NAME: VALUE"/],
   [inJob("env: {HOSTS: a,b}"), /:4: expected ": " after `b`/],

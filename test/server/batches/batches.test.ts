@@ -121,7 +121,7 @@ describe("rolling", () => {
     await agent.finish(started[1], 1);
     expect(await agent.start(offered)).toEqual({
       case: "refusal",
-      value: "canceled, because its batch reached --max-failures 2",
+      value: "canceled, because the batch reached --max-failures 2",
     });
     expect(await statesOf(rig, id)).toEqual(["failed", "failed", "running", "canceled", "canceled", "canceled"]);
     expect((await rig.job(started[2].jobId)).cancelRequested).toBe(false);
@@ -163,7 +163,7 @@ describe("all or nothing", () => {
     expect((await agent.heartbeat()).orders).toMatchObject([{ allocation: { jobId: runs.jobId }, cause: 1 }]);
     await agent.finish(runs, { result: { case: "exit", value: { code: 143 } }, stopCause: 1 });
     expect((await membersOf(rig, id))[2].reason).toBe(
-      "canceled by its all-or-nothing batch, as member 1 failed to start",
+      "canceled by the all-or-nothing batch, as member 1 failed to start",
     );
     expect((await rig.admin.fleet.getAgent({ id: agent.id })).agent?.slotsInUse).toBe(0);
     expect((await rig.admin.jobs.retryJob({ id })).job?.members?.total).toBe(3);
@@ -217,6 +217,8 @@ describe("each and fill", () => {
     await expect(rig.submit({ ...spec, require: { role: "x" } })).rejects.toThrow(
       "no online agent matches: needs role=x",
     );
+    const gang = { count: 3, allOrNothing: true, skipOffline: true };
+    await expect(rig.submit({ ...spec, batch: gang })).rejects.toThrow("agent here cannot hold all its members");
     expect((await rig.admin.jobs.listJobs({})).jobs).toEqual([]);
     expect(await targetsOf(rig, await rig.submit({ ...spec, batch: { skipOffline: true } }))).toBe("here");
   });

@@ -47,6 +47,7 @@ it("lets a job keep its turn through a retry and a cancel, until it has ended", 
   ];
   await agent.finish((await agent.take()).allocation, 1);
   expect(await agent.allocations()).toEqual([]);
+  expect((await rig.job(second)).reason).toContain("runs 1 at a time");
   await rig.passRetryTime(1000);
   const { allocation } = await agent.take();
   await rig.admin.jobs.cancelJobs({ ids: [first] });
@@ -65,15 +66,22 @@ it("passes on the turn of a job that is canceled while it waits", async () => {
   expect(idsOf(await agent.allocations())).toEqual([next]);
 });
 
-it("starts no successor while a lost attempt may still run under its lease", async () => {
-  const rig = await newRig();
-  const evicted = await rig.agent();
-  const [lost, next] = [await rig.submit({ group: { name: "g" } }), await rig.submit({ group: { name: "g" } })];
-  await evicted.take();
-  await rig.admin.tokens.revokeToken({ id: evicted.tokenId, evict: true });
-  const agent = await rig.agent();
-  await rig.submit({ group: { name: "g" } });
-  expect([(await rig.job(lost)).is, await agent.allocations()]).toEqual(["lost", []]);
-  await rig.db.rows(sql`update vacancies set opens_at = now()`);
-  expect(idsOf(await agent.allocations())).toEqual([next]);
-});
+it.each([0, 1])(
+  "starts no successor under the lease of a lost attempt, with %i retries that are canceled",
+  async (retries) => {
+    const rig = await newRig();
+    const evicted = await rig.agent();
+    const [lost, next] = [
+      await rig.submit({ group: { name: "g" }, retries }),
+      await rig.submit({ group: { name: "g" } }),
+    ];
+    await evicted.take();
+    await rig.admin.tokens.revokeToken({ id: evicted.tokenId, evict: true });
+    const agent = await rig.agent();
+    await rig.submit({ group: { name: "g" } });
+    await rig.admin.jobs.cancelJobs({ ids: [lost] });
+    expect([(await rig.job(lost)).is, await agent.allocations()]).toEqual([retries ? "canceled" : "lost", []]);
+    await rig.db.rows(sql`update vacancies set opens_at = now()`);
+    expect(idsOf(await agent.allocations())).toEqual([next]);
+  },
+);

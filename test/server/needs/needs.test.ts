@@ -89,6 +89,7 @@ it("refuses cycles, unknown and ambiguous names, and jobs out of reach, and stor
   const outsider = await rig.user("operator", ["default"]);
   for (const id of await submit(rig, job("a", [], { pool: "secret" }), job("b", [], { pool: "secret", batch: {} }))) {
     expect(await verdictOn(rig.submit({ needs: [id] }, outsider))).toBe("not_found");
+    expect((await rig.job(await rig.submit({ needs: [id] }))).reason).toBe(`waiting for ${id}`);
   }
 });
 

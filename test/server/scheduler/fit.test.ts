@@ -1,6 +1,7 @@
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { expect, it } from "vitest";
 import { Strategy } from "../../../client/index.js";
+import { selectQueueHeads } from "../../../server/scheduler/store.js";
 import { newRig, verdictOn } from "../../support/protocol.js";
 
 const GiB = 2 ** 30;
@@ -63,6 +64,36 @@ it("goes by priority across queues, and then by age", async () => {
     await agent.finish(allocation, 0);
   }
   expect(order).toEqual([3, 0, 2, 4, 1]);
+});
+
+it("keeps to priority when there is room for more than one pass places", async () => {
+  const rig = await newRig();
+  await rig.agent({ concurrency: 600 });
+  const [low, high] = [
+    await rig.submit({ batch: { count: 700 } }),
+    await rig.submit({ batch: { count: 700 }, priority: 1 }),
+  ];
+  await rig.schedule();
+  expect([(await rig.job(low)).members?.allocated, (await rig.job(high)).members?.allocated]).toEqual([0, 600]);
+});
+
+it("stops reading jobs that no agent suits when they are of many sorts, until one registers that does", async () => {
+  const rig = await newRig();
+  const paused = await rig.agent({ resources: { disk: 1 } });
+  await rig.admin.fleet.pauseAgent({ id: paused.id });
+  const specs = Array.from({ length: 700 }, (_, index) => ({
+    kind: { case: "command" as const, value: { argv: ["true"] } },
+    resources: { disk: index + 1 },
+  }));
+  const ids = (await rig.admin.submitAll(specs)).map(({ id }) => id);
+  await rig.schedule();
+  expect(await selectQueueHeads(rig.db)).toHaveLength(1);
+  expect((await rig.job(ids[9])).reason).toBe("needs disk=10; the most any agent has is 1");
+  expect((await rig.admin.pools.getPool({ name: "default" })).pool?.jobsQueued).toBe(700);
+
+  const larger = await rig.agent({ resources: { disk: 3 } });
+  expect(await selectQueueHeads(rig.db)).toHaveLength(3);
+  expect(await larger.allocations()).toMatchObject([{ jobId: ids[0] }, { jobId: ids[1] }]);
 });
 
 it("uses the pool's strategy, which must be one that chooses", async () => {

@@ -83,6 +83,15 @@ describe("an all-or-nothing batch", () => {
     expect(destinations(members.slice(1), [host("a", 9)])).toBe("--");
   });
 
+  it("claims room on one more agent for each minute that it has waited", () => {
+    const sized = (id: string, used: number) =>
+      host(id, 9, { resources: { cpu: 2 }, jobs: running(used, "small", { cpu: 1 }) });
+    const jobs = (waitedMs: number) =>
+      line(...Array(2).fill({ ...member(2, { resources: { cpu: 2 } }), waitedMs }), cpu(1));
+    const agents = [sized("a", 1), sized("b", 0), sized("c", 1)];
+    expect([destinations(jobs(0), agents), destinations(jobs(61_000), agents)]).toEqual(["--c", "---"]);
+  });
+
   it("keeps only as much room as it needs while it waits", () => {
     const agents = [host("a", 2, { labels: { ib: "y" }, jobs: running(1) }), host("b", 1)];
     const wish = member(2, { require: { ib: "y" } });

@@ -56,6 +56,7 @@ it.each([
   ["0 0 30 2 *", "UTC", /a day that never comes/],
   ["@daily", "Mars/Olympus", /no time zone; give an IANA name/],
   ["@daily", "+02:00", /no time zone/],
+  ["0 9 * * *", "BST", "is no time zone"],
 ])("refuses %s in %s", (cron, timezone, message) => {
   expect(() => nextTick(checkTiming({ cron, timezone }), new Date())).toThrow(message);
 });
