@@ -14,6 +14,8 @@ export interface WantedInputs {
   /** Defaults to "default". */
   pool?: string;
   paths: string[];
+  /** Chooses the entries of each path's archive, in place of the rules for inputs. */
+  find?(path: string, signal?: AbortSignal): AsyncIterable<Found>;
 }
 
 interface Sent {
@@ -57,15 +59,17 @@ export async function uploadInputs(channel: Channel, wanted: WantedInputs[]): Pr
   const poolsByPath = new Map<string, Set<string>>();
   for (const { pool, paths } of wanted)
     for (const path of paths) poolsByPath.set(path, (poolsByPath.get(path) ?? new Set<string>()).add(pool ?? ""));
+  const finders = new Map(wanted.flatMap(({ paths, find }) => paths.map((path) => [path, find] as const)));
+  const entriesOf = (path: string) => (finders.get(path) ?? findInputs)(path, signal);
   // A bad link or a limit is reported now, and not after gigabytes have been packed or sent.
-  for (const path of poolsByPath.keys()) for await (const _ of findInputs(path, signal));
+  for (const path of poolsByPath.keys()) for await (const _ of entriesOf(path));
 
   const sent = new Map<string, Sent>();
   const reminders = setInterval(() => remind(channel, sent.values()), REMINDER_MS);
   try {
     for (const [name, pools] of poolsByPath) {
       await withScratch(temp, async (file) => {
-        const archive = await pack(findInputs(name, signal), file, { ...channel.options, name });
+        const archive = await pack(entriesOf(name), file, { ...channel.options, name });
         sent.set(name, { pools: [], digest: archive.digest, size: BigInt(archive.size) });
         for (const pool of pools) {
           await upload(channel, archive, pool, name);
