@@ -9,6 +9,7 @@ import { addLoginCommand } from "./commands/login.js";
 import { addPoolCommands } from "./commands/pool.js";
 import { addRunCommand } from "./commands/run.js";
 import { addScheduleCommands } from "./commands/schedule.js";
+import { addSecretCommands } from "./commands/secret.js";
 import { addServerCommands } from "./commands/server.js";
 import { addSubmitCommand } from "./commands/submit.js";
 import { addTokenCommands } from "./commands/token.js";
@@ -41,6 +42,7 @@ export function createProgram(): Command {
   addServerCommands(program);
   addPoolCommands(program);
   addTokenCommands(program);
+  addSecretCommands(program);
   addLoginCommand(program);
   addBackupCommands(program);
   return program;

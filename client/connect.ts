@@ -6,6 +6,7 @@ import { formatSize } from "../model/units.js";
 import { BackupService } from "../proto/gen/muster/v1/backup_service_pb.js";
 import { FileService } from "../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
+import { IdentityService } from "../proto/gen/muster/v1/identity_service_pb.js";
 import type { Job, JobSpecSchema } from "../proto/gen/muster/v1/job_pb.js";
 import {
   JobService,
@@ -15,6 +16,7 @@ import {
 } from "../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
+import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
 import type { Downloaded, DownloadOptions } from "./files/artifacts.js";
@@ -40,6 +42,8 @@ export interface Muster {
   readonly files: Client<typeof FileService>;
   readonly schedules: Client<typeof ScheduleService>;
   readonly terraform: Client<typeof TerraformService>;
+  readonly secrets: Client<typeof SecretService>;
+  readonly identity: Client<typeof IdentityService>;
   readonly fleet: Client<typeof FleetService>;
   readonly pools: Client<typeof PoolService>;
   readonly tokens: Client<typeof TokenService>;
@@ -96,6 +100,8 @@ export function connect({ retryForMs = DEFAULT_RETRY_MS, onRetry, ...given }: Co
     files: createClient(FileService, transport),
     schedules: createClient(ScheduleService, transport),
     terraform: createClient(TerraformService, transport),
+    secrets: createClient(SecretService, transport),
+    identity: createClient(IdentityService, transport),
     fleet: createClient(FleetService, transport),
     pools: createClient(PoolService, transport),
     tokens: createClient(TokenService, transport),

@@ -19,6 +19,11 @@ export const LIMITS = {
   archiveEntries: 1_000_000,
   /** The server reads a state whole, to check it. */
   stateBytes: 128 * MiB,
+  secretBytes: 64 * KiB,
+  /** The supervisor holds each in every form that it masks. */
+  secretBytesPerJob: 256 * KiB,
+  /** Masking a shorter secret would garble ordinary text, and so give the secret away. */
+  leastMaskedBytes: 4,
   streamsPerCaller: 5000,
   failedLoginsPerMinute: 100,
 } as const;

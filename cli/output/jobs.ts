@@ -7,6 +7,7 @@ import { type Job, JobSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import type { Output } from "../remote.js";
 import { ago, moment, span, stateCell, took } from "./cells.js";
 import { printList, printOne, table, type View } from "./print.js";
+import { formatIdentities, formatSecrets } from "./secrets.js";
 
 const LONGEST_LABEL_PART = 40;
 
@@ -35,6 +36,8 @@ export const JOB: View<typeof JobSchema> = {
     Workdir: ({ spec }) => spec?.workdir,
     Artifacts: ({ spec }) => spec?.artifacts.join(", "),
     Variables: ({ spec }) => Object.keys(spec?.env ?? {}).join(", "),
+    Secrets: ({ spec }) => formatSecrets(spec?.secrets),
+    Identities: ({ spec }) => formatIdentities(spec?.identities),
     Pool: (job) => job.pool,
     Requires: ({ spec }) => formatLabels(spec?.require ?? {}),
     Resources: ({ spec }) => formatResources(spec?.resources ?? {}),

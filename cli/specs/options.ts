@@ -4,6 +4,7 @@ import { CHOOSING, EXPANDING, isExpanding, strategyName, strategyOf } from "../.
 import { type BatchSpec, BatchSpecSchema, GroupSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import * as kinds from "./kinds.js";
 import { type JobInMaking, type JobOption, option } from "./option.js";
+import { SECRET_OPTIONS } from "./secrets.js";
 
 const { choice, text, timeSpan, wholeNumber } = kinds;
 const STRATEGIES = [...CHOOSING, ...EXPANDING];
@@ -201,7 +202,13 @@ const FILES = [
 ];
 
 /** Each entry is a flag of `run` and `schedule create`, a key of job files, and a property of their JSON Schema. */
-export const OPTIONS_BY_HEADING = { "Job:": JOB, "Placement:": PLACEMENT, "Batch:": BATCH, "Files:": FILES };
+export const OPTIONS_BY_HEADING = {
+  "Job:": JOB,
+  "Placement:": PLACEMENT,
+  "Batch:": BATCH,
+  "Files:": FILES,
+  "Secrets:": SECRET_OPTIONS,
+};
 
 /** In the order in which they are applied. */
 export const JOB_OPTIONS: JobOption[] = Object.values(OPTIONS_BY_HEADING).flat();

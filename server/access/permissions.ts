@@ -6,9 +6,11 @@ import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { BackupService } from "../../proto/gen/muster/v1/backup_service_pb.js";
 import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
+import { IdentityService } from "../../proto/gen/muster/v1/identity_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.js";
+import { SecretService } from "../../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { type Caller, hasRole, ownsServer } from "./callers.js";
@@ -62,6 +64,8 @@ const PERMISSIONS = new Map([
     savePlan: ["job"],
     saveState: ["operator", "job"],
   }),
+  ...allow(SecretService, { setSecret: ["admin"], listSecrets: ["viewer"], deleteSecret: ["admin"] }),
+  ...allow(IdentityService, { issueIdentity: ["job"] }),
   ...allow(FleetService, {
     listAgents: ["viewer"],
     getAgent: ["viewer"],

@@ -5,9 +5,11 @@ import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { BackupService } from "../../proto/gen/muster/v1/backup_service_pb.js";
 import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
+import { IdentityService } from "../../proto/gen/muster/v1/identity_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.js";
+import { SecretService } from "../../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
 import type { Context } from "../context.js";
@@ -15,10 +17,12 @@ import { agentService } from "./agents.js";
 import { backupService } from "./backups.js";
 import { fileService } from "./files.js";
 import { fleetService } from "./fleet.js";
+import { identityService } from "./identity.js";
 import { jobService } from "./jobs.js";
 import { poolService } from "./pools.js";
 import { reflectionService } from "./reflection.js";
 import { scheduleService } from "./schedules.js";
+import { secretService } from "./secrets.js";
 import { terraformService } from "./terraform.js";
 import { tokenService } from "./tokens.js";
 
@@ -27,6 +31,8 @@ export const SERVICES: DescService[] = [
   FileService,
   ScheduleService,
   TerraformService,
+  SecretService,
+  IdentityService,
   FleetService,
   PoolService,
   TokenService,
@@ -43,6 +49,8 @@ export function addServices(router: ConnectRouter, context: Context): void {
     .service(FileService, fileService(context))
     .service(ScheduleService, scheduleService(context))
     .service(TerraformService, terraformService(context))
+    .service(SecretService, secretService(context))
+    .service(IdentityService, identityService(context))
     .service(FleetService, fleetService(context))
     .service(PoolService, poolService(context))
     .service(TokenService, tokenService(context))

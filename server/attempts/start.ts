@@ -15,6 +15,7 @@ import type { Context } from "../context.js";
 import { membershipOf } from "../jobs/describe.js";
 import { type LockedJob, lockJobsWithSpecs } from "../jobs/store.js";
 import { type Move, moveJobs } from "../jobs/transitions.js";
+import { openSecrets } from "../secrets/uses.js";
 import { insertAttempts, type NewAttempt, selectAttempts } from "./store.js";
 
 export function startJobs(
@@ -35,22 +36,32 @@ export function startJobs(
     const moves: Move[] = [];
     const attempts: NewAttempt[] = [];
     const wanted = new Set(asked.map(allocationKey));
-
-    for (const job of locked) {
+    const own = locked.flatMap((job) => {
       const key = allocationKey({ jobId: job.id, number: job.allocation });
-      if (job.agentId !== agent.id || !wanted.has(key)) continue;
+      return job.agentId === agent.id && wanted.has(key) ? { job, key, spec: fromBinary(JobSpecSchema, job.spec) } : [];
+    });
+    const secretsFor = await openSecrets(
+      context,
+      tx,
+      own.map(({ spec }) => spec),
+    );
+
+    for (const { job, key, spec } of own) {
       const objection = objectionTo(job, agent, stopCauses.get(job.batchId ?? ""));
       if (objection) {
         answers.set(key, { case: "refusal", value: objection });
         continue;
       }
-      const spec = fromBinary(JobSpecSchema, job.spec);
       const token = jobTokenOf(createHmac, caller.secret, key);
       const isRepeat = job.state === "running";
-      const hindrance = isRepeat ? undefined : await context.kinds[job.kind]?.mayStart(tx, job.id, spec, agent.labels);
+      const secrets = secretsFor(spec);
+      // A kind's hook comes last, because it takes the job to be starting.
+      const hindrance =
+        secrets.hindrance ??
+        (isRepeat ? undefined : await context.kinds[job.kind]?.mayStart(tx, job.id, spec, agent.labels));
       if (hindrance) {
         answers.set(key, { case: "refusal", value: hindrance });
-        moves.push({ job, to: "canceled", cause: `canceled, because ${hindrance}` });
+        if (!isRepeat) moves.push({ job, to: "canceled", cause: `canceled, because ${hindrance}` });
         continue;
       }
       const attempt = isRepeat ? job.attempt : job.attempt + 1;
@@ -58,6 +69,7 @@ export function startJobs(
       const grant = {
         attempt,
         spec,
+        secrets: secrets.values,
         member: membershipOf(job),
         jobToken: withPin(token, pin),
         logLimit: BigInt(earlier?.logLimit ?? maxLogBytes),

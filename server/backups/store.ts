@@ -23,6 +23,8 @@ export const TABLES = [
   "inputs",
   "artifacts",
   "data_key",
+  "secrets",
+  "signing_key",
   "workspaces",
   "sealed_files",
   "sealed_parts",
@@ -44,6 +46,7 @@ const WIDE_TABLES = [
   "workspaces",
   "sealed_parts",
   "plans",
+  "secrets",
 ];
 
 /** A table's rows as JSON, a few at a time. Only names from this file or from the catalog may be passed as `table`. */
@@ -97,6 +100,7 @@ export async function lockEverything(tx: Transaction): Promise<void> {
 export async function isInUse(tx: Transaction): Promise<boolean> {
   const rows = await tx.rows<{ used: boolean }>(sql`
     select exists (select from jobs) or exists (select from schedules)
+      or exists (select from secrets) or exists (select from workspaces)
       or exists (select from pools where name <> 'default')
       or exists (select from tokens where origin is null) as used`);
   return only(rows).used;

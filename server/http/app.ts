@@ -5,6 +5,7 @@ import { LIMITS } from "../../model/limits.js";
 import { refusal } from "../../model/refusal.js";
 import { formatSize } from "../../model/units.js";
 import { ADMISSION, type Admission, Gate } from "../api/gate.js";
+import { addDiscovery } from "../api/identity.js";
 import { guard, translate } from "../api/interceptor.js";
 import { addServices, SERVICES } from "../api/routes.js";
 import { addStateBackend } from "../api/state-backend.js";
@@ -47,6 +48,7 @@ export async function createListener(context: Context, options: AppOptions): Pro
   await app.register((scope) => addApi(scope, context, gate, options.shutdownSignal));
   for (const method of ["LOCK", "UNLOCK"]) app.addHttpMethod(method, { hasBody: true });
   await app.register((scope) => addStateBackend(scope, context, gate));
+  await app.register((scope) => addDiscovery(scope, context));
   await app.ready();
   if (!listener) throw new Error("Fastify made no server");
   return listener;

@@ -4,6 +4,7 @@ import { labelProblem, resourceProblem } from "../../model/fit.js";
 import { argvOf } from "../../model/kinds.js";
 import { LIMITS } from "../../model/limits.js";
 import { refusal } from "../../model/refusal.js";
+import { audienceProblem, secretNameProblem, variableProblem } from "../../model/secrets.js";
 import { isExpanding, strategyName } from "../../model/strategies.js";
 import { commandLine, printable, quoted, truncate } from "../../model/text.js";
 import { formatSize } from "../../model/units.js";
@@ -16,7 +17,7 @@ const DEFAULT_NAME_LENGTH = 60;
 /** Checks a spec against the limits, and fills in its defaults. Every new job passes through here. */
 export function admit(spec: JobSpec): JobSpec {
   // Ignoring a newer client's field could run the job where, or when, it must not run.
-  if ([spec, spec.kind.value, spec.group, spec.batch].some((part) => part?.$unknown?.length)) {
+  if ([spec, spec.kind.value, spec.group, spec.batch, ...spec.secrets].some((part) => part?.$unknown?.length)) {
     throw refusal("invalid", "the job asks for something that this server does not know; upgrade the server");
   }
   const badName = Object.keys(spec.env).find((name) => !/^(?!MUSTER_JOB_)[^=]+$/.test(name));
@@ -47,7 +48,7 @@ export function admit(spec: JobSpec): JobSpec {
     resources: sorted(Object.entries(spec.resources).filter(([, amount]) => amount > 0)),
     group: group && { name: group.name, limit: group.limit || 1 },
     batch: batchOf(spec),
-    secrets: spec.secrets,
+    secrets: spec.secrets.toSorted((a, b) => (a.variable < b.variable ? -1 : 1)),
     identities: sorted(Object.entries(spec.identities)),
     workdir: spec.workdir,
     before: spec.before,
@@ -66,6 +67,18 @@ function problemsOf(spec: JobSpec) {
     workdir && inputs.length > 0 && "--workdir does not go with --input, which would overwrite that folder's files",
     outside && `an artifact must be inside the job's folder, unlike ${quoted(outside)}`,
     ...batchProblemsOf(spec),
+    ...secretProblemsOf(spec),
+  ];
+}
+
+function secretProblemsOf({ env, secrets, identities }: JobSpec) {
+  const variables = [...secrets.map(({ variable }) => variable), ...Object.keys(identities)];
+  const twice = variables.find((name, index) => Object.hasOwn(env, name) || variables.indexOf(name) < index);
+  return [
+    ...secrets.map(({ name }) => secretNameProblem(name)),
+    ...variables.map(variableProblem),
+    ...Object.values(identities).map(audienceProblem),
+    twice && `variable ${twice} is set twice; give it only one of --env, --secret, --secret-file and --identity`,
   ];
 }
 

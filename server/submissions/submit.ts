@@ -16,6 +16,7 @@ import { type JobRow, specIdOf } from "../jobs/store.js";
 import { checkNeeds } from "../needs/resolve.js";
 import { insertNeeds } from "../needs/store.js";
 import { holdPools } from "../pools/pools.js";
+import { checkSecrets } from "../secrets/uses.js";
 import { checkTotal, type Draft, draftsOf, rowOf } from "./drafts.js";
 import { type Roll, rollOf } from "./members.js";
 import { type Author, claimSubmission, insertJobs, insertMembers, type NewJob } from "./store.js";
@@ -116,6 +117,10 @@ export async function checkDrafts(context: Context, tx: Transaction, user: User,
     ),
     checkNeeds(tx, user, drafts),
   ]);
+  await checkSecrets(
+    tx,
+    drafts.map(({ spec }) => spec),
+  );
   const rolls = new Map<Draft, Roll>();
   for (const draft of drafts)
     if (draft.spec.batch) rolls.set(draft, await rollOf(tx, draft, byAdmin, context.settings.publicUrl));

@@ -14,7 +14,7 @@ const ADMINS = "admin owner";
 // Written out apart from the server's own table, so that a slip in either one shows.
 const REACH = {
   [READERS]:
-    "GetJob ListJobs WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListSchedules GetSchedule GetWorkspace ListWorkspaces GetPlan ListPlans ListStates",
+    "GetJob ListJobs WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListSchedules GetSchedule GetWorkspace ListWorkspaces GetPlan ListPlans ListStates ListSecrets",
   [`${READERS} job`]: "WhoAmI ListArtifacts ReadArtifacts",
   [PLANNERS]: "SubmitJobs PreviewJobs CancelJobs RetryJob DiscardPlan",
   [`${PLANNERS} job`]: "StartUpload WriteChunk FinishUpload ReadPlan",
@@ -22,9 +22,10 @@ const REACH = {
   [`${OPERATORS} job`]: "WritePart SaveState",
   [OPERATORS]:
     "ReadState CreateWorkspace UpdateWorkspace UnlockWorkspace PauseAgent ResumeAgent DrainAgent CreateSchedule PauseSchedule ResumeSchedule DeleteSchedule",
-  [ADMINS]: "DeleteWorkspace RemoveAgent CreatePool UpdatePool DeletePool CreateToken ListTokens RevokeToken",
+  [ADMINS]:
+    "DeleteWorkspace RemoveAgent CreatePool UpdatePool DeletePool CreateToken ListTokens RevokeToken SetSecret DeleteSecret",
   owner: "Backup Restore",
-  job: "ReadInput SavePlan",
+  job: "ReadInput SavePlan IssueIdentity",
   pool: "Register",
   agent: "Heartbeat Watch StartJobs AppendLogs FinishJobs",
 };
@@ -75,6 +76,9 @@ it("refuses every RPC without a token, by POST and by GET", async () => {
     expect(await posted.text()).toContain('"code":"unauthenticated"');
     expect([401, 405, 415]).toContain((await fetch(`${path}?encoding=json&message={}`)).status);
   }
-  const open = ["/", "/healthz", "/readyz", "/anything-else"].map(async (path) => (await fetch(url + path)).status);
-  expect(await Promise.all(open)).toEqual([200, 200, 200, 404]);
+  const discovery = ["/.well-known/openid-configuration", "/.well-known/jwks.json"];
+  const open = ["/", "/healthz", "/readyz", ...discovery, "/anything-else"].map(
+    async (path) => (await fetch(url + path)).status,
+  );
+  expect(await Promise.all(open)).toEqual([200, 200, 200, 200, 200, 404]);
 });

@@ -1,0 +1,34 @@
+import { randomBytes } from "node:crypto";
+import { constants } from "node:fs";
+import { open, rename, rm } from "node:fs/promises";
+import { join } from "node:path";
+
+const { O_RDONLY, O_DIRECTORY, O_NOFOLLOW } = constants;
+
+/**
+ * Puts a file that only the folder's owner can read in place, whole, and returns its path. A job may have made the
+ * folder or the file a link, and neither is followed.
+ */
+export async function writePrivateFile(folder: string, name: string, content: Uint8Array | string): Promise<string> {
+  const opened = await open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  // This path stays with the folder that was opened, even if a link takes its name meanwhile.
+  const pinned = process.platform === "linux" ? `/proc/self/fd/${opened.fd}` : folder;
+  const partial = join(pinned, `.${randomBytes(8).toString("hex")}`);
+  try {
+    const { uid, gid } = await opened.stat();
+    const file = await open(partial, "wx", 0o600);
+    try {
+      if (process.getuid?.() === 0) await file.chown(uid, gid);
+      await file.writeFile(content);
+    } finally {
+      await file.close();
+    }
+    await rename(partial, join(pinned, name));
+    return join(folder, name);
+  } catch (error) {
+    await rm(partial, { force: true });
+    throw error;
+  } finally {
+    await opened.close();
+  }
+}

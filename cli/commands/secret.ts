@@ -1,0 +1,71 @@
+import type { Command } from "commander";
+import { present } from "../../client/connect.js";
+import { LIMITS } from "../../model/limits.js";
+import { secretNameProblem } from "../../model/secrets.js";
+import { formatSize } from "../../model/units.js";
+import { note, UsageError } from "../failure.js";
+import { printDone, printList } from "../output/print.js";
+import { SECRET } from "../output/secrets.js";
+import { askSecret } from "../prompts.js";
+import { addConnectionOptions, connectFor, type Output, remoteCommand } from "../remote.js";
+import { nonEmpty } from "../values.js";
+
+interface Options extends Output {
+  pool?: string;
+}
+
+const ITS_POOL = "its pool (default: default)";
+
+export function addSecretCommands(program: Command): void {
+  const secret = program.command("secret").description("Manage the secrets of pools.");
+
+  remoteCommand(secret, "set <name>", "Create or replace a secret. Its value is stdin, exactly as given.")
+    .option("--pool <pool>", ITS_POOL, nonEmpty)
+    .allowExcessArguments()
+    .action(set);
+
+  remoteCommand(secret, "list", "List secrets, without their values.")
+    .option("--pool <pool>", "only those of this pool", nonEmpty)
+    .action(async (options: Options, command: Command) => {
+      printList(SECRET, (await connectFor(command).secrets.listSecrets({ pool: options.pool })).secrets, options);
+    });
+
+  addConnectionOptions(secret.command("delete <name>"))
+    .description("Delete a secret.")
+    .option("--pool <pool>", ITS_POOL, nonEmpty)
+    .action(async (name: string, { pool }: Options, command: Command) => {
+      await connectFor(command).secrets.deleteSecret({ pool, name });
+      note(`deleted secret ${name}`);
+    });
+}
+
+async function set(name: string, options: Options, command: Command): Promise<void> {
+  // Neither mistake is quoted, since it holds the value.
+  if (command.args.length > 1 || name.includes("="))
+    throw new UsageError('the value comes from stdin, as in: printf %s "$VALUE" | muster secret set NAME');
+  const problem = secretNameProblem(name);
+  if (problem) throw new UsageError(problem);
+  const muster = connectFor(command);
+  const value = process.stdin.isTTY ? await askValue(name) : await readValue();
+  const reply = await muster.secrets.setSecret({ pool: options.pool, name, value });
+  const secret = present(reply.secret);
+  for (const warning of reply.warnings) note(`warning: ${warning}`);
+  printDone(SECRET, secret, options, `set secret ${name} in pool ${secret.pool}`);
+}
+
+async function askValue(name: string): Promise<Buffer> {
+  const typed = await askSecret(`Value of ${name} (one line): `);
+  if (!typed) throw new UsageError("nothing was typed, so nothing was set; type the value, or pipe it in");
+  return Buffer.from(typed);
+}
+
+async function readValue(): Promise<Buffer> {
+  let value = Buffer.alloc(0);
+  for await (const chunk of process.stdin as AsyncIterable<Buffer>) {
+    value = Buffer.concat([value, chunk]);
+    if (value.length <= LIMITS.secretBytes) continue;
+    const limit = formatSize(LIMITS.secretBytes);
+    throw new UsageError(`the value is larger than the limit of ${limit}; encrypt the file, and store only its key`);
+  }
+  return value;
+}

@@ -1,0 +1,31 @@
+import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
+import { type Secret, SecretSchema } from "../../proto/gen/muster/v1/secret_service_pb.js";
+import { ago } from "./cells.js";
+import type { Columns, View } from "./print.js";
+
+const COLUMNS: Columns<Secret> = {
+  NAME: (secret) => secret.name,
+  POOL: (secret) => secret.pool,
+  USE: (secret) => (secret.fileOnly ? "file only" : "variable or file"),
+  SET: (secret) => ago(secret.updatedAt),
+  BY: (secret) => secret.updatedBy,
+};
+
+export const SECRET: View<typeof SecretSchema> = {
+  schema: SecretSchema,
+  none: "there are no secrets; add one with: muster secret set NAME",
+  columns: COLUMNS,
+  fields: COLUMNS,
+};
+
+export function formatSecrets(uses: JobSpec["secrets"] = []): string {
+  return uses
+    .map(({ variable, name, asFile }) => `${variable === name ? "" : `${variable}=`}${name}${asFile ? " (file)" : ""}`)
+    .join(", ");
+}
+
+export function formatIdentities(identities: JobSpec["identities"] = {}): string {
+  return Object.entries(identities)
+    .map((entry) => entry.join("="))
+    .join(", ");
+}

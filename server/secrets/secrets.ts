@@ -1,0 +1,66 @@
+import { isUtf8 } from "node:buffer";
+import { create } from "@bufbuild/protobuf";
+import { LIMITS } from "../../model/limits.js";
+import { refusal } from "../../model/refusal.js";
+import { maskWarning, secretNameProblem } from "../../model/secrets.js";
+import { quoted } from "../../model/text.js";
+import { formatSize } from "../../model/units.js";
+import {
+  type DeleteSecretRequest,
+  type Secret,
+  SecretSchema,
+  type SetSecretRequest,
+} from "../../proto/gen/muster/v1/secret_service_pb.js";
+import type { User } from "../access/callers.js";
+import type { Context } from "../context.js";
+import { timestampOf } from "../db/timestamps.js";
+import { DEFAULT_POOL, holdPools, poolsToList } from "../pools/pools.js";
+import { cipherOf } from "./cipher.js";
+import { deleteSecretIfThere, type SecretId, type SecretRow, selectSecretsIn, upsertSecret } from "./store.js";
+
+export async function setSecret(context: Context, user: User, request: SetSecretRequest) {
+  const { name, value } = request;
+  const id = { pool: request.pool || DEFAULT_POOL, name };
+  const problem = secretNameProblem(name);
+  if (problem) throw refusal("invalid", problem);
+  if (value.length > LIMITS.secretBytes)
+    throw refusal("invalid", `the value has ${value.length} bytes, and the limit is ${formatSize(LIMITS.secretBytes)}`);
+  const fileOnly = value.includes(0) || !isUtf8(value);
+  const row = await context.db.transaction(async (tx) => {
+    await holdPools(tx, user, [id.pool]);
+    const sealed = (await cipherOf(context, tx)).seal(value, labelOf(id));
+    return upsertSecret(tx, { ...id, sealed, bytes: value.length, fileOnly, updatedBy: user.token.name });
+  });
+  const warnings = [maskWarning(name, value), fileOnly ? onlyAsFile(name) : lineBreakWarning(name, value)];
+  return { secret: describeSecret(row), warnings: warnings.flatMap((warning) => warning ?? []) };
+}
+
+export async function listSecrets({ db }: Context, user: User, pool: string): Promise<Secret[]> {
+  return (await selectSecretsIn(db, await poolsToList(db, user, pool))).map(describeSecret);
+}
+
+export async function deleteSecret({ db }: Context, user: User, request: DeleteSecretRequest): Promise<void> {
+  const id = { pool: request.pool || DEFAULT_POOL, name: request.name };
+  await holdPools(db, user, [id.pool]);
+  if (await deleteSecretIfThere(db, id)) return;
+  throw refusal("not_found", `pool ${id.pool} has no secret ${quoted(id.name)}; see: muster secret list`);
+}
+
+/** Neither part can hold a space. */
+export function labelOf({ pool, name }: SecretId): string {
+  return `secret ${pool} ${name}`;
+}
+
+export function onlyAsFile(name: string): string {
+  return `secret ${name} has a NUL or is not UTF-8, so no variable can hold it; use --secret-file VAR=${name}`;
+}
+
+/** What `echo` leaves on a password. */
+function lineBreakWarning(name: string, value: Uint8Array): string | undefined {
+  if (value.length < 2 || value.indexOf(10) !== value.length - 1) return undefined;
+  return `secret ${name} ends with a line break, which jobs get too; to leave it out, use printf %s and not echo`;
+}
+
+function describeSecret(row: SecretRow): Secret {
+  return create(SecretSchema, { ...row, updatedAt: timestampOf(row.updatedAt) });
+}
