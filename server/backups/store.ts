@@ -20,6 +20,7 @@ export const TABLES = [
   "schedules",
   "blobs",
   "blob_chunks",
+  "blob_senders",
   "inputs",
   "artifacts",
   "data_key",

@@ -1,9 +1,10 @@
 import { refusal } from "../../model/refusal.js";
 import { quoted } from "../../model/text.js";
 import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
-import type { Transaction } from "../db/database.js";
+import { hasRole, type User } from "../access/callers.js";
+import type { Queries, Transaction } from "../db/database.js";
 import { lockVerified } from "./store.js";
-import { insertInputs } from "./use-store.js";
+import { hasSentAll, insertInputs } from "./use-store.js";
 
 /** Refuses an input that the spec's pool does not have, and keeps the others for as long as their specs. */
 export async function holdInputs(tx: Transaction, specs: { id: string; spec: JobSpec }[]): Promise<void> {
@@ -18,4 +19,9 @@ export async function holdInputs(tx: Transaction, specs: { id: string; spec: Job
     throw refusal("not_found", `pool ${quoted(pool)} has no input ${digest}; upload it, and then submit again`);
   });
   insertInputs(tx, inputs);
+}
+
+/** An operator can read any input of its pools by running a job on it. For a planner, a digest must grant nothing. */
+export async function mayName(db: Queries, user: User, pool: string, digests: string[]): Promise<boolean> {
+  return hasRole(user, "operator") || hasSentAll(db, user.token.id, pool, digests);
 }

@@ -12,10 +12,11 @@ import { type JobCaller, requireReach, type User } from "../access/callers.js";
 import type { Context } from "../context.js";
 import type { Queries } from "../db/database.js";
 import { DEFAULT_POOL, holdPools } from "../pools/pools.js";
+import { mayName } from "./inputs.js";
 import { readBlob } from "./read.js";
 import * as store from "./store.js";
 import { type BlobRow, CHUNK_BYTES, type UploadKey } from "./store.js";
-import { findArtifacts, setArtifactsIfOpen } from "./use-store.js";
+import { findArtifacts, insertSender, setArtifactsIfOpen } from "./use-store.js";
 
 type Uploader = User | JobCaller;
 
@@ -90,6 +91,7 @@ function putToUse(context: Context, caller: Uploader, key: UploadKey, upload: Bl
       if (earlier) await store.discardIfUnverified(tx, upload.id);
       const blob = earlier ?? (await store.markVerifiedIfOpen(tx, upload.id));
       if (!blob) throw noSuchUpload();
+      if (caller.kind === "user") insertSender(tx, blob.id, caller.token.id);
       if (caller.kind === "user") await store.keepBlob(tx, { ...key, uploader: "" }, keepMsOf(context));
       else if (!(await setArtifactsIfOpen(tx, caller, blob.id)))
         throw refusal("wrong_state", "the attempt has ended, so its artifacts cannot change");
@@ -98,8 +100,9 @@ function putToUse(context: Context, caller: Uploader, key: UploadKey, upload: Bl
   );
 }
 
-/** A job must send even what the pool has, or a digest would be enough to find or take someone else's files. */
+/** A job or a planner must send even what the pool has, or a digest would be enough to find or take someone else's files. */
 async function isStored(context: Context, caller: Uploader, key: UploadKey): Promise<boolean> {
+  if (caller.kind === "user" && !(await mayName(context.db, caller, key.pool, [key.digest]))) return false;
   const blob =
     caller.kind === "job"
       ? await findArtifacts(context.db, caller.jobId, caller.attempt)

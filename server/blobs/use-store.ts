@@ -27,6 +27,17 @@ export function insertInputs(tx: Transaction, inputs: { specId: string; blobId: 
     select distinct spec_id, blob_id from ${table("i", inputs, { specId: "text", blobId: "bigint" })}`);
 }
 
+export function insertSender(tx: Transaction, blobId: number, tokenId: string): void {
+  tx.write(sql`insert into blob_senders (blob_id, token_id) values (${blobId}, ${tokenId}) on conflict do nothing`);
+}
+
+export async function hasSentAll(db: Queries, tokenId: string, pool: string, digests: string[]): Promise<boolean> {
+  const sent = await db.rows(sql`
+    select 1 from blobs b where pool = ${pool} and uploader = '' and digest = any(${digests})
+      and (select true from blob_senders where blob_id = b.id and token_id = ${tokenId})`);
+  return sent.length === new Set(digests).size;
+}
+
 export async function findInput(db: Queries, jobId: string, digest: string): Promise<BlobRow | undefined> {
   const rows = await db.rows<BlobRow>(sql`
     select b.id, b.digest, b.size from inputs i join blobs b on b.id = i.blob_id

@@ -11,6 +11,7 @@ import {
 } from "../../proto/gen/muster/v1/job_pb.js";
 import { PlanStatus, PlanSummarySchema } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { requireRole, type User } from "../access/callers.js";
+import { mayName } from "../blobs/inputs.js";
 import type { Transaction } from "../db/database.js";
 import type { Admitted } from "../jobs/kinds.js";
 import { findSpec } from "../jobs/specs.js";
@@ -36,6 +37,8 @@ export async function admitPlan(
   if (spec.inputs.length === 0) throw refusal("invalid", "a plan needs its configuration, as an input");
   const workspace = await findWorkspace(tx, user, asked.workspace, "lock");
   requireUsable(workspace, spec);
+  if (!(await mayName(tx, user, workspace.pool, spec.inputs)))
+    throw refusal("forbidden", "a planner can name only the inputs that it has uploaded itself");
   const { env, secrets, identities, engine = create(EngineSettingsSchema) } = settingsOf(workspace);
   const options = asked.options ?? create(Terraform_PlanOptionsSchema);
   if (options.ownBackend && workspace.stateVersion > 0) {

@@ -25,6 +25,13 @@ create table blob_chunks (
 -- Archives are compressed already.
 alter table blob_chunks alter data set storage external;
 
+-- A token that may not read a pool's inputs can name only those that it has sent whole.
+create table blob_senders (
+  blob_id bigint not null references blobs on delete cascade,
+  token_id text collate "C" not null,
+  primary key (blob_id, token_id)
+);
+
 create table inputs (
   spec_id text collate "C" not null references specs on delete cascade,
   blob_id bigint not null references blobs,
