@@ -5,37 +5,60 @@ import { giveTurns } from "../groups/turns.js";
 import { timeOutQueuedJobs } from "../jobs/queue-timeout.js";
 import { type Move, moveJobs } from "../jobs/transitions.js";
 import { settleNeeds } from "../needs/settle.js";
-import { Fleet } from "./fit.js";
+import { Fleet, type Host } from "./fit.js";
 import { isCrowded, parkUnfitJobs } from "./parking.js";
 import { place, queueOf, type Waiting } from "./place.js";
-import { type Candidate, lockQueueFronts, selectOpenHosts, selectQueueHeads, selectUnsettled } from "./store.js";
+import {
+  type Candidate,
+  lockQueueFronts,
+  selectOpenHosts,
+  selectQueueHeads,
+  selectUnsettled,
+  type Unsettled,
+} from "./store.js";
 
 const MOST_JOBS_PER_PASS = 500;
 
 /** Draws the consequences of what has ended, allocates what fits now, and returns whether another pass could do more. */
 export async function scheduleOnce(context: Context): Promise<boolean> {
-  const { needs, batches, timeouts, groups } = await selectUnsettled(context.db);
-  // Each step can make work for the later ones, and a job that it frees must not lose its place to a younger one.
+  // Passes take turns across replicas and count capacity afresh, so two leaders cannot overfill an agent.
+  const inTurn = <T>(work: (tx: Transaction) => Promise<T>) => context.db.transaction(work, { lock: "schedule" });
+  const first = await inTurn(async (tx) => {
+    const [unsettled, hosts, heads] = await Promise.all([
+      selectUnsettled(tx),
+      selectOpenHosts(tx),
+      selectQueueHeads(tx),
+    ]);
+    const chores = { ...unsettled, crowded: isCrowded(heads, hosts) };
+    // A job that the chores free must not lose its place to a younger one.
+    return Object.values(chores).includes(true) ? chores : allocate(context, tx, hosts, heads);
+  });
+  if (typeof first === "boolean") return first;
+  const hasDoneChores = await doChores(context, first);
+  const more = await inTurn(async (tx) =>
+    allocate(context, tx, ...(await Promise.all([selectOpenHosts(tx), selectQueueHeads(tx)]))),
+  );
+  return more || hasDoneChores;
+}
+
+/** Each can make work for the later ones. */
+async function doChores(
+  context: Context,
+  { needs, batches, timeouts, groups, crowded }: Unsettled & { crowded: boolean },
+) {
   if (needs) await settleNeeds(context);
   if (needs || batches) await settleBatches(context);
   if (timeouts) await timeOutQueuedJobs(context);
-  const settled = needs || batches || timeouts || groups;
-  if (settled) await giveTurns(context);
-  // Passes take turns across replicas and count capacity afresh, so two leaders cannot overfill an agent.
-  const pass = (mayPark: boolean) =>
-    context.db.transaction((tx) => allocate(context, tx, mayPark), { lock: "schedule" });
-  const outcome = await pass(true);
-  if (outcome !== "crowded") return outcome === "more" || settled;
-  const parked = await parkUnfitJobs(context);
-  return (await pass(false)) === "more" || parked || settled;
+  const hasSettled = needs || batches || timeouts || groups;
+  if (hasSettled) await giveTurns(context);
+  return (crowded && (await parkUnfitJobs(context))) || hasSettled;
 }
 
-async function allocate(context: Context, tx: Transaction, mayPark: boolean): Promise<"done" | "more" | "crowded"> {
-  const [hosts, heads] = await Promise.all([selectOpenHosts(tx), selectQueueHeads(tx)]);
-  if (mayPark && isCrowded(heads, hosts)) return "crowded";
+/** Returns whether another pass could place more. */
+async function allocate(context: Context, tx: Transaction, hosts: Host[], heads: Waiting[]): Promise<boolean> {
   // A trial with the heads alone finds the few queues that are worth reading.
   const promising = new Set(place(heads, hosts).map(({ job }) => job));
-  if (promising.size === 0) return "done";
+  if (promising.size === 0) return false;
   const fleet = new Fleet(hosts);
   const fronts = [...promising].map((head) => ({ ...head, length: lengthToRead(head, fleet) }));
   const headOf = new Map(fronts.map((head) => [queueOf(head), head]));
@@ -55,7 +78,7 @@ async function allocate(context: Context, tx: Transaction, mayPark: boolean): Pr
     row ? { job: row, to: "allocated", cause: `allocated to agent ${name}`, agentId: id, agentName: name } : [],
   );
   moveJobs(context, tx, moves);
-  return moves.length > 0 && (heads.length > 1 || moves.length >= MOST_JOBS_PER_PASS) ? "more" : "done";
+  return moves.length > 0 && (heads.length > 1 || moves.length >= MOST_JOBS_PER_PASS);
 }
 
 function lengthToRead(head: Waiting, fleet: Fleet): number {
