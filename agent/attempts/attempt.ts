@@ -6,10 +6,12 @@ import type { StopReason } from "../supervisor/journal.js";
 import { appendJournal, type End, type Journal, readJournalPatiently } from "../supervisor/journal.js";
 import { type Launch, monotonicMs } from "../supervisor/protocol.js";
 import { Collection } from "./collection.js";
+import { Custody, censorOf, credentialsOf } from "./credentials.js";
 import { makeWorkFolders } from "./folders.js";
 import { type Conclusion, lost } from "./outcome.js";
 import { prepareLaunch } from "./preparation.js";
 import type { Phase } from "./reconcile.js";
+import { callerOf } from "./site.js";
 import type { Owned, Workshop } from "./workshop.js";
 
 /** One recorded allocation, on its way to an end. What it does next follows from its journal, so a restart is safe. */
@@ -21,6 +23,7 @@ export class Attempt {
   readonly #withdrawal = deferred();
   readonly #interruption = new AbortController();
   #collection: Collection | undefined;
+  #custody: Custody | undefined;
   #withdrawn: StopReason | undefined;
   #leaseEnd = 0;
   /** This process has seen a supervisor hold it. */
@@ -34,6 +37,7 @@ export class Attempt {
     this.key = allocationKey(allocation);
     this.asked = found !== undefined;
     this.phase = found?.launched || workshop.supervisor.holds(this.key) ? "launched" : "waiting";
+    if (found) this.#takeCustody(found.credentials);
     if (!found || this.phase === "waiting") return;
     if (found.holding) workshop.ledger.restore(this.key, found.holding);
     this.#collection = Collection.of(allocation, workshop, found);
@@ -42,11 +46,11 @@ export class Attempt {
   /** Resolves when none of its processes is left and its files are saved. It launches only once `slot` has resolved. */
   async run(slot: Promise<void>): Promise<Conclusion> {
     if (this.phase === "waiting") await Promise.race([slot, this.#withdrawal.promise]);
-    else if (this.workshop.supervisor.holds(this.key)) this.#collection?.accompany();
+    else if (this.workshop.supervisor.holds(this.key)) this.#accompany();
     const end = await this.#runToEnd();
     this.workshop.ledger.release(this.key);
     this.phase = "collecting";
-    await this.#collection?.part();
+    if (this.#custody || this.#collection) await this.#part();
     const collected = end.result.kind === "never launched" ? undefined : await this.#collection?.run(hasSucceeded(end));
     this.phase = "ended";
     return { ...end, ...collected };
@@ -114,7 +118,7 @@ export class Attempt {
     const neverLaunched = (): End => ({ result: { kind: "never launched" }, stop: this.#withdrawn });
     this.phase = "waiting";
     ledger.release(this.key);
-    if (this.#collection) await this.#collection.part();
+    if (this.#custody || this.#collection) await this.#part();
     if (this.#withdrawn) return neverLaunched();
     this.asked = true;
     // The answer is awaited even after a withdrawal: a start that lands after the report would be left running.
@@ -127,15 +131,17 @@ export class Attempt {
 
     let launch: Launch;
     const said: string[] = [];
+    const censor = censorOf(grant);
+    this.#takeCustody(credentialsOf(grant));
     try {
       const { signal } = this.#interruption;
       const prepared = await prepareLaunch(this.workshop, this.allocation, grant, await folders, { signal, said });
       launch = prepared.launch;
-      this.#collection = Collection.of(this.allocation, this.workshop, prepared);
+      this.#collection = Collection.of(this.allocation, this.workshop, prepared, censor);
     } catch (error) {
       if (this.#withdrawn) return neverLaunched();
-      const message = `cannot prepare the job: ${messageOf(error)}`;
-      return { result: { kind: "launch failure", code: 125, message }, warnings: said };
+      const message = `cannot prepare the job: ${censor(messageOf(error))}`;
+      return { result: { kind: "launch failure", code: 125, message }, warnings: said.map(censor) };
     }
     await Promise.race([supervisor.ready(), this.#withdrawal.promise]);
     if (this.#withdrawn) return neverLaunched();
@@ -145,9 +151,23 @@ export class Attempt {
     supervisor.launch({ ...launch, leaseEnd });
     if (!supervisor.holds(this.key)) return undefined;
     this.phase = "launched";
-    this.#collection?.accompany();
+    this.#accompany();
     log.debug({ job: this.allocation.jobId, attempt: grant.attempt }, "launched");
     return undefined;
+  }
+
+  #takeCustody(credentials: Journal["credentials"]): void {
+    this.#custody = credentials && new Custody(callerOf(this.workshop, this.allocation), credentials.identities);
+  }
+
+  /** Starts what the agent does beside the job's processes. */
+  #accompany(): void {
+    this.#custody?.keepFresh();
+    this.#collection?.accompany();
+  }
+
+  async #part(): Promise<void> {
+    await Promise.all([this.#custody?.end(), this.#collection?.part()]);
   }
 
   #record(ended: End): void {

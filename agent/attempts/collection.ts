@@ -9,6 +9,7 @@ import type { Site } from "../kinds/kind.js";
 import { kindOf } from "../kinds/kinds.js";
 import { appendJournal, type Collected, type Journal } from "../supervisor/journal.js";
 import { removeTree } from "../supervisor/remove-tree.js";
+import { blindCensorOf, type Censor } from "./credentials.js";
 import {
   agentTempOf,
   keepFolder,
@@ -35,10 +36,21 @@ export class Collection {
   #isHurried = false;
 
   /** Undefined if there is nothing to collect. */
-  static of(owned: Owned, workshop: Workshop, journal: Journal): Collection | undefined {
+  static of(
+    owned: Owned,
+    workshop: Workshop,
+    journal: Journal,
+    censor = blindCensorOf(journal),
+  ): Collection | undefined {
     const { toCollect } = journal;
     if (!toCollect) return undefined;
-    return new Collection(owned, workshop, fromJson(JobSpecSchema, toCollect, { ignoreUnknownFields: true }), journal);
+    return new Collection(
+      owned,
+      workshop,
+      fromJson(JobSpecSchema, toCollect, { ignoreUnknownFields: true }),
+      journal,
+      censor,
+    );
   }
 
   private constructor(
@@ -46,6 +58,7 @@ export class Collection {
     private readonly workshop: Workshop,
     private readonly spec: JobSpec,
     private readonly journal: Pick<Journal, "notes" | "outlivesLoss" | "collected">,
+    private readonly censor: Censor,
   ) {
     this.#key = allocationKey(owned);
     this.#collected = journal.collected && Promise.resolve(journal.collected);
@@ -61,7 +74,10 @@ export class Collection {
     const parting = new AbortController();
     const done = this.#accompany(parting.signal).catch((error) => {
       if (parting.signal.aborted) return;
-      this.workshop.log.warn({ job: this.owned.jobId }, `nothing more is saved until it ends: ${messageOf(error)}`);
+      this.workshop.log.warn(
+        { job: this.owned.jobId },
+        `nothing more is saved until it ends: ${this.censor(messageOf(error))}`,
+      );
     });
     this.#companion = { parting, done };
   }
@@ -107,12 +123,12 @@ export class Collection {
     await this.part();
     const { warnings, unsaved }: Collected = await this.#collect(succeeded).catch((error) => {
       const cause = this.#abandon.signal.aborted ? "a forced cancel cut the upload short" : messageOf(error);
-      return { warnings: [], unsaved: this.#wordUnsaved(cause) };
+      return { warnings: [], unsaved: this.censor(this.#wordUnsaved(cause)) };
     });
     await removeTree(agentTempOf(this.#key)).catch(() => {});
     if (unsaved && this.outlivesLoss) await this.#keepFolder(unsaved);
     clearTimeout(sync);
-    const collected = { warnings: [...this.#said, ...warnings], unsaved };
+    const collected = { warnings: [...this.#said, ...warnings].map(this.censor), unsaved };
     this.#record(collected);
     return collected;
   }

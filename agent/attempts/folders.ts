@@ -51,6 +51,11 @@ export function agentTempOf(key: string): string {
   return resolve(WORK, `${key}.agent`);
 }
 
+/** Where a job's secret files and identity tokens are. It is outside the job's folder, so none becomes an artifact. */
+export function credentialsFolderOf(key: string): string {
+  return resolve(WORK, `${key}.credentials`);
+}
+
 /** Moves a job's folder to where nothing removes it, and returns that path. */
 export async function keepFolder(key: string): Promise<string> {
   await mkdir(KEPT, { recursive: true, mode: 0o700 });

@@ -6,6 +6,8 @@ import type { Grant } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Executor } from "../executors/executor.js";
 import type { Prepared, Site } from "../kinds/kind.js";
 import type { Launch } from "../supervisor/protocol.js";
+import { secretsOf } from "./credentials.js";
+import { credentialsFolderOf } from "./folders.js";
 import { type AgentHooks, agentHookPair, jobHookPair } from "./hooks.js";
 
 /** What is the same for every job on this agent. */
@@ -22,6 +24,8 @@ export interface Ready {
   grant: Grant;
   site: Site;
   prepared: Prepared;
+  /** The variables that carry its secrets and identities. Undefined if it has none. */
+  credentialsEnv: Record<string, string> | undefined;
   /** Lines for the top of its stderr. */
   said: string[];
   /** Undefined on an agent that has none. */
@@ -30,7 +34,8 @@ export interface Ready {
 }
 
 /** Turns an attempt into the data that the supervisor works from. */
-export function planLaunch(host: Host, { allocation, grant, site, prepared, said, gpus, scratch }: Ready): Launch {
+export function planLaunch(host: Host, ready: Ready): Launch {
+  const { allocation, grant, site, prepared, credentialsEnv, said, gpus, scratch } = ready;
   const { spec, folder, temp } = site;
   const { attempt, member } = grant;
   const marker = { MUSTER_JOB_ID: allocation.jobId, MUSTER_JOB_ATTEMPT: String(attempt) };
@@ -45,8 +50,10 @@ export function planLaunch(host: Host, { allocation, grant, site, prepared, said
     ...(member?.item !== undefined && { MUSTER_JOB_ITEM: member.item }),
     ...(gpus && { CUDA_VISIBLE_DEVICES: gpus.join(",") }),
   };
-  const env = { ...host.environment, TMPDIR: temp, ...spec.env, ...prepared.env, ...facts };
-  const stepOf = (argv: string[], cwd = folder) => host.executor.wrap({ argv, cwd, env });
+  const env = { ...host.environment, TMPDIR: temp, ...spec.env, ...credentialsEnv, ...prepared.env, ...facts };
+  const credentials = credentialsEnv && credentialsFolderOf(site.key);
+  const access = { folder, temp, readable: [...(prepared.readable ?? []), ...(credentials ? [credentials] : [])] };
+  const stepOf = (argv: string[], cwd = folder) => host.executor.wrap({ argv, cwd, env }, access);
   const banner = host.debug ? [`host ${hostname()}, version ${VERSION}, executor ${host.executor.name}`] : [];
   return {
     key: allocationKey(allocation),
@@ -57,6 +64,8 @@ export function planLaunch(host: Host, { allocation, grant, site, prepared, said
     ],
     marker: Object.entries(marker).map((entry) => entry.join("=")),
     scratch,
+    secrets: spec.secrets.length > 0 ? secretsOf(grant).map((secret) => secret.toString("base64")) : undefined,
+    credentials,
     preamble: [...banner, ...said].map((line) => `muster: ${line}\n`).join(""),
     stopSignal: spec.stopSignal,
     graceMs: spec.grace ? durationMs(spec.grace) : 0,

@@ -9,6 +9,7 @@ import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js
 import { kindOf } from "../kinds/kinds.js";
 import { appendJournal, type Journal } from "../supervisor/journal.js";
 import type { Launch } from "../supervisor/protocol.js";
+import { credentialsOf, deliverCredentials } from "./credentials.js";
 import type { WorkFolders } from "./folders.js";
 import { planLaunch } from "./plan.js";
 import { siteOf } from "./site.js";
@@ -30,6 +31,7 @@ export async function prepareLaunch(
   if (!spec) throw new Error("the server sent no spec");
   const key = allocationKey(allocation);
   const kind = kindOf(spec);
+  const { account } = host.executor;
   if (spec.workdir) await checkWorkdir(spec, host.agentName);
 
   const noteWait = () =>
@@ -40,19 +42,25 @@ export async function prepareLaunch(
   const say = (line: string) => void said.push(line);
   const site = siteOf(workshop, allocation, { spec, folder: spec.workdir || folder, temp, say, signal }, jobToken);
   const prepared = await kind.prepare(site, member?.item);
+  const credentials = credentialsOf(grant);
+  const credentialsEnv = credentials && (await deliverCredentials(site, grant, account));
   const kept = kind.toCollect(spec);
   const toCollect = kept && toJson(JobSpecSchema, kept);
   const entry: Journal = {
     holding,
+    credentials,
     toCollect,
     notes: prepared.notes,
     outlivesLoss: kind.outlivesLoss?.(spec) || undefined,
   };
-  if (holding || toCollect) appendJournal(key, entry);
+  if (holding || toCollect || credentials) appendJournal(key, entry);
 
   const gpus = ledger.gpus.length > 0 ? (holding?.gpus ?? []) : undefined;
   const scratch = toCollect ? [] : [folder, temp];
-  return { launch: planLaunch(host, { allocation, grant, site, prepared, said, gpus, scratch }), ...entry };
+  return {
+    launch: planLaunch(host, { allocation, grant, site, prepared, credentialsEnv, said, gpus, scratch }),
+    ...entry,
+  };
 }
 
 /** Otherwise the launch would fail as if the program were missing. */

@@ -7,10 +7,11 @@ import type { Identity } from "../identity.js";
 import { hasSucceeded } from "../supervisor/after.js";
 import type { StopReason } from "../supervisor/journal.js";
 import { createJournal, type Journal, readJournal } from "../supervisor/journal.js";
+import { removeTree } from "../supervisor/remove-tree.js";
 import { Attempt } from "./attempt.js";
 import { Collection } from "./collection.js";
 import { Delivery } from "./delivery.js";
-import { openFolders, removeRecords, removeUnowned, removeWorkFolders } from "./folders.js";
+import { credentialsFolderOf, openFolders, removeRecords, removeUnowned, removeWorkFolders } from "./folders.js";
 import { type Conclusion, lost } from "./outcome.js";
 import { ACTIONS, type Word } from "./reconcile.js";
 import { hasWholeLog } from "./spool-reader.js";
@@ -83,6 +84,7 @@ export class Roster {
       if (!recorded || !identity.secretOf(recorded.agentId)) continue;
       if (recorded.place === identity.place) this.#run(recorded, new Attempt(recorded, workshop, journal));
       else this.#foreign.set(key, journal);
+      if (this.#foreign.has(key) && journal.credentials) removeTree(credentialsFolderOf(key)).catch(() => {});
     }
     if (this.live.length > 0) workshop.log.info(`adopted ${this.live.length} of the last agent's jobs`);
     this.#deliverForeignResults();

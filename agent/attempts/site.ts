@@ -6,11 +6,20 @@ import type { Owned, Workshop } from "./workshop.js";
 
 type Particulars = Pick<Site, "spec" | "folder" | "temp" | "notes" | "say" | "signal">;
 
-/** Only a grant brings the job's token, but any later agent can work it out. */
 export function siteOf(workshop: Workshop, owned: Owned, particulars: Particulars, grantedToken?: string): Site {
   const { endpoint, tools, environment, executor } = workshop.host;
+  return {
+    ...callerOf(workshop, owned, grantedToken),
+    endpoint,
+    tools,
+    environment,
+    isolated: executor.isolates,
+    ...particulars,
+  };
+}
+
+/** What it takes to call the server as the job. Only a grant brings its token, but any later agent can work it out. */
+export function callerOf({ transport, secretOf }: Workshop, owned: Owned, grantedToken?: string) {
   const key = allocationKey(owned);
-  const jobToken = grantedToken ?? jobTokenOf(createHmac, workshop.secretOf(owned), key);
-  const { transport } = workshop;
-  return { key, transport, endpoint, jobToken, tools, environment, isolated: executor.isolates, ...particulars };
+  return { key, transport, jobToken: grantedToken ?? jobTokenOf(createHmac, secretOf(owned), key) };
 }

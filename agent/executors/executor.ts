@@ -1,3 +1,4 @@
+import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import type { Step } from "../supervisor/protocol.js";
 
 /** Decides how a step is isolated, by turning it into the process that the supervisor is to start. */
@@ -5,5 +6,23 @@ export interface Executor {
   name: string;
   /** Its jobs have fewer rights than the agent. */
   isolates: boolean;
-  wrap(step: Step): Step;
+  /** Whom its jobs run as, if not the agent's user. */
+  account?: Account;
+  /** Why it cannot run the job, if it cannot. */
+  refusalOf?(spec: JobSpec): string | undefined;
+  wrap(step: Step, access: Access): Step;
+}
+
+/** What a step needs of the disk, as absolute paths. */
+export interface Access {
+  folder: string;
+  temp: string;
+  readable: string[];
+}
+
+export interface Account {
+  name: string;
+  uid: number;
+  gid: number;
+  home: string;
 }

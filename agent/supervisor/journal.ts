@@ -19,6 +19,8 @@ export interface Journal {
   notes?: JsonValue;
   /** It is left to finish when the server has given up on it. */
   outlivesLoss?: true;
+  /** Set if it has secrets or identities. The latter are audiences, by variable. */
+  credentials?: { hasSecrets: boolean; identities: Record<string, string> };
   /** Written before the first process is started, so an attempt without it has certainly not run. */
   launched?: { marker: string[] };
   leader?: Leader;

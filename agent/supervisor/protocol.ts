@@ -42,6 +42,10 @@ export interface Launch {
   marker: string[];
   /** Folders that may be removed after the last step, if the disk has no room to record the end. */
   scratch: string[];
+  /** To be masked in its output, each as base64. */
+  secrets?: string[];
+  /** A folder to remove as soon as its processes are gone. */
+  credentials?: string;
   /** Goes to stderr first. */
   preamble: string;
   stopSignal: string;

@@ -4,6 +4,7 @@ import { pause } from "../../model/waiting.js";
 import { failureOf, isClean, variablesOf } from "./after.js";
 import { Alarm } from "./alarm.js";
 import { appendJournal, type End, type Result, type StopReason, type Verdict } from "./journal.js";
+import { Mask } from "./mask.js";
 import { type AfterHook, type Launch, monotonicMs, type Step } from "./protocol.js";
 import { removeTree } from "./remove-tree.js";
 import { Spool } from "./spool.js";
@@ -20,6 +21,7 @@ const SHORTAGES = ["ENOSPC", "EDQUOT", "EMFILE", "ENFILE"];
 
 /** One attempt, from its launch until its processes are gone and its end is on disk. */
 export class Run {
+  readonly #mask: Mask | undefined;
   readonly #spool: Spool;
   readonly #timeout = new Alarm(() => this.stop("timeout", false));
   readonly #lease = new Alarm(() => this.stop("lease", true));
@@ -39,10 +41,9 @@ export class Run {
     private readonly tools: Tools,
     private readonly events: RunEvents,
   ) {
-    this.#spool = new Spool(launch.key, launch.logLimit, {
-      onGrowth: events.onOutput,
-      onFailure: (error) => this.#waitOut(error),
-    });
+    this.#mask = launch.secrets && new Mask(launch.secrets.map((secret) => Buffer.from(secret, "base64")));
+    const spoolEvents = { onGrowth: events.onOutput, onFailure: (error: unknown) => this.#waitOut(error) };
+    this.#spool = new Spool(launch.key, launch.logLimit, spoolEvents, this.#mask);
     this.#leaseEnd = launch.leaseEnd;
   }
 
@@ -56,6 +57,8 @@ export class Run {
     }
     this.#isOver = true;
     this.#lease.clear();
+    if (this.launch.credentials) await removeTree(this.launch.credentials).catch(() => {});
+    if (this.#mask && "message" in verdict.result) verdict.result.message = this.#mask.text(verdict.result.message);
     const ended: End = { ...verdict, logEnd: await this.#spool.close() };
     for (;;) {
       try {

@@ -2,6 +2,7 @@ import { closeSync, openSync, writeSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { Cap } from "./cap.js";
 import { encodeFrame, type Frame, lengthOfFrame, notesOf, type Offsets, type StreamName } from "./frames.js";
+import type { Mask } from "./mask.js";
 import { SEGMENT_BYTES, segmentPath } from "./segments.js";
 
 export interface SpoolEvents {
@@ -31,6 +32,7 @@ export class Spool {
     private readonly key: string,
     limit: number,
     private readonly events: SpoolEvents,
+    private readonly mask?: Mask,
   ) {
     this.#cap = new Cap(limit);
   }
@@ -50,7 +52,7 @@ export class Spool {
   }
 
   write(stream: StreamName, data: Buffer): void {
-    this.#append(this.#cap.take(stream, data));
+    this.#append(this.#cap.take(stream, this.mask?.take(stream, data) ?? data));
   }
 
   /** Resolves when the source has closed. */
@@ -66,6 +68,8 @@ export class Spool {
 
   /** Resolves with the position at the end, once everything is in the file. */
   async close(): Promise<number> {
+    for (const stream of ["stdout", "stderr"] as const)
+      if (this.mask) this.#append(this.#cap.take(stream, this.mask.end(stream)));
     this.#append(this.#cap.end());
     await this.#blocked;
     this.#closeFile();

@@ -1,0 +1,77 @@
+import { chown, mkdir } from "node:fs/promises";
+import type { Grant } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { Account } from "../executors/executor.js";
+import type { Site } from "../kinds/kind.js";
+import type { Journal } from "../supervisor/journal.js";
+import { Mask } from "../supervisor/mask.js";
+import { removeTree } from "../supervisor/remove-tree.js";
+import { credentialsFolderOf } from "./folders.js";
+import { keepIdentitiesFresh, writeIdentities } from "./identity.js";
+import { deliverSecrets } from "./secrets.js";
+
+/** Takes an attempt's secrets out of a message. */
+export type Censor = (message: string) => string;
+
+/** Puts a job's secrets and identity tokens in place, and returns the variables that lead to them. */
+export async function deliverCredentials(site: Site, grant: Grant, account?: Account): Promise<Record<string, string>> {
+  const { key, spec, transport, jobToken, signal } = site;
+  const folder = credentialsFolderOf(key);
+  await removeTree(folder);
+  await mkdir(folder, { mode: 0o700 });
+  if (account) await chown(folder, account.uid, account.gid);
+  const { env, warnings } = await deliverSecrets(spec, grant.secrets, folder);
+  for (const warning of warnings) site.say(warning);
+  return { ...env, ...(await writeIdentities({ transport, jobToken, identities: spec.identities, folder, signal })) };
+}
+
+/** What the journal says of them. Undefined for a job that has none. */
+export function credentialsOf({ spec }: Grant): Journal["credentials"] {
+  const hasSecrets = Boolean(spec?.secrets.length);
+  const identities = spec?.identities ?? {};
+  return hasSecrets || Object.keys(identities).length > 0 ? { hasSecrets, identities } : undefined;
+}
+
+export function secretsOf(grant: Grant): Buffer[] {
+  return Object.values(grant.secrets).map((value) => Buffer.from(value));
+}
+
+export function censorOf(grant: Grant): Censor {
+  let mask: Mask | undefined;
+  return (message) => {
+    mask ??= new Mask(secretsOf(grant));
+    return mask.text(message);
+  };
+}
+
+/** An agent that adopts an attempt does not know its secrets. What a job chose, such as a file's name, is in quotes. */
+export function blindCensorOf({ credentials }: Journal): Censor {
+  return (message) => (credentials?.hasSecrets ? message.replace(/".*"/s, '"***"') : message);
+}
+
+/** Keeps an attempt's identity tokens fresh while its processes live, and then removes its credentials. */
+export class Custody {
+  readonly #over = new AbortController();
+  #renewing: Promise<void> | undefined;
+
+  constructor(
+    private readonly caller: Pick<Site, "key" | "transport" | "jobToken">,
+    private readonly identities: Record<string, string>,
+  ) {}
+
+  keepFresh(): void {
+    const folder = credentialsFolderOf(this.caller.key);
+    this.#renewing ??= keepIdentitiesFresh({
+      ...this.caller,
+      identities: this.identities,
+      folder,
+      signal: this.#over.signal,
+    });
+  }
+
+  async end(): Promise<void> {
+    this.#over.abort();
+    await this.#renewing?.catch(() => {});
+    // The next agent in this folder tries again.
+    await removeTree(credentialsFolderOf(this.caller.key)).catch(() => {});
+  }
+}
