@@ -1,0 +1,73 @@
+import http, { type IncomingMessage } from "node:http";
+import https from "node:https";
+import { getProxyForUrl } from "proxy-from-env";
+import { Dialer, type Route, UNTRUSTED } from "../../client/dialer.js";
+import { backoffMs } from "../../client/retry.js";
+import { codeOf, messageOf } from "../../model/errors.js";
+import { isLoopback } from "../../model/network.js";
+import { pause } from "../../model/waiting.js";
+
+const TRIES = 4;
+const MOST_REDIRECTS = 10;
+const SILENCE_MS = 60_000;
+
+/** A failure that another try would not mend. */
+class Refused extends Error {}
+
+/** Has `read` take a file's body, from its start again if the connection breaks. */
+export async function download<T>(
+  url: string,
+  signal: AbortSignal,
+  read: (body: AsyncIterable<Buffer>) => Promise<T>,
+): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await read(await follow(new URL(url), signal));
+    } catch (error) {
+      signal.throwIfAborted();
+      if (tries === TRIES || error instanceof Refused || codeOf(error) === UNTRUSTED)
+        throw new Error(`cannot download ${withoutCredentials(url)}: ${describe(error)}`, { cause: error });
+      await pause(backoffMs(tries), signal);
+    }
+  }
+}
+
+/** One request, through the environment's proxy. */
+export function get(url: URL, signal: AbortSignal, trust: Partial<Route> = {}): Promise<IncomingMessage> {
+  const agent = new Dialer({ proxy: proxyFor(url), pin: trust.pin, caCert: trust.caCert }, {});
+  agent.protocol = url.protocol;
+  return new Promise((resolve, reject) => {
+    const request = (url.protocol === "https:" ? https : http).get(url, { agent, signal }, resolve).on("error", reject);
+    request.setTimeout(SILENCE_MS, () => request.destroy(new Error("the connection went silent")));
+  });
+}
+
+export function withoutCredentials(url: string): string {
+  const { origin, pathname } = new URL(url);
+  return origin + pathname;
+}
+
+async function follow(url: URL, signal: AbortSignal, redirects = 0): Promise<IncomingMessage> {
+  const reply = await get(url, signal);
+  const { statusCode: status = 0, headers } = reply;
+  if (status === 200) return reply;
+  reply.destroy();
+  if (status >= 500 || status === 429) throw new Error(`the answer was HTTP ${status}`);
+  if (status >= 400 || !headers.location) throw new Refused(`the answer was HTTP ${status}`);
+  const next = new URL(headers.location, url);
+  if (next.protocol !== "https:" && next.protocol !== url.protocol) throw new Refused("it redirects away from HTTPS");
+  if (redirects === MOST_REDIRECTS) throw new Refused("it redirects without end");
+  return follow(next, signal, redirects + 1);
+}
+
+/** Like curl, it takes a proxy with no scheme to speak plain HTTP. The library gives it the scheme of the URL. */
+function proxyFor(url: URL): string | undefined {
+  const proxy = url.protocol === "http:" && isLoopback(url.hostname) ? "" : getProxyForUrl(url.href);
+  if (!proxy) return undefined;
+  return Object.values(process.env).includes(proxy) ? proxy : proxy.replace(/^https:/, "http:");
+}
+
+function describe(error: unknown): string {
+  if (codeOf(error) === UNTRUSTED) return "its certificate is not trusted (NODE_EXTRA_CA_CERTS can add an authority)";
+  return codeOf(error) === "ECONNRESET" ? "the connection was cut" : messageOf(error);
+}

@@ -1,0 +1,53 @@
+import { existsSync } from "node:fs";
+import { readdir } from "node:fs/promises";
+import { join } from "node:path";
+import { deferred } from "../../model/waiting.js";
+import { fetchRelease } from "./releases.js";
+import { makeOnce } from "./shared-folder.js";
+import { type EngineName, packageNameOf, type Release } from "./vendors.js";
+
+interface Installation {
+  done: Promise<void>;
+  abandon: AbortController;
+  waiters: number;
+}
+
+const installations = new Map<string, Installation>();
+
+export function installedPath(enginesDir: string, release: Release): string {
+  return join(enginesDir, packageNameOf(release), release.name);
+}
+
+export async function installedVersions(enginesDir: string, name: EngineName): Promise<string[]> {
+  const folders = await readdir(enginesDir).catch(() => []);
+  const versions = folders.map((folder) => folder.split("_")[1] ?? "");
+  return versions.filter((version) => existsSync(installedPath(enginesDir, { name, version })));
+}
+
+/** Jobs that want one release share its download, which goes on for as long as any of them waits. */
+export async function install(enginesDir: string, release: Release, mirror: string | undefined, signal: AbortSignal) {
+  signal.throwIfAborted();
+  const folder = join(enginesDir, packageNameOf(release));
+  const installation = installations.get(folder) ?? begin(folder, release, mirror);
+  const canceled = deferred();
+  const onAbort = () => canceled.resolve();
+  installations.set(folder, installation);
+  installation.waiters += 1;
+  signal.addEventListener("abort", onAbort);
+  try {
+    await Promise.race([installation.done, canceled.promise]);
+    signal.throwIfAborted();
+  } finally {
+    signal.removeEventListener("abort", onAbort);
+    if (--installation.waiters === 0) {
+      installations.delete(folder);
+      installation.abandon.abort();
+    }
+  }
+}
+
+function begin(folder: string, release: Release, mirror: string | undefined): Installation {
+  const abandon = new AbortController();
+  const done = makeOnce(folder, abandon.signal, (draft) => fetchRelease(release, mirror, draft, abandon.signal));
+  return { done, abandon, waiters: 0 };
+}

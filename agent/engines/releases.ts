@@ -1,0 +1,66 @@
+import { createHash } from "node:crypto";
+import { createWriteStream } from "node:fs";
+import { chmod, rm, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
+import { promisify } from "node:util";
+import yauzl, { type Entry, type ZipFile } from "yauzl";
+import { download, withoutCredentials } from "./http.js";
+import { type EngineName, filesOf, indexOf, type Release } from "./vendors.js";
+
+/** The versions that the vendor or the mirror offers. */
+export async function listReleases(name: EngineName, mirror: string | undefined, signal: AbortSignal) {
+  const { url, versionsIn } = indexOf(name, mirror);
+  const index = await download(url, signal, text);
+  try {
+    return versionsIn(JSON.parse(index));
+  } catch {
+    throw new Error(`${withoutCredentials(url)} is not a list of versions`);
+  }
+}
+
+/** Puts the release's program in an empty folder. */
+export async function fetchRelease(release: Release, mirror: string | undefined, folder: string, signal: AbortSignal) {
+  const { zipName, zipUrl, sumsUrl } = filesOf(release, mirror);
+  const sums = (await download(sumsUrl, signal, text)).split("\n").map((line) => line.trim().split(/\s+\*?/));
+  const expected = sums.find(([, name]) => name === zipName)?.[0]?.toLowerCase();
+  if (!expected) throw new Error(`${withoutCredentials(sumsUrl)} has no sum for ${zipName}`);
+  const zip = join(folder, zipName);
+  const actual = await download(zipUrl, signal, (body) => saveWithSum(body, zip));
+  if (actual !== expected) throw new Error(`${withoutCredentials(zipUrl)} does not match its SHA-256 sum`);
+  if (!(await extract(zip, release.name, join(folder, release.name))))
+    throw new Error(`${withoutCredentials(zipUrl)} holds no program named ${release.name}`);
+  await rm(zip);
+}
+
+async function saveWithSum(body: AsyncIterable<Buffer>, path: string): Promise<string> {
+  const hash = createHash("sha256");
+  async function* hashed() {
+    for await (const chunk of body) {
+      hash.update(chunk);
+      yield chunk;
+    }
+  }
+  await writeFile(path, hashed());
+  return hash.digest("hex");
+}
+
+/** Returns whether the archive has that entry. */
+async function extract(path: string, name: string, target: string): Promise<boolean> {
+  const zip = await promisify<string, yauzl.Options, ZipFile>(yauzl.open)(path, { autoClose: false });
+  try {
+    const entry = await new Promise<Entry | undefined>((resolve, reject) => {
+      zip.on("entry", (entry: Entry) => entry.fileName === name && resolve(entry));
+      zip.on("end", () => resolve(undefined)).on("error", reject);
+    });
+    if (!entry) return false;
+    const content = await promisify<Entry, Readable>(zip.openReadStream.bind(zip))(entry);
+    await pipeline(content, createWriteStream(target, { flush: true }));
+    await chmod(target, 0o555);
+    return true;
+  } finally {
+    zip.close();
+  }
+}

@@ -1,0 +1,59 @@
+import { existsSync } from "node:fs";
+import { chmod, mkdir, mkdtemp, rename, rm, rmdir, stat, utimes } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { codeOf } from "../../model/errors.js";
+import { pause } from "../../model/waiting.js";
+
+const TOUCH_MS = 1000;
+const POLL_MS = 100;
+const DEAD_AFTER_MS = 15_000;
+
+/**
+ * Has `fill` make a folder that appears whole or not at all, unless another process does so first. The lock only
+ * saves work: with two holders the folder is still whole, so taking it from one that seems dead is safe.
+ */
+export async function makeOnce(path: string, signal: AbortSignal, fill: (draft: string) => Promise<void>) {
+  const lock = `${path}.lock`;
+  await makeReachable(dirname(path));
+  if (!(await takeUnlessMade(lock, path, signal))) return;
+  const beat = setInterval(() => utimes(lock, new Date(), new Date()).catch(() => {}), TOUCH_MS);
+  let draft: string | undefined;
+  try {
+    if (existsSync(path)) return;
+    draft = await mkdtemp(join(lock, "draft-"));
+    await fill(draft);
+    await chmod(draft, 0o755);
+    await rename(draft, path);
+  } catch (error) {
+    if (!existsSync(path)) throw error;
+  } finally {
+    clearInterval(beat);
+    if (draft) await rm(draft, { recursive: true, force: true });
+    await rmdir(lock).catch(() => {});
+  }
+}
+
+/** Jobs may run as another user, whatever the agent's umask is. */
+export async function makeReachable(folder: string): Promise<void> {
+  const first = await mkdir(folder, { recursive: true });
+  for (let made = folder; first && made.length >= first.length; made = dirname(made)) await chmod(made, 0o755);
+}
+
+async function takeUnlessMade(lock: string, path: string, signal: AbortSignal): Promise<boolean> {
+  // The holder's clock may be another machine's, so only a change of the time counts.
+  let seen = { touched: 0, at: performance.now() };
+  while (!existsSync(path)) {
+    signal.throwIfAborted();
+    try {
+      await mkdir(lock);
+      return true;
+    } catch (error) {
+      if (codeOf(error) !== "EEXIST") throw error;
+    }
+    const touched = (await stat(lock).catch(() => undefined))?.mtimeMs ?? 0;
+    if (touched !== seen.touched) seen = { touched, at: performance.now() };
+    if (performance.now() - seen.at > DEAD_AFTER_MS) await rm(lock, { recursive: true, force: true });
+    else await pause(POLL_MS, signal);
+  }
+  return false;
+}
