@@ -1,8 +1,9 @@
 import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import { command } from "./command.js";
 import type { Kind } from "./kind.js";
+import { terraform } from "./terraform/terraform.js";
 
-const KINDS: Partial<Record<NonNullable<JobSpec["kind"]["case"]>, Kind>> = { command };
+const KINDS: Partial<Record<NonNullable<JobSpec["kind"]["case"]>, Kind>> = { command, terraform };
 
 export function kindOf(spec: JobSpec): Kind {
   const kind = spec.kind.case && KINDS[spec.kind.case];

@@ -1,0 +1,83 @@
+// A bundle is what an apply needs beyond the plan's inputs: the saved plan, and all that planning added or changed.
+import { createHash } from "node:crypto";
+import { type FileHandle, lstat, readFile, realpath, writeFile } from "node:fs/promises";
+import { join } from "node:path";
+import { pack } from "../../../client/files/pack.js";
+import { rawPath } from "../../../client/files/paths.js";
+import { append, withScratch } from "../../../client/files/scratch.js";
+import { Unpacker } from "../../../client/files/unpack.js";
+import { describeFile, type Found, type Selection, walk } from "../../../client/files/walk.js";
+import { MiB } from "../../../model/units.js";
+import { PlanFile } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
+import type { Site } from "../kind.js";
+import { askedOf, notesOf } from "./job.js";
+import { readJobFile, trueFolder } from "./job-files.js";
+import { BACKEND_RECORD, CONFIG, INPUT_LIST, MANIFEST, PLAN, PROVIDERS } from "./layout.js";
+import { transferOf } from "./transfer.js";
+
+/** Which absolute paths the plan holds. */
+export interface Manifest {
+  holdsAlias: boolean;
+  /** One that was its job's alone, and is nowhere now. */
+  holdsFolder: string | null;
+}
+
+const LONGEST_LIST = 64 * MiB;
+
+/** Records the files as they were unpacked. The job can spoil the list, which harms only its own plan. */
+export async function listInputs(site: Site): Promise<void> {
+  const stamps: string[] = [];
+  for await (const entry of await walkFolder(site, [], () => {})) stamps.push(stampOf(entry));
+  await writeFile(join(site.folder, INPUT_LIST), JSON.stringify(stamps), { flag: "wx" });
+}
+
+export async function packBundle(site: Site, manifest: Manifest, file: FileHandle): Promise<void> {
+  const { root } = notesOf(site);
+  const list = await readJobFile(site.folder, INPUT_LIST, LONGEST_LIST);
+  const unchanged = new Set<string>(list ? JSON.parse(list.toString()) : []);
+  const manifestPath = join(await realpath(site.temp), MANIFEST);
+  await writeFile(manifestPath, JSON.stringify(manifest));
+  // The apply installs the providers that the lock file names, and sets the backend up again.
+  const leftOut = [PROVIDERS, BACKEND_RECORD].map((path) => rawPath(join(root, path)));
+  const found = await walkFolder(site, leftOut, (problem) => site.say(`left out of the plan: ${problem}`));
+
+  async function* entries(): AsyncGenerator<Found> {
+    yield describeFile({ path: MANIFEST, source: rawPath(manifestPath), stats: await lstat(manifestPath) });
+    for await (const entry of found) if (!unchanged.has(stampOf(entry))) yield entry;
+  }
+  await pack(entries(), file, { name: "plan", signal: site.signal });
+}
+
+/** Unpacks it over the inputs, and refuses a plan that cannot work here. */
+export async function fetchBundle(site: Site): Promise<Manifest> {
+  const { folder, temp, signal, spec } = site;
+  await withScratch(temp, async (file) => {
+    await transferOf(site).readPlan(askedOf(spec).planId, PlanFile.BUNDLE, (data) => append(file, data));
+    const unpacker = new Unpacker(folder, { signal });
+    await unpacker.unpack({ file, size: (await file.stat()).size, digest: "" }, "plan");
+    await unpacker.finish();
+  });
+  const manifest = JSON.parse(await readFile(join(folder, MANIFEST), "utf8")) as Manifest;
+  if (manifest.holdsFolder) throw new Error(whyUnusable(manifest.holdsFolder));
+  return manifest;
+}
+
+export function whyUnusable(folder: string): string {
+  const remedy = "build paths from path.module, and pass a secret's or identity's file in an ephemeral variable";
+  return `the plan cannot be applied, as it holds a path under ${folder}, which only its own job had; ${remedy}`;
+}
+
+async function walkFolder({ folder, signal }: Site, leftOut: string[], onProblem: (problem: string) => void) {
+  const selection: Selection = {
+    takes: (path) => (path === PLAN || path.split("/")[0] === CONFIG) && !leftOut.includes(path),
+    enter: (_path, isTaken) => (isTaken ? selection : undefined),
+  };
+  return walk(rawPath(await trueFolder(folder)), selection, { signal, onProblem });
+}
+
+function stampOf({ path, inode, size, mode, mtimeMs, target }: Found): string {
+  return createHash("sha256")
+    .update(JSON.stringify([path, inode, size, mode, mtimeMs, target]))
+    .digest("base64")
+    .slice(0, 22);
+}

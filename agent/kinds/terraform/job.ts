@@ -1,0 +1,32 @@
+import { create } from "@bufbuild/protobuf";
+import {
+  EngineSettingsSchema,
+  type JobSpec,
+  Terraform_PlanOptionsSchema,
+} from "../../../proto/gen/muster/v1/job_pb.js";
+import type { EngineName } from "../../engines/vendors.js";
+import type { Site } from "../kind.js";
+
+/** What `prepare` leaves for later. */
+export type Notes = {
+  engine: EngineName;
+  version: string;
+  /** The root module, from the job's folder, with no link in it. */
+  root: string;
+  /** That of the state which the job started from, if Muster held one. */
+  stateDigest: string | null;
+};
+
+export function notesOf({ notes }: Site): Notes {
+  return notes as Notes;
+}
+
+export function askedOf({ kind }: JobSpec) {
+  if (kind.case !== "terraform") throw new Error("the job is neither a plan nor an apply");
+  const { options = create(Terraform_PlanOptionsSchema), engine = create(EngineSettingsSchema) } = kind.value;
+  return { ...kind.value, options, engine };
+}
+
+export function isApply(spec: JobSpec): boolean {
+  return askedOf(spec).planId !== "";
+}

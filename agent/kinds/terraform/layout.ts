@@ -1,0 +1,14 @@
+// What is where in a job's folder. Muster's files are beside the configuration, so that no upload can pose as one.
+export const CONFIG = "config";
+export const STATE = "terraform.tfstate";
+export const PLAN = "saved.tfplan";
+export const PLAN_JSON = "plan.json";
+export const MANIFEST = "manifest.json";
+export const INPUT_LIST = "inputs.json";
+
+// And in the root module.
+export const DATA_DIR = ".terraform";
+export const PROVIDERS = `${DATA_DIR}/providers`;
+export const BACKEND_RECORD = `${DATA_DIR}/terraform.tfstate`;
+export const LOCK_FILE = ".terraform.lock.hcl";
+export const ERRORED_STATE = "errored.tfstate";

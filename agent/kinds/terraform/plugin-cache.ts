@@ -1,0 +1,82 @@
+// The engines' own cache is not safe for two at once, and lets any job write to it. This one is written only by the
+// agent, and names each provider by its sum, so a job gets nothing from it but what its own lock file vouches for.
+import { existsSync } from "node:fs";
+import { chmod, lstat, mkdir, mkdtemp, readdir, rename, symlink, utimes } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { messageOf } from "../../../model/errors.js";
+import { makeReachable } from "../../engines/shared-folder.js";
+import { removeTree } from "../../supervisor/remove-tree.js";
+import type { Site } from "../kind.js";
+import { notesOf } from "./job.js";
+import { type LockedProvider, lockedProviders } from "./lock-file.js";
+import { copyPackage, runsHere, sumOfPackage } from "./provider-package.js";
+
+const KEPT_UNUSED_MS = 30 * 86_400_000;
+
+/** Makes it look to `init` as if it had installed them already. Returns the folders that the links lead to. */
+export async function linkCachedProviders({ tools, folder, signal }: Site, root: string): Promise<string[]> {
+  const { pluginCacheDir: cache } = tools;
+  if (!cache) return [];
+  const linked: string[] = [];
+  for (const { path, sums } of await lockedProviders(folder, root).catch(() => [])) {
+    const sum = sums.find((sum) => existsSync(join(cache, sum)));
+    if (!sum || linked.includes(join(cache, sum)) || !(await claimIfIntact(cache, sum, signal))) continue;
+    await mkdir(dirname(join(folder, path)), { recursive: true });
+    await symlink(join(cache, sum), join(folder, path));
+    linked.push(join(cache, sum));
+  }
+  return linked;
+}
+
+/** Keeps what the job's `init` downloaded. It never fails the job. */
+export async function cacheProviders(site: Site): Promise<void> {
+  const { pluginCacheDir: cache } = site.tools;
+  if (!cache) return;
+  const warn = (error: unknown) => site.say(`the plugin cache was not updated: ${messageOf(error)}`);
+  for (const provider of await lockedProviders(site.folder, notesOf(site).root).catch(() => []))
+    await keep(site, cache, provider).catch(warn);
+  await removeUnused(cache).catch(warn);
+}
+
+/** A job that is not isolated can write to anything. The engine would try to mend the package in place, under others. */
+async function claimIfIntact(cache: string, sum: string, signal: AbortSignal): Promise<boolean> {
+  const entry = join(cache, sum);
+  await utimes(entry, new Date(), new Date()).catch(() => {});
+  if ((await sumOfPackage(entry, signal).catch(() => undefined)) === sum) return true;
+  signal.throwIfAborted();
+  await discard(entry);
+  return false;
+}
+
+async function keep({ folder, signal }: Site, cache: string, { path, sums }: LockedProvider): Promise<void> {
+  // A link leads to this cache, or to a mirror on this machine.
+  const isDownloaded = (await lstat(join(folder, path)).catch(() => undefined))?.isDirectory();
+  if (!isDownloaded || sums.some((sum) => existsSync(join(cache, sum)))) return;
+  await makeReachable(cache);
+  const draft = await mkdtemp(join(cache, "draft-"));
+  try {
+    await copyPackage(folder, path, draft, signal);
+    const sum = await sumOfPackage(draft, signal);
+    if (!sums.includes(sum) || !(await runsHere(draft))) return;
+    await chmod(draft, 0o755);
+    await rename(draft, join(cache, sum)).catch((error) => {
+      if (!existsSync(join(cache, sum))) throw error;
+    });
+  } finally {
+    await removeTree(draft);
+  }
+}
+
+async function removeUnused(cache: string): Promise<void> {
+  for (const name of await readdir(cache).catch(() => [])) {
+    const stats = await lstat(join(cache, name)).catch(() => undefined);
+    if (stats && Date.now() - stats.mtimeMs > KEPT_UNUSED_MS) await discard(join(cache, name));
+  }
+}
+
+/** It loses its name first, so that no job finds half of it. */
+async function discard(entry: string): Promise<void> {
+  const doomed = join(dirname(entry), `discarded-${crypto.randomUUID()}`);
+  await rename(entry, doomed).catch(() => {});
+  await removeTree(doomed);
+}

@@ -1,0 +1,75 @@
+// Lets `terraform_remote_state` read another workspace through the server's `http` backend.
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import type { TLSSocket } from "node:tls";
+import { onDisk, rawPath } from "../../../client/files/paths.js";
+import { type Selection, walk } from "../../../client/files/walk.js";
+import { backoffMs } from "../../../client/retry.js";
+import { MiB } from "../../../model/units.js";
+import { pause } from "../../../model/waiting.js";
+import { get } from "../../engines/http.js";
+import type { Site } from "../kind.js";
+import { askedOf, isApply } from "./job.js";
+import { trueFolder } from "./job-files.js";
+import { CONFIG, DATA_DIR } from "./layout.js";
+
+const SOURCE_FILE = /\.(tf|tofu|tfvars)(\.json)?$/;
+const LARGEST_SOURCE = 16 * MiB;
+const NAMES_MUSTER = /\/terraform\/state\/|muster_url/;
+const HTTP_BACKEND = /^[^#\n]*\bbackend"?[\s:[{]+"?http\b/m;
+
+/**
+ * TF_HTTP_* are the defaults of every `http` backend in the job, whoever serves it. So they are set only for a
+ * configuration that names Muster's, whose own state is not behind another, and that brings no such settings itself.
+ */
+export async function remoteStateEnvironment(site: Site): Promise<Record<string, string>> {
+  const { spec, endpoint, jobToken } = site;
+  // An apply has its plan's value, and its own agent may know the server by another name.
+  const address: Record<string, string> = isApply(spec) ? {} : { TF_VAR_muster_url: endpoint.url };
+  const { namesMuster, hasHttpBackend } = await readConfiguration(site);
+  const given = [site.environment, spec.env, spec.identities].flatMap(Object.keys);
+  const isSetByUser = [...given, ...spec.secrets.map(({ variable }) => variable)].some((name) =>
+    /^TF_HTTP_(USERNAME|PASSWORD|CLIENT_)/.test(name),
+  );
+  if (!namesMuster || isSetByUser || (hasHttpBackend && askedOf(spec).options.ownBackend)) return address;
+  const trusted = await certificatesToTrust(site);
+  return {
+    ...address,
+    TF_HTTP_USERNAME: "muster",
+    TF_HTTP_PASSWORD: jobToken,
+    ...(trusted && { TF_HTTP_CLIENT_CA_CERTIFICATE_PEM: trusted }),
+  };
+}
+
+async function readConfiguration({ spec, folder, signal }: Site) {
+  const { engine, options } = askedOf(spec);
+  const values = [engine.variables, options.variables, spec.env].flatMap(Object.values<string>);
+  const facts = { namesMuster: values.some((value) => NAMES_MUSTER.test(value)), hasHttpBackend: false };
+  const sources: Selection = {
+    takes: (path, isFolder) => !isFolder && SOURCE_FILE.test(path),
+    // A plan has no downloaded modules yet, and its apply must come to the same answer.
+    enter: (path) => (path.split("/").at(-1) === DATA_DIR ? undefined : sources),
+  };
+  const root = rawPath(join(await trueFolder(folder), CONFIG));
+  for await (const { type, source, size } of walk(root, sources, { signal, onProblem() {} })) {
+    if (type !== "File" || size > LARGEST_SOURCE) continue;
+    const text = await readFile(onDisk(source), "utf8");
+    facts.namesMuster ||= NAMES_MUSTER.test(text);
+    facts.hasHttpBackend ||= HTTP_BACKEND.test(text);
+  }
+  return facts;
+}
+
+/** The engine cannot check a fingerprint, so it gets the certificate that the agent has checked. */
+async function certificatesToTrust({ endpoint, signal }: Site): Promise<string | undefined> {
+  const { url, caCert, pin } = endpoint;
+  if (!url.startsWith("https:") || !(caCert || pin)) return undefined;
+  for (let tries = 0; ; tries++) {
+    const reply = await get(new URL(`${url}/healthz`), signal, endpoint).catch(() => undefined);
+    const certificate = (reply?.socket as TLSSocket | undefined)?.getPeerX509Certificate()?.toString();
+    reply?.destroy();
+    if (certificate) return `${certificate}\n${caCert ?? ""}`;
+    await pause(backoffMs(tries), signal);
+    signal.throwIfAborted();
+  }
+}

@@ -1,0 +1,101 @@
+import { createHash } from "node:crypto";
+import { appendFile } from "node:fs/promises";
+import { join } from "node:path";
+import { LIMITS } from "../../../model/limits.js";
+import { readStateFacts } from "../../../model/state-file.js";
+import { pause } from "../../../model/waiting.js";
+import type { StateVersion } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
+import type { Site } from "../kind.js";
+import { askedOf, notesOf } from "./job.js";
+import { readJobFile, readWhole, withJobFile } from "./job-files.js";
+import { ERRORED_STATE, STATE } from "./layout.js";
+import { transferOf } from "./transfer.js";
+
+const POLL_MS = 500;
+/** How much longer it rests than an upload took, so that a large state does not keep the agent and the server busy. */
+const REST_FACTOR = 4;
+const LONGEST_REST_MS = 10_000;
+
+/** Puts the version that the job starts from in its folder, and returns its digest, if there is one. */
+export async function fetchState(site: Site): Promise<string | null> {
+  const hash = createHash("sha256");
+  const version = await transferOf(site).readState({}, async (data) => {
+    hash.update(data);
+    if (data.length > 0) await appendFile(join(site.folder, STATE), data, { mode: 0o600 });
+  });
+  return version > 0 ? hash.digest("hex") : null;
+}
+
+/** Saves the state whenever it has changed and is whole, until the signal aborts. */
+export async function followState(site: Site): Promise<void> {
+  if (askedOf(site.spec).options.ownBackend) return;
+  let handled: string | undefined;
+  while (!site.signal.aborted) {
+    const started = performance.now();
+    // Whatever goes wrong is tried again at the next change, and is reported if it still does at the end.
+    const changed = await readIfChanged(site, handled).catch(() => undefined);
+    handled = changed?.stamp ?? handled;
+    if (changed && !problemWith(changed.content)) await saveIfNew(site, changed.content).catch(() => {});
+    const restMs = Math.min(REST_FACTOR * (performance.now() - started), LONGEST_REST_MS);
+    await pause(Math.max(POLL_MS, restMs), site.signal);
+  }
+}
+
+/** A rejection has the server hold the workspace. */
+export async function saveLastState(site: Site): Promise<void> {
+  const { ownBackend } = askedOf(site.spec).options;
+  const errored = await saveErroredState(site);
+  if (ownBackend) return;
+  const content = await readJobFile(site.folder, STATE, LIMITS.stateBytes);
+  if (!content && notesOf(site).stateDigest) throw new Error(`something in the job removed ${STATE}`);
+  const problem = content && problemWith(content);
+  if (problem) site.say(`the last state file was left out, as ${problem}; the state may lack what this apply made`);
+  const saved = content && !problem ? await saveIfNew(site, content) : undefined;
+  if (saved?.recoveryReason) {
+    const remedy = `to see it: ${pullCommand(site, saved)}`;
+    site.say(`the state is kept only for recovery, as ${saved.recoveryReason}; ${remedy}`);
+  }
+  if (errored) throw new Error(`the engine could not write it, and version ${errored.version} is its ${ERRORED_STATE}`);
+}
+
+async function saveErroredState(site: Site): Promise<StateVersion | undefined> {
+  const { root, engine } = notesOf(site);
+  const { workspace, options } = askedOf(site.spec);
+  const content = await readJobFile(site.folder, join(root, ERRORED_STATE), LIMITS.stateBytes);
+  if (!content?.length) return undefined;
+  const saved = await transferOf(site).saveState(content, { errored: true });
+  const push = options.ownBackend
+    ? `${engine} state push ${ERRORED_STATE}`
+    : `muster tf unlock --workspace ${workspace} && muster tf state push --workspace ${workspace} < ${ERRORED_STATE}`;
+  site.say(
+    `the backend did not take the state, so ${ERRORED_STATE} is kept; before any other apply, an operator must:`,
+  );
+  site.say(`1. fetch it: ${pullCommand(site, saved)} > ${ERRORED_STATE}`);
+  site.say(`2. once the backend works, write it there: ${push}`);
+  return saved;
+}
+
+/** The engine rewrites the file in place, so what was read counts only if the file stood still meanwhile. */
+function readIfChanged({ folder }: Site, handled: string | undefined) {
+  return withJobFile(folder, STATE, async (file) => {
+    const stampNow = () => file.stat({ bigint: true }).then(({ ino, size, ctimeNs }) => `${ino} ${size} ${ctimeNs}`);
+    const stamp = await stampNow();
+    if (stamp === handled) return undefined;
+    const content = await readWhole(file, STATE, LIMITS.stateBytes);
+    return (await stampNow()) === stamp ? { stamp, content } : undefined;
+  });
+}
+
+async function saveIfNew(site: Site, content: Buffer): Promise<StateVersion | undefined> {
+  const isNew = createHash("sha256").update(content).digest("hex") !== notesOf(site).stateDigest;
+  return isNew ? transferOf(site).saveState(content) : undefined;
+}
+
+function problemWith(content: Buffer): string | undefined {
+  const facts = readStateFacts(content.toString());
+  return "problem" in facts ? facts.problem : undefined;
+}
+
+function pullCommand({ spec }: Site, { version }: StateVersion): string {
+  return `muster tf state pull --workspace ${askedOf(spec).workspace} --version ${version}`;
+}

@@ -1,0 +1,25 @@
+import { create } from "@bufbuild/protobuf";
+import { JobSpecSchema } from "../../../proto/gen/muster/v1/job_pb.js";
+import type { Kind } from "../kind.js";
+import { askedOf, isApply } from "./job.js";
+
+/** The work is loaded on demand, since many agents never plan. */
+export const terraform: Kind = {
+  prepare: async (site) => (await import("./prepare.js")).prepare(site),
+
+  toCollect(spec) {
+    const { workspace, planId, options } = askedOf(spec);
+    const value = { workspace, planId, options: { ownBackend: options.ownBackend } };
+    return create(JobSpecSchema, { kind: { case: "terraform", value }, pool: spec.pool });
+  },
+
+  async accompany(site) {
+    if (isApply(site.spec)) await (await import("./state.js")).followState(site);
+  },
+
+  collect: async (site) => (await import("./collect.js")).collect(site),
+
+  wordUnsaved: (cause, spec) => `its ${isApply(spec) ? "state" : "plan"} was not saved: ${cause}`,
+
+  outlivesLoss: isApply,
+};
