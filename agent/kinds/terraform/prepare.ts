@@ -65,7 +65,7 @@ async function useMustersState(site: Site, root: string): Promise<string | null>
   const digest = await fetchState(site);
   const path = join(site.folder, root);
   if ((await stat(join(path, STATE)).catch(() => undefined))?.size) {
-    const remedy = `import it with "muster tf state push --workspace ${workspace}", or remove it`;
+    const remedy = `import it with "muster tf state push ${STATE} --workspace ${workspace}", or remove it`;
     if (!digest)
       throw new Error(`the configuration has a ${STATE}, and workspace ${workspace} has no state; ${remedy}`);
     site.say(`the uploaded ${STATE} is not used, since Muster holds the state of workspace ${workspace}`);

@@ -44,8 +44,12 @@ export async function followState(site: Site): Promise<void> {
 /** A rejection has the server hold the workspace. */
 export async function saveLastState(site: Site): Promise<void> {
   const { ownBackend } = askedOf(site.spec).options;
-  const errored = await saveErroredState(site);
-  if (ownBackend) return;
+  if (ownBackend) return void (await saveErroredState(site));
+  const errored = await saveErroredState(site).finally(() => saveStateFile(site));
+  if (errored) throw new Error(`the engine could not write it, and version ${errored.version} is its ${ERRORED_STATE}`);
+}
+
+async function saveStateFile(site: Site): Promise<void> {
   const content = await readJobFile(site.folder, STATE, LIMITS.stateBytes);
   if (!content && notesOf(site).stateDigest) throw new Error(`something in the job removed ${STATE}`);
   const problem = content && problemWith(content);
@@ -55,7 +59,6 @@ export async function saveLastState(site: Site): Promise<void> {
     const remedy = `to see it: ${pullCommand(site, saved)}`;
     site.say(`the state is kept only for recovery, as ${saved.recoveryReason}; ${remedy}`);
   }
-  if (errored) throw new Error(`the engine could not write it, and version ${errored.version} is its ${ERRORED_STATE}`);
 }
 
 async function saveErroredState(site: Site): Promise<StateVersion | undefined> {
@@ -66,7 +69,7 @@ async function saveErroredState(site: Site): Promise<StateVersion | undefined> {
   const saved = await transferOf(site).saveState(content, { errored: true });
   const push = options.ownBackend
     ? `${engine} state push ${ERRORED_STATE}`
-    : `muster tf unlock --workspace ${workspace} && muster tf state push --workspace ${workspace} < ${ERRORED_STATE}`;
+    : `muster tf unlock --workspace ${workspace} && muster tf state push ${ERRORED_STATE} --workspace ${workspace}`;
   site.say(
     `the backend did not take the state, so ${ERRORED_STATE} is kept; before any other apply, an operator must:`,
   );
