@@ -13,12 +13,17 @@ export type EngineName = (typeof ENGINES)[number];
 const INSTALLED = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "muster-tf");
 const PROVIDERS = join(INSTALLED, "plugins/registry.terraform.io/hashicorp");
 const PROVIDER_NAMES = ["null", "random", "local"];
+const JOB_PROGRAMS = ["sh", "sleep"];
 const REGISTRIES = ["registry.terraform.io", "registry.opentofu.org"];
 /** Nothing listens there, so a download that a test did not arrange fails on this machine. */
 const NO_MIRROR = "http://127.0.0.1:1";
 
 /** The real program. */
 export function enginePath(name: EngineName) {
+  return programPath(name);
+}
+
+function programPath(name: string) {
   const folders = [...(process.env.PATH ?? "").split(":"), join(INSTALLED, "bin")];
   return folders.map((folder) => join(folder, name)).find(existsSync);
 }
@@ -74,6 +79,21 @@ export class Engines {
       flags: ["--pass-env=TF_CLI_CONFIG_FILE", ...(more.flags ?? [])],
       spawn: { ...more.spawn, env: { ...this.env, ...more.spawn?.env } },
     };
+  }
+
+  /** A PATH with just those engines, and the few other programs that the tests' jobs use. */
+  pathWith(...names: EngineName[]) {
+    const folder = join(this.dir, this.lab.name("bin"));
+    for (const name of [...names, ...JOB_PROGRAMS]) link(programPath(name) as string, join(folder, name));
+    return folder;
+  }
+
+  /** A PATH on which the engine is a script that runs these shell lines, and then the real one. */
+  wrap(name: EngineName, lines: string) {
+    const folder = join(this.dir, this.lab.name("bin"));
+    mkdirSync(folder);
+    writeFileSync(join(folder, name), `#!/bin/sh\n${lines}\nexec ${enginePath(name)} "$@"\n`, { mode: 0o755 });
+    return `${folder}:${this.env.PATH}`;
   }
 
   /** Runs an engine in a folder, as a user would. */
