@@ -24,6 +24,8 @@ export const LIMITS = {
   secretBytesPerJob: 256 * KiB,
   /** Masking a shorter secret would garble ordinary text, and so give the secret away. */
   leastMaskedBytes: 4,
+  /** Of the server's secret key, in characters. */
+  leastKeyLength: 32,
   streamsPerCaller: 5000,
   failedLoginsPerMinute: 100,
 } as const;

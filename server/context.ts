@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import type { Database } from "./db/database.js";
 import type { Hints } from "./db/hints.js";
 import type { Kinds } from "./jobs/kinds.js";
+import type { KeySettings } from "./secrets/keys.js";
 
 /** What the server's rules work with. */
 export interface Context {
@@ -12,14 +13,12 @@ export interface Context {
   settings: Settings;
 }
 
-export interface Settings {
+export interface Settings extends KeySettings {
   heartbeatMs: number;
   agentTimeoutMs: number;
   retentionMs: number;
   maxLogBytes: number;
-  /** Secrets, state and plans are encrypted under it. It is never stored in the database. */
-  secretKey: string;
-  /** How users reach this server, for the commands that messages suggest. */
+  /** How users reach this server, for the commands that messages suggest. It is the issuer of identities too. */
   publicUrl?: string;
   /** The fingerprint of the self-signed certificate, which new tokens carry. */
   pin?: string;

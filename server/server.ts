@@ -17,6 +17,7 @@ import { type Certificate, pinOf, readCertificate, selfSignedCertificate } from 
 import type { Address } from "./http/listener.js";
 import { KINDS } from "./kinds.js";
 import { Loops } from "./loops.js";
+import { adoptKey, watchKey } from "./secrets/binding.js";
 
 export interface ServerOptions {
   listen: Address;
@@ -72,6 +73,7 @@ export async function startServer(options: ServerOptions): Promise<Server> {
 async function serve(context: Context, options: ServerOptions, later: (step: () => unknown) => void) {
   const { db, hints, log, settings } = context;
   const { adminToken, basePath, builtInAgent } = options;
+  await adoptKey(context);
   if ("given" in adminToken && !(await adoptAdminToken(db, adminToken.given))) {
     log.warn("--admin-token has been revoked, and stays so; give a new one");
   }
@@ -94,7 +96,8 @@ async function serve(context: Context, options: ServerOptions, later: (step: () 
   const loops = new Loops(context);
   const shutdown = new AbortController();
   setMaxListeners(0, shutdown.signal);
-  const trouble = () => loops.trouble();
+  let keyTrouble = (): string | undefined => undefined;
+  const trouble = () => loops.trouble() ?? keyTrouble();
   const listener = await createListener(context, {
     certificate,
     basePath,
@@ -118,6 +121,7 @@ async function serve(context: Context, options: ServerOptions, later: (step: () 
   const token = "given" in adminToken ? adminToken.given : kept;
 
   const leadership = startDuties(context, loops, `${hostname()} ${options.listen.host}:${port}`);
+  keyTrouble = watchKey(context, loops);
   later(async () => {
     await loops.stop();
     await leadership.resign();

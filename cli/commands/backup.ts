@@ -6,6 +6,7 @@ import { messageOf } from "../../model/errors.js";
 import { refusalOf } from "../../model/refusal.js";
 import { counted, formatSize, KiB } from "../../model/units.js";
 import { DATABASE_SETTINGS, type DatabaseSettings, withDatabase } from "../daemons/database.js";
+import { type KeyFlags, keySetting, keySettingsOf } from "../daemons/secret-key.js";
 import { note, UsageError } from "../failure.js";
 import { confirm } from "../prompts.js";
 import { addConnectionOptions, connectFor } from "../remote.js";
@@ -14,6 +15,10 @@ import { path } from "../values.js";
 
 const EITHER_WAY = "It goes through the server, or with --data-dir or --database-url straight to the database.";
 const SILENCE_MS = 120_000;
+const KEY_SETTINGS = [
+  keySetting("--secret-key", "the server's key, if its data folder does not keep it"),
+  keySetting("--backup-key", "the secret key that the backup was made under, if that is another"),
+];
 
 export function addBackupCommands(program: Command): void {
   const command = (name: string, description: string) => {
@@ -21,7 +26,7 @@ export function addBackupCommands(program: Command): void {
     return addConnectionOptions(addSettings(added.argument("<file>", "the backup", path), DATABASE_SETTINGS));
   };
   command("backup", "Save a consistent copy of all data, while the server runs.").action(backup);
-  command("restore", "Put a backup in place of all data.")
+  addSettings(command("restore", "Put a backup in place of all data."), KEY_SETTINGS)
     .option("-y, --yes", "do not ask before replacing data")
     .action(restore);
 }
@@ -65,16 +70,25 @@ async function restore(file: string, { yes = false }: { yes?: boolean }, command
   const askingIfInUse = (send: (replace: boolean) => Promise<number>) =>
     send(yes).catch(async (error) => {
       if (refusalOf(error) !== "wrong_state") throw error;
-      await confirm("replace every job, log, pool and token that the database has now", false);
+      await confirm("replace every job, log, pool, token, secret and workspace that the database has now", false);
       return send(true);
     });
 
   const database = databaseOf(command);
+  const { backupKey, ...flags } = readSettings<KeyFlags & { backupKey?: string }>(command);
   let jobs: number;
   if (database) {
     const server = await import("../../server/backups/restore.js");
-    jobs = await withDatabase(database, "any", (db) => askingIfInUse((replace) => server.restore(db, read(), replace)));
+    const { lacksKey } = await import("../../server/secrets/binding.js");
+    const keys = { ...keySettingsOf(flags), backupKey };
+    jobs = await withDatabase(database, "any", async (db) => {
+      const count = await askingIfInUse((replace) => server.restore(db, read(), replace, keys));
+      if (await lacksKey(db, keys))
+        note("a server needs the secret key that the backup was made under, as --secret-key");
+      return count;
+    });
   } else {
+    if (backupKey) throw new UsageError("--backup-key is never sent to a server; add --data-dir or --database-url");
     const muster = connectFor(command);
     await muster.tokens.whoAmI({});
     async function* requests(replace: boolean) {

@@ -1,9 +1,11 @@
 import type { Command } from "commander";
 import { DATABASE_SETTINGS, withDatabase } from "../daemons/database.js";
+import { type KeyFlags, keySetting, keySettingsOf } from "../daemons/secret-key.js";
 import { SERVER_SETTINGS, serve } from "../daemons/server.js";
-import { note } from "../failure.js";
+import { note, UsageError } from "../failure.js";
 import { logSettings } from "../logger.js";
 import { printLines } from "../output/print.js";
+import { confirm } from "../prompts.js";
 import { addSettings, readSettings } from "../settings.js";
 
 export function addServerCommands(program: Command): void {
@@ -23,4 +25,39 @@ export function addServerCommands(program: Command): void {
     const { resetAdminToken } = await import("../../server/access/own-tokens.js");
     printLines([await withDatabase(readSettings(command), "existing", resetAdminToken)]);
   });
+
+  const rotate = server
+    .command("rotate-secret-key")
+    .description("Put secrets, state and plans under a new key. Needs only the database, and is safe to run again.");
+  addSettings(rotate, [
+    ...DATABASE_SETTINGS,
+    keySetting("--secret-key", "the present key, if the data folder does not keep it"),
+    keySetting("--new-secret-key", "the key to move to; by default made in the data folder"),
+  ]).action(rotateSecretKey);
+
+  const forget = server
+    .command("forget-secret-key")
+    .description("For a key that is lost: delete every secret and workspace, so that a server can start with another.");
+  addSettings(forget, DATABASE_SETTINGS)
+    .option("-y, --yes", "do not ask")
+    .action(async ({ yes }: { yes?: boolean }, command: Command) => {
+      await confirm("delete every secret, and every workspace with its states and plans", yes);
+      const { forgetKey } = await import("../../server/secrets/rotate.js");
+      await withDatabase(readSettings(command), "existing", forgetKey);
+      note("deleted all that was encrypted; the server now starts with any key");
+    });
+}
+
+async function rotateSecretKey(_options: unknown, command: Command): Promise<void> {
+  const { newSecretKey, ...flags } = readSettings<KeyFlags & { newSecretKey?: string }>(command);
+  const settings = keySettingsOf(flags);
+  const { secretKeyFolder: folder } = settings;
+  const { rotateKeptKey, rotateKey } = await import("../../server/secrets/rotate.js");
+  if (newSecretKey) {
+    const changed = await withDatabase(flags, "existing", (db) => rotateKey(db, settings, newSecretKey));
+    note(`the database is ${changed ? "now" : "already"} under the new key; give it to every server as --secret-key`);
+  } else if (folder) {
+    await withDatabase(flags, "existing", (db) => rotateKeptKey(db, folder));
+    note(`the database is now under a new secret.key in ${folder}; keep a copy of it apart from your backups`);
+  } else throw new UsageError("with --secret-key, give the key to move to as --new-secret-key");
 }

@@ -1,5 +1,3 @@
-import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { EXIT } from "../../model/endings.js";
@@ -10,16 +8,15 @@ import type { Address } from "../../server/http/listener.js";
 import type { ServerOptions } from "../../server/server.js";
 import { claimFolder } from "../data-folder.js";
 import { note, UsageError } from "../failure.js";
-import { readText } from "../files.js";
 import { createLogger, type LogSettings } from "../logger.js";
 import type { Setting } from "../settings.js";
 import { duration, integer, parser, path, size, url } from "../values.js";
-import { DATABASE_SETTINGS, type DatabaseSettings, serverFolder } from "./database.js";
+import { DATABASE_SETTINGS, serverFolder } from "./database.js";
+import { type KeyFlags, keySetting, keySettingsOf } from "./secret-key.js";
 
-interface ServerSettings extends DatabaseSettings, LogSettings {
+interface ServerSettings extends KeyFlags, LogSettings {
   listen: Address;
   adminToken?: string;
-  secretKey?: string;
   concurrency: number;
   heartbeatInterval: number;
   agentTimeout: number;
@@ -65,11 +62,8 @@ export const SERVER_SETTINGS: Setting<unknown>[] = [
   { flags: "--listen <host:port>", help: "where to serve", parse: address, fallback: "127.0.0.1:7470" },
   ...DATABASE_SETTINGS,
   { flags: "--admin-token <token>", help: "the admin token, 32 characters or more", parse: adminToken, secret: true },
-  {
-    flags: "--secret-key <key>",
-    help: "encrypts secrets, state and plans; by default made in the data folder",
-    secret: true,
-  },
+  keySetting("--secret-key", "encrypts secrets, state and plans; by default made in the data folder"),
+  keySetting("--spare-secret-key", "another key to accept, while replicas move to it"),
   {
     flags: "--concurrency <n>",
     help: "slots of the built-in agent, or 0 for none",
@@ -91,7 +85,11 @@ export const SERVER_SETTINGS: Setting<unknown>[] = [
   { flags: "--tls-cert <file>", help: "serve TLS with this PEM certificate and its chain", parse: path },
   { flags: "--tls-key <file>", help: "the certificate's key", parse: path },
   { flags: "--tls-self-signed", help: "serve TLS with a certificate that tokens carry the fingerprint of" },
-  { flags: "--public-url <url>", help: "how users reach the server, for the commands it suggests", parse: url },
+  {
+    flags: "--public-url <url>",
+    help: "how users reach the server, for identities and suggested commands",
+    parse: url,
+  },
   { flags: "--base-path <path>", help: "serve under this prefix too", parse: basePath },
   {
     flags: "--retention <duration>",
@@ -148,20 +146,13 @@ export async function serve(settings: ServerSettings, manner: Manner): Promise<v
       retentionMs: settings.retention,
       maxLogBytes: settings.maxLogSize,
       publicUrl: settings.publicUrl,
-      secretKey: settings.secretKey ?? keptKey(dataDir),
+      ...keySettingsOf(settings),
     },
     log,
   });
   manner.onReady?.(server.url, server.token ?? "", dataDir).catch((error) => log.error(messageOf(error)));
   log.info(`stopping, on ${await signalled}`);
   await server.stop();
-}
-
-function keptKey(dataDir: string): string {
-  const file = join(dataDir, "secret.key");
-  mkdirSync(dataDir, { recursive: true });
-  if (!existsSync(file)) writeFileSync(file, `${randomBytes(32).toString("hex")}\n`, { mode: 0o600, flush: true });
-  return readText(file);
 }
 
 function giveUp(): void {

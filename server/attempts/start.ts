@@ -14,7 +14,7 @@ import { lockStopCauses } from "../batches/store.js";
 import type { Context } from "../context.js";
 import { membershipOf } from "../jobs/describe.js";
 import { type LockedJob, lockJobsWithSpecs } from "../jobs/store.js";
-import { type Move, moveJobs } from "../jobs/transitions.js";
+import { type Move, moveJobs, stopRunning } from "../jobs/transitions.js";
 import { openSecrets } from "../secrets/uses.js";
 import { insertAttempts, type NewAttempt, selectAttempts } from "./store.js";
 
@@ -61,7 +61,9 @@ export function startJobs(
         (isRepeat ? undefined : await context.kinds[job.kind]?.mayStart(tx, job.id, spec, agent.labels));
       if (hindrance) {
         answers.set(key, { case: "refusal", value: hindrance });
-        if (!isRepeat) moves.push({ job, to: "canceled", cause: `canceled, because ${hindrance}` });
+        // Only its agent can say that an attempt that has started is over.
+        if (isRepeat) await stopRunning(context, tx, [job.id], `Muster (${hindrance})`, false);
+        else moves.push({ job, to: "canceled", cause: `canceled, because ${hindrance}` });
         continue;
       }
       const attempt = isRepeat ? job.attempt : job.attempt + 1;

@@ -4,6 +4,7 @@ import { quoted } from "../../model/text.js";
 import type { Database, Transaction } from "../db/database.js";
 import { migrateTo, SCHEMA_LOCK, SCHEMA_VERSION } from "../db/migrate.js";
 import { damaged, FIRST_WORD, FORMAT, type Header, LAST_WORD, readLines } from "./format.js";
+import { noteTargetKey, type RestoreKeys, settleKey } from "./keys.js";
 import * as store from "./store.js";
 
 type Lines = AsyncIterableIterator<{ word: string; json: string }>;
@@ -14,7 +15,12 @@ const BATCH_BYTES = 2 * 1024 * 1024;
  * Replaces the database's content in one transaction, and returns the number of jobs. The rows go into the schema that
  * they came from, and the ordinary migrations then bring them up to date.
  */
-export async function restore(db: Database, file: AsyncIterable<Uint8Array>, replace: boolean): Promise<number> {
+export async function restore(
+  db: Database,
+  file: AsyncIterable<Uint8Array>,
+  replace: boolean,
+  keys: RestoreKeys = {},
+): Promise<number> {
   const lines = readLines(file);
   const { schema } = await readHeader(lines);
   return db.transaction(async (tx) => {
@@ -24,6 +30,7 @@ export async function restore(db: Database, file: AsyncIterable<Uint8Array>, rep
     }
     const own = await store.selectOwnRows(tx);
     const revocations = await store.selectRevocations(tx);
+    const targetKey = await noteTargetKey(tx);
     await store.dropEverything(tx);
     await migrateTo(tx, schema);
     const counts = await load(tx, lines).catch((error) => {
@@ -32,6 +39,7 @@ export async function restore(db: Database, file: AsyncIterable<Uint8Array>, rep
     });
     await store.advanceSequences(tx, [...counts.keys()]);
     await migrateTo(tx, SCHEMA_VERSION);
+    await settleKey(tx, targetKey, keys);
     for (const [table, rows] of Object.entries(own)) await store.insertRows(tx, table, rows, "skip");
     await store.applyRevocations(tx, revocations);
     return counts.get("jobs") ?? 0;

@@ -1,5 +1,5 @@
 import { only, type Transaction } from "../db/database.js";
-import { raw, table as rowsAsTable, sql } from "../db/sql.js";
+import { interval, raw, table as rowsAsTable, sql } from "../db/sql.js";
 
 /** What a backup holds, each table after those that it refers to. A test checks that none is missing. */
 export const TABLES = [
@@ -25,7 +25,7 @@ export const TABLES = [
   "artifacts",
   "data_key",
   "secrets",
-  "signing_key",
+  "signing_keys",
   "workspaces",
   "sealed_files",
   "sealed_parts",
@@ -36,6 +36,8 @@ export const TABLES = [
 
 /** These describe a running installation, and not its data. */
 export const LOCAL_TABLES = ["muster_migrations", "leadership"];
+
+const SERVED_WITHIN_MS = 10_000;
 
 // Their rows reach a mebibyte.
 const WIDE_TABLES = [
@@ -113,6 +115,23 @@ export async function selectOwnRows(tx: Transaction): Promise<Record<string, str
     select array(select row_to_json(t)::text from tokens t where origin is not null and revoked_at is null) as tokens,
       array(select row_to_json(c)::text from certificate c) as certificate`);
   return only(rows);
+}
+
+/** The key that the running server has, and what hangs on it, by table. */
+export async function selectKeyRows(tx: Transaction): Promise<Record<string, string[]>> {
+  const { dataKey, signingKeys } = only(
+    await tx.rows<{ dataKey: string[]; signingKeys: string[] }>(sql`
+    select array(select row_to_json(d)::text from data_key d) as data_key,
+      array(select row_to_json(s)::text from signing_keys s) as signing_keys`),
+  );
+  return { data_key: dataKey, signing_keys: signingKeys };
+}
+
+/** Whether a server is running on it. One that stops in good order resigns. */
+export async function isServed(tx: Transaction): Promise<boolean> {
+  const rows = await tx.rows(sql`
+    select 1 from leadership where holder is not null and renewed_at > now() - ${interval(SERVED_WITHIN_MS)}`);
+  return rows.length > 0;
 }
 
 export interface Revocation {

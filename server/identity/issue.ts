@@ -6,12 +6,11 @@ import type { JobCaller } from "../access/callers.js";
 import type { Context } from "../context.js";
 import { findSpec } from "../jobs/specs.js";
 import { selectRun } from "../terraform/plan-store.js";
-import { ALGORITHM, signingKeyOf } from "./signing-key.js";
+import { ALGORITHM, LIFETIME_SECONDS, signingKeyOf } from "./signing-key.js";
 import { selectSpecIdIfRunning } from "./store.js";
 
 export const CLAIMS = "iss sub aud exp nbf iat jti pool workspace phase job_id attempt".split(" ");
 
-const LIFETIME_SECONDS = 300;
 // For a verifier whose clock is behind.
 const LEEWAY_SECONDS = 30;
 

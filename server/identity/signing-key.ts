@@ -1,32 +1,46 @@
 import type { JWK } from "jose";
 import type { Context } from "../context.js";
-import { only } from "../db/database.js";
 import { cipherOf } from "../secrets/cipher.js";
-import { insertSigningKeyIfNone, type SigningKeyRow, selectSigningKey } from "./store.js";
+import { lockDataKey } from "../secrets/key-store.js";
+import { insertSigningKeyIfNone, selectPublicKeys, selectSigningKey } from "./store.js";
 
 export const ALGORITHM = "RS256";
+export const LIFETIME_SECONDS = 300;
 
 const LABEL = "signing key";
 
-/** Read for each use, since a restore can replace it. The first use makes it. */
+/** Read for each use, since a restore or a rotation can replace it. The first use makes it. */
 export async function signingKeyOf(context: Context) {
   const { importPKCS8 } = await import("jose");
-  const cipher = await cipherOf(context, context.db);
-  const { publicJwk, sealed } = (await selectSigningKey(context.db)) ?? (await makeSigningKey(context));
-  return { id: publicJwk.kid, key: await importPKCS8(cipher.open(sealed, LABEL).toString(), ALGORITHM) };
+  for (;;) {
+    // Binding can throw a signing key away, and a rotation can add one that the cipher read before it does not open.
+    await cipherOf(context, context.db);
+    const row = await selectSigningKey(context.db);
+    if (!row) await makeSigningKey(context);
+    else {
+      const pem = (await cipherOf(context, context.db)).open(row.sealed, LABEL).toString();
+      return { id: row.id, key: await importPKCS8(pem, ALGORITHM) };
+    }
+  }
 }
 
+/** A retired key is listed for as long as a token that it signed can be good. */
 export async function publicKeysOf(context: Context): Promise<JWK[]> {
-  return [((await selectSigningKey(context.db)) ?? (await makeSigningKey(context))).publicJwk];
+  if (!(await selectSigningKey(context.db))) await makeSigningKey(context);
+  return selectPublicKeys(context.db, LIFETIME_SECONDS * 1000);
 }
 
-async function makeSigningKey(context: Context): Promise<SigningKeyRow> {
+/** Anyone can cause this, by asking for the public keys, so it must not bind the database to this replica's key. */
+async function makeSigningKey(context: Context): Promise<void> {
+  // A replica that cannot keep a key must not be made to generate one for every request.
+  await cipherOf(context, context.db, "tentative");
   const { calculateJwkThumbprint, exportJWK, exportPKCS8, generateKeyPair } = await import("jose");
   const { publicKey, privateKey } = await generateKeyPair(ALGORITHM, { extractable: true });
   const [jwk, pem] = await Promise.all([exportJWK(publicKey), exportPKCS8(privateKey)]);
-  const publicJwk = { ...jwk, kid: await calculateJwkThumbprint(jwk), alg: ALGORITHM, use: "sig" };
-  return context.db.transaction(async (tx) => {
-    const sealed = (await cipherOf(context, tx)).seal(Buffer.from(pem), LABEL);
-    return only(await insertSigningKeyIfNone(tx, { publicJwk, sealed }));
+  const id = await calculateJwkThumbprint(jwk);
+  await context.db.transaction(async (tx) => {
+    await lockDataKey(tx);
+    const sealed = (await cipherOf(context, tx, "tentative")).seal(Buffer.from(pem), LABEL);
+    await insertSigningKeyIfNone(tx, { id, sealed }, { ...jwk, kid: id, alg: ALGORITHM, use: "sig" });
   });
 }

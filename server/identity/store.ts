@@ -1,21 +1,31 @@
 import type { JWK } from "jose";
-import type { Queries } from "../db/database.js";
-import { sql } from "../db/sql.js";
+import type { Queries, Transaction } from "../db/database.js";
+import { interval, sql } from "../db/sql.js";
 
 export interface SigningKeyRow {
-  publicJwk: JWK;
+  id: string;
   sealed: Buffer;
 }
 
 export async function selectSigningKey(db: Queries): Promise<SigningKeyRow | undefined> {
-  return (await db.rows<SigningKeyRow>(sql`select public_jwk, sealed from signing_key`))[0];
+  return (await db.rows<SigningKeyRow>(sql`select id, sealed from signing_keys where retired_at is null`))[0];
 }
 
-/** Returns the one that is stored, which is another replica's if that came first. */
-export function insertSigningKeyIfNone(db: Queries, { publicJwk, sealed }: SigningKeyRow): Promise<SigningKeyRow[]> {
-  return db.rows(sql`
-    insert into signing_key (public_jwk, sealed) values (${JSON.stringify(publicJwk)}, ${sealed})
-    on conflict (singleton) do update set singleton = true returning public_jwk, sealed`);
+export async function selectPublicKeys(db: Queries, retiredWithinMs: number): Promise<JWK[]> {
+  const rows = await db.rows<{ publicJwk: JWK }>(sql`
+    select public_jwk from signing_keys where retired_at is null or retired_at > now() - ${interval(retiredWithinMs)}
+    order by retired_at desc`);
+  return rows.map(({ publicJwk }) => publicJwk);
+}
+
+export async function insertSigningKeyIfNone(tx: Transaction, { id, sealed }: SigningKeyRow, publicJwk: JWK) {
+  await tx.rows(sql`
+    insert into signing_keys (id, public_jwk, sealed) values (${id}, ${JSON.stringify(publicJwk)}, ${sealed})
+    on conflict do nothing`);
+}
+
+export async function retireSigningKey(tx: Transaction): Promise<void> {
+  await tx.rows(sql`update signing_keys set sealed = null, retired_at = now() where retired_at is null`);
 }
 
 /** The ID of the spec that an attempt runs, if neither it nor its job has ended. */

@@ -1,41 +1,80 @@
 import { createCipheriv, createDecipheriv, hkdfSync, randomBytes } from "node:crypto";
-import type { Context } from "../context.js";
-import { only, type Queries } from "../db/database.js";
-import { sql } from "../db/sql.js";
+import { refusal } from "../../model/refusal.js";
+import type { Queries } from "../db/database.js";
+import * as store from "./key-store.js";
+import { type KeySettings, keysOf, whyNoKey } from "./keys.js";
 
 const ALGORITHM = "aes-256-gcm";
-const [KEY_BYTES, NONCE_BYTES, TAG_BYTES] = [32, 12, 16];
+const [KEY_BYTES, GENERATION_BYTES, NONCE_BYTES, TAG_BYTES] = [32, 2, 12, 16];
+const HEADER_BYTES = GENERATION_BYTES + NONCE_BYTES;
 const DATA_KEY = "data key";
 
 /** Encrypts under a label, without which the result does not open, so that one row cannot be passed off as another. */
 export class Cipher {
-  constructor(private readonly key: Uint8Array) {}
+  /** One key after another, the newest last. It seals with that, and opens with any. */
+  constructor(private readonly keys: Buffer) {}
 
   seal(plain: Uint8Array, label: string): Buffer {
-    const nonce = randomBytes(NONCE_BYTES);
-    const cipher = createCipheriv(ALGORITHM, this.key, nonce).setAAD(Buffer.from(label));
-    return Buffer.concat([nonce, cipher.update(plain), cipher.final(), cipher.getAuthTag()]);
+    const header = randomBytes(HEADER_BYTES);
+    header.writeUInt16BE(this.keys.length / KEY_BYTES - 1);
+    const cipher = createCipheriv(ALGORITHM, ...this.#keyAndNonce(header)).setAAD(Buffer.from(label));
+    return Buffer.concat([header, cipher.update(plain), cipher.final(), cipher.getAuthTag()]);
   }
 
   open(sealed: Buffer, label: string): Buffer {
-    const decipher = createDecipheriv(ALGORITHM, this.key, sealed.subarray(0, NONCE_BYTES), {
-      authTagLength: TAG_BYTES,
-    });
+    const decipher = createDecipheriv(ALGORITHM, ...this.#keyAndNonce(sealed), { authTagLength: TAG_BYTES });
     decipher.setAAD(Buffer.from(label)).setAuthTag(sealed.subarray(-TAG_BYTES));
-    return Buffer.concat([decipher.update(sealed.subarray(NONCE_BYTES, -TAG_BYTES)), decipher.final()]);
+    return Buffer.concat([decipher.update(sealed.subarray(HEADER_BYTES, -TAG_BYTES)), decipher.final()]);
+  }
+
+  #keyAndNonce(header: Buffer): [Buffer, Buffer] {
+    const start = header.readUInt16BE() * KEY_BYTES;
+    return [this.keys.subarray(start, start + KEY_BYTES), header.subarray(GENERATION_BYTES, HEADER_BYTES)];
   }
 }
 
-/** The data key is read for each use, since a restore can replace it. The first use makes it. */
-export async function cipherOf({ settings }: Pick<Context, "settings">, db: Queries): Promise<Cipher> {
-  const outer = new Cipher(new Uint8Array(hkdfSync("sha256", settings.secretKey, "", "muster", KEY_BYTES)));
-  const read = () => db.rows<{ wrapped: Buffer }>(sql`select wrapped from data_key`);
-  let rows = await read();
-  if (rows.length === 0) {
-    await db.rows(
-      sql`insert into data_key (wrapped) values (${outer.seal(randomBytes(KEY_BYTES), DATA_KEY)}) on conflict do nothing`,
-    );
-    rows = await read();
+/**
+ * The data key is read for each use, since a restore or a rotation can replace it. The first use binds the database to
+ * this server's key, unless it is `tentative`: for what can be thrown away.
+ */
+export async function cipherOf(
+  { settings }: { settings: KeySettings },
+  db: Queries,
+  use: "binding" | "tentative" = "binding",
+): Promise<Cipher> {
+  for (;;) {
+    const row = await store.selectDataKey(db);
+    const keys = keysOf(settings);
+    const key = row && keyFor(row, keys);
+    if (row && key && (row.bound || use === "tentative")) return new Cipher(unwrap(row, key));
+    if (row?.bound || keys[0] === undefined) throw refusal("wrong_state", whyNoKey(settings, row?.bound === true));
+    if (!row) await store.insertDataKeyIfNone(db, wrap(newDataKey(), keys[0]));
+    else if (key) await store.bindDataKeyIfUnchanged(db, row);
+    else await store.deleteDataKeyIfUnbound(db, row);
   }
-  return new Cipher(outer.open(only(rows).wrapped, DATA_KEY));
+}
+
+export function newDataKey(): Buffer {
+  return randomBytes(KEY_BYTES);
+}
+
+/** The one among an operator's keys that opens it. */
+export function keyFor({ fingerprint }: store.Wrapped, keys: string[]): string | undefined {
+  return keys.find((key) => fingerprintOf(key) === fingerprint);
+}
+
+export function wrap(dataKeys: Buffer, key: string): store.Wrapped {
+  return { wrapped: new Cipher(derive(key, DATA_KEY)).seal(dataKeys, DATA_KEY), fingerprint: fingerprintOf(key) };
+}
+
+export function unwrap({ wrapped }: store.Wrapped, key: string): Buffer {
+  return new Cipher(derive(key, DATA_KEY)).open(wrapped, DATA_KEY);
+}
+
+function fingerprintOf(key: string): string {
+  return derive(key, "fingerprint").toString("hex");
+}
+
+function derive(key: string, purpose: string): Buffer {
+  return Buffer.from(hkdfSync("sha256", key, "muster", purpose, KEY_BYTES));
 }

@@ -38,6 +38,16 @@ it("gives the same job for every option, as a flag and as a key", async () => {
       given: { strategy: "Each", count: "2", "all-or-nothing": true, "skip-offline": true, workdir: "/srv" },
       spec: { strategy: "STRATEGY_EACH", batch: { count: 2, allOrNothing: true, skipOffline: true }, workdir: "/srv" },
     },
+    {
+      given: { secret: "TOKEN", "secret-file": "KEY=deploy-key", identity: "JWT=api://a=b" },
+      spec: {
+        secrets: [
+          { variable: "TOKEN", name: "TOKEN" },
+          { variable: "KEY", name: "deploy-key", asFile: true },
+        ],
+        identities: { JWT: "api://a=b" },
+      },
+    },
   ];
   const covered = ["name", ...sets.flatMap(({ given }) => Object.keys(given))];
   expect(covered.sort()).toEqual(JOB_OPTIONS.map(({ name }) => name).sort());
@@ -63,6 +73,11 @@ it.each([
   ["--count=2 --all-or-nothing --retries=1", /does not go with --retries/],
   ["--workdir=/srv --input=.", /--workdir does not go with --input/],
   ["--workdir=srv", /absolute path/],
+  ["--secret=db-password", /as in VAR=db-password/],
+  ["--secret=MUSTER_JOB_TOKEN=a", /sets the MUSTER_JOB_ variables itself/],
+  ["--secret=A=a/b", /secret's name is up to 200/],
+  ["--secret-file=KEY", /VAR=NAME/],
+  ["--identity=sts.amazonaws.com", /VAR=AUDIENCE/],
   ["--count=0", /from 1 to 1000000/],
   ["--group=deploy:0", /limit from 1/],
   ["--artifact=../x", /inside the job's folder/],

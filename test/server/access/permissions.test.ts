@@ -68,7 +68,7 @@ it("lets each token reach exactly its own RPCs", async () => {
 });
 
 it("refuses every RPC without a token, by POST and by GET", async () => {
-  const { url } = await newRig();
+  const { url } = await newRig({ publicUrl: "https://muster.example" });
   for (const method of METHODS) {
     const path = `${url}/${method.parent.typeName}/${method.name}`;
     const type = method.methodKind === "unary" ? "application/json" : "application/connect+json";

@@ -1,0 +1,23 @@
+import { LIMITS } from "../../model/limits.js";
+import type { KeySettings } from "../../server/secrets/keys.js";
+import type { Setting } from "../settings.js";
+import { parser } from "../values.js";
+import { type DatabaseSettings, serverFolder } from "./database.js";
+
+export interface KeyFlags extends DatabaseSettings {
+  secretKey?: string;
+  spareSecretKey?: string;
+}
+
+const parse = parser((text) => {
+  if (text.length >= LIMITS.leastKeyLength) return text;
+  throw new Error(`expected ${LIMITS.leastKeyLength} characters or more, such as those of: openssl rand -hex 32`);
+});
+
+export function keySetting(flag: string, help: string): Setting<unknown> {
+  return { flags: `${flag} <key>`, help, parse, secret: true };
+}
+
+export function keySettingsOf({ secretKey, spareSecretKey, ...database }: KeyFlags): KeySettings {
+  return { secretKey, spareSecretKey, secretKeyFolder: secretKey ? undefined : serverFolder(database) };
+}

@@ -1,0 +1,44 @@
+import type { Database } from "../db/database.js";
+import { retireSigningKey } from "../identity/store.js";
+import { lacksKey } from "./binding.js";
+import { cipherOf, keyFor, newDataKey, unwrap, wrap } from "./cipher.js";
+import { keepNextKey, promoteNextKey } from "./key-files.js";
+import { deleteAllEncrypted, lockDataKey, replaceDataKey } from "./key-store.js";
+import { type KeySettings, keysOf } from "./keys.js";
+
+/**
+ * Puts the database under a new key, in one transaction. Returns false if it was already. The old key and an old backup
+ * give away the old data key and signing key, so those get successors too.
+ */
+export function rotateKey(db: Database, settings: KeySettings, next: string): Promise<boolean> {
+  return db.transaction(async (tx) => {
+    const row = await lockDataKey(tx);
+    if (!row?.bound) {
+      await cipherOf({ settings: { secretKey: next } }, tx);
+      return true;
+    }
+    if (keyFor(row, [next])) return false;
+    const key = keyFor(row, keysOf(settings));
+    if (!key) throw lacksPresentKey();
+    await replaceDataKey(tx, wrap(Buffer.concat([unwrap(row, key), newDataKey()]), next));
+    await retireSigningKey(tx);
+    return true;
+  });
+}
+
+/** The new key is on disk before the database changes, and a server takes any in its folder, so this can stop anywhere. */
+export async function rotateKeptKey(db: Database, secretKeyFolder: string): Promise<void> {
+  const settings = { secretKeyFolder };
+  if (keysOf(settings).length === 0 || (await lacksKey(db, settings))) throw lacksPresentKey();
+  await rotateKey(db, settings, keepNextKey(secretKeyFolder));
+  promoteNextKey(secretKeyFolder);
+}
+
+/** For a key that is lost: gives up all that it encrypted, so that a server can start with another. */
+export function forgetKey(db: Database): Promise<void> {
+  return db.transaction(deleteAllEncrypted, { slow: true });
+}
+
+function lacksPresentKey(): Error {
+  return new Error("a rotation needs the database's present key; give --secret-key, or the --data-dir that keeps it");
+}

@@ -1,0 +1,60 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, it } from "vitest";
+import { newDatabase, newLab, newServer } from "../support/fixtures.js";
+import { setSecret } from "../support/secrets.js";
+import { TestServer } from "../support/server.js";
+import { until } from "../support/until.js";
+
+const readiness = async ({ url }: TestServer) => (await fetch(`${url}/readyz`)).text();
+
+it("has a replica with a key of its own say so once another has encrypted, and refuses a wrong key", async () => {
+  const { lab, server, databaseUrl } = await newServer();
+  const other = await TestServer.create(lab, { databaseUrl });
+  await setSecret(server.client, "A", "value");
+  await expect(setSecret(other.client, "B", "value")).rejects.toThrow("lacks the secret key");
+  await until("it is not ready", async () => (await readiness(other)).includes("lacks the secret key"));
+  expect(await readiness(server)).toBe("ok\n");
+
+  const wrong = "wrong".repeat(7);
+  const start = (key: string) =>
+    lab.muster(["server", "--listen=127.0.0.1:0", `--database-url=${databaseUrl}`], {
+      env: { MUSTER_SECRET_KEY: key },
+    });
+  const [refused, short] = await Promise.all([start(wrong).finished, start("tiny").finished]);
+  expect(refused).toMatchObject({ code: 1, stderr: expect.stringMatching(/^.*not the key.*--secret-key-file.*\n$/) });
+  expect(short).toMatchObject({ code: 2, stderr: expect.stringMatching(/^.*32 characters or more.*\n$/) });
+  expect(refused.stderr + short.stderr).not.toMatch(/wrongwrong|tiny/);
+
+  writeFileSync(join(other.dataDir, "secret.key"), readFileSync(join(server.dataDir, "secret.key")));
+  await until("it is ready", async () => (await readiness(other)) === "ok\n");
+});
+
+it("rotates the embedded server's key as it runs, and moves to an external database with it", async () => {
+  const lab = newLab();
+  const server = await TestServer.create(lab);
+  await setSecret(server.client, "A", "value");
+  const [keyFile, dataDir] = [join(server.dataDir, "secret.key"), `--data-dir=${server.dataDir}`];
+  const first = readFileSync(keyFile, "utf8");
+  expect((await server.cli(["backup", "old"]).finished).code).toBe(0);
+  expect((await lab.muster(["server", "rotate-secret-key", dataDir]).finished).code).toBe(0);
+  expect(readFileSync(keyFile, "utf8")).not.toBe(first);
+  await setSecret(server.client, "B", "value");
+
+  expect(await server.cli(["restore", "old", "--yes"]).finished).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("restore with --data-dir"),
+  });
+  expect((await lab.muster(["restore", "old", "--yes", dataDir]).finished).code).toBe(0);
+  expect((await server.cli(["backup", "new"]).finished).code).toBe(0);
+  await server.proc.stop();
+  expect(server.proc.stderr).not.toContain(first.trim());
+
+  const databaseUrl = await newDatabase(lab);
+  expect(await lab.muster(["restore", "new", `--database-url=${databaseUrl}`]).finished).toMatchObject({
+    code: 0,
+    stderr: expect.stringContaining("needs the secret key"),
+  });
+  const moved = await TestServer.create(lab, { databaseUrl, flags: [`--secret-key-file=${keyFile}`] });
+  expect((await moved.client.secrets.listSecrets({})).secrets).toMatchObject([{ name: "A" }]);
+});
