@@ -1,16 +1,13 @@
-import { resolve } from "node:path";
-import { type Connection, type Endpoint, openConnection } from "../client/transport.js";
+import { type Connection, openConnection } from "../client/transport.js";
 import { refusalOf } from "../model/refusal.js";
 import { printable, truncate } from "../model/text.js";
-import { splitPin } from "../model/tokens.js";
 import { counted } from "../model/units.js";
 import { pause } from "../model/waiting.js";
 import { Drain, type WatchResponse } from "../proto/gen/muster/v1/agent_service_pb.js";
-import { baseEnvironment } from "./attempts/environment.js";
 import { findAgentHooks } from "./attempts/hooks.js";
+import { type HostOptions, hostOf } from "./attempts/host.js";
 import { Roster } from "./attempts/roster.js";
 import { Departure, type DepartureOptions, type Stage } from "./departure.js";
-import { processExecutor } from "./executors/process.js";
 import { diskTrouble } from "./fitness.js";
 import { Identity } from "./identity.js";
 import { Ledger } from "./machine/ledger.js";
@@ -24,18 +21,11 @@ import { watchOrders } from "./session/watch.js";
 import { Reaper } from "./supervisor/reaper.js";
 import { SupervisorLink } from "./supervisor-link.js";
 
-export interface AgentOptions extends DepartureOptions, Offer {
-  endpoint: Endpoint;
-  name: string;
+export interface AgentOptions extends DepartureOptions, HostOptions, Offer {
   concurrency: number;
   /** The caller holds its lock. */
   dataDir: string;
-  passEnv: string[];
   hooksDir: string | undefined;
-  enginesDir: string | undefined;
-  engineMirror: string | undefined;
-  pluginCache: boolean;
-  debug: boolean;
   minFreeBytes: number;
   /** 0 means never. */
   pauseAfterFailures: number;
@@ -64,6 +54,7 @@ export class Agent {
     if (hooks && !hooks.before && !hooks.after) log.warn(`${hooks.folder} has no hook named before or after`);
     process.chdir(options.dataDir);
     const identity = new Identity();
+    const host = hostOf(options, hooks);
     const condition = () => this.#condition();
     this.#connection = openConnection(endpoint);
     this.#departure = new Departure(options);
@@ -81,20 +72,6 @@ export class Agent {
         this.#obey(reply);
       },
     });
-    const environment = baseEnvironment(process.env, options.passEnv);
-    const host = {
-      agentName: name,
-      endpoint: { url: endpoint.url, caCert: endpoint.caCert, pin: splitPin(endpoint.token).pin },
-      tools: {
-        enginesDir: resolve(options.enginesDir ?? "engines"),
-        engineMirror: options.engineMirror,
-        pluginCacheDir: options.pluginCache ? resolve("plugin-cache") : undefined,
-      },
-      environment,
-      executor: processExecutor,
-      hooks,
-      debug: options.debug,
-    };
     const courier = new Courier(this.#session, this.#calls, concurrency);
     this.#roster = new Roster({
       workshop: {

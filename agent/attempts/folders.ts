@@ -6,7 +6,7 @@ import { journalPath, RECORDS } from "../supervisor/journal.js";
 import { removeTree } from "../supervisor/remove-tree.js";
 import { listSegments, segmentPath } from "../supervisor/segments.js";
 
-const WORK = "work";
+export const WORK = "work";
 const KEPT = "kept";
 const KEY = /^job_[0-9a-z]+\.\d+/;
 // A result is nearly always with the server before an fsync would have finished, so only a late one gets one.

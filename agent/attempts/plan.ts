@@ -1,22 +1,15 @@
 import { hostname } from "node:os";
+import { resolve } from "node:path";
 import { durationMs } from "@bufbuild/protobuf/wkt";
 import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { VERSION } from "../../model/version.js";
 import type { Grant } from "../../proto/gen/muster/v1/agent_service_pb.js";
-import type { Executor } from "../executors/executor.js";
 import type { Prepared, Site } from "../kinds/kind.js";
 import type { Launch } from "../supervisor/protocol.js";
 import { secretsOf } from "./credentials.js";
 import { credentialsFolderOf } from "./folders.js";
-import { type AgentHooks, agentHookPair, jobHookPair } from "./hooks.js";
-
-/** What is the same for every job on this agent. */
-export interface Host extends Pick<Site, "endpoint" | "tools" | "environment"> {
-  agentName: string;
-  executor: Executor;
-  hooks: AgentHooks | undefined;
-  debug: boolean;
-}
+import { agentHookPair, jobHookPair } from "./hooks.js";
+import type { Host } from "./host.js";
 
 /** An attempt that is ready to launch. */
 export interface Ready {
@@ -57,9 +50,11 @@ export function planLaunch(host: Host, ready: Ready): Launch {
   const banner = host.debug ? [`host ${hostname()}, version ${VERSION}, executor ${host.executor.name}`] : [];
   return {
     key: allocationKey(allocation),
-    steps: prepared.commands.map((argv) => stepOf(argv, prepared.cwd)),
+    steps: prepared.commands.map((argv) => stepOf(argv, prepared.cwd && resolve(folder, prepared.cwd))),
     hooks: [
-      ...(host.hooks ? [agentHookPair(host.hooks, { ...host.environment, ...facts, MUSTER_JOB_FOLDER: folder })] : []),
+      ...(host.hooks
+        ? [agentHookPair(host.hooks, { ...host.ownEnvironment, ...facts, MUSTER_JOB_FOLDER: folder })]
+        : []),
       ...(spec.before || spec.after ? [jobHookPair(spec, stepOf)] : []),
     ],
     marker: Object.entries(marker).map((entry) => entry.join("=")),

@@ -11,6 +11,7 @@ import { appendJournal, type Journal } from "../supervisor/journal.js";
 import type { Launch } from "../supervisor/protocol.js";
 import { credentialsOf, deliverCredentials } from "./credentials.js";
 import type { WorkFolders } from "./folders.js";
+import { handOver, takeBack } from "./handover.js";
 import { planLaunch } from "./plan.js";
 import { siteOf } from "./site.js";
 import type { Owned, Workshop } from "./workshop.js";
@@ -32,7 +33,10 @@ export async function prepareLaunch(
   const key = allocationKey(allocation);
   const kind = kindOf(spec);
   const { account } = host.executor;
+  const refusal = host.executor.refusalOf?.(spec);
+  if (refusal) throw new Error(`agent ${host.agentName} ${refusal}`);
   if (spec.workdir) await checkWorkdir(spec, host.agentName);
+  if (account) await takeBack(key, account);
 
   const noteWait = () =>
     log.info({ job: allocation.jobId }, `waiting for ${formatResources(spec.resources)}, held by an earlier attempt`);
@@ -44,6 +48,7 @@ export async function prepareLaunch(
   const prepared = await kind.prepare(site, member?.item);
   const credentials = credentialsOf(grant);
   const credentialsEnv = credentials && (await deliverCredentials(site, grant, account));
+  if (account) await handOver(key, account, signal);
   const kept = kind.toCollect(spec);
   const toCollect = kept && toJson(JobSpecSchema, kept);
   const entry: Journal = {

@@ -5,7 +5,7 @@ import type { Ledger } from "../machine/ledger.js";
 import type { Courier } from "../session/courier.js";
 import type { Reaper } from "../supervisor/reaper.js";
 import type { SupervisorLink } from "../supervisor-link.js";
-import type { Host } from "./plan.js";
+import type { Host } from "./host.js";
 
 /** What all of an agent's attempts work with. */
 export interface Workshop {

@@ -8,6 +8,8 @@ export interface Executor {
   isolates: boolean;
   /** Whom its jobs run as, if not the agent's user. */
   account?: Account;
+  /** What its jobs have in place of the agent's own variables. */
+  environment?: Record<string, string>;
   /** Why it cannot run the job, if it cannot. */
   refusalOf?(spec: JobSpec): string | undefined;
   wrap(step: Step, access: Access): Step;

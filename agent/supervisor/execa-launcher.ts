@@ -5,7 +5,7 @@ import { constants } from "node:os";
 import { execa, type Options } from "execa";
 import { codeOf, messageOf } from "../../model/errors.js";
 import type { Result } from "./journal.js";
-import { type Launcher, launchFailure } from "./launcher.js";
+import { type Launcher, launchFailure, shareOutput } from "./launcher.js";
 import type { Pipes } from "./pipes.js";
 
 /** Works everywhere, but forks the whole supervisor for each step. */
@@ -19,6 +19,7 @@ export function execaLauncher(pipes: Pipes): Launcher {
     const stdio = ["ignore", out?.writer ?? "pipe", err?.writer ?? "pipe"] as Options["stdio"];
     const options = { cwd, env, stdio, extendEnv: false, detached: true, cleanup: false, buffer: false, reject: false };
     try {
+      for (const pipe of [out, err]) if (pipe) shareOutput(step, pipe.writer);
       const child = execa(program, args, options);
       const exited = new Promise<Result>((resolve) => {
         if (child.pid !== undefined) child.once("exit", (code, signal) => resolve(exitOf(code, signal)));

@@ -1,4 +1,4 @@
-import { existsSync } from "node:fs";
+import { existsSync, fchownSync } from "node:fs";
 import type { Readable } from "node:stream";
 import { quoted } from "../../model/text.js";
 import type { Result } from "./journal.js";
@@ -15,6 +15,10 @@ export interface Child {
 
 /** Starts a step as the leader of a new session, with no input. */
 export type Launcher = (step: Step) => Child;
+
+export function shareOutput({ outputOwner }: Step, pipe: number): void {
+  if (outputOwner !== undefined) fchownSync(pipe, outputOwner, -1);
+}
 
 /** The cause is the name of an error, such as ENOENT. The codes are a shell's. */
 export function launchFailure({ argv: [program = ""], cwd }: Step, cause: string): Result {

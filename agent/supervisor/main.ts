@@ -24,7 +24,10 @@ let lastTurn = Promise.resolve();
 // Whoever signals every process of a service means the agent. This one leaves by itself, once it is not needed.
 for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => {});
 
+// Whoever can connect can run anything, and the jobs of another account can pass through this folder.
+const umask = process.umask(0o077);
 const server = createServer(welcome).listen(SOCKET);
+process.umask(umask);
 server.on("error", (error) => {
   if (codeOf(error) !== "EADDRINUSE") throw error;
   process.exit(0);

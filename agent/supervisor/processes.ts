@@ -3,6 +3,7 @@ import { closeSync, openSync, readdirSync, readFileSync, readSync } from "node:f
 
 export interface ProcessInfo {
   pid: number;
+  parent: number;
   group: number;
   session: number;
   /** In clock ticks since boot. */
@@ -39,7 +40,22 @@ export function inspect(pid: number): ProcessInfo | undefined {
   const field = (number: number) => Number(fields[number - 3]);
   // A process whose first thread has exited looks like a zombie while its other threads run.
   const dead = (fields[0] === "Z" || (field(9) & PF_EXITING) !== 0) && field(20) <= 1;
-  return { pid, group: field(5), session: field(6), startTime: field(22), dead, kernel: (field(9) & PF_KTHREAD) !== 0 };
+  const kernel = (field(9) & PF_KTHREAD) !== 0;
+  return { pid, parent: field(4), group: field(5), session: field(6), startTime: field(22), dead, kernel };
+}
+
+/** The eldest child of the eldest child, and so on. */
+export function descendantOf(pid: number, depth: number): ProcessInfo | undefined {
+  let all: ProcessInfo[];
+  try {
+    all = listPids().flatMap((each) => inspect(each) ?? []);
+  } catch {
+    return undefined;
+  }
+  all.sort((a, b) => a.startTime - b.startTime || a.pid - b.pid);
+  let found = all.find((info) => info.pid === pid);
+  for (let generation = 0; generation < depth; generation++) found = all.find(({ parent }) => parent === found?.pid);
+  return found;
 }
 
 /** The environment that it started with. Undefined if it is someone else's, or gone. */

@@ -12,6 +12,13 @@ export interface Step {
   argv: string[];
   cwd: string;
   env: Record<string, string>;
+  /**
+   * For a wrapper that must not get the stop signal. That goes to the group of its descendant this many generations
+   * down, by way of each one's eldest child. SIGKILL still goes to the wrapper's.
+   */
+  depth?: number;
+  /** The user that it will turn into, who could not open /dev/stdout unless the pipes were theirs. */
+  outputOwner?: number;
 }
 
 export interface Hook extends Step {

@@ -2,7 +2,7 @@ import { closeSync } from "node:fs";
 import { Socket } from "node:net";
 import { codeOf, messageOf } from "../../model/errors.js";
 import { Exits } from "./exits.js";
-import { type Launcher, launchFailure } from "./launcher.js";
+import { type Launcher, launchFailure, shareOutput } from "./launcher.js";
 import type { Libc } from "./libc.js";
 import { PosixSpawn } from "./posix-spawn.js";
 
@@ -17,6 +17,7 @@ export function spawnLauncher(libc: Libc): Launcher {
     try {
       out = spawner.pipe();
       err = spawner.pipe();
+      for (const { writer } of [out, err]) shareOutput(step, writer);
       pid = spawner.start(step, out.writer, err.writer);
     } catch (error) {
       for (const pipe of [out, err]) if (pipe) closeSync(pipe.reader);

@@ -2,7 +2,7 @@ import { Wakeup } from "../../model/waiting.js";
 import { Alarm } from "./alarm.js";
 import { appendJournal, type Leader, type Result } from "./journal.js";
 import type { Child, Launcher } from "./launcher.js";
-import { inspect, signal, startTimeOf } from "./processes.js";
+import { descendantOf, inspect, signal, startTimeOf } from "./processes.js";
 import { type Launch, monotonicMs, type Step } from "./protocol.js";
 import type { Reaper } from "./reaper.js";
 import type { Spool } from "./spool.js";
@@ -25,6 +25,9 @@ export class StepRun {
   readonly #wakeup = new Wakeup();
   /** Set while its first process lives. */
   #leader: Leader | undefined;
+  #depth = 0;
+  /** Leads the group that got the stop signal, where that is not the first process's. */
+  #inner: Leader | undefined;
   #killAt = Number.POSITIVE_INFINITY;
   #killing = false;
   /** Whoever stopped it wants an end, and not only the kill that follows the grace period. */
@@ -39,6 +42,7 @@ export class StepRun {
 
   /** The process has been started when this returns. `onGone` hears of the result before the last output is read. */
   async run(step: Step, onGone: (result: Result) => void): Promise<Result> {
+    this.#depth = step.depth ?? 0;
     const child = this.tools.launcher(step);
     this.#capture(child);
     const result = await (child.pid === undefined ? child.exited : this.#outlive(child.pid, child.exited));
@@ -51,8 +55,20 @@ export class StepRun {
   signal(name: string): void {
     // After a stall, timers fire before the news of an exit that came in time.
     if (!this.#leader || inspect(this.#leader.pid)?.dead) return;
-    this.signalled = true;
-    signal(-this.#leader.pid, name);
+    if (this.#depth > 0 && name !== "SIGKILL") {
+      const inner = descendantOf(this.#leader.pid, this.#depth);
+      // The wrapper is still setting up, or is about to pass on an exit.
+      if (!inner || inner.dead || inner.group !== inner.pid) {
+        setTimeout(() => this.signal(name), GROUP_POLL_MS);
+        return;
+      }
+      this.#inner = { pid: inner.pid, startTime: String(inner.startTime) };
+      this.signalled = true;
+      signal(-inner.pid, name);
+    } else {
+      this.signalled = true;
+      signal(-this.#leader.pid, name);
+    }
   }
 
   /** The earliest time counts. */
@@ -82,7 +98,8 @@ export class StepRun {
     this.#leader = undefined;
     if (this.signalled) {
       // A shell dies of the signal at once, while the program that it started is still cleaning up.
-      while (!this.#killing && (await reaper.isGroupAlive(leader))) await this.#wakeup.wait(GROUP_POLL_MS);
+      while (!this.#killing && (await reaper.isGroupAlive(this.#inner ?? leader)))
+        await this.#wakeup.wait(GROUP_POLL_MS);
     } else {
       const until = monotonicMs() + LINGER_MS;
       while (this.#outputIsOpen && !this.#killing && monotonicMs() < until)

@@ -1,12 +1,15 @@
+import { existsSync, realpathSync, statSync } from "node:fs";
 import { hostname } from "node:os";
+import { dirname } from "node:path";
 import type { Agent } from "../../agent/agent.js";
 import type { Stage } from "../../agent/departure.js";
-import { DEFAULT_URL } from "../../client/login.js";
+import type { IsolationOptions } from "../../agent/executors/executors.js";
+import { DEFAULT_URL, loginFile } from "../../client/login.js";
 import { parseLabel, parseResource } from "../../model/fit.js";
 import { clearTextWarning } from "../../model/network.js";
 import { printable } from "../../model/text.js";
 import { isSendable } from "../../model/tokens.js";
-import { claimFolder, claimFreeAgentFolder } from "../data-folder.js";
+import { claimFolder, claimFreeAgentFolder, dataRoot } from "../data-folder.js";
 import { UsageError } from "../failure.js";
 import { readCaCert } from "../files.js";
 import { createLogger, type LogSettings, logSettings } from "../logger.js";
@@ -31,6 +34,10 @@ interface AgentSettings extends LogSettings {
   resource?: [string, number][];
   hooksDir?: string;
   pauseAfterFailures?: number;
+  tokenFile?: string;
+  sandbox?: boolean;
+  sandboxRead?: string[];
+  jobUser?: string;
   pluginCache?: boolean;
   enginesDir?: string;
   engineMirror?: string;
@@ -94,6 +101,9 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
     help: "be paused once this many jobs in a row have failed or timed out",
     parse: integer(0, 1_000_000),
   },
+  { flags: "--sandbox", help: "run jobs under bubblewrap, where they can write only to their own folders" },
+  { flags: "--sandbox-read <path>", help: "let sandboxed jobs read this too; may be repeated", parse: listed(path) },
+  { flags: "--job-user <user>", help: "run jobs as this account; the agent must be root", parse: nonEmpty },
   { flags: "--plugin-cache", help: "keep Terraform providers in the data folder, for later jobs" },
   {
     flags: "--engines-dir <dir>",
@@ -107,16 +117,24 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
 export async function runAgent(settings: AgentSettings): Promise<void> {
   const { url, token, concurrency, passEnv = [], debug = false, once = false } = settings;
   if (!token) throw new UsageError("an agent needs --token; get one with: muster token create --agent-pool POOL");
+  const isolation = isolationOf(settings);
   const endpoint = { url, token, caCert: settings.caCert && readCaCert(settings.caCert) };
   const log = await createLogger(settings);
   const dataDir = settings.dataDir ? await claimFolder(settings.dataDir) : await claimFreeAgentFolder(url);
+  const isTokenExposed = settings.jobUser && !settings.sandbox && process.argv.some((word) => word.includes(token));
+  // It takes the place of the command line that other users see.
+  if (isTokenExposed) process.title = "muster agent";
   const warnings = [
     clearTextWarning(url),
-    process.getuid?.() === 0 && "jobs run as root, as this agent does; start it as another user to avoid that",
+    process.getuid?.() === 0 &&
+      !settings.jobUser &&
+      "jobs run as root, as this agent does; use --job-user, or start it as another user",
+    isTokenExposed && "jobs can read a --token on the command line of whatever started this agent; use --token-file",
   ];
   const { Agent } = await import("../../agent/agent.js");
   const agent = new Agent({
     ...{ concurrency, dataDir, passEnv, debug, once, log },
+    ...isolation,
     endpoint,
     name: settings.name ?? hostname(),
     labels: Object.fromEntries(settings.label ?? []),
@@ -133,6 +151,16 @@ export async function runAgent(settings: AgentSettings): Promise<void> {
   obeySignals(agent);
   for (const warning of warnings) if (warning) log.warn(warning);
   await agent.run();
+}
+
+/** To be called before the process moves to its data folder, since paths may be relative. */
+function isolationOf({ sandbox = false, sandboxRead = [], jobUser, tokenFile }: AgentSettings): IsolationOptions {
+  if (sandboxRead.length > 0 && !sandbox) throw new UsageError("--sandbox-read needs --sandbox");
+  const file = tokenFile ?? process.env.MUSTER_AGENT_TOKEN_FILE;
+  // A token that came through a pipe, as from /dev/stdin, is in no file.
+  const isFile = file && existsSync(file) && statSync(file).isFile();
+  const privatePaths = [dataRoot(), dirname(loginFile())];
+  return { sandbox, sandboxRead, jobUser, tokenFile: isFile ? realpathSync(file) : undefined, privatePaths };
 }
 
 function obeySignals(agent: Agent): void {

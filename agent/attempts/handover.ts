@@ -1,0 +1,25 @@
+import { lchownSync, lstatSync, readdirSync } from "node:fs";
+import { pacer } from "../../client/files/pacer.js";
+import type { Account } from "../executors/executor.js";
+import { makeWorkFolders, removeWorkFolders, workFoldersOf } from "./folders.js";
+
+/** Starts afresh if an earlier try had handed the folders over, since another job of the account may have been in them. */
+export async function takeBack(key: string, { uid }: Account): Promise<void> {
+  if (Object.values(workFoldersOf(key)).every((folder) => lstatSync(folder).uid !== uid)) return;
+  await removeWorkFolders(key);
+  await makeWorkFolders(key);
+}
+
+/** Gives an attempt's folders to the account. Each goes after its contents, so until the end only root can get in. */
+export async function handOver(key: string, { uid, gid }: Account, signal: AbortSignal): Promise<void> {
+  const pace = pacer(signal);
+  const give = async (path: Buffer): Promise<void> => {
+    await pace();
+    const stats = lstatSync(path);
+    if (stats.isDirectory())
+      for (const name of readdirSync(path, "buffer")) await give(Buffer.concat([path, Buffer.from("/"), name]));
+    // A file with another name may be in a cache that all jobs share.
+    if (stats.isDirectory() || stats.nlink === 1) lchownSync(path, uid, gid);
+  };
+  for (const folder of Object.values(workFoldersOf(key))) await give(Buffer.from(folder));
+}

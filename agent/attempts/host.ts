@@ -1,0 +1,47 @@
+import { resolve } from "node:path";
+import type { Endpoint } from "../../client/transport.js";
+import { splitPin } from "../../model/tokens.js";
+import type { Executor } from "../executors/executor.js";
+import { chooseExecutor, type IsolationOptions } from "../executors/executors.js";
+import type { Site } from "../kinds/kind.js";
+import { baseEnvironment } from "./environment.js";
+import type { AgentHooks } from "./hooks.js";
+
+/** What is the same for every job on this agent. */
+export interface Host extends Pick<Site, "endpoint" | "tools" | "environment"> {
+  agentName: string;
+  executor: Executor;
+  hooks: AgentHooks | undefined;
+  /** For those hooks, which run as the agent does. */
+  ownEnvironment: Record<string, string>;
+  debug: boolean;
+}
+
+export interface HostOptions extends IsolationOptions {
+  endpoint: Endpoint;
+  name: string;
+  passEnv: string[];
+  enginesDir: string | undefined;
+  engineMirror: string | undefined;
+  pluginCache: boolean;
+  debug: boolean;
+}
+
+/** To be called in the data folder. */
+export function hostOf(options: HostOptions, hooks: AgentHooks | undefined): Host {
+  const { url, caCert, token } = options.endpoint;
+  const ownEnvironment = baseEnvironment(process.env, options.passEnv);
+  const executor = chooseExecutor(options, resolve(ownEnvironment.HOME ?? "/"));
+  return {
+    ...{ executor, hooks, ownEnvironment },
+    agentName: options.name,
+    endpoint: { url, caCert, pin: splitPin(token).pin },
+    tools: {
+      enginesDir: resolve(options.enginesDir ?? "engines"),
+      engineMirror: options.engineMirror,
+      pluginCacheDir: options.pluginCache ? resolve("plugin-cache") : undefined,
+    },
+    environment: { ...ownEnvironment, ...executor.environment },
+    debug: options.debug,
+  };
+}

@@ -1,0 +1,26 @@
+import { environmentOf, switchTo } from "./account.js";
+import type { Account, Executor } from "./executor.js";
+import { findProgram } from "./programs.js";
+import { stow } from "./stowing.js";
+
+/** The step runs as another account, and sees the machine as that account does. */
+export function jobUserExecutor(account: Account): Executor {
+  const switching = switchTo(account);
+  const envProgram = findProgram("env", "--job-user", "coreutils");
+  return {
+    name: `user ${account.name}`,
+    isolates: true,
+    account,
+    environment: environmentOf(account),
+    // The agent collects as root, so the job could name any folder and have its files.
+    refusalOf: ({ workdir, artifacts }) =>
+      workdir && artifacts.length > 0
+        ? "runs jobs as another user, and saves no artifacts from a --workdir; leave out --workdir or --artifact"
+        : undefined,
+    wrap(step) {
+      const { argv, env } = stow(step, envProgram);
+      // The step enters its folder only once it has no more rights than the account.
+      return { argv: [...switching, ...argv], cwd: "/", env, outputOwner: account.uid };
+    },
+  };
+}

@@ -1,0 +1,124 @@
+import { lstatSync, readdirSync, realpathSync, type Stats } from "node:fs";
+import { dirname, join } from "node:path";
+import type { Access } from "./executor.js";
+import { pathFolders } from "./programs.js";
+
+export interface ViewOptions {
+  /** The job's HOME, where it finds an empty folder. */
+  home: string;
+  /** What the agent's owner lets jobs read. */
+  shown: string[];
+  /** What jobs must not see, even if it is inside something that they do. */
+  hidden: string[];
+}
+
+interface Mount {
+  path: string;
+  kind: "read" | "write" | "scratch" | "hide";
+}
+
+// Naming what is there, and not what is not, also keeps out sockets, which a read-only mount would not stop.
+const SYSTEM = ["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/opt", "/sys", "/nix/store"];
+// It is often a link into /run.
+const RESOLVER = "/etc/resolv.conf";
+// System accounts have homes such as / and /usr/sbin.
+const NO_REAL_HOME = /^(\/|\/dev(\/.*)?|\/proc|\/etc|\/opt|(\/usr(\/local)?)?(\/s?bin)?)$/;
+
+/** Decides which of the machine's files are in a sandbox. */
+export class View {
+  readonly #scratch: string[];
+  readonly #shown: string[];
+  readonly #hidden: string[];
+
+  constructor({ home, shown, hidden }: ViewOptions) {
+    this.#scratch = ["/tmp", "/var/tmp", ...(NO_REAL_HOME.test(home) ? [] : [home])];
+    this.#shown = [...new Set([...SYSTEM, RESOLVER, ...pathFolders(), ...shown])];
+    // Root owns these, so it needs no capability to read them.
+    const unshown = privateIn("/etc").filter((path) => !shown.some((root) => isWithin(path, root)));
+    this.#hidden = [...hidden.filter((path) => !NO_REAL_HOME.test(path)), ...unshown];
+  }
+
+  /** It looks at the disk each time, since bubblewrap fails on a path that has gone. */
+  argumentsFor({ folder, temp, readable }: Access): string[] {
+    const shown = placesOf([...this.#shown, ...readable]);
+    const reals = [...new Set(shown.map(({ real }) => real))];
+    const isShown = (path: string) => reals.some((real) => isWithin(path, real));
+    const mounts: Mount[] = [
+      ...this.#scratch.map((path): Mount => ({ path: realPathOf(path) ?? path, kind: "scratch" })),
+      ...reals.map((path): Mount => ({ path, kind: "read" })),
+      ...this.#hidden.flatMap((path) => realPathOf(path) ?? []).map((path): Mount => ({ path, kind: "hide" })),
+      ...[folder, temp].map((path): Mount => ({ path, kind: "write" })),
+    ];
+    const needed = withoutNeedless(mounts);
+    // Any other link is in the sandbox already, or is reached through one that is.
+    const outside = [...shown, ...placesOf(this.#scratch)].filter(({ path, real }) => path !== real && !isShown(path));
+    const links = outside.filter(({ path }, index) =>
+      outside.every((other, at) => (other.path === path ? at >= index : !isWithin(path, other.path))),
+    );
+    const covers = needed.filter(({ path, kind }) => kind === "hide" && statsOf(path)?.isDirectory());
+    return [
+      ...["--dev", "/dev", "--proc", "/proc", "--perms", "1777", "--tmpfs", "/dev/shm"],
+      ...needed.flatMap((mount) => [...wayTo(mount.path), ...argumentsOf(mount, covers.includes(mount))]),
+      ...links.flatMap(({ path, real }) => [...wayTo(path), "--symlink", real, path]),
+      ...[...covers.map(({ path }) => path), "/"].flatMap((path) => ["--remount-ro", path]),
+    ];
+  }
+}
+
+function placesOf(paths: string[]): { path: string; real: string }[] {
+  return paths.flatMap((path) => {
+    const real = realPathOf(path);
+    return real && real !== "/" ? { path, real } : [];
+  });
+}
+
+/** Puts each after those that it lies in, and drops it if they have done its work. Of two at one path, the later wins. */
+function withoutNeedless(mounts: Mount[]): Mount[] {
+  const needed: Mount[] = [];
+  for (const mount of mounts.toSorted((a, b) => a.path.length - b.path.length)) {
+    const isVisible = needed.findLast(({ path }) => isWithin(mount.path, path))?.kind === "read";
+    // A mount point cannot be made in what is read-only.
+    const scratch = !isVisible || statsOf(mount.path)?.isDirectory();
+    if ({ read: !isVisible, hide: isVisible, write: true, scratch }[mount.kind]) needed.push(mount);
+  }
+  return needed;
+}
+
+/** The folders that bubblewrap makes by itself are closed to other accounts. */
+function wayTo(path: string): string[] {
+  return dirname(path) === "/" ? [] : ["--dir", dirname(path)];
+}
+
+function argumentsOf({ path, kind }: Mount, isCover: boolean): string[] {
+  if (kind === "read") return ["--ro-bind", path, path];
+  if (kind === "write") return ["--bind", path, path];
+  if (kind === "scratch") return ["--perms", "1777", "--tmpfs", path];
+  return isCover ? ["--tmpfs", path] : ["--ro-bind", "/dev/null", path];
+}
+
+/** What not every user may read. */
+function privateIn(folder: string): string[] {
+  return namesIn(folder).flatMap((name) => {
+    const path = join(folder, name);
+    const stats = statsOf(path);
+    if (!stats || stats.isSymbolicLink()) return [];
+    if ((stats.mode & 0o004) === 0) return [path];
+    return stats.isDirectory() ? privateIn(path) : [];
+  });
+}
+
+function isWithin(path: string, root: string): boolean {
+  return path === root || path.startsWith(`${root}/`);
+}
+
+const namesIn = (folder: string): string[] => unlessUnreachable(() => readdirSync(folder)) ?? [];
+const statsOf = (path: string): Stats | undefined => unlessUnreachable(() => lstatSync(path));
+const realPathOf = (path: string): string | undefined => unlessUnreachable(() => realpathSync.native(path));
+
+function unlessUnreachable<T>(look: () => T): T | undefined {
+  try {
+    return look();
+  } catch {
+    return undefined;
+  }
+}

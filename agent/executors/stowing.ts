@@ -1,0 +1,27 @@
+import type { Step } from "../supervisor/protocol.js";
+
+/**
+ * Makes a step safe to hand to a wrapper with more rights than the job. Its variables travel under harmless names,
+ * since one such as LD_PRELOAD would take the wrapper over, and `env` gives them their own back once the rights are
+ * gone. Their values stay off the command line, which every user can read.
+ */
+export function stow({ argv, cwd, env }: Step, envProgram: string): Pick<Step, "argv" | "env"> {
+  const carried: Step["env"] = {};
+  // bubblewrap sets PWD.
+  const removals = ["-u PWD"];
+  const assignments: string[] = [];
+  for (const [name, value] of Object.entries(env)) {
+    // No job chooses these names, and the attempt's processes are known by them.
+    const carrier = name.startsWith("MUSTER_JOB_") ? name : `MUSTER_STOWED_${assignments.length}`;
+    carried[carrier] = value;
+    if (carrier === name) continue;
+    removals.push(`-u ${carrier}`);
+    assignments.push(`'${name.replace(/['\\]/g, "\\$&")}='\${${carrier}}`);
+  }
+  // env would take such a program for one more variable.
+  const command = argv[0]?.includes("=") ? ["/bin/sh", "-c", 'exec "$0" "$@"', ...argv] : argv;
+  return {
+    argv: [envProgram, "-C", cwd, "-S", [...removals, "--", ...assignments].join(" "), ...command],
+    env: carried,
+  };
+}
