@@ -115,7 +115,9 @@ export class Collection {
 
   async #accompany(signal: AbortSignal): Promise<void> {
     const kind = kindOf(this.spec);
-    if (kind.accompany) await kind.accompany(this.#site(await makeAgentTemp(this.#key), signal));
+    if (!kind.accompany) return;
+    const temp = await makeAgentTemp(this.#key);
+    await kind.accompany(this.#site(temp, signal)).finally(() => removeTree(temp));
   }
 
   async #run(succeeded: boolean): Promise<Collected> {
