@@ -1,0 +1,171 @@
+import { printable, truncate } from "../../model/text.js";
+import { counted, formatSize } from "../../model/units.js";
+import { Engine } from "../../proto/gen/muster/v1/job_pb.js";
+import {
+  type Plan,
+  PlanSchema,
+  PlanStatus,
+  type StateVersion,
+  StateVersionSchema,
+  type Workspace,
+  WorkspaceSchema,
+} from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import { note } from "../failure.js";
+import { ago, moment } from "./cells.js";
+import { type Cell, type Columns, printLines, table, type View } from "./print.js";
+
+const LONGEST_VALUE = 200;
+
+const STATUSES: Record<PlanStatus, Cell> = {
+  [PlanStatus.UNSPECIFIED]: "unknown",
+  [PlanStatus.PLANNING]: { text: "planning", colour: "cyan" },
+  [PlanStatus.FAILED]: { text: "failed", colour: "red" },
+  [PlanStatus.READY]: { text: "changes pending", colour: "yellow" },
+  [PlanStatus.STALE]: { text: "stale", colour: "dim" },
+  [PlanStatus.DISCARDED]: { text: "discarded", colour: "dim" },
+  [PlanStatus.APPLYING]: { text: "applying", colour: "cyan" },
+  [PlanStatus.APPLIED]: { text: "applied", colour: "green" },
+  [PlanStatus.APPLY_FAILED]: { text: "apply failed", colour: "red" },
+};
+
+export const PLAN: View<typeof PlanSchema> = {
+  schema: PlanSchema,
+  none: "there are no plans",
+  columns: {
+    PLAN: (plan) => plan.id,
+    CREATED: (plan) => ago(plan.createdAt),
+    STATUS: statusOf,
+    CHANGES: changesOf,
+    "PLANNED BY": (plan) => plan.plannedBy,
+    "APPROVED BY": (plan) => plan.approvedBy,
+    APPLY: (plan) => plan.applyId,
+  },
+  fields: {
+    ID: (plan) => plan.id,
+    Workspace: (plan) => plan.workspace,
+    Status: statusOf,
+    Reason: (plan) => plan.reason,
+    Mode: ({ destroy }) => (destroy ? "destroy" : ""),
+    Changes: changesOf,
+    Engine: ({ summary }) => summary && `${engineName(summary.engine)} ${summary.engineVersion}`,
+    State: ({ summary, stateVersion }) =>
+      summary && (summary.ownBackend ? "in its own backend" : stateVersion ? `version ${stateVersion}` : "none"),
+    Planned: ({ createdAt, plannedBy }) => `${moment(createdAt)} by ${plannedBy}`,
+    "Approved by": (plan) => plan.approvedBy,
+    Apply: (plan) => plan.applyId,
+  },
+  sections: ({ summary }) => ({
+    Resources: table({ ACTION: ({ action }) => action, ADDRESS: ({ address }) => address }, summary?.changes ?? []),
+  }),
+};
+
+const STATE_COLUMNS: Columns<StateVersion> = {
+  VERSION: (state) => state.version,
+  CREATED: (state) => ago(state.createdAt),
+  SERIAL: (state) => String(state.serial),
+  RESOURCES: (state) => state.resources,
+  SIZE: (state) => formatSize(Number(state.size)),
+  AUTHOR: (state) => state.author,
+  APPLY: (state) => state.jobId,
+  NOTE: recoveryOf,
+};
+
+export const STATE_VERSION: View<typeof StateVersionSchema> = {
+  schema: StateVersionSchema,
+  none: "Muster holds no state for this workspace",
+  columns: STATE_COLUMNS,
+  fields: STATE_COLUMNS,
+};
+
+export function workspaceView(url: string): View<typeof WorkspaceSchema> {
+  return {
+    schema: WorkspaceSchema,
+    none: "there are no workspaces; make one with: muster tf workspace create NAME",
+    columns: {
+      NAME: (workspace) => workspace.name,
+      POOL: ({ settings }) => settings?.pool,
+      ENGINE: engineOf,
+      RESOURCES: ({ state }) => state?.resources,
+      CHANGED: ({ state }) => state && ago(state.createdAt),
+      STATUS: lockOf,
+    },
+    fields: {
+      Name: (workspace) => workspace.name,
+      Pool: ({ settings }) => settings?.pool,
+      Engine: engineOf,
+      Approval: ({ settings }) => (settings?.requireApproval ? "by another token than the one that planned" : ""),
+      Status: lockOf,
+      Reason: ({ lock }) => lock?.reason,
+      State: ({ state }) =>
+        state ? `version ${state.version}, serial ${state.serial}, ${counted(state.resources, "resource")}` : "none",
+      "Shared with": ({ settings }) => settings?.shareStateWith.join(", "),
+      "HTTP backend": ({ name }) => stateAddress(url, name),
+      Created: ({ createdAt }) => moment(createdAt),
+    },
+    sections: ({ settings }) => ({
+      Variables: pairs(settings?.engine?.variables),
+      Environment: pairs(settings?.env),
+      Secrets: table(
+        { VARIABLE: (use) => use.variable, SECRET: (use) => use.name, AS: (use) => (use.asFile ? "file" : "value") },
+        settings?.secrets ?? [],
+      ),
+      Identities: pairs(settings?.identities, "AUDIENCE"),
+      "Backend settings": pairs(settings?.engine?.backendConfig),
+    }),
+  };
+}
+
+export function stateAddress(url: string, workspace: string): string {
+  return `${url}/terraform/state/${workspace}`;
+}
+
+export function changesOf({ summary }: Plan): string {
+  if (!summary) return "";
+  const { add, change, destroy, hasChanges } = summary;
+  if (!hasChanges) return "no changes";
+  const rest = add + change + destroy === 0 ? "; only outputs or the state change" : "";
+  return `${add} to add, ${change} to change, ${destroy} to destroy${rest}`;
+}
+
+export function printHistory(plans: Plan[], states: StateVersion[], current: StateVersion | undefined): void {
+  const NOTE = (state: StateVersion) => (state.version === current?.version ? "current" : recoveryOf(state));
+  const sections = Object.entries({
+    Plans: table(PLAN.columns, plans),
+    State: table({ ...STATE_COLUMNS, NOTE }, states),
+  })
+    .filter(([, lines]) => lines.length > 1)
+    .flatMap(([title, lines]) => ["", title, ...lines.map((line) => `  ${line}`)]);
+  if (sections.length === 0) note("this workspace has no plans and no state yet");
+  printLines(sections.slice(1));
+}
+
+/** A file or a program gets the very bytes, and a terminal none that it would obey. */
+export function printExactly(content: Buffer | string): void {
+  process.stdout.write(process.stdout.isTTY ? content.toString().replace(/[^\n\t]+/g, printable) : content);
+}
+
+function statusOf({ status, summary }: Plan): Cell {
+  return status === PlanStatus.READY && !summary?.hasChanges ? { text: "in sync", colour: "green" } : STATUSES[status];
+}
+
+function recoveryOf({ recoveryReason }: StateVersion): Cell {
+  return recoveryReason && { text: `kept for recovery: ${recoveryReason}`, colour: "red" };
+}
+
+function lockOf({ lock }: Workspace): Cell {
+  if (!lock) return { text: "free", colour: "green" };
+  return lock.held ? { text: "held", colour: "red" } : { text: "locked", colour: "yellow" };
+}
+
+function engineOf({ settings }: Workspace): string {
+  return `${engineName(settings?.engine?.engine)} ${settings?.engine?.version ?? ""}`.trim();
+}
+
+function engineName(engine: Engine | undefined): string {
+  return engine ? (Engine[engine]?.toLowerCase() ?? "unknown") : "any";
+}
+
+function pairs(values: Record<string, string> = {}, heading = "VALUE"): string[] {
+  const rows = Object.entries(values).sort(([a], [b]) => (a < b ? -1 : 1));
+  return table({ NAME: ([name]) => name, [heading]: ([, value]) => truncate(value, LONGEST_VALUE) }, rows);
+}

@@ -1,0 +1,150 @@
+// Just enough of HCL to find blocks and their plain strings. What is malformed is left for the engine to report.
+
+export interface Block {
+  type: string;
+  labels: string[];
+  /** Undefined for any value but a plain string. */
+  attributes: Map<string, string | undefined>;
+  blocks: Block[];
+}
+
+interface Token {
+  kind: "word" | "string" | "template" | "mark" | "end";
+  text: string;
+}
+
+const BLANK = /(?:[^\S\n]+|(?:#|\/\/)[^\n]*|\/\*.*?(?:\*\/|$))*/sy;
+const WORD = /[\p{ID_Continue}-]+/uy;
+const HEREDOC = /<<-?([\p{ID_Continue}-]+)\r?\n/uy;
+const ANY = /./sy;
+const INTERPOLATION = /[$%]\{/y;
+const QUOTED_TEXT = /\\.|\$\$\{|%%\{|[^"\\$%\n]+|[$%]/y;
+const HEREDOC_TEXT = /\$\$\{|%%\{|[^$%\n]+|[$%]/y;
+const ESCAPES: Record<string, string> = { n: "\n", r: "\r", t: "\t" };
+const JSON_STRING = /"([^"\\]*(?:\\.[^"\\]*)*)"(\s*:)?/g;
+const JSON_LABELS = new Map(Object.entries({ terraform: 0, cloud: 0, backend: 1, module: 1 }));
+
+export function readHcl(text: string): Block[] {
+  return readBody(new Scanner(text)).blocks;
+}
+
+/** JSON cannot tell a block from an attribute, so this gives only the types in `JSON_LABELS`. Throws if it is no JSON. */
+export function readHclJson(text: string): Block[] {
+  // A key may repeat, and JSON.parse would keep only the last.
+  const numbered = text.replace(JSON_STRING, (whole, key, colon, at) => (colon ? `"${at} ${key}":` : whole));
+  return jsonBody(JSON.parse(numbered)).blocks;
+}
+
+function readBody(scanner: Scanner): Pick<Block, "attributes" | "blocks"> {
+  const [attributes, blocks]: [Block["attributes"], Block[]] = [new Map(), []];
+  let statement: Token[] = [];
+  for (;;) {
+    const token = scanner.next();
+    const [name, second, value, more] = statement;
+    const isAttribute = isMark(second, "=");
+    if (name && !isAttribute && isMark(token, "{")) {
+      blocks.push({ type: name.text, labels: statement.slice(1).map(({ text }) => text), ...readBody(scanner) });
+      statement = [];
+    } else if (token.kind === "end" || isMark(token, "\n}")) {
+      if (name && isAttribute) attributes.set(name.text, value?.kind === "string" && !more ? value.text : undefined);
+      if (token.text !== "\n") return { attributes, blocks };
+      statement = [];
+    } else {
+      if (isMark(token, "{[(")) scanner.skipBrackets();
+      statement.push(token);
+    }
+  }
+}
+
+function isMark(token: Token | undefined, marks: string): boolean {
+  return token?.kind === "mark" && marks.includes(token.text);
+}
+
+class Scanner {
+  #at = 0;
+
+  constructor(private readonly text: string) {}
+
+  next(): Token {
+    this.#take(BLANK);
+    const word = this.#take(WORD);
+    if (word) return { kind: "word", text: word[0] };
+    const marker = this.#take(HEREDOC)?.[1];
+    if (marker) return this.#heredoc(marker);
+    const mark = this.#take(ANY)?.[0];
+    if (mark === '"') return this.#quoted();
+    return mark ? { kind: "mark", text: mark } : { kind: "end", text: "" };
+  }
+
+  /** To just past the bracket that closes the one just read. */
+  skipBrackets(): void {
+    for (let depth = 1; depth > 0; ) {
+      const token = this.next();
+      if (token.kind === "end") return;
+      depth += Number(isMark(token, "{[(")) - Number(isMark(token, "}])"));
+    }
+  }
+
+  #quoted(): Token {
+    const start = this.#at;
+    const isPlain = this.#skipTemplate(QUOTED_TEXT);
+    const text = unescaped(this.text.slice(start, this.#at));
+    this.#take(ANY);
+    return { kind: isPlain ? "string" : "template", text };
+  }
+
+  #heredoc(marker: string): Token {
+    for (;;) {
+      const start = this.#at;
+      this.#skipTemplate(HEREDOC_TEXT);
+      const isLast = this.text.slice(start, this.#at).trim() === marker;
+      if (isLast || !this.#take(ANY)) return { kind: "template", text: "" };
+    }
+  }
+
+  /** Returns whether there was nothing but text. */
+  #skipTemplate(text: RegExp): boolean {
+    for (let isPlain = true; ; ) {
+      if (this.#take(INTERPOLATION)) {
+        this.skipBrackets();
+        isPlain = false;
+      } else if (!this.#take(text)) return isPlain;
+    }
+  }
+
+  #take(pattern: RegExp): RegExpExecArray | null {
+    pattern.lastIndex = this.#at;
+    const match = pattern.exec(this.text);
+    if (match) this.#at = pattern.lastIndex;
+    return match;
+  }
+}
+
+function unescaped(text: string): string {
+  return text.replace(/\\(u[\da-fA-F]{4}|U000[\da-fA-F]{5}|.)|[$%]([$%]\{)/g, (_, code = "", opening) => {
+    if (opening) return opening;
+    return code.length > 1 ? String.fromCodePoint(Number.parseInt(code.slice(1), 16)) : (ESCAPES[code] ?? code);
+  });
+}
+
+function jsonBody(json: unknown): Pick<Block, "attributes" | "blocks"> {
+  const members = membersOf(json);
+  const plain = (value: unknown) => (typeof value === "string" && !/[$%]\{/.test(value) ? value : undefined);
+  return {
+    attributes: new Map(members.map(([name, value]) => [name, plain(value)])),
+    blocks: members.flatMap(([type, value]): Block[] => {
+      if (!JSON_LABELS.has(type) || value === null) return [];
+      if (JSON_LABELS.get(type) === 0) return [{ type, labels: [], ...jsonBody(value) }];
+      return membersOf(value).map(([label, body]) => ({ type, labels: [label], ...jsonBody(body) }));
+    }),
+  };
+}
+
+/** An array of objects stands for one object with the members of all. */
+function membersOf(json: unknown): [string, unknown][] {
+  if (Array.isArray(json)) return json.flatMap(membersOf);
+  const entries = typeof json === "object" && json !== null ? Object.entries(json) : [];
+  return entries
+    .map(([key, value]): [string, unknown] => [key.replace(/^\d+ /, ""), value])
+    .filter(([key]) => key !== "//");
+}

@@ -1,0 +1,64 @@
+import { existsSync } from "node:fs";
+import { dirname, join, relative } from "node:path";
+import picomatch from "picomatch";
+import { MiB } from "../../model/units.js";
+import { readDocument } from "../specs/lines.js";
+
+export const IGNORE_FILE = ".terraformignore";
+
+interface Rule {
+  matches(path: string, isFolder: boolean): boolean;
+  isNegated: boolean;
+}
+
+const GLOB_OPTIONS = { dot: true, flags: "s", nonegate: true, posix: true, windows: false };
+
+/**
+ * One .terraformignore. As in HCP Terraform, and unlike in git, a pattern with a slash inside matches at any depth, and
+ * a negation reaches into an ignored folder.
+ */
+export class Ignores {
+  private constructor(
+    private readonly folder: string,
+    private readonly rules: Rule[],
+  ) {}
+
+  /** The file in this folder, or else the nearest above it in its repository. */
+  static async nearest(folder: string): Promise<Ignores> {
+    const holder = upToRepository(folder).find((above) => existsSync(join(above, IGNORE_FILE)));
+    if (!holder) return new Ignores(folder, []);
+    const text = await readDocument(relative(".", join(holder, IGNORE_FILE)), MiB);
+    return new Ignores(holder, text.split("\n").flatMap(ruleOf));
+  }
+
+  /** What is in an ignored folder may yet travel. */
+  get hasNegations(): boolean {
+    return this.rules.some(({ isNegated }) => isNegated);
+  }
+
+  /** The last rule that matches decides. With none, the path goes the way of its folder. */
+  excludes(absolute: string, isFolder: boolean, isFolderExcluded: boolean): boolean {
+    const path = relative(this.folder, absolute);
+    const rule = this.rules.findLast(({ matches }) => matches(path, isFolder));
+    return rule ? !rule.isNegated : isFolderExcluded;
+  }
+}
+
+function upToRepository(folder: string): string[] {
+  const folders = [folder];
+  for (let above = folder; !existsSync(join(above, ".git")); above = dirname(above)) {
+    if (above === dirname(above)) return [folder];
+    folders.push(dirname(above));
+  }
+  return folders;
+}
+
+function ruleOf(line: string): Rule[] {
+  const [, negation, anchor, pattern, slash] = /^(!?)(\/?)(.*?)(\/?)$/.exec(line.trim()) ?? [];
+  if (!pattern || line.trim().startsWith("#")) return [];
+  const glob = (anchor ? "" : "**/") + pattern.replace(/\\.|[(){}|"]/g, (text) => text.padStart(2, "\\"));
+  const [isIt, isInside] = [picomatch(glob, GLOB_OPTIONS), picomatch(`${glob}/**/*`, GLOB_OPTIONS)];
+  const matches = (path: string, isFolder: boolean) =>
+    slash ? (isFolder && isIt(path)) || isInside(path) : isIt(path);
+  return [{ matches, isNegated: negation === "!" }];
+}

@@ -1,0 +1,134 @@
+import { lstatSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, join, relative } from "node:path";
+import { causeOf, isGit, onDisk, type RawPath, rawPath, textOf } from "../../client/files/paths.js";
+import { describeFile, type Found, type Selection, walk } from "../../client/files/walk.js";
+import { UsageError } from "../failure.js";
+import { IGNORE_FILE, Ignores } from "./ignores.js";
+import { isConfiguration } from "./module.js";
+
+const REMEDY = `fix it, or list it in ${IGNORE_FILE}`;
+
+/**
+ * The files of this machine that are to travel. They keep their places relative to each other, and links stay links,
+ * so every relative path among them means the same on the agent.
+ */
+export class Tree {
+  /** By absolute path. */
+  readonly #entries = new Map<RawPath, Found>();
+  readonly #walked: string[] = [];
+  #base: string;
+
+  constructor(root: string) {
+    this.#base = root;
+  }
+
+  /** Adds a file, or a folder less what is ignored in it, and what its links lead to. Returns its real path. */
+  async add(path: string): Promise<string> {
+    const real = this.#follow(path);
+    if (!statSync(real).isDirectory()) this.#put(real);
+    else if (!this.#isWalked(real)) await this.#addFolder(real);
+    return real;
+  }
+
+  /** Makes room above, for a relative path that climbs to this folder. */
+  reach(folder: string): void {
+    while (!isWithin(folder, this.#base)) this.#base = dirname(this.#base);
+  }
+
+  /** Those directly in a folder, and the links to files. */
+  filesIn(folder: string): string[] {
+    const raw = rawPath(folder);
+    const inside = [...this.#entries.keys()].filter((path) => dirname(path) === raw).map(textOf);
+    return inside.filter((path) => statSync(path, { throwIfNoEntry: false })?.isFile());
+  }
+
+  /** Where a path is in the job's folder. This holds once all has been added. */
+  placeOf(path: string): string {
+    return relative(this.#base, path);
+  }
+
+  entries(): Found[] {
+    const base = rawPath(this.#base);
+    const placed = [...this.#entries].map(([path, entry]) => ({ ...entry, path: relative(base, path) }));
+    return placed.filter(({ path }) => path).sort((a, b) => (a.path < b.path ? -1 : 1));
+  }
+
+  async #addFolder(folder: string): Promise<void> {
+    const ignores = await Ignores.nearest(folder);
+    const links: string[] = [];
+    const selection = (isFolderExcluded: boolean): Selection => ({
+      takes: (path, isFolder) => {
+        const absolute = join(folder, textOf(path));
+        if (neverTravels(basename(absolute)) || ignores.excludes(absolute, isFolder, isFolderExcluded)) return false;
+        // The walk would refuse a link that leads out of its folder.
+        const isLink = lstatSync(onDisk(join(rawPath(folder), path))).isSymbolicLink();
+        if (isLink) links.push(absolute);
+        return !isLink;
+      },
+      enter: (path, isTaken) => {
+        const isDone = neverTravels(basename(path)) || this.#walked.includes(join(folder, textOf(path)));
+        return !isDone && (isTaken || ignores.hasNegations) ? selection(!isTaken) : undefined;
+      },
+    });
+    const onProblem = (problem: string, kind: string) => {
+      if (kind !== "special") throw new UsageError(`in ${shownPath(folder)}, ${problem}; ${REMEDY}`);
+    };
+    this.#put(folder);
+    for await (const entry of walk(rawPath(folder), selection(false), { onProblem }))
+      this.#entries.set(entry.source, entry);
+    this.#walked.push(folder);
+    for (const link of links) await this.#addLink(link);
+  }
+
+  async #addLink(link: string): Promise<void> {
+    const real = this.#putLink(link);
+    // Within a folder that travels, its rules have decided.
+    if (this.#isWalked(real)) return;
+    if (real.split("/").some(neverTravels)) this.#entries.delete(rawPath(link));
+    else await this.add(real);
+  }
+
+  /** Keeps the links on the way to a path, and nothing else of the folders that it passes. */
+  #follow(path: string): string {
+    if (isWithin(this.#base, path)) return path;
+    const step = join(this.#follow(dirname(path)), basename(path));
+    return lstatSync(step).isSymbolicLink() ? this.#putLink(step) : step;
+  }
+
+  #putLink(link: string): string {
+    try {
+      const real = realpathSync.native(link);
+      this.#put(link, { type: "SymbolicLink", mode: 0o777, target: rawPath(relative(dirname(link), real) || ".") });
+      this.reach(statSync(real).isDirectory() ? real : dirname(real));
+      return real;
+    } catch (error) {
+      throw new UsageError(`the link ${shownPath(link)} cannot be followed: ${causeOf(error)}; ${REMEDY}`);
+    }
+  }
+
+  #put(path: string, link?: Partial<Found>): void {
+    const [source, stats] = [rawPath(path), lstatSync(path)];
+    if (!link && !stats.isFile() && !stats.isDirectory()) return;
+    const file = describeFile({ path: source, source, stats });
+    this.#entries.set(source, stats.isFile() ? file : { ...file, type: "Directory", size: 0, mtimeMs: 0, ...link });
+    this.reach(stats.isDirectory() ? path : dirname(path));
+  }
+
+  #isWalked(path: string): boolean {
+    return this.#walked.some((folder) => isWithin(path, folder));
+  }
+}
+
+export function neverTravels(name: string): boolean {
+  const isState = /\.tfstate($|[.~])/.test(name) && !isConfiguration(name);
+  return isState || isGit(name) || name === ".terraform";
+}
+
+/** As the user would type it. */
+export function shownPath(path: string): string {
+  return relative(".", path) || ".";
+}
+
+function isWithin(path: string, folder: string): boolean {
+  return `${path}/`.startsWith(join(folder, "/"));
+}
