@@ -1,3 +1,4 @@
+import { CommanderError } from "commander";
 import { EXIT } from "../model/endings.js";
 import { messageOf } from "../model/errors.js";
 import { refusalOf } from "../model/refusal.js";
@@ -8,11 +9,17 @@ import { progressLine } from "./output/progress-line.js";
 export class UsageError extends Error {}
 
 let failureCode: number = EXIT.failure;
+let usageCode: number = EXIT.usage;
 let showsStacks = false;
 
 /** For the commands that exit with a job's own code, where 1 would be taken for the job's. */
 export function failAsMuster(): void {
   failureCode = EXIT.muster;
+}
+
+/** For the `tf` commands, where 2 means that a plan has changes. */
+export function failPlainlyOnBadUsage(): void {
+  usageCode = EXIT.failure;
 }
 
 export function showStacks(): void {
@@ -21,7 +28,7 @@ export function showStacks(): void {
 
 export function exitCodeFor(error: unknown): number {
   const isRefusedValue = failureCode === EXIT.failure && refusalOf(error) === "invalid";
-  return error instanceof UsageError || isRefusedValue ? EXIT.usage : failureCode;
+  return error instanceof UsageError || error instanceof CommanderError || isRefusedValue ? usageCode : failureCode;
 }
 
 export function reportFailure(error: unknown): void {

@@ -1,6 +1,6 @@
 import { CommanderError } from "commander";
 import { EXIT } from "../model/endings.js";
-import { exitCodeFor, reportFailure } from "./failure.js";
+import { exitCodeFor, failPlainlyOnBadUsage, reportFailure } from "./failure.js";
 import { createProgram } from "./program.js";
 
 // A reader that has seen enough, such as `head`, is no failure of ours. 141 is what SIGPIPE would give.
@@ -12,10 +12,14 @@ for (const stream of [process.stdout, process.stderr]) {
 }
 
 try {
-  await createProgram().parseAsync();
+  const program = createProgram();
+  // A bad flag before the command is refused before any hook of that command could run.
+  const names = program.commands.map((command) => command.name());
+  if (process.argv.slice(2).find((word) => names.includes(word)) === "tf") failPlainlyOnBadUsage();
+  await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) {
-    process.exitCode = error.exitCode === 0 ? 0 : EXIT.usage;
+    process.exitCode = error.exitCode === 0 ? 0 : exitCodeFor(error);
   } else {
     reportFailure(error);
     process.exitCode = exitCodeFor(error);

@@ -12,6 +12,7 @@ import { addScheduleCommands } from "./commands/schedule.js";
 import { addSecretCommands } from "./commands/secret.js";
 import { addServerCommands } from "./commands/server.js";
 import { addSubmitCommand } from "./commands/submit.js";
+import { addTerraformCommands } from "./commands/tf.js";
 import { addTokenCommands } from "./commands/token.js";
 import { note } from "./failure.js";
 import { addConnectionOptions } from "./remote.js";
@@ -37,6 +38,7 @@ export function createProgram(): Command {
   addSubmitCommand(program);
   addJobCommands(program);
   addScheduleCommands(program);
+  addTerraformCommands(program);
   addDownloadCommand(program);
   addAgentCommands(program);
   addServerCommands(program);

@@ -9,7 +9,12 @@ export async function confirm(action: string, yes: boolean | undefined): Promise
   if (yes) return;
   if (!process.stdin.isTTY) throw new UsageError(`this would ${action}; add --yes to go ahead`);
   const answer = await ask(`This will ${printable(action)}. Go ahead? [y/N] `, process.stderr);
-  if (!/^y(es)?$/i.test(answer.trim())) throw new Error("nothing was changed");
+  if (!isYes(answer)) throw new Error("nothing was changed");
+}
+
+/** For a caller that has something to undo after a refusal, which Ctrl-C is too. */
+export async function agrees(question: string): Promise<boolean> {
+  return isYes(await ask(`${printable(question)} [y/N] `, process.stderr, () => process.stderr.write("\n")));
 }
 
 export async function askSecret(question: string): Promise<string> {
@@ -19,11 +24,19 @@ export async function askSecret(question: string): Promise<string> {
   return answer.trim();
 }
 
-async function ask(question: string, output: NodeJS.WritableStream): Promise<string> {
+function isYes(answer: string): boolean {
+  return /^y(es)?$/i.test(answer.trim());
+}
+
+async function ask(
+  question: string,
+  output: NodeJS.WritableStream,
+  onInterrupt: () => void = () => process.exit(EXIT.canceled),
+): Promise<string> {
   const terminal = createInterface({ input: process.stdin, output, terminal: true });
   terminal.on("SIGINT", () => {
     terminal.close();
-    process.exit(EXIT.canceled);
+    onInterrupt();
   });
   const closed = new Promise<string>((resolve) => terminal.once("close", () => resolve("")));
   try {

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { present } from "../../client/connect.js";
+import { type JobInit, type Muster, present } from "../../client/connect.js";
 import type { Schedule } from "../../proto/gen/muster/v1/schedule_service_pb.js";
 import { note, UsageError } from "../failure.js";
 import { printDone, printList, printOne } from "../output/print.js";
@@ -7,14 +7,16 @@ import { nextTickOf, SCHEDULE } from "../output/schedules.js";
 import { connectFor, type Output, remoteCommand } from "../remote.js";
 import { addJobFlags, givenJobFlags, jobFromFlags } from "../specs/flags.js";
 import { type WantedJob, withInputs } from "../submitting.js";
+import { addPlanFlags, givenPlanFlag, type PlanFlags, workspaceFlag } from "../terraform/flags.js";
 import { nonEmpty } from "../values.js";
 import { jobsFromFile } from "./submit.js";
 
-interface CreateOptions extends Output {
+interface CreateOptions extends Output, PlanFlags {
   cron: string;
   timezone?: string;
   allowOverlap?: boolean;
   file?: string;
+  workspace?: string;
 }
 
 const OTHER_SPELLINGS = { "--tz <zone>": "timezone", "--time-zone <zone>": "timezone", "--job-file <file>": "file" };
@@ -62,32 +64,53 @@ function addCreateCommand(schedule: Command): void {
   const command = remoteCommand(
     schedule,
     "create",
-    "Create a schedule for a job file, or for a command with the job flags of run.",
+    "Create a schedule for a job file, for a command with the job flags of run, or for a Terraform plan.",
   )
     .alias("add")
-    .usage("[options] <name> --cron <expr> (--file <file> | -- <command> [args...])")
+    .usage("[options] <name> --cron <expr> (--file <file> | --workspace <name> [dir] | -- <command> [args...])")
     .argument("<name>")
     .argument("[command...]")
     .requiredOption("--cron <expr>", 'minute, hour, day, month and weekday, as in "30 2 * * 1-5", or @daily', nonEmpty)
     .option("--timezone <zone>", "an IANA name, such as Europe/Berlin (default: UTC)", nonEmpty)
     .option("--allow-overlap", "fire even while the jobs of an earlier tick are live")
-    .option("-f, --file <file>", "a job file, or - for stdin", nonEmpty);
+    .option("-f, --file <file>", "a job file, or - for stdin", nonEmpty)
+    .addOption(workspaceFlag("plan the configuration in a folder (default: this one), to find drift"));
   for (const [flags, meant] of Object.entries(OTHER_SPELLINGS)) {
     const option = new Option(flags).argParser(nonEmpty).hideHelp();
     command.addOption(option).on(`option:${option.name()}`, (value: string) => command.setOptionValue(meant, value));
   }
-  addJobFlags(command).action(create);
+  addJobFlags(addPlanFlags(command)).action(create);
 }
 
 async function create(name: string, argv: string[], options: CreateOptions, command: Command): Promise<void> {
-  const wanted = await wantedJobs(argv, options, command);
+  const { cron, timezone, allowOverlap, workspace } = options;
+  const wanted = workspace === undefined ? await wantedJobs(argv, options, command) : [];
   const muster = connectFor(command);
-  const { cron, timezone, allowOverlap } = options;
-  const jobs = await withInputs(muster, wanted);
+  const jobs =
+    workspace === undefined
+      ? await withInputs(muster, wanted)
+      : [await planJob(muster, argv, { ...options, workspace }, command)];
   report("created", await muster.schedules.createSchedule({ name, cron, timezone, allowOverlap, jobs }), options);
 }
 
+async function planJob(
+  muster: Muster,
+  [folder = ".", ...extra]: string[],
+  options: CreateOptions & { workspace: string },
+  command: Command,
+): Promise<JobInit> {
+  if (options.file !== undefined || extra.length > 0)
+    throw new UsageError(
+      "--workspace takes one folder, and no command or --file; put quotes around the value of --cron",
+    );
+  const { workspace } = await muster.terraform.getWorkspace({ name: options.workspace });
+  const { uploadPlanJob } = await import("../terraform/plan-job.js");
+  return uploadPlanJob({ muster, command, folder, workspace: present(workspace), flags: options });
+}
+
 async function wantedJobs(argv: string[], { file }: CreateOptions, command: Command): Promise<WantedJob[]> {
+  const stray = givenPlanFlag(command);
+  if (stray) throw new UsageError(`${stray} is only for a plan; add --workspace`);
   if (file === undefined && argv[0]) return [await jobFromFlags(command, argv)];
   if (file === undefined) throw new UsageError("there is nothing to run; give --file FILE, or a command after --");
   if (argv.length > 0)

@@ -1,0 +1,80 @@
+import type { Command } from "commander";
+import { addConnectionOptions, remoteCommand } from "../remote.js";
+import { addPlanFlags, borrowJobFlags, JOB_FLAGS_OF_PLANS, workspaceFlag } from "../terraform/flags.js";
+import { integer, nonEmpty } from "../values.js";
+import { addWorkspaceCommands } from "./tf-workspace.js";
+
+// Loaded on demand, so that no other command starts slower.
+const runs = () => import("../terraform/runs.js");
+const history = () => import("../terraform/history.js");
+const state = () => import("../terraform/state.js");
+
+export function addTerraformCommands(program: Command): void {
+  const tf = program.command("tf").description("Plan and apply Terraform and OpenTofu on agents.");
+  addWorkspaceCommands(tf);
+
+  planning(
+    tf,
+    "plan [dir]",
+    "Send a configuration, plan it on an agent, and follow that. Ctrl-C cancels, twice forces.",
+  )
+    .option("--detailed-exitcode", "exit with 2 if there are changes")
+    .action(async (folder, options, command) => (await runs()).plan(folder, options, command));
+
+  planning(tf, "apply [dir]", "Apply a saved plan, or else plan, ask and apply.")
+    .option("--plan <id>", "apply exactly this plan, without asking", nonEmpty)
+    .option("--auto-approve", "apply the new plan without asking")
+    .action(async (folder, options, command) => (await runs()).apply(folder, options, command));
+
+  remoteCommand(tf, "show <id>", "Show a plan, by the ID of its job or of its apply.")
+    .option("--engine-json", "print what the engine's show -json did, sensitive values included")
+    .action(async (id, options, command) => (await history()).show(id, options, command));
+
+  remoteCommand(tf, "discard <id>", "Make sure that a plan is never applied, and delete its files.").action(
+    async (id, options, command) => (await history()).discard(id, options, command),
+  );
+
+  inWorkspace(tf, "output [name]", "Show the state's outputs. A sensitive one shows only by name, or with --json.")
+    .option("--raw", "print a string, number or bool as it is, with no quotes or line end")
+    .action(async (name, options, command) => (await import("../terraform/outputs.js")).output(name, options, command));
+
+  paged(
+    inWorkspace(tf, "history", "List plans with their applies, and the versions of the state, newest first."),
+  ).action(async (options, command) => (await history()).history(options, command));
+
+  inWorkspace(tf, "unlock", "Free a workspace that is held, or locked through the http backend.")
+    .option("-y, --yes", "do not ask before freeing one that is held")
+    .action(async (options, command) => (await import("../terraform/workspaces.js")).unlock(options, command));
+
+  addStateCommands(tf.command("state").description("Read and replace the state that Muster holds."));
+}
+
+function addStateCommands(parent: Command): void {
+  addConnectionOptions(parent.command("pull").description("Write a workspace's state to stdout."))
+    .addOption(workspaceFlag())
+    .option("--version <n>", "this version, and not the current one", integer(1, 2 ** 31 - 1))
+    .action(async (options, command) => (await state()).pull(options, command));
+
+  inWorkspace(parent, "push [file]", "Make a file, or stdin, the workspace's state.")
+    .option("--force", "even if its lineage is another, or its serial is not higher")
+    .action(async (file, options, command) => (await state()).push(file, options, command));
+
+  paged(inWorkspace(parent, "list", "List the versions of a workspace's state, newest first.")).action(
+    async (options, command) => (await history()).listStates(options, command),
+  );
+}
+
+function inWorkspace(parent: Command, usage: string, description: string): Command {
+  return remoteCommand(parent, usage, description).addOption(workspaceFlag());
+}
+
+function planning(parent: Command, usage: string, description: string): Command {
+  const command = inWorkspace(parent, usage, description)
+    .option("-d, --detach", "print the job's ID, and do not follow it")
+    .option("--dry-run", "list the files that would be sent, and submit nothing");
+  return borrowJobFlags(addPlanFlags(command), JOB_FLAGS_OF_PLANS, "Its job:");
+}
+
+function paged(command: Command): Command {
+  return command.option("--limit <n>", "how many to show", integer(1, 1_000_000_000), 50).option("--all", "show all");
+}

@@ -1,0 +1,75 @@
+import { create } from "@bufbuild/protobuf";
+import { Command, Option } from "commander";
+import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { UsageError } from "../failure.js";
+import { flagOf } from "../settings.js";
+import { addJobFlags, jobFromFlags } from "../specs/flags.js";
+import { nonEmpty, type Parser, parser } from "../values.js";
+
+export type Pair = [name: string, value: string];
+
+export interface PlanFlags {
+  var?: Pair[];
+  varFile?: string[];
+  destroy?: boolean;
+  target?: string[];
+  replace?: string[];
+  include?: string[];
+}
+
+/** The flags of `run` that a plan takes too. */
+export const JOB_FLAGS_OF_PLANS = ["name", "timeout", "queue-timeout", "priority", "require", "resource"];
+
+export const pair = parser((text): Pair => {
+  const [, name, value] = /^([^=]+)=(.*)$/s.exec(text) ?? [];
+  if (name === undefined || value === undefined) throw new Error("expected NAME=VALUE");
+  return [name, value];
+});
+
+/** Commas are left alone, since they are part of addresses and values. */
+export function repeatable<T>(flags: string, help: string, parse: Parser<T>): Option {
+  const collect = (text: string, before: T[] = []) => [...before, parse(text)];
+  return new Option(flags, `${help}; may be repeated`).argParser(collect);
+}
+
+function planFlags(): Option[] {
+  return [
+    repeatable("--var <name=value>", "set a variable as the engine's -var does, over any from a file", pair),
+    repeatable("--var-file <file>", "set the variables of a .tfvars or .json file, or - for stdin", nonEmpty),
+    new Option("--destroy", "plan to destroy all that is in the state"),
+    repeatable("--target <address>", "plan only this resource or module, and what it depends on", nonEmpty),
+    repeatable("--replace <address>", "plan to replace this resource", nonEmpty),
+    repeatable("--include <path>", "also send this file or folder, which is outside the modules", nonEmpty),
+  ];
+}
+
+/** The first that was given, for a command line that makes no plan. */
+export function givenPlanFlag(command: Command): string | undefined {
+  return planFlags().find((flag) => command.getOptionValue(flag.attributeName()) !== undefined)?.long;
+}
+
+export function addPlanFlags(command: Command): Command {
+  for (const flag of planFlags()) command.addOption(flag.helpGroup("Plan:"));
+  return command;
+}
+
+/** Adds some flags of `run`, which `specFromFlags` then reads. */
+export function borrowJobFlags(command: Command, names: string[], heading: string): Command {
+  for (const flag of addJobFlags(new Command()).options)
+    if (names.includes(flag.name())) command.addOption(flag.helpGroup(heading));
+  return command;
+}
+
+export async function specFromFlags(command: Command): Promise<JobSpec> {
+  return create(JobSpecSchema, (await jobFromFlags(command, [])).spec);
+}
+
+export function workspaceFlag(help = "the workspace [MUSTER_WORKSPACE]"): Option {
+  return new Option("-w, --workspace <name>", help).argParser(nonEmpty);
+}
+
+export function workspaceNameOf(command: Command): string {
+  const name = flagOf(command, "workspace") ?? process.env.MUSTER_WORKSPACE;
+  if (!name) throw new UsageError("no workspace is named; add --workspace NAME, or set MUSTER_WORKSPACE");
+  return name;
+}

@@ -1,0 +1,69 @@
+import type { Command } from "commander";
+import { type Muster, present } from "../../client/connect.js";
+import { PlanFile } from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import { note } from "../failure.js";
+import { printDone, printList, printOne } from "../output/print.js";
+import { PLAN, printExactly, printHistory, STATE_VERSION } from "../output/terraform.js";
+import { connectFor, type Output } from "../remote.js";
+import { workspaceNameOf } from "./flags.js";
+import { downloaded, getPlan, getWorkspace } from "./remote.js";
+
+export interface Paging extends Output {
+  limit: number;
+  all?: boolean;
+}
+
+type Page<Item> = [items: Item[], nextPageToken: string];
+
+const PAGE_SIZE = 1000;
+
+export async function show(id: string, options: Output & { engineJson?: boolean }, command: Command): Promise<void> {
+  const plan = await getPlan(connectFor(command), id);
+  if (!options.engineJson) return printOne(PLAN, plan, options);
+  printExactly(await downloaded(command, (transfer, sink) => transfer.readPlan(plan.id, PlanFile.JSON, sink)));
+}
+
+export async function discard(id: string, options: Output, command: Command): Promise<void> {
+  const plan = present((await connectFor(command).terraform.discardPlan({ id })).plan);
+  printDone(PLAN, plan, options, `discarded plan ${plan.id}`);
+}
+
+export async function history(options: Paging, command: Command): Promise<void> {
+  const workspace = workspaceNameOf(command);
+  const muster = connectFor(command);
+  const plans = await newest(options, async (page) => {
+    const { plans, nextPageToken } = await muster.terraform.listPlans({ workspace, ...page });
+    return [plans, nextPageToken];
+  });
+  if (options.json) return printList(PLAN, plans, options);
+  const { lock, state } = await getWorkspace(muster, workspace);
+  printHistory(plans, await statesOf(muster.terraform, workspace, options), state);
+  if (lock) note(lock.reason);
+}
+
+export async function listStates(options: Paging, command: Command): Promise<void> {
+  const workspace = workspaceNameOf(command);
+  printList(STATE_VERSION, await statesOf(connectFor(command).terraform, workspace, options), options);
+}
+
+function statesOf(service: Muster["terraform"], workspace: string, paging: Paging) {
+  return newest(paging, async (page) => {
+    const { states, nextPageToken } = await service.listStates({ workspace, ...page });
+    return [states, nextPageToken];
+  });
+}
+
+async function newest<Item>(
+  { limit, all }: Paging,
+  read: (page: { pageSize: number; pageToken: string }) => Promise<Page<Item>>,
+): Promise<Item[]> {
+  const most = all ? Number.POSITIVE_INFINITY : limit;
+  const items: Item[] = [];
+  let pageToken = "";
+  do {
+    const [page, next] = await read({ pageSize: Math.min(PAGE_SIZE, most - items.length), pageToken });
+    items.push(...page);
+    pageToken = next;
+  } while (pageToken && items.length < most);
+  return items;
+}

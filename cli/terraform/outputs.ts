@@ -1,0 +1,56 @@
+import type { Command } from "commander";
+import { printable, quoted } from "../../model/text.js";
+import { note, UsageError } from "../failure.js";
+import { printExactly } from "../output/terraform.js";
+import type { Output } from "../remote.js";
+import { readState } from "./state.js";
+
+interface OutputValue {
+  value: unknown;
+  type?: unknown;
+  sensitive?: boolean;
+}
+
+// The engines keep numbers to 512 bits, so the long ones pass through JSON.parse as marked strings.
+const MARK = crypto.randomUUID();
+const STRING_OR_LONG_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"|(-?\d[\d.eE+-]{14,})/g;
+
+export async function output(name: string | undefined, options: Output & { raw?: boolean }, command: Command) {
+  if (options.raw && (name === undefined || options.json))
+    throw new UsageError("--raw needs the name of an output, and does not go with --json");
+  const outputs = outputsOf((await readState(command)).toString());
+  if (name === undefined) return printAll(outputs, options);
+  const found = outputs.get(name);
+  if (!found) throw new Error(`the state has no output ${quoted(name)}; "muster tf output" lists those that it has`);
+  const { value } = found;
+  if (options.raw && typeof value === "object")
+    throw new Error(`output ${name} is no string, number or bool; use --json`);
+  printExactly(options.raw ? String(value).replace(MARK, "") : `${jsonText(value)}\n`);
+}
+
+function printAll(outputs: Map<string, OutputValue>, { json }: Output): void {
+  const described = [...outputs].map(([name, { sensitive = false, type, value }]) => [
+    name,
+    { sensitive, type, value },
+  ]);
+  const lines = [...outputs].map(
+    ([name, { sensitive, value }]) => `${printable(name)} = ${sensitive ? "<sensitive>" : jsonText(value)}\n`,
+  );
+  if (json) printExactly(`${jsonText(Object.fromEntries(described))}\n`);
+  else if (outputs.size === 0) note("the state has no outputs");
+  else printExactly(lines.join(""));
+}
+
+function outputsOf(state: string): Map<string, OutputValue> {
+  const marked = state.replace(STRING_OR_LONG_NUMBER, (whole, number) => (number ? `"${MARK}${number}"` : whole));
+  const parsed = JSON.parse(marked) as { outputs?: Record<string, OutputValue>; encrypted_data?: unknown };
+  if (parsed.encrypted_data)
+    throw new Error(`OpenTofu has encrypted this state; pull it, and run "tofu output" with its key`);
+  return new Map(Object.entries(parsed.outputs ?? {}));
+}
+
+function jsonText(value: unknown): string {
+  return JSON.stringify(value ?? null, null, 2)
+    .replace(new RegExp(`"${MARK}([^"]+)"`, "g"), "$1")
+    .replace(/[^\n]+/g, printable);
+}

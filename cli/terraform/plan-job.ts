@@ -1,0 +1,80 @@
+import { create } from "@bufbuild/protobuf";
+import type { Command } from "commander";
+import type { Muster } from "../../client/connect.js";
+import { textOf } from "../../client/files/paths.js";
+import type { Found } from "../../client/files/walk.js";
+import { printable } from "../../model/text.js";
+import { Engine, type JobSpec, TerraformSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { PreviewSchema } from "../../proto/gen/muster/v1/job_service_pb.js";
+import type { Workspace } from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import { note, UsageError } from "../failure.js";
+import { jsonOf, printJson, printLines } from "../output/print.js";
+import { showingTransfer } from "../output/transfer-line.js";
+import type { Output } from "../remote.js";
+import { givenJobFlags } from "../specs/flags.js";
+import { hasOwnBackend } from "./backend.js";
+import { findConfiguration } from "./configuration.js";
+import { JOB_FLAGS_OF_PLANS, type PlanFlags, specFromFlags } from "./flags.js";
+import { withVarFiles } from "./var-files.js";
+
+export interface WantedPlan {
+  muster: Muster;
+  command: Command;
+  folder: string;
+  workspace: Workspace;
+  flags: PlanFlags;
+}
+
+/** Sends the configuration to the workspace's pool, and returns the spec of a job that plans it. */
+export function uploadPlanJob(wanted: WantedPlan): Promise<JobSpec> {
+  return withPlanJob(wanted, async (spec, entries) => {
+    const input = {
+      pool: spec.pool,
+      paths: [wanted.folder],
+      async *find() {
+        yield* entries;
+      },
+    };
+    const [inputs = []] = await showingTransfer((onProgress) => wanted.muster.uploadInputs([input], { onProgress }));
+    return { ...spec, inputs };
+  });
+}
+
+/** Lists what would travel, by its path in the job's folder. */
+export function listPlanJob(wanted: WantedPlan, { json }: Output): Promise<void> {
+  return withPlanJob(wanted, async (spec, entries) => {
+    const files = entries.filter(({ type }) => type !== "Directory").map(({ path }) => textOf(path));
+    const preview = jsonOf({ schema: PreviewSchema }, create(PreviewSchema, { spec, jobs: 1 }));
+    if (json) printJson([Object.assign({}, preview, { files })]);
+    else printLines(files.map(printable));
+    note("that was a dry run; nothing was submitted");
+  });
+}
+
+async function withPlanJob<T>(
+  { muster, command, folder, workspace, flags }: WantedPlan,
+  use: (spec: JobSpec, entries: Found[]) => Promise<T>,
+): Promise<T> {
+  const stray = [...givenJobFlags(command).keys()].find(({ name }) => !JOB_FLAGS_OF_PLANS.includes(name));
+  if (stray) throw new UsageError(`--${stray.name} does not go with a plan; see what a workspace remembers`);
+  if (flags.destroy && flags.replace) throw new UsageError("--replace does not go with --destroy; leave one out");
+  const asked = await specFromFlags(command);
+  const engine = workspace.settings?.engine?.engine ?? Engine.UNSPECIFIED;
+  const configuration = await findConfiguration(folder, engine, flags.include ?? []);
+  const ownBackend = hasOwnBackend(configuration, workspace, muster.url);
+  const { root, tree } = configuration;
+
+  return withVarFiles(flags.varFile ?? [], (varFiles) => {
+    const options = {
+      directory: tree.placeOf(root),
+      variables: Object.fromEntries(flags.var ?? []),
+      varFiles: varFiles.map(({ path }) => textOf(path)),
+      destroy: flags.destroy,
+      targets: flags.target,
+      replace: flags.replace,
+      ownBackend,
+    };
+    const kind = { case: "terraform", value: create(TerraformSchema, { workspace: workspace.name, options }) } as const;
+    return use({ ...asked, kind, pool: workspace.settings?.pool ?? "" }, [...tree.entries(), ...varFiles]);
+  });
+}

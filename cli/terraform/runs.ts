@@ -1,0 +1,115 @@
+import { create } from "@bufbuild/protobuf";
+import type { Command } from "commander";
+import type { JobInit, Muster } from "../../client/connect.js";
+import { EXIT } from "../../model/endings.js";
+import { JobState, TerraformSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { PlanStatus } from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import { note, UsageError } from "../failure.js";
+import { printLines, printOne } from "../output/print.js";
+import { changesOf, PLAN } from "../output/terraform.js";
+import { agrees } from "../prompts.js";
+import type { Output } from "../remote.js";
+import { flagOf } from "../settings.js";
+import { givenPlanFlag, type PlanFlags, specFromFlags, workspaceNameOf } from "./flags.js";
+import { listPlanJob, uploadPlanJob } from "./plan-job.js";
+import { getPlan, getWorkspace } from "./remote.js";
+import { Runner } from "./runner.js";
+
+export interface RunOptions extends Output, PlanFlags {
+  detach?: boolean;
+  dryRun?: boolean;
+  detailedExitcode?: boolean;
+  plan?: string;
+  autoApprove?: boolean;
+}
+
+const EXIT_CHANGES = 2;
+
+export async function plan(folder: string | undefined, options: RunOptions, command: Command): Promise<void> {
+  if (options.detach && options.detailedExitcode)
+    throw new UsageError("--detailed-exitcode does not go with --detach; leave one out");
+  const name = workspaceNameOf(command);
+  const runner = new Runner(command);
+  const { muster } = runner;
+  const wanted = {
+    muster,
+    command,
+    folder: folder ?? ".",
+    workspace: await getWorkspace(muster, name),
+    flags: options,
+  };
+  if (options.dryRun) return listPlanJob(wanted, options);
+  const spec = await uploadPlanJob(wanted);
+  if (options.detach) return detach(muster, spec, options);
+
+  const made = await runPlan(runner, spec, options);
+  if (options.json) printOne(PLAN, made.plan, options);
+  if (!made.hasChanges) return;
+  const who = wanted.workspace.settings?.requireApproval ? "with another token" : "it";
+  if (made.plan.status === PlanStatus.READY) note(`to apply ${who}: muster tf apply --plan ${made.plan.id}`);
+  else note(`it cannot be applied: ${made.plan.reason}`);
+  if (options.detailedExitcode) process.exitCode = EXIT_CHANGES;
+}
+
+export async function apply(folder: string | undefined, options: RunOptions, command: Command): Promise<void> {
+  if (options.plan === undefined) return planAndApply(folder ?? ".", options, command);
+  const stray = folder === undefined ? (givenPlanFlag(command) ?? (options.dryRun && "--dry-run")) : "a folder";
+  if (stray) throw new UsageError(`${stray} does not go with --plan, which is applied as it was made; leave it out`);
+  await runApply(new Runner(command), options.plan, options, command);
+}
+
+async function planAndApply(folder: string, options: RunOptions, command: Command): Promise<void> {
+  const name = workspaceNameOf(command);
+  const asks = !options.autoApprove && !options.dryRun;
+  if (asks && (!process.stdin.isTTY || options.json || options.detach)) {
+    const cause = process.stdin.isTTY ? "--json and --detach hide the plan" : "there is no terminal to ask on";
+    throw new UsageError(`${cause}; add --auto-approve, or apply a saved plan with --plan ID`);
+  }
+  const runner = new Runner(command);
+  const { muster } = runner;
+  const wanted = { muster, command, folder, workspace: await getWorkspace(muster, name), flags: options };
+  if (options.dryRun) return listPlanJob(wanted, options);
+  if (wanted.workspace.settings?.requireApproval)
+    throw new Error(`workspace ${name} requires approval; run "muster tf plan", and apply that with another token`);
+
+  const { plan, hasChanges } = await runPlan(runner, await uploadPlanJob(wanted), options);
+  if (!hasChanges) return options.json ? printOne(PLAN, plan, options) : undefined;
+  if (!runner.wasInterrupted && (!asks || (await agrees(`Apply this plan to workspace ${name}?`))))
+    return runApply(runner, plan.id, options, command);
+  await muster.terraform.discardPlan({ id: plan.id });
+  note(`nothing was applied, and plan ${plan.id} is discarded`);
+  process.exitCode = runner.wasInterrupted ? EXIT.canceled : EXIT.failure;
+}
+
+/** A plan that did not succeed has no changes. */
+async function runPlan(runner: Runner, spec: JobInit, { json, detach }: RunOptions) {
+  const { id, state } = await runner.run("plan", spec, { isQuiet: json || detach });
+  const plan = await getPlan(runner.muster, id);
+  if (state !== JobState.SUCCEEDED) return { plan, hasChanges: false };
+  if (!plan.summary) throw new Error(`plan ${id} cannot be applied: ${plan.reason}; plan again`);
+  note(`plan ${id}: ${changesOf(plan)}`);
+  return { plan, hasChanges: plan.summary.hasChanges };
+}
+
+async function runApply(runner: Runner, planId: string, options: RunOptions, command: Command): Promise<void> {
+  const { muster } = runner;
+  const asked = await specFromFlags(command);
+  const { workspace: planned } = await getPlan(muster, planId);
+  // The flag is a check, but MUSTER_WORKSPACE is only a default.
+  const value = create(TerraformSchema, { planId, workspace: flagOf(command, "workspace") ?? planned });
+  const spec: JobInit = { ...asked, kind: { case: "terraform", value } };
+  if (options.detach) return detach(muster, spec, options);
+
+  const { id, state } = await runner.run("apply", spec, { isQuiet: options.json });
+  const plan = await getPlan(muster, planId);
+  if (options.json) printOne(PLAN, plan, options);
+  const lock = state === JobState.SUCCEEDED ? undefined : (await getWorkspace(muster, planned)).lock;
+  if (state === JobState.SUCCEEDED) note(`apply ${id} has applied plan ${plan.id} to workspace ${planned}`);
+  else if (lock?.held && lock.jobId === id) note(lock.reason);
+}
+
+async function detach(muster: Muster, spec: JobInit, options: Output): Promise<void> {
+  const { id } = await muster.submit(spec);
+  if (options.json) printOne(PLAN, await getPlan(muster, id), options);
+  else printLines([id]);
+}

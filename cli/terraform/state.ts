@@ -1,0 +1,44 @@
+import type { Command } from "commander";
+import { readStateFacts } from "../../model/state-file.js";
+import { counted } from "../../model/units.js";
+import { UsageError } from "../failure.js";
+import { printDone } from "../output/print.js";
+import { printExactly, STATE_VERSION } from "../output/terraform.js";
+import { connectFor, type Output } from "../remote.js";
+import { nameOf, STDIN } from "../specs/lines.js";
+import { workspaceNameOf } from "./flags.js";
+import { downloaded, getWorkspace, transferring } from "./remote.js";
+import { readExactText } from "./text.js";
+
+export async function pull({ version }: { version?: number }, command: Command): Promise<void> {
+  printExactly(await readState(command, version));
+}
+
+export async function push(given: string | undefined, options: Output & { force?: boolean }, command: Command) {
+  const name = workspaceNameOf(command);
+  if (given === undefined && process.stdin.isTTY) throw new UsageError("there is no state to push; give its file");
+  const file = given ?? STDIN;
+  // JSON has no line end within a string, so this changes no value.
+  const text = (await readExactText(file)).replaceAll("\r\n", "\n");
+  const facts = readStateFacts(text);
+  if ("problem" in facts) {
+    const remedy = `give a terraform.tfstate, or what "terraform state pull" prints`;
+    throw new UsageError(`${nameOf(file)} is not a Terraform state: ${facts.problem}; ${remedy}`);
+  }
+  await getWorkspace(connectFor(command), name);
+  const state = await transferring(command, (transfer) =>
+    transfer.saveState(Buffer.from(text), { workspace: name, force: options.force }),
+  );
+  const done = `the state of workspace ${name} is version ${state.version}, with ${counted(state.resources, "resource")}`;
+  printDone(STATE_VERSION, state, options, done);
+}
+
+/** By default the current version. */
+export async function readState(command: Command, version?: number): Promise<Buffer> {
+  const { name, state } = await getWorkspace(connectFor(command), workspaceNameOf(command));
+  if (!state && !version)
+    throw new Error(
+      `Muster holds no state for workspace ${name}; apply a plan, or ask the configuration's own backend`,
+    );
+  return downloaded(command, (transfer, sink) => transfer.readState({ workspace: name, version }, sink));
+}

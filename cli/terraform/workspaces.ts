@@ -1,0 +1,143 @@
+import { clone, create } from "@bufbuild/protobuf";
+import type { Command } from "commander";
+import { present } from "../../client/connect.js";
+import { refusalOf } from "../../model/refusal.js";
+import { quoted } from "../../model/text.js";
+import { counted } from "../../model/units.js";
+import { Engine, EngineSettingsSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
+import { type WorkspaceSettings, WorkspaceSettingsSchema } from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import { note, UsageError } from "../failure.js";
+import { printDone, printList, printOne } from "../output/print.js";
+import { workspaceView } from "../output/terraform.js";
+import { confirm } from "../prompts.js";
+import { connectFor, isConnectionOption, type Output } from "../remote.js";
+import { type Pair, specFromFlags, workspaceNameOf } from "./flags.js";
+import { getWorkspace } from "./remote.js";
+
+export interface SettingFlags extends Output {
+  engine?: keyof typeof ENGINES;
+  engineVersion?: string;
+  var?: Pair[];
+  backendConfig?: Pair[];
+  shareStateWith?: string[];
+  requireApproval?: boolean;
+  unsetVar?: string[];
+  unsetEnv?: string[];
+  unsetSecret?: string[];
+  unsetIdentity?: string[];
+  unsetBackendConfig?: string[];
+  unshareStateWith?: string[];
+}
+
+type Destructive = Output & { force?: boolean; yes?: boolean };
+
+const ENGINES = { tofu: Engine.TOFU, terraform: Engine.TERRAFORM, any: Engine.UNSPECIFIED };
+
+export async function createWorkspace(name: string, flags: SettingFlags, command: Command): Promise<void> {
+  const settings = edited(create(WorkspaceSettingsSchema), flags, await specFromFlags(command));
+  const { terraform, url } = connectFor(command);
+  const { workspace } = await terraform.createWorkspace({ name, settings });
+  const done = `created workspace ${name}; to plan: muster tf plan --workspace ${name}`;
+  printDone(workspaceView(url), present(workspace), flags, done);
+}
+
+export async function setWorkspace(name: string, flags: SettingFlags, command: Command): Promise<void> {
+  const settingFlags = command.options.filter((flag) => !isConnectionOption(flag) && flag.long !== "--json");
+  if (settingFlags.every((flag) => command.getOptionValue(flag.attributeName()) === undefined))
+    throw new UsageError("there is nothing to set; see: muster tf workspace set --help");
+  const spec = await specFromFlags(command);
+  const muster = connectFor(command);
+  for (let before = await getWorkspace(muster, name); ; ) {
+    const { revision } = before;
+    const settings = edited(present(before.settings), flags, spec);
+    try {
+      const { workspace } = await muster.terraform.updateWorkspace({ name, settings, revision });
+      return printDone(workspaceView(muster.url), present(workspace), flags, `changed workspace ${name}`);
+    } catch (error) {
+      if (refusalOf(error) === "wrong_state") before = await getWorkspace(muster, name);
+      if (before.revision === revision) throw error;
+    }
+  }
+}
+
+export async function showWorkspace(name: string | undefined, options: Output, command: Command): Promise<void> {
+  const muster = connectFor(command);
+  printOne(workspaceView(muster.url), await getWorkspace(muster, name ?? workspaceNameOf(command)), options);
+}
+
+export async function listWorkspaces(options: Output, command: Command): Promise<void> {
+  const { terraform, url } = connectFor(command);
+  printList(workspaceView(url), (await terraform.listWorkspaces({})).workspaces, options);
+}
+
+export async function deleteWorkspace(name: string, options: Destructive, command: Command): Promise<void> {
+  const muster = connectFor(command);
+  const workspace = await getWorkspace(muster, name);
+  const resources = workspace.state?.resources ?? 0;
+  // Without --force the server refuses to forget resources, so there is nothing to ask.
+  if (workspace.state && (options.force || resources === 0)) {
+    const forgotten = resources > 0 ? `, and forget ${counted(resources, "resource")}` : "";
+    await confirm(`delete workspace ${name} with every version of its state${forgotten}`, options.yes);
+  }
+  await muster.terraform.deleteWorkspace({ name, force: options.force });
+  printDone(workspaceView(muster.url), workspace, options, `deleted workspace ${name}`);
+}
+
+export async function unlock(options: Destructive, command: Command): Promise<void> {
+  const name = workspaceNameOf(command);
+  const muster = connectFor(command);
+  const { lock } = await getWorkspace(muster, name);
+  if (lock?.held)
+    await confirm(`free workspace ${name}, whose state may lack what apply ${lock.jobId} changed`, options.yes);
+  // One that was free is left alone, so that a hold which has begun since is not lifted unasked.
+  const removed = lock && (await muster.terraform.unlockWorkspace({ name })).lock;
+  if (options.json) printOne(workspaceView(muster.url), await getWorkspace(muster, name), options);
+  else note(removed ? `unlocked workspace ${name}` : `workspace ${name} was not locked`);
+}
+
+/** `spec` has what the flags that are shared with `run` gave. */
+function edited(before: WorkspaceSettings, flags: SettingFlags, spec: JobSpec): WorkspaceSettings {
+  const settings = clone(WorkspaceSettingsSchema, before);
+  const engine = settings.engine ?? create(EngineSettingsSchema);
+  const byVariable = (uses: JobSpec["secrets"]) => Object.fromEntries(uses.map((use) => [use.variable, use]));
+  const asKeys = (names: string[] = []) => Object.fromEntries(names.map((name) => [name, name]));
+  const fromPairs = (pairs: Pair[] = []) => Object.fromEntries(pairs);
+
+  if (flags.engine) engine.engine = ENGINES[flags.engine];
+  if (flags.engineVersion) engine.version = flags.engineVersion === "any" ? "" : flags.engineVersion;
+  engine.variables = merged("variable", engine.variables, flags.unsetVar, fromPairs(flags.var));
+  engine.backendConfig = merged(
+    "backend setting",
+    engine.backendConfig,
+    flags.unsetBackendConfig,
+    fromPairs(flags.backendConfig),
+  );
+  const secrets = merged(
+    "secret in variable",
+    byVariable(settings.secrets),
+    flags.unsetSecret,
+    byVariable(spec.secrets),
+  );
+  const readers = merged(
+    "state shared with",
+    asKeys(settings.shareStateWith),
+    flags.unshareStateWith,
+    asKeys(flags.shareStateWith),
+  );
+  return Object.assign(settings, {
+    engine,
+    pool: spec.pool || settings.pool,
+    env: merged("environment variable", settings.env, flags.unsetEnv, spec.env),
+    secrets: Object.values(secrets),
+    identities: merged("identity", settings.identities, flags.unsetIdentity, spec.identities),
+    shareStateWith: Object.values(readers),
+    requireApproval: flags.requireApproval ?? settings.requireApproval,
+  });
+}
+
+function merged<T>(what: string, before: Record<string, T>, unset: string[] | undefined, added: Record<string, T>) {
+  const missing = unset?.find((name) => !Object.hasOwn(before, name));
+  if (missing !== undefined)
+    throw new UsageError(`the workspace has no ${what} ${quoted(missing)}; see: muster tf workspace show`);
+  return { ...Object.fromEntries(Object.entries(before).filter(([name]) => !unset?.includes(name))), ...added };
+}
