@@ -42,7 +42,7 @@ it("rotates the embedded server's key as it runs, and moves to an external datab
   await setSecret(server.client, "B", "value");
 
   expect(await server.cli(["restore", "old", "--yes"]).finished).toMatchObject({
-    code: 1,
+    code: 2,
     stderr: expect.stringContaining("restore with --data-dir"),
   });
   expect((await lab.muster(["restore", "old", "--yes", dataDir]).finished).code).toBe(0);

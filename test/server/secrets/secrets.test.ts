@@ -104,7 +104,7 @@ it("says why when the secret has gone by the time that a restarted agent asks ag
   const { allocation } = await agent.take();
   await rig.admin.secrets.deleteSecret({ name: "A" });
   expect((await agent.start(allocation)).case).toBe("refusal");
-  await agent.finish(allocation, {});
+  await agent.finish(allocation, { result: { case: "neverLaunched", value: {} } });
   expect(await rig.job(id)).toMatchObject({ is: "canceled", reason: expect.stringContaining("has no secret A") });
 });
 
