@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
-import { newDatabase, newLab, newServer } from "../support/fixtures.js";
+import { needs, newDatabase, newLab, newServer } from "../support/fixtures.js";
 import { setSecret } from "../support/secrets.js";
 import { TestServer } from "../support/server.js";
 import { until } from "../support/until.js";
@@ -57,4 +57,18 @@ it("rotates the embedded server's key as it runs, and moves to an external datab
   });
   const moved = await TestServer.create(lab, { databaseUrl, flags: [`--secret-key-file=${keyFile}`] });
   expect((await moved.client.secrets.listSecrets({})).secrets).toMatchObject([{ name: "A" }]);
+});
+
+it("keeps the key from the built-in agent, and out of the log", async (context) => {
+  needs(context, process.platform === "linux", "/proc");
+  const [lab, key] = [newLab(), "a-key-that-only-the-server-may-know"];
+  const flags = ["--listen=127.0.0.1:0", "--data-dir=server", "--concurrency=1", "--log-level=debug"];
+  const env = { MUSTER_DATABASE_URL: await newDatabase(lab), MUSTER_SECRET_KEY: key };
+  const server = lab.muster(["server", ...flags], { env });
+  await server.says(/agent built-in registered in pool/);
+  const known = lab
+    .pidsIn(lab.path("server", "agent"))
+    .flatMap((pid) => ["cmdline", "environ"].map((file) => readFileSync(`/proc/${pid}/${file}`, "latin1")));
+  expect(known.join()).toContain("MUSTER_AGENT_TOKEN");
+  expect(known.join() + server.stderr).not.toContain(key);
 });

@@ -50,7 +50,12 @@ it("keeps a printed secret out of the live log, the spool, the stored log and th
 it("delivers exact bytes, in private files that go with the job, and warns of what it cannot mask", async () => {
   const { lab, server } = await newServer();
   await server.agent();
-  const values = { BYTES: Buffer.from([0xff, 0, 10, 13, 10]), TEXT: "\ufeff two\r\nlines \n", EMPTY: "", LETTER: "e" };
+  const values = {
+    BYTES: Buffer.from([0xff, 0, 0xfe, 1, 13, 10]),
+    TEXT: "\ufeff two\r\nlines \n",
+    EMPTY: "",
+    LETTER: "e",
+  };
   const set = async (name: keyof typeof values) =>
     (await server.cli(["secret", "set", name], { input: values[name] }).finished).stderr;
   expect(await Promise.all([set("BYTES"), set("LETTER"), set("TEXT")])).toEqual([
