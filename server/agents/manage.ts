@@ -66,6 +66,7 @@ export function steerAgent(context: Context, user: User, idOrName: string, how: 
 
 /** After a pool token's revocation: its agents drain, or with `evictedBy`, are given up on at once. */
 export async function dismissAgentsOfToken(context: Context, tx: Transaction, tokenId: string, evictedBy?: string) {
+  tx.afterCommit(() => context.hints.send("agents"));
   for (const agent of await lockAgentsOfToken(tx, tokenId)) {
     tx.afterCommit(() => context.hints.send(`agent:${agent.id}`));
     if (evictedBy === undefined) {

@@ -94,6 +94,7 @@ async function open(
   await takeBackAllocations(context, tx, id, "it registered again");
   tx.afterCommit(() => {
     context.log.info({ agent: id, pool, session }, `agent ${name} registered`);
+    context.hints.send("agents");
     context.hints.send(`agent:${id}`);
     context.hints.send("schedule");
   });

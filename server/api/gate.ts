@@ -1,10 +1,12 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { type ContextValues, createContextKey, type HandlerContext } from "@connectrpc/connect";
 import { refusal, refusalOf } from "../../model/refusal.js";
+import { kindOfToken } from "../../model/tokens.js";
 import { authenticate, type Caller } from "../access/callers.js";
 import { authorize, isPublic } from "../access/permissions.js";
 import { hashOf } from "../access/store.js";
 import { LoginThrottle } from "../access/throttles.js";
+import type { Context } from "../context.js";
 import type { Queries } from "../db/database.js";
 
 /** A call that has been let in. */
@@ -15,6 +17,8 @@ export interface Admission {
   /** Fails once the token has stopped being good. */
   recheck(): Promise<unknown>;
 }
+
+const RECENT_MS = 250;
 
 /** The gate's verdict on a call. */
 export const ADMISSION = createContextKey<Admission | Error>(new Error("the call did not pass the gate"));
@@ -29,7 +33,13 @@ export function admissionOf(values: ContextValues): Admission {
 export class Gate {
   readonly #logins = new LoginThrottle();
 
-  constructor(private readonly db: Queries) {}
+  readonly #recentAgents = new Map<string, Promise<Caller>>();
+  readonly #db: Queries;
+
+  constructor({ db, hints }: Pick<Context, "db" | "hints">) {
+    this.#db = db;
+    hints.on("agents", () => this.#recentAgents.clear());
+  }
 
   async admit(method: DescMethod, authorization: string | undefined, address: string): Promise<Admission> {
     if (isPublic(method)) return { account: address, recheck: async () => {} };
@@ -37,14 +47,28 @@ export class Gate {
     if (!secret) throw refusal("bad_token", 'this call needs a token; send "Authorization: Bearer TOKEN"');
     const account = hashOf(secret).toString("base64");
     this.#logins.check(address, account);
-    const recheck = () => authenticate(this.db, secret);
-    const caller = await recheck().catch((error) => {
-      if (refusalOf(error)) this.#logins.failed(address, account);
-      throw error;
-    });
+    const recheck = () => authenticate(this.#db, secret);
+    const caller = await (kindOfToken(secret) === "agent" ? this.#recentAgent(account, recheck) : recheck()).catch(
+      (error) => {
+        if (refusalOf(error)) this.#logins.failed(address, account);
+        throw error;
+      },
+    );
     this.#logins.succeeded(account);
     authorize(caller, method);
     return { caller, account, recheck };
+  }
+
+  /** A busy agent calls hundreds of times a second. A hint, or failing that the time, makes this look again. */
+  #recentAgent(account: string, check: () => Promise<Caller>): Promise<Caller> {
+    const recent = this.#recentAgents.get(account);
+    if (recent) return recent;
+    const checking = check();
+    const forget = () => this.#recentAgents.get(account) === checking && this.#recentAgents.delete(account);
+    this.#recentAgents.set(account, checking);
+    checking.catch(forget);
+    setTimeout(forget, RECENT_MS).unref();
+    return checking;
   }
 }
 

@@ -7,7 +7,7 @@ import { pause, Wakeup } from "../../model/waiting.js";
 import type { Database } from "./database.js";
 import { sql } from "./sql.js";
 
-export type Topic = "schedule" | "leader" | `agent:${string}` | `job:${string}` | `log:${string}`;
+export type Topic = "schedule" | "leader" | "agents" | `agent:${string}` | `job:${string}` | `log:${string}`;
 
 const CHANNEL = "muster";
 const DEBOUNCE_MS = 20;
@@ -50,6 +50,10 @@ export class Hints {
   /** For what is too frequent for NOTIFY. Other replicas find it by polling. */
   sendLocally(topic: Topic): void {
     this.#topics.emit(topic);
+  }
+
+  on(topic: Topic, listener: () => void): void {
+    this.#topics.on(topic, listener).on(EVERYTHING, listener);
   }
 
   /** Yields at once, then after each hint, and every `pollMs` without one, until the signal aborts. */

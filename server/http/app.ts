@@ -44,7 +44,7 @@ export async function createListener(context: Context, options: AppOptions): Pro
     const trouble = options.trouble();
     return reply.code(trouble ? 503 : 200).send(`${trouble ?? "ok"}\n`);
   });
-  const gate = new Gate(context.db);
+  const gate = new Gate(context);
   await app.register((scope) => addApi(scope, context, gate, options.shutdownSignal));
   for (const method of ["LOCK", "UNLOCK"]) app.addHttpMethod(method, { hasBody: true });
   await app.register((scope) => addStateBackend(scope, context, gate));
