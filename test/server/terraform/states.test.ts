@@ -56,6 +56,16 @@ it("takes an apply's states in order, once each, and keeps others out meanwhile"
   expect([lock, state?.version]).toEqual([undefined, 2]);
 });
 
+it("has an agent try again, and not give up, on a replica that lacks the key", async () => {
+  const { rig, apply } = await applying();
+  const { settings } = rig.context;
+  const key = settings.secretKey;
+  settings.secretKey = "another-key-for-tests-0123456789abcdef";
+  expect(await verdictOn(saveState(apply.job, stateFile(1)))).toMatch(/^failed: .*unavailable/);
+  settings.secretKey = key;
+  expect((await saveState(apply.job, stateFile(1)))?.version).toBe(1);
+});
+
 describe("a workspace whose apply is lost", () => {
   it("is held until the agent has delivered", async () => {
     const { rig, agent, apply, current, submitPlan, workspace } = await applying();
