@@ -2,6 +2,7 @@ import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { JobState } from "../../client/index.js";
+import { FIXTURE_KEY } from "../fixtures/key.js";
 import { newDatabase, newLab } from "../support/fixtures.js";
 import { ROOT } from "../support/lab.js";
 import { TestServer } from "../support/server.js";
@@ -17,7 +18,10 @@ it.each(readdirSync(FIXTURES).filter((name) => name.startsWith("format-")))(
     expect(
       (await lab.muster(["restore", join(fixture, "backup.gz"), `--database-url=${databaseUrl}`]).finished).code,
     ).toBe(0);
-    const server = await TestServer.create(lab, { databaseUrl, flags: ["--retention=36500d"] });
+    const server = await TestServer.create(lab, {
+      databaseUrl,
+      flags: ["--retention=36500d", `--secret-key=${FIXTURE_KEY}`],
+    });
     const ids = Object.fromEntries((await server.client.jobs.listJobs({})).jobs.map(({ name, id }) => [name, id]));
 
     expect(await server.job(ids.bytes)).toMatchObject({
@@ -47,6 +51,21 @@ it.each(readdirSync(FIXTURES).filter((name) => name.startsWith("format-")))(
     expect([(await server.ended(ids.queued)).spec?.timeout?.seconds, (await server.output(ids.queued)).stdout]).toEqual(
       [90n, "waited\n"],
     );
+
+    await server.ended(ids.tied);
+    expect((await server.output(ids.tied)).stdout).toBe("a\nb\ninput\n11\n");
+    expect((await server.job(ids.batch)).member).toMatchObject({ index: 0, count: 2, item: "a" });
+    const { schedules, terraform } = server.client;
+    expect((await schedules.getSchedule({ name: "leap" })).schedule).toMatchObject({
+      timezone: "Europe/Berlin",
+      paused: true,
+      jobs: { length: 1 },
+    });
+    expect((await terraform.getWorkspace({ name: "w" })).workspace?.settings?.engine?.variables).toEqual({ size: "2" });
+    expect(JSON.parse((await server.cli(["tf", "state", "pull", "--workspace=w"]).finished).stdout)).toMatchObject({
+      serial: 7,
+      lineage: "kept",
+    });
 
     cpSync(join(fixture, "agent"), lab.path("recorded"), { recursive: true });
     const agent = await server.agent({ name: "recorded", token: readFileSync(join(fixture, "pool-token"), "utf8") });
