@@ -12,10 +12,11 @@ for (const stream of [process.stdout, process.stderr]) {
 }
 
 try {
-  const program = createProgram();
+  const args = process.argv.slice(2);
+  const program = createProgram(args);
   // A bad flag before the command is refused before any hook of that command could run.
   const names = program.commands.map((command) => command.name());
-  if (process.argv.slice(2).find((word) => names.includes(word)) === "tf") failPlainlyOnBadUsage();
+  if (args.find((word) => names.includes(word)) === "tf") failPlainlyOnBadUsage();
   await program.parseAsync();
 } catch (error) {
   if (error instanceof CommanderError) {

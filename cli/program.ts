@@ -17,7 +17,8 @@ import { addTokenCommands } from "./commands/token.js";
 import { note } from "./failure.js";
 import { addConnectionOptions } from "./remote.js";
 
-export function createProgram(): Command {
+/** Given the arguments, it may leave out commands that they cannot reach. */
+export function createProgram(args?: string[]): Command {
   const program = new Command("muster")
     .description("Runs commands on pools of your own machines.")
     .version(VERSION)
@@ -38,7 +39,7 @@ export function createProgram(): Command {
   addSubmitCommand(program);
   addJobCommands(program);
   addScheduleCommands(program);
-  addTerraformCommands(program);
+  addTerraformCommands(program, args);
   addDownloadCommand(program);
   addAgentCommands(program);
   addServerCommands(program);
