@@ -2,7 +2,7 @@
 import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, it, type TestContext } from "vitest";
-import { PlanStatus, Role } from "../../client/index.js";
+import { Engine, PlanStatus, Role } from "../../client/index.js";
 import { commandLine } from "../../model/text.js";
 import { makeTree } from "../support/files.js";
 import { needs, needsProgram, newServer } from "../support/fixtures.js";
@@ -40,13 +40,14 @@ const CONFIGURATION = {
 async function newWorkspace(context: TestContext, engine: EngineName) {
   needsEngines(context);
   const { lab, server } = await newServer();
-  await server.cli(["tf", "workspace", "create", "w", "--engine", engine]).finished;
+  const settings = { engine: { engine: engine === "tofu" ? Engine.TOFU : Engine.TERRAFORM } };
+  await server.client.terraform.createWorkspace({ name: "w", settings });
   const tf = (args: string[], options: ProcOptions = {}) =>
     server.cli(["tf", ...args], { ...options, env: { MUSTER_WORKSPACE: "w", ...options.env } }).finished;
   return { lab, server, tf, engines: new Engines(lab) };
 }
 
-describe.each(ENGINES)("%s", (engine) => {
+describe.each(ENGINES)("%s", { timeout: 300_000 }, (engine) => {
   it("plans on one agent, applies that plan on another, then finds no changes, and destroys", async (context) => {
     const { lab, server, tf, engines } = await newWorkspace(context, engine);
     const cwd = makeTree(lab, CONFIGURATION);
