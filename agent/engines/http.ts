@@ -26,7 +26,7 @@ export async function download<T>(
     } catch (error) {
       signal.throwIfAborted();
       if (tries === TRIES || error instanceof Refused || codeOf(error) === UNTRUSTED)
-        throw new Error(`cannot download ${withoutCredentials(url)}: ${describe(error)}`, { cause: error });
+        throw new Error(`cannot download ${url}: ${describe(error)}`, { cause: error });
       await pause(backoffMs(tries), signal);
     }
   }
@@ -40,11 +40,6 @@ export function get(url: URL, signal: AbortSignal, trust: Partial<Route> = {}): 
     const request = (url.protocol === "https:" ? https : http).get(url, { agent, signal }, resolve).on("error", reject);
     request.setTimeout(SILENCE_MS, () => request.destroy(new Error("the connection went silent")));
   });
-}
-
-export function withoutCredentials(url: string): string {
-  const { origin, pathname } = new URL(url);
-  return origin + pathname;
 }
 
 async function follow(url: URL, signal: AbortSignal, redirects = 0): Promise<IncomingMessage> {

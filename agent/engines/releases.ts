@@ -7,7 +7,7 @@ import { text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { promisify } from "node:util";
 import yauzl, { type Entry, type ZipFile } from "yauzl";
-import { download, withoutCredentials } from "./http.js";
+import { download } from "./http.js";
 import { type EngineName, filesOf, indexOf, type Release } from "./vendors.js";
 
 /** The versions that the vendor or the mirror offers. */
@@ -17,7 +17,7 @@ export async function listReleases(name: EngineName, mirror: string | undefined,
   try {
     return versionsIn(JSON.parse(index));
   } catch {
-    throw new Error(`${withoutCredentials(url)} is not a list of versions`);
+    throw new Error(`${url} is not a list of versions`);
   }
 }
 
@@ -26,12 +26,12 @@ export async function fetchRelease(release: Release, mirror: string | undefined,
   const { zipName, zipUrl, sumsUrl } = filesOf(release, mirror);
   const sums = (await download(sumsUrl, signal, text)).split("\n").map((line) => line.trim().split(/\s+\*?/));
   const expected = sums.find(([, name]) => name === zipName)?.[0]?.toLowerCase();
-  if (!expected) throw new Error(`${withoutCredentials(sumsUrl)} has no sum for ${zipName}`);
+  if (!expected) throw new Error(`${sumsUrl} has no sum for ${zipName}`);
   const zip = join(folder, zipName);
   const actual = await download(zipUrl, signal, (body) => saveWithSum(body, zip));
-  if (actual !== expected) throw new Error(`${withoutCredentials(zipUrl)} does not match its SHA-256 sum`);
+  if (actual !== expected) throw new Error(`${zipUrl} does not match its SHA-256 sum`);
   if (!(await extract(zip, release.name, join(folder, release.name))))
-    throw new Error(`${withoutCredentials(zipUrl)} holds no program named ${release.name}`);
+    throw new Error(`${zipUrl} holds no program named ${release.name}`);
   await rm(zip);
 }
 
