@@ -5,7 +5,7 @@ import { LIMITS } from "../../../model/limits.js";
 import { readStateFacts } from "../../../model/state-file.js";
 import { pause } from "../../../model/waiting.js";
 import type { StateVersion } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
-import type { Site } from "../kind.js";
+import type { CollectSite, Site } from "../kind.js";
 import { askedOf, notesOf } from "./job.js";
 import { readJobFile, readWhole, withJobFile } from "./job-files.js";
 import { ERRORED_STATE, STATE } from "./layout.js";
@@ -42,17 +42,19 @@ export async function followState(site: Site): Promise<void> {
 }
 
 /** A rejection has the server hold the workspace. */
-export async function saveLastState(site: Site): Promise<void> {
+export async function saveLastState(site: CollectSite): Promise<void> {
   const { ownBackend } = askedOf(site.spec).options;
   if (ownBackend) return void (await saveErroredState(site));
   const errored = await saveErroredState(site).finally(() => saveStateFile(site));
   if (errored) throw new Error(`the engine could not write it, and version ${errored.version} is its ${ERRORED_STATE}`);
 }
 
-async function saveStateFile(site: Site): Promise<void> {
+async function saveStateFile(site: CollectSite): Promise<void> {
   const content = await readJobFile(site.folder, STATE, LIMITS.stateBytes);
-  if (!content && notesOf(site).stateDigest) throw new Error(`something in the job removed ${STATE}`);
   const problem = content && problemWith(content);
+  // An engine that was killed may leave anything, but one that has finished leaves a whole file.
+  if (!content && (site.succeeded || notesOf(site).stateDigest)) throw new Error(`the job removed ${STATE}`);
+  if (problem && site.succeeded) throw new Error(`the job spoiled ${STATE}: ${problem}`);
   if (problem) site.say(`the last state file was left out, as ${problem}; the state may lack what this apply made`);
   const saved = content && !problem ? await saveIfNew(site, content) : undefined;
   if (saved?.recoveryReason) {
