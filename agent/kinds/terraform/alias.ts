@@ -1,12 +1,9 @@
 // A plan may hold absolute paths, from `abspath` or `path.cwd`, and its apply runs in another folder. The engines take
 // their folder's path from PWD, so both jobs reach theirs through a link whose name depends only on the plan.
-import { existsSync } from "node:fs";
 import { readlink, unlink } from "node:fs/promises";
 import type { Site } from "../kind.js";
 import { askedOf } from "./job.js";
-
-// Debian's sh drops variables such as TF_VAR_a-b. With -p, bash reads no BASH_ENV.
-const SHELL = existsSync("/bin/bash") ? ["/bin/bash", "-p"] : ["/bin/sh"];
+import { shell } from "./shell.js";
 
 // Each step makes the link, since a sandbox gives each its own /tmp. With exec, no shell is left to catch a signal.
 const SCRIPT = `alias=$1 folder=$2 root=$3 needed=$4 output=$5; shift 5
@@ -24,7 +21,7 @@ export function aliasOf({ spec, key }: Site): string {
 
 /** `needed` makes the step fail where there can be no link. `output` is a file for its stdout. */
 export function underAlias(site: Site, root: string, argv: string[], { needed = false, output = "" } = {}): string[] {
-  return [...SHELL, "-c", SCRIPT, "muster", aliasOf(site), site.folder, root, needed ? "yes" : "", output, ...argv];
+  return shell(SCRIPT, [aliasOf(site), site.folder, root, needed ? "yes" : "", output, ...argv]);
 }
 
 export async function removeAlias(site: Site): Promise<void> {

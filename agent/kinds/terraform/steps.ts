@@ -5,10 +5,13 @@ import type { Site } from "../kind.js";
 import { underAlias } from "./alias.js";
 import { askedOf } from "./job.js";
 import { CONFIG, DATA_DIR, PLAN, PLAN_JSON, STATE } from "./layout.js";
+import { shell } from "./shell.js";
 
 const UNATTENDED = ["-input=false", "-no-color"];
 // From these on, an apply must be given its ephemeral variables again. Before, it refuses any variable.
 const VARIABLES_AT_APPLY = { terraform: new Constraint(">= 1.10"), tofu: new Constraint(">= 1.11") };
+// Terraform's init does not heed SIGINT in a download, and has changed nothing that is worth the long grace.
+const KILLED_SOON_AFTER_SIGINT = `trap 'command -p sleep 2; kill -KILL 0' INT; "$@" & wait $!`;
 
 export function planSteps(site: Site, engine: Program, root: string): string[][] {
   const { destroy, targets, replace } = askedOf(site.spec).options;
@@ -51,7 +54,7 @@ function initCommand(site: Site, engine: Program, root: string): string[] {
   const local = { path: relative(root, STATE), workspace_dir: relative(root, `${STATE}.d`) };
   const backend = flags("backend-config", pairs(options.ownBackend ? settings.backendConfig : local));
   const variables = readsVariablesEarly(engine) ? variableFlags(site, root) : [];
-  return [engine.path, "init", ...UNATTENDED, ...backend, ...variables];
+  return shell(KILLED_SOON_AFTER_SIGINT, [engine.path, "init", ...UNATTENDED, ...backend, ...variables]);
 }
 
 /** They may name a module's source or a backend's settings there. */

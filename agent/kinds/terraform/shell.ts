@@ -1,0 +1,9 @@
+import { existsSync } from "node:fs";
+
+// Debian's sh drops variables such as TF_VAR_a-b. With -p, bash reads no BASH_ENV.
+const SHELL = existsSync("/bin/bash") ? ["/bin/bash", "-p"] : ["/bin/sh"];
+
+/** The command line that runs a script, and hands the job's environment on whole. */
+export function shell(script: string, args: string[]): string[] {
+  return [...SHELL, "-c", script, "muster", ...args];
+}
