@@ -13,17 +13,12 @@ export type EngineName = (typeof ENGINES)[number];
 const INSTALLED = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), "muster-tf");
 const PROVIDERS = join(INSTALLED, "plugins/registry.terraform.io/hashicorp");
 const PROVIDER_NAMES = ["null", "random", "local"];
-const JOB_PROGRAMS = ["sh", "sleep"];
 const REGISTRIES = ["registry.terraform.io", "registry.opentofu.org"];
 /** Nothing listens there, so a download that a test did not arrange fails on this machine. */
 const NO_MIRROR = "http://127.0.0.1:1";
 
 /** The real program. */
 export function enginePath(name: EngineName) {
-  return programPath(name);
-}
-
-function programPath(name: string) {
   const folders = [...(process.env.PATH ?? "").split(":"), join(INSTALLED, "bin")];
   return folders.map((folder) => join(folder, name)).find(existsSync);
 }
@@ -81,10 +76,10 @@ export class Engines {
     };
   }
 
-  /** A PATH with just those engines, and the few other programs that the tests' jobs use. */
+  /** A PATH with nothing on it but those engines. */
   pathWith(...names: EngineName[]) {
     const folder = join(this.dir, this.lab.name("bin"));
-    for (const name of [...names, ...JOB_PROGRAMS]) link(programPath(name) as string, join(folder, name));
+    for (const name of names) link(enginePath(name) as string, join(folder, name));
     return folder;
   }
 

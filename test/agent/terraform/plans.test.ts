@@ -1,5 +1,6 @@
-import { existsSync, lstatSync, readFileSync } from "node:fs";
+import { existsSync, lstatSync, readFileSync, writeFileSync } from "node:fs";
 import { expect, it } from "vitest";
+import { archiveOf } from "../../support/files.js";
 import { ENGINES, realProvider } from "../../support/terraform.js";
 import { ENGINE, newFleet, on, running, TestWorkspace } from "./workspace.js";
 
@@ -74,21 +75,26 @@ it("applies a plan once at most, and no plan that the state has left behind", as
   expect(readFileSync(lab.path("applies"), "utf8")).toBe("applied\n");
 });
 
-it("applies with the plan's engine and providers, though newer ones have come", async (context) => {
-  const { server, engines, agent } = await newFleet(context);
+it("applies with the plan's engine, providers and modules, though newer ones have come", async (context) => {
+  const { lab, server, engines, agent } = await newFleet(context);
   const onlyTerraform = { spawn: { env: { PATH: engines.pathWith("terraform") } } };
   await Promise.all([agent("planner", onlyTerraform), agent("cold")]);
   const workspace = await TestWorkspace.create(server, { engine: {} });
-  const config = `resource "null_resource" "a" {
-    provisioner "local-exec" { command = "grep version .terraform.lock.hcl" }
+  const release = (edition: string) => archiveOf([{ path: "edition.tf", content: `# the ${edition} edition\n` }]);
+  writeFileSync(lab.path("module.tgz"), release("first"));
+  const config = `module "m" { source = "file::${lab.path("module.tgz")}" }
+  resource "null_resource" "a" {
+    provisioner "local-exec" { command = "cat .terraform.lock.hcl .terraform/modules/m/edition.tf" }
   }`;
   const plan = await workspace.plan(config, {}, on("planner"));
   engines.addProvider("null", "99.0.0");
+  writeFileSync(lab.path("module.tgz"), release("second"));
 
   const { log } = await workspace.apply(plan, on("cold"));
   expect(log).toContain(`using terraform ${plan.summary?.engineVersion}`);
   expect(log).toContain(`version = "${realProvider("null").version}"`);
   expect(log).not.toContain("99.0.0");
+  expect(log).toContain("the first edition");
   const fresh = await (await TestWorkspace.create(server, { engine: {} })).plan(config, {}, on("cold"));
   expect(fresh.log).toMatch(/null v99\.0\.0.*using tofu/s);
 });
