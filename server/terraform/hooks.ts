@@ -64,5 +64,5 @@ async function startApply(tx: Transaction, id: string, workspace: WorkspaceRow):
 /** Why the stored state may lack something that the apply did, if it may. */
 function doubtAbout(outcome: Outcome | undefined): string | undefined {
   if (!outcome || outcome.result.case === "lost") return "was lost, and its outcome is unknown";
-  return outcome.unsaved ? `could not save its state (${outcome.unsaved})` : undefined;
+  return outcome.unsaved ? `ended, but ${outcome.unsaved}` : undefined;
 }

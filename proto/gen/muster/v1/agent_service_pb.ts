@@ -813,7 +813,7 @@ export type Outcome = Message<"muster.v1.Outcome"> & {
   stopCause: StopCause;
 
   /**
-   * Why its artifacts could not be saved, which keeps it from succeeding. Empty if they were.
+   * A clause that says what could not be saved and why, which keeps it from succeeding. Empty if all was.
    *
    * @generated from field: string unsaved = 6;
    */
