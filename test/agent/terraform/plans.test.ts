@@ -2,7 +2,9 @@ import { existsSync, lstatSync, readFileSync, writeFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { archiveOf } from "../../support/files.js";
 import { ENGINES, realProvider } from "../../support/terraform.js";
-import { ENGINE, newFleet, on, running, TestWorkspace } from "./workspace.js";
+import { ENGINE, on, running, sharedFleet, TestWorkspace } from "./workspace.js";
+
+const fleet = sharedFleet();
 
 // biome-ignore lint/suspicious/noTemplateCurlyInString: the engine must not take it for a template either
 const AWKWARD = "a \"quote\", a \\, 'more',\n${no} %{template} $HOME é ";
@@ -27,8 +29,7 @@ const STACK = {
 };
 
 it.for(ENGINES)("plans on one agent and applies on another, then destroys, with %s", async (name, context) => {
-  const { lab, server, agent } = await newFleet(context);
-  await Promise.all([agent("a"), agent("b")]);
+  const { lab, server } = await fleet(context);
   const remembered = { text: "no", from_file: "no", "from-workspace": '["x"]', undeclared: "ignored" };
   const workspace = await TestWorkspace.create(server, { engine: { engine: ENGINE[name], variables: remembered } });
   const variables = { text: AWKWARD, shape: '{ list = [1, 2], map = { "a b" = "c\\n" } }', passing: "again" };
@@ -61,8 +62,7 @@ it.for(ENGINES)("plans on one agent and applies on another, then destroys, with 
 });
 
 it("applies a plan once at most, and no plan that the state has left behind", async (context) => {
-  const { lab, server, agent } = await newFleet(context);
-  await agent("a");
+  const { lab, server } = await fleet(context);
   const workspace = await TestWorkspace.create(server);
   const config = running("once", "echo applied >> $LAB/applies");
   const [first, second] = await Promise.all([workspace.plan(config), workspace.plan(config)]);
@@ -76,9 +76,9 @@ it("applies a plan once at most, and no plan that the state has left behind", as
 });
 
 it("applies with the plan's engine, providers and modules, though newer ones have come", async (context) => {
-  const { lab, server, engines, agent } = await newFleet(context);
+  const { lab, server, engines, agent } = await fleet(context);
   const onlyTerraform = { spawn: { env: { PATH: engines.pathWith("terraform") } } };
-  await Promise.all([agent("planner", onlyTerraform), agent("cold")]);
+  await agent("planner", onlyTerraform);
   const workspace = await TestWorkspace.create(server, { engine: {} });
   const release = (edition: string) => archiveOf([{ path: "edition.tf", content: `# the ${edition} edition\n` }]);
   writeFileSync(lab.path("module.tgz"), release("first"));
@@ -90,20 +90,20 @@ it("applies with the plan's engine, providers and modules, though newer ones hav
   engines.addProvider("null", "99.0.0");
   writeFileSync(lab.path("module.tgz"), release("second"));
 
-  const { log } = await workspace.apply(plan, on("cold"));
+  const { log } = await workspace.apply(plan, on("b"));
   expect(log).toContain(`using terraform ${plan.summary?.engineVersion}`);
   expect(log).toContain(`version = "${realProvider("null").version}"`);
   expect(log).not.toContain("99.0.0");
   expect(log).toContain("the first edition");
-  const fresh = await (await TestWorkspace.create(server, { engine: {} })).plan(config, {}, on("cold"));
+  const fresh = await (await TestWorkspace.create(server, { engine: {} })).plan(config, {}, on("b"));
   expect(fresh.log).toMatch(/null v99\.0\.0.*using tofu/s);
 });
 
 it("gives an apply the files that its plan made, at the absolute paths that the plan holds", async (context) => {
-  const { lab, server, engines, agent } = await newFleet(context);
+  const { lab, server, engines, agent } = await fleet(context);
   const generate = "head -c 99 /dev/urandom | tee made.bin changed.bin > $LAB/planned";
   const wrapped = engines.wrap("terraform", `[ "$1" != plan ] || { ${generate}; }`);
-  await Promise.all([agent("generator", { spawn: { env: { PATH: wrapped } } }), agent("b")]);
+  await agent("generator", { spawn: { env: { PATH: wrapped } } });
   const workspace = await TestWorkspace.create(server);
   const config = `resource "terraform_data" "copy" {
     input = [abspath(path.module), abspath("../shared.txt")]
@@ -121,10 +121,10 @@ it("gives an apply the files that its plan made, at the absolute paths that the 
 });
 
 it("refuses, before any change, a plan that holds the true path of its job's folder", async (context) => {
-  const { lab, server, engines, agent } = await newFleet(context);
-  await agent("a", { spawn: { env: { PATH: engines.wrap("terraform", "export TF_VAR_here=$(pwd -P)") } } });
+  const { lab, server, engines, agent } = await fleet(context);
+  await agent("revealing", { spawn: { env: { PATH: engines.wrap("terraform", "export TF_VAR_here=$(pwd -P)") } } });
   const workspace = await TestWorkspace.create(server);
-  const plan = await workspace.plan(`variable "here" {}\n${running("a", "touch $LAB/changed")}`);
+  const plan = await workspace.plan(`variable "here" {}\n${running("a", "touch $LAB/changed")}`, {}, on("revealing"));
   expect(plan.log).toContain("the plan cannot be applied, as it holds a path under");
 
   const apply = await workspace.ended(await workspace.startApply(plan));
@@ -134,8 +134,7 @@ it("refuses, before any change, a plan that holds the true path of its job's fol
 });
 
 it("plans against no other state than the one that was asked for", async (context) => {
-  const { lab, server, agent } = await newFleet(context);
-  await agent("a");
+  const { lab, server } = await fleet(context);
   const workspace = await TestWorkspace.create(server, { env: { TF_WORKSPACE: "other" } });
   const resource = 'resource "terraform_data" "a" {}\n';
   const backend = (type: string, body = "") => `terraform {\n backend "${type}" { ${body} }\n}\n`;
@@ -163,8 +162,7 @@ it("plans against no other state than the one that was asked for", async (contex
 });
 
 it("counts replacements, moves and outputs, and keeps to its targets", async (context) => {
-  const { server, agent } = await newFleet(context);
-  await agent("a");
+  const { server } = await fleet(context);
   const workspace = await TestWorkspace.create(server);
   const data = (name: string, input = 1) => `resource "terraform_data" "${name}" { input = ${input} }\n`;
   await workspace.apply(await workspace.plan(data("a") + data("b") + data("c") + data("d")));

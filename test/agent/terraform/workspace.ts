@@ -1,5 +1,5 @@
 import type { MessageInitShape } from "@bufbuild/protobuf";
-import { expect, type TestContext } from "vitest";
+import { afterAll, expect, type TestContext } from "vitest";
 import {
   Engine,
   type JobInit,
@@ -8,8 +8,9 @@ import {
   type WorkspaceSettingsSchema,
 } from "../../../client/index.js";
 import { all, makeTree, type Tree } from "../../support/files.js";
-import { newServer } from "../../support/fixtures.js";
-import type { ServerOptions, TestServer } from "../../support/server.js";
+import { newDatabase, newServer } from "../../support/fixtures.js";
+import { Lab } from "../../support/lab.js";
+import { type ServerOptions, TestServer } from "../../support/server.js";
 import { type EngineName, Engines, needsEngines } from "../../support/terraform.js";
 
 type Settings = Exclude<MessageInitShape<typeof WorkspaceSettingsSchema>, { $typeName: string }>;
@@ -21,7 +22,35 @@ export const ENGINE = { terraform: Engine.TERRAFORM, tofu: Engine.TOFU } satisfi
 /** A server and both engines. `agent` starts one that `on` can name. */
 export async function newFleet(context: Pick<TestContext, "skip">, options?: ServerOptions) {
   needsEngines(context);
-  const { lab, server } = await newServer(options);
+  return fleetOf((await newServer(options)).server);
+}
+
+/** One fleet for a file's tests, with the agents "a" and "b". Any other agent ends with the test that started it. */
+export function sharedFleet() {
+  let lab: Lab | undefined;
+  let started: Promise<ReturnType<typeof fleetOf>> | undefined;
+  afterAll(() => lab?.close());
+  async function start() {
+    lab = new Lab();
+    const fleet = fleetOf(await TestServer.create(lab, { databaseUrl: await newDatabase(lab) }));
+    await Promise.all([fleet.agent("a"), fleet.agent("b")]);
+    return fleet;
+  }
+  return async (context: TestContext) => {
+    needsEngines(context);
+    started ??= start();
+    const fleet = await started;
+    const agent: typeof fleet.agent = async (...args) => {
+      const own = await fleet.agent(...args);
+      context.onTestFinished(async () => void (await own.proc.stop("SIGINT")));
+      return own;
+    };
+    return { ...fleet, agent };
+  };
+}
+
+function fleetOf(server: TestServer) {
+  const { lab } = server;
   const engines = new Engines(lab);
   const agent = (name: string, { flags = [], ...more }: NonNullable<Parameters<TestServer["agent"]>[0]> = {}) =>
     server.agent(engines.agent({ ...more, name, flags: [`--label=at=${name}`, ...flags] }));
