@@ -54,7 +54,7 @@ export function openConnection({ url, token, caCert }: Endpoint): Connection {
 }
 
 /** Follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY. A token that is in clear only on this machine is kept on it. */
-function proxyFor(url: string): string | undefined {
+export function proxyFor(url: string): string | undefined {
   const { protocol, hostname } = new URL(url);
   const proxy = protocol === "http:" && isLoopback(hostname) ? "" : getProxyForUrl(url);
   if (!proxy) return undefined;

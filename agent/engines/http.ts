@@ -1,10 +1,9 @@
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
-import { getProxyForUrl } from "proxy-from-env";
 import { Dialer, type Route, UNTRUSTED } from "../../client/dialer.js";
 import { backoffMs } from "../../client/retry.js";
+import { proxyFor } from "../../client/transport.js";
 import { codeOf, messageOf } from "../../model/errors.js";
-import { isLoopback } from "../../model/network.js";
 import { pause } from "../../model/waiting.js";
 
 const TRIES = 4;
@@ -34,7 +33,7 @@ export async function download<T>(
 
 /** One request, through the environment's proxy. */
 export function get(url: URL, signal: AbortSignal, trust: Partial<Route> = {}): Promise<IncomingMessage> {
-  const agent = new Dialer({ proxy: proxyFor(url), pin: trust.pin, caCert: trust.caCert }, {});
+  const agent = new Dialer({ proxy: proxyFor(url.href), pin: trust.pin, caCert: trust.caCert }, {});
   agent.protocol = url.protocol;
   return new Promise((resolve, reject) => {
     const request = (url.protocol === "https:" ? https : http).get(url, { agent, signal }, resolve).on("error", reject);
@@ -53,13 +52,6 @@ async function follow(url: URL, signal: AbortSignal, redirects = 0): Promise<Inc
   if (next.protocol !== "https:" && next.protocol !== url.protocol) throw new Refused("it redirects away from HTTPS");
   if (redirects === MOST_REDIRECTS) throw new Refused("it redirects without end");
   return follow(next, signal, redirects + 1);
-}
-
-/** Like curl, it takes a proxy with no scheme to speak plain HTTP. The library gives it the scheme of the URL. */
-function proxyFor(url: URL): string | undefined {
-  const proxy = url.protocol === "http:" && isLoopback(url.hostname) ? "" : getProxyForUrl(url.href);
-  if (!proxy) return undefined;
-  return Object.values(process.env).includes(proxy) ? proxy : proxy.replace(/^https:/, "http:");
 }
 
 function describe(error: unknown): string {

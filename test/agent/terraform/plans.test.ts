@@ -106,12 +106,12 @@ it("gives an apply the files that its plan made, at the absolute paths that the 
   await agent("generator", { spawn: { env: { PATH: wrapped } } });
   const workspace = await TestWorkspace.create(server);
   const config = `resource "terraform_data" "copy" {
-    input = [abspath(path.module), abspath("../shared.txt")]
+    input = [abspath(path.module), abspath("../common.txt")]
     provisioner "local-exec" {
       command = "cd / && cat \${self.input[0]}/made.bin \${self.input[0]}/changed.bin \${self.input[1]} > $LAB/applied"
     }
   }`;
-  const files = { "root/main.tf": config, "root/changed.bin": "old", "shared.txt": "shared" };
+  const files = { "root/main.tf": config, "root/changed.bin": "old", "common.txt": "shared" };
   const plan = await workspace.plan(files, { directory: "root" }, on("generator"));
   await workspace.apply(plan, on("b"));
 
