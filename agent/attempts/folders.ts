@@ -1,4 +1,4 @@
-import { mkdirSync, readdirSync, unlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, unlinkSync } from "node:fs";
 import { mkdir, open, rename } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { codeOf } from "../../model/errors.js";
@@ -14,7 +14,8 @@ const SYNC_AFTER_MS = 250;
 
 /** Makes the layout of the data folder, and returns the keys of the attempts that are recorded in it. */
 export function openFolders(): string[] {
-  for (const folder of [RECORDS, WORK]) mkdirSync(folder, { recursive: true, mode: 0o700 });
+  // By the time that a folder is to be kept, the disk may be too full to make a place for it.
+  for (const folder of [RECORDS, WORK, KEPT]) mkdirSync(folder, { recursive: true, mode: 0o700 });
   return readdirSync(RECORDS).flatMap((name) => (name.endsWith(".journal") ? (KEY.exec(name) ?? []) : []));
 }
 
@@ -56,11 +57,12 @@ export function credentialsFolderOf(key: string): string {
   return resolve(WORK, `${key}.credentials`);
 }
 
-/** Moves a job's folder to where nothing removes it, and returns that path. */
+/** Moves a job's folder to where nothing removes it, and returns that path. Safe to repeat. */
 export async function keepFolder(key: string): Promise<string> {
+  const path = resolve(KEPT, key);
   await mkdir(KEPT, { recursive: true, mode: 0o700 });
-  await rename(workFoldersOf(key).folder, resolve(KEPT, key));
-  return resolve(KEPT, key);
+  if (!existsSync(path)) await rename(workFoldersOf(key).folder, path);
+  return path;
 }
 
 export async function removeWorkFolders(key: string): Promise<void> {
