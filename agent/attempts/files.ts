@@ -1,7 +1,7 @@
 import { lstat, realpath } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { listArtifacts, receive, receiveArtifacts } from "../../client/files/artifacts.js";
-import { Channel } from "../../client/files/channel.js";
+import { Channel, type ChannelOptions } from "../../client/files/channel.js";
 import { Globs } from "../../client/files/globs.js";
 import { pack } from "../../client/files/pack.js";
 import { type RawPath, rawPath } from "../../client/files/paths.js";
@@ -14,6 +14,8 @@ import { quoted } from "../../model/text.js";
 import type { Site } from "../kinds/kind.js";
 
 const WARNINGS_SHOWN = 10;
+// One broken connection is not worth a line.
+const RETRIES_BEFORE_WARNING = 4;
 
 /** Unpacks the job's inputs in its folder, and then the artifacts of what it needs. Safe to repeat. */
 export async function fetchInputs(site: Site): Promise<void> {
@@ -71,6 +73,16 @@ async function rootOf({ spec, folder }: Site): Promise<RawPath | undefined> {
   return join(await realpath(dirname(folder), "latin1"), rawPath(basename(folder)));
 }
 
-function channelOf({ transport, jobToken, temp, signal }: Site): Channel {
-  return new Channel(transport, { url: "", token: jobToken, retryForMs: Number.POSITIVE_INFINITY, temp, signal });
+function channelOf(site: Site): Channel {
+  return new Channel(site.transport, channelOptionsOf(site));
+}
+
+/** For one transfer, which waits for as long as the server is away, and says so once. */
+export function channelOptionsOf({ jobToken, temp, signal, warn }: Site): ChannelOptions {
+  let retries = 0;
+  const onRetry = (error: unknown) => {
+    if (++retries === RETRIES_BEFORE_WARNING)
+      warn(`a transfer keeps failing, and is tried until it works: ${messageOf(error)}`);
+  };
+  return { url: "", token: jobToken, retryForMs: Number.POSITIVE_INFINITY, temp, signal, onRetry };
 }

@@ -4,8 +4,6 @@ import type { Step } from "../supervisor/protocol.js";
 /** Decides how a step is isolated, by turning it into the process that the supervisor is to start. */
 export interface Executor {
   name: string;
-  /** Its jobs have fewer rights than the agent. */
-  isolates: boolean;
   /** Whom its jobs run as, if not the agent's user. */
   account?: Account;
   /** What its jobs have in place of the agent's own variables. */

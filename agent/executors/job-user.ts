@@ -9,7 +9,6 @@ export function jobUserExecutor(account: Account): Executor {
   const envProgram = findProgram("env", "--job-user", "coreutils");
   return {
     name: `user ${account.name}`,
-    isolates: true,
     account,
     environment: environmentOf(account),
     // The agent collects as root, so the job could name any folder and have its files.

@@ -1,4 +1,4 @@
 import type { Executor } from "./executor.js";
 
 /** No isolation: the step runs as the agent's own user. */
-export const processExecutor: Executor = { name: "process", isolates: false, wrap: (step) => step };
+export const processExecutor: Executor = { name: "process", wrap: (step) => step };

@@ -24,7 +24,6 @@ export function sandboxExecutor(options: ViewOptions, account: Account | undefin
   const entering = [setsid, ...(account ? switchTo(account) : [])];
   return {
     name: account ? `sandbox, user ${account.name}` : "sandbox",
-    isolates: true,
     account,
     environment: account && environmentOf(account),
     refusalOf: ({ workdir }) =>

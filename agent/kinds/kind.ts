@@ -19,12 +19,12 @@ export interface Site {
   tools: Tools;
   /** What the environment of every job on this agent starts from. */
   environment: Record<string, string>;
-  /** Jobs have fewer rights than the agent, so they cannot write to what they share. */
-  isolated: boolean;
   /** What `prepare` noted. */
   notes?: JsonValue;
   /** Adds a line to the job's stderr: from `prepare` before the first step's output, and otherwise at the end. */
   say(line: string): void;
+  /** Adds a line to the agent's own log. It is not masked. */
+  warn(line: string): void;
   signal: AbortSignal;
 }
 

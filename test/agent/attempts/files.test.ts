@@ -29,6 +29,7 @@ async function take(rig: Rig, agent: PuppetAgent, tree: Tree = {}, url = rig.url
     jobToken: grant.jobToken,
     spec: grant.spec,
     signal: new AbortController().signal,
+    warn(_line: string) {},
     ...folders,
   };
   return { ...(job as Site), allocation };
@@ -164,7 +165,7 @@ it("refuses an archive that escapes or was damaged in storage, on agent and clie
   expect(existsSync(rig.lab.path("escaped"))).toBe(false);
 });
 
-it("sends a path once, resumes cut transfers where they stopped, and stops waiting when told to", async () => {
+it("sends a path once, resumes cut transfers where they stopped, and warns once as it waits until told to stop", async () => {
   const rig = await newRig();
   const proxy = await HttpProxy.create(rig.lab, Number(new URL(rig.url).port));
   const big = randomBytes(6_000_000);
@@ -190,10 +191,13 @@ it("sends a path once, resumes cut transfers where they stopped, and stops waiti
 
   proxy.reject(502);
   const stop = new AbortController();
+  const warnings: string[] = [];
+  const warn = (line: string) => void warnings.push(line);
   const waiting = [fetchInputs, saveArtifacts].map((transfer) =>
-    transfer({ ...job, signal: stop.signal }).catch(String),
+    transfer({ ...job, signal: stop.signal, warn }).catch(String),
   );
-  await until("both try again", () => ["ReadInput", "StartUpload"].every((name) => proxy.calls(name, 502).length > 1));
+  await until("both try again", () => ["ReadInput", "StartUpload"].every((name) => proxy.calls(name, 502).length > 5));
   stop.abort(new Error("canceled"));
   expect(await Promise.all(waiting)).toEqual(["Error: canceled", "Error: canceled"]);
+  expect(warnings).toEqual(waiting.map(() => expect.stringMatching(/^a transfer keeps failing.*502/)));
 });
