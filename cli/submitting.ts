@@ -1,19 +1,17 @@
 import type { Command } from "commander";
 import type { JobInit, Muster } from "../client/connect.js";
 import { exitCodeOfAll } from "../model/batches.js";
-import { EXIT } from "../model/endings.js";
-import { isPassing } from "../model/refusal.js";
 import { type Job, JobState } from "../proto/gen/muster/v1/job_pb.js";
 import { dryRun } from "./dry-run.js";
-import { failAsMuster, note, reportFailure } from "./failure.js";
+import { failAsMuster, note } from "./failure.js";
 import { followJob, waitFor } from "./following/job.js";
 import { followAll } from "./following/many.js";
 import { uploadInputs } from "./inputs.js";
 import { printJobs } from "./output/jobs.js";
 import { printLines } from "./output/print.js";
-import { Progress } from "./output/progress.js";
-import { connectFor, type Output } from "./remote.js";
-import { onStopSignal } from "./signals.js";
+import type { Progress } from "./output/progress.js";
+import type { Output } from "./remote.js";
+import { Submitter } from "./submitter.js";
 
 export interface WantedJob {
   spec: JobInit;
@@ -27,30 +25,14 @@ export interface Manner extends Output {
   idempotencyKey?: string;
 }
 
-// Long enough for a server to restart.
-const SUBMIT_RETRY_MS = 10_000;
-
 /** All that `run` and `submit` do once they know what is wanted. */
 export async function submitAndFollow(command: Command, manner: Manner, wanted: WantedJob[]): Promise<void> {
   failAsMuster();
-  const progress = new Progress();
-  let jobs: Job[] | undefined;
-  let interrupted = false;
-  const onRetry = (error: unknown, inDoubt: boolean) => {
-    // Nothing has reached the server, so there is nothing to cancel, and nothing must be submitted now.
-    if (interrupted && !jobs && !inDoubt) process.exit(EXIT.canceled);
-    progress.onRetry(error, inDoubt);
-  };
-  const muster = connectFor(command, { retryForMs: SUBMIT_RETRY_MS, onRetry });
+  const submitter = new Submitter(command, "canceling; press Ctrl-C again to force");
+  const { muster, progress } = submitter;
   if (manner.dryRun) return dryRun(muster, wanted, manner);
   const submitted = muster.submitAll(await withInputs(muster, wanted), { idempotencyKey: manner.idempotencyKey });
-  if (!manner.detach) {
-    cancelOnInterrupt(muster, submitted);
-    onStopSignal(() => {
-      interrupted = true;
-    });
-  }
-  jobs = await submitted;
+  const jobs = await (manner.detach ? submitted : submitter.guard(submitted));
   const ids = jobs.map(({ id }) => id);
   const isOne = command.name() === "run";
   if (manner.detach) return manner.json ? printJobs(jobs, isOne, manner) : printLines(ids);
@@ -88,25 +70,4 @@ async function seeThrough(muster: Muster, job: Job, { json }: Output, progress: 
     note(state === JobState.FAILED ? `job ${id} failed: ${reason}` : `job ${id} ${reason}`);
   }
   return ended;
-}
-
-function cancelOnInterrupt(muster: Muster, submitted: Promise<Job[]>): void {
-  const words = ["canceling; press Ctrl-C again to force", "killing; press Ctrl-C again to stop waiting"];
-  let count = 0;
-  const cancel = async (force: boolean) => {
-    const ids = (await submitted).map(({ id }) => id);
-    for (;;) {
-      try {
-        return await muster.jobs.cancelJobs({ ids, force });
-      } catch (error) {
-        if (!isPassing(error)) return reportFailure(error);
-      }
-    }
-  };
-  onStopSignal(() => {
-    const message = words[count++];
-    if (!message) process.exit(EXIT.canceled);
-    note(message);
-    cancel(count > 1).catch(() => {});
-  });
 }

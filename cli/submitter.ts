@@ -1,0 +1,74 @@
+import type { Command } from "commander";
+import type { Muster } from "../client/connect.js";
+import { EXIT } from "../model/endings.js";
+import { isPassing } from "../model/refusal.js";
+import type { Job } from "../proto/gen/muster/v1/job_pb.js";
+import { note, reportFailure } from "./failure.js";
+import { Progress } from "./output/progress.js";
+import { connectFor } from "./remote.js";
+import { onStopSignal } from "./signals.js";
+
+// Long enough for a server to restart.
+const SUBMIT_RETRY_MS = 10_000;
+const KILLING = "killing; press Ctrl-C again to stop waiting";
+
+/** A connection to submit on. Ctrl-C cancels the jobs that it guards, twice forces, and three times gives up. */
+export class Submitter {
+  readonly muster: Muster;
+  readonly progress = new Progress();
+  readonly #words: string[];
+  #guarded: Promise<Job[]> | undefined;
+  #isAccepted = false;
+  #isListening = false;
+  #interrupts = 0;
+
+  /** `canceling` is what the first Ctrl-C says. */
+  constructor(command: Command, canceling: string) {
+    this.#words = [canceling, KILLING];
+    const onRetry = (error: unknown, inDoubt: boolean) => {
+      // Nothing has reached the server, so there is nothing to cancel, and nothing must be submitted now.
+      if (this.wasInterrupted && !this.#isAccepted && !inDoubt) process.exit(EXIT.canceled);
+      this.progress.onRetry(error, inDoubt);
+    };
+    this.muster = connectFor(command, { retryForMs: SUBMIT_RETRY_MS, onRetry });
+  }
+
+  /** A cancel may come too late for its own job, and must then stop the next. */
+  get wasInterrupted(): boolean {
+    return this.#interrupts > 0;
+  }
+
+  /** Takes a submission that is still under way, so that no Ctrl-C falls between its commit and its reply. */
+  async guard<Jobs extends Job[]>(submitted: Promise<Jobs>): Promise<Jobs> {
+    this.#guarded = submitted;
+    this.#isAccepted = false;
+    if (!this.#isListening) onStopSignal(() => this.#interrupt());
+    this.#isListening = true;
+    const jobs = await submitted;
+    this.#isAccepted = true;
+    return jobs;
+  }
+
+  /** The jobs have ended, so Ctrl-C only exits. */
+  release(): void {
+    this.#guarded = undefined;
+  }
+
+  #interrupt(): void {
+    const message = this.#words[this.#interrupts++];
+    if (!message || !this.#guarded) process.exit(EXIT.canceled);
+    note(message);
+    const force = this.#interrupts > 1;
+    this.#guarded.then((jobs) => this.#cancel(jobs, force)).catch(() => {});
+  }
+
+  async #cancel(jobs: Job[], force: boolean): Promise<unknown> {
+    for (;;) {
+      try {
+        return await this.muster.jobs.cancelJobs({ ids: jobs.map(({ id }) => id), force });
+      } catch (error) {
+        if (!isPassing(error)) return reportFailure(error);
+      }
+    }
+  }
+}
