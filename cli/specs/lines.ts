@@ -7,6 +7,7 @@ import { UsageError } from "../failure.js";
 export const STDIN = "-";
 
 const LF = 0x0a;
+const BYTE_ORDER_MARK = /^\ufeff/;
 const UTF16_MARKS: Record<string, string> = { fffe: "utf-16le", feff: "utf-16be" };
 const READ_FAILURES: Record<string, string> = { ENOENT: "there is no such file", EISDIR: "it is a folder" };
 
@@ -27,22 +28,28 @@ export async function readDocument(file: string, maxBytes: number): Promise<stri
   return text;
 }
 
+/** A whole file without its byte order mark, and with its line ends as they are. */
+export async function readExactText(file: string, maxBytes: number): Promise<string> {
+  const chunks: Buffer[] = [];
+  for await (const chunk of readAtMost(file, maxBytes)) chunks.push(chunk);
+  const bytes = Buffer.concat(chunks);
+  checkText(bytes, file, 1);
+  return bytes.toString().replace(BYTE_ORDER_MARK, "");
+}
+
 /** The lines of a text file, many at a time, and the same whichever editor or system saved it. */
 export async function* readLines(file: string, maxBytes: number): AsyncGenerator<string[]> {
-  let [size, count] = [0, 0];
+  let count = 0;
   let pending: Buffer[] = [];
   const take = (lineEnd: RegExp) => {
     const bytes = Buffer.concat(pending);
     checkText(bytes, file, count + 1);
-    const text = count === 0 ? bytes.toString().replace(/^\ufeff/, "") : bytes.toString();
+    const text = count === 0 ? bytes.toString().replace(BYTE_ORDER_MARK, "") : bytes.toString();
     const lines = text.replace(/\r$/, "").split(lineEnd);
     count += lines.length;
     return lines;
   };
-  for await (const chunk of readAsUtf8(file)) {
-    size += chunk.length;
-    if (size > maxBytes)
-      throw new UsageError(`${nameOf(file)} is larger than the limit of ${formatSize(maxBytes)}; split it`);
+  for await (const chunk of readAtMost(file, maxBytes)) {
     const end = chunk.lastIndexOf(LF);
     if (end >= 0) {
       pending.push(chunk.subarray(0, end));
@@ -60,6 +67,16 @@ function checkText(bytes: Buffer, file: string, firstLine: number): void {
   for (const [index, line] of bytes.toString("latin1").split("\n").entries()) {
     const problem = line.includes("\0") ? "has a NUL byte" : !isUtf8(Buffer.from(line, "latin1")) && "is not UTF-8";
     if (problem) throw mistakeAt(file, firstLine + index, `this line ${problem}; save the file as UTF-8 text`);
+  }
+}
+
+async function* readAtMost(file: string, maxBytes: number): AsyncGenerator<Buffer> {
+  let size = 0;
+  for await (const chunk of readAsUtf8(file)) {
+    size += chunk.length;
+    if (size > maxBytes)
+      throw new UsageError(`${nameOf(file)} is larger than the limit of ${formatSize(maxBytes)}; split it`);
+    yield chunk;
   }
 }
 

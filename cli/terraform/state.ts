@@ -1,14 +1,14 @@
 import type { Command } from "commander";
+import { LIMITS } from "../../model/limits.js";
 import { readStateFacts } from "../../model/state-file.js";
 import { counted } from "../../model/units.js";
 import { UsageError } from "../failure.js";
 import { printDone } from "../output/print.js";
 import { printExactly, STATE_VERSION } from "../output/terraform.js";
 import { connectFor, type Output } from "../remote.js";
-import { nameOf, STDIN } from "../specs/lines.js";
+import { nameOf, readExactText, STDIN } from "../specs/lines.js";
 import { workspaceNameOf } from "./flags.js";
 import { downloaded, getWorkspace, transferring } from "./remote.js";
-import { readExactText } from "./text.js";
 
 export async function pull({ version }: { version?: number }, command: Command): Promise<void> {
   printExactly(await readState(command, version));
@@ -19,7 +19,7 @@ export async function push(given: string | undefined, options: Output & { force?
   if (given === undefined && process.stdin.isTTY) throw new UsageError("there is no state to push; give its file");
   const file = given ?? STDIN;
   // JSON has no line end within a string, so this changes no value.
-  const text = (await readExactText(file)).replaceAll("\r\n", "\n");
+  const text = (await readExactText(file, LIMITS.stateBytes)).replaceAll("\r\n", "\n");
   const facts = readStateFacts(text);
   if ("problem" in facts) {
     const remedy = `give a terraform.tfstate, or what "terraform state pull" prints`;

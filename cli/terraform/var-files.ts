@@ -3,15 +3,15 @@ import { tmpdir } from "node:os";
 import { basename, join } from "node:path";
 import { rawPath } from "../../client/files/paths.js";
 import { describeFile, type Found } from "../../client/files/walk.js";
-import { STDIN } from "../specs/lines.js";
-import { readExactText } from "./text.js";
+import { LIMITS } from "../../model/limits.js";
+import { readExactText, STDIN } from "../specs/lines.js";
 
 const FOLDER = ".muster-var-files";
 
 /** Lends copies of the files as entries of an archive. The originals may be pipes, or in an encoding no engine reads. */
 export async function withVarFiles<T>(files: string[], use: (entries: Found[]) => Promise<T>): Promise<T> {
   const texts: string[] = [];
-  for (const file of files) texts.push(await readExactText(file));
+  for (const file of files) texts.push(await readExactText(file, LIMITS.stateBytes));
   if (files.length === 0) return use([]);
 
   const scratch = realpathSync.native(mkdtempSync(join(tmpdir(), "muster-vars-")));

@@ -80,6 +80,7 @@ it("exits 1 on bad usage, with one line, and submits nothing", async () => {
     [["plan", "--var", "novalue"], /NAME=VALUE/],
     [["plan", "-w", "typo"], /no workspace "typo"/],
     [["plan", "--var-file", "gone.tfvars"], /cannot read gone\.tfvars/],
+    [["plan", "--var-file=-", "--var-file=-"], /stdin can be read only once/],
     [["plan", "--var", "bad name=1"], /not a name that Terraform allows/],
     [["apply"], /no terminal to ask on; add --auto-approve/],
     [["apply", "--plan", "job_1", "--destroy"], /--destroy does not go with --plan/],
