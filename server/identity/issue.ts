@@ -25,6 +25,8 @@ export async function issueIdentity(context: Context, { jobId, attempt, pool }: 
   const specId = await selectSpecIdIfRunning(db, jobId, attempt);
   if (!specId) throw refusal("wrong_state", "the attempt has ended, and only a running one has an identity");
   const [spec, run] = await Promise.all([findSpec(db, specId), selectRun(db, jobId)]);
+  // Without its workspace a plan would pass for a command, which a planner may not run.
+  if (spec.kind.case === "terraform" && !run) throw refusal("wrong_state", "the job's workspace has gone");
   if (!Object.values(spec.identities).includes(audience))
     throw refusal("forbidden", `the job has no identity for ${quoted(audience)}; ask with --identity VAR=AUDIENCE`);
 

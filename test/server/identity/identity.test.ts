@@ -1,6 +1,7 @@
 import { createRemoteJWKSet, jwtVerify } from "jose";
 import { expect, it } from "vitest";
 import type { Muster } from "../../../client/index.js";
+import { forgetKey } from "../../../server/secrets/rotate.js";
 import { newRig, type Rig, TIMEOUT_MS, verdictOn } from "../../support/protocol.js";
 import { dumpOf } from "../../support/secrets.js";
 import { newTerraformRig } from "../../support/terraform-rig.js";
@@ -40,6 +41,14 @@ it("tells a plan from an apply", async () => {
     { sub: "pool:default:workspace:w:phase:apply", workspace: "w", phase: "apply" },
     { sub: "pool:default:workspace:w:phase:plan", workspace: "w", phase: "plan" },
   ]);
+});
+
+it("does not pass a plan off as a command once its workspace has gone", async () => {
+  const { rig, start, submitPlan } = await newTerraformRig({ identities });
+  await submitPlan();
+  const { job } = await start();
+  await forgetKey(rig.db);
+  await expect(claimsOf(rig, job)).rejects.toThrow("workspace has gone");
 });
 
 it("issues only for the job's own audiences, and only while its attempt runs", async () => {
