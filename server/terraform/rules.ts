@@ -1,4 +1,4 @@
-import { isFieldSet } from "@bufbuild/protobuf";
+import { type DescField, isFieldSet } from "@bufbuild/protobuf";
 import { LIMITS } from "../../model/limits.js";
 import { refusal } from "../../model/refusal.js";
 import { quoted } from "../../model/text.js";
@@ -13,15 +13,16 @@ import {
 const IDENTIFIER = /^[\p{L}_][\p{L}\p{N}_-]*$/u;
 const CONSTRAINT = /^\s*(=|!=|[<>]=?|~>)?\s*v?\d+(\.\d+){0,2}(-[\w.]+)?\s*$/;
 const { field } = JobSpecSchema;
-// The rest either is the workspace's to say, or would let a planner do more than plan.
-const REFUSED = [
-  ...[field.env, field.secrets, field.identities, field.group, field.needs, field.batch, field.artifacts],
-  ...[field.workdir, field.before, field.after],
-];
+// Any other, and any that is added, either is the workspace's to say, or could let a planner do more than plan.
+const ALLOWED = new Set<DescField>([
+  ...[field.terraform, field.name, field.pool, field.inputs, field.timeout, field.queueTimeout, field.priority],
+  ...[field.retries, field.fence, field.stopSignal, field.grace],
+  ...[field.require, field.resources, field.strategy, field.maxPerAgent],
+]);
 
 /** Refuses what a plan or an apply cannot ask for. */
 export function checkAsked(spec: JobSpec, options: Terraform_PlanOptions | undefined): void {
-  const refused = REFUSED.find((candidate) => isFieldSet(spec, candidate));
+  const refused = JobSpecSchema.fields.find((candidate) => !ALLOWED.has(candidate) && isFieldSet(spec, candidate));
   if (refused)
     throw refusal("invalid", `a plan or an apply cannot set ${refused.name}; see what a workspace remembers`);
   if (!options) return;
