@@ -41,14 +41,8 @@ export async function admitPlan(
     throw refusal("forbidden", "a planner can name only the inputs that it has uploaded itself");
   const { env, secrets, identities, engine = create(EngineSettingsSchema) } = settingsOf(workspace);
   const options = asked.options ?? create(Terraform_PlanOptionsSchema);
-  if (options.ownBackend && workspace.stateVersion > 0) {
-    // Both would claim the same resources, and the plan would start from whichever state the other backend has.
-    const remedy = `remove the block, or move the state out with "muster tf state pull" and use a new workspace`;
-    throw refusal(
-      "wrong_state",
-      `the configuration has a backend, and Muster holds the state of ${workspace.name}; ${remedy}`,
-    );
-  }
+  const clash = whyTwoStates(workspace, asked);
+  if (clash) throw refusal("wrong_state", clash);
   const kind = { case: "terraform", value: { ...asked, options, engine } } as const;
   return {
     spec: { ...spec, ...STOPPING, kind, pool: workspace.pool, env, secrets, identities },
@@ -113,6 +107,13 @@ export async function admitApply(
 export function terraformOf({ kind }: JobSpec): Terraform {
   if (kind.case !== "terraform") throw new Error("the job is neither a plan nor an apply");
   return kind.value;
+}
+
+/** Both would claim the same resources, and the plan would start from whichever state the other backend has. */
+export function whyTwoStates({ name, stateVersion }: WorkspaceRow, { options }: Terraform): string | undefined {
+  if (!options?.ownBackend || stateVersion === 0) return undefined;
+  const remedy = `remove the block, or move the state out with "muster tf state pull" and use a new workspace`;
+  return `the configuration has a backend, and Muster holds the state of ${name}; ${remedy}`;
 }
 
 function requireUsable(workspace: WorkspaceRow, { pool }: JobSpec): void {

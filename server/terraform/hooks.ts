@@ -2,7 +2,7 @@ import type { Labels } from "../../model/fit.js";
 import type { Outcome } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Transaction } from "../db/database.js";
 import type { KindHooks } from "../jobs/kinds.js";
-import { admitApply, admitPlan, terraformOf } from "./admit.js";
+import { admitApply, admitPlan, terraformOf, whyTwoStates } from "./admit.js";
 import { whyLocked, whyStale } from "./describe.js";
 import { giveBackPlanIfNeverStarted, insertApply, selectPlan, storePlanStart } from "./plan-store.js";
 import { selectWorkspace, settleLockOf, storeLock, type WorkspaceRow } from "./workspace-store.js";
@@ -21,10 +21,11 @@ export const terraformHooks: KindHooks = {
   },
 
   async mayStart(tx, id, spec, agentLabels) {
-    const { workspace: name, planId } = terraformOf(spec);
-    const workspace = await selectWorkspace(tx, name, "lock");
-    if (!workspace) return `workspace ${name} has gone`;
-    return planId ? startApply(tx, id, workspace) : startPlan(tx, id, workspace, agentLabels);
+    const asked = terraformOf(spec);
+    const workspace = await selectWorkspace(tx, asked.workspace, "lock");
+    if (!workspace) return `workspace ${asked.workspace} has gone`;
+    if (asked.planId) return startApply(tx, id, workspace);
+    return whyTwoStates(workspace, asked) ?? startPlan(tx, id, workspace, agentLabels);
   },
 
   async mayCancel(tx, user, id) {

@@ -144,3 +144,12 @@ it("refuses a typo, another pool's workspace, and what an apply must never be", 
   expect(await Promise.all(calls.map(verdictOn))).toEqual(calls.map(() => "not_found"));
   expect((await terraform.listWorkspaces({})).workspaces).toEqual([]);
 });
+
+it("refuses a configuration's own backend once Muster holds a state, even if the plan is already queued", async () => {
+  const { admin, start, submitPlan } = await newTerraformRig();
+  const submit = () => submitPlan(admin, { options: { ownBackend: true } });
+  await submit();
+  await saveState(admin, stateFile(1));
+  await expect(start()).rejects.toThrow("Muster holds the state of w");
+  await expect(submit()).rejects.toThrow("Muster holds the state of w");
+});
