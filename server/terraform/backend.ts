@@ -37,12 +37,12 @@ export function lockState({ db }: Context, user: User, name: string, info: strin
   });
 }
 
-/** As `lockState`. `force-unlock` may name no ID, and it never frees an apply's lock. */
+/** As `lockState`. `force-unlock` may send no body, and it never frees an apply's lock. */
 export function unlockState({ db }: Context, user: User, name: string, info: string): Promise<string | undefined> {
   return db.transaction(async (tx) => {
     const workspace = await findWorkspace(tx, user, name, "lock");
     if (!workspace.lockedAt) return undefined;
-    if (workspace.lockJobId || (idIn(info) ?? lockIdOf(workspace)) !== lockIdOf(workspace)) return infoOf(workspace);
+    if (workspace.lockJobId || (info !== "" && idIn(info) !== lockIdOf(workspace))) return infoOf(workspace);
     freeWorkspace(tx, name);
     return undefined;
   });

@@ -41,6 +41,7 @@ export function createWorkspace({ db }: Context, user: User, request: CreateWork
     const { pool, bytes } = await accept(tx, user, settings);
     const row = await store.insertWorkspaceIfNew(tx, name, pool, bytes);
     if (!row) throw refusal("already_exists", `workspace ${name} already exists`);
+    await requireNoForeignShare(tx, user, name);
     return describeWorkspace(tx, user, row);
   });
 }
@@ -107,6 +108,15 @@ async function accept(tx: Transaction, user: User, given: WorkspaceSettings) {
   checkEngineSettings(engine);
   await holdPools(tx, user, [pool]);
   return { pool, bytes: toBinary(WorkspaceSettingsSchema, { ...given, pool }) };
+}
+
+/** State is shared by name, so taking a name that is free, or free again, must not open another pool's state. */
+async function requireNoForeignShare(tx: Transaction, user: User, name: string): Promise<void> {
+  const foreign = (await store.selectWorkspaces(tx, null)).filter(({ pool }) => !reaches(user, pool));
+  if (foreign.some((row) => settingsOf(row).shareStateWith.includes(name))) {
+    const remedy = "choose another name, or use a token that reaches both pools";
+    throw refusal("forbidden", `a workspace of another pool shares its state with the name ${name}; ${remedy}`);
+  }
 }
 
 async function requireIdle(tx: Transaction, row: store.WorkspaceRow): Promise<void> {

@@ -66,6 +66,19 @@ it("has an agent try again, and not give up, on a replica that lacks the key", a
   expect((await saveState(apply.job, stateFile(1)))?.version).toBe(1);
 });
 
+it("keeps another pool's token from taking a name that a state is shared with", async () => {
+  const { rig, admin } = await newTerraformRig({ shareStateWith: ["app"] });
+  await admin.pools.createPool({ name: "other" });
+  const outsider = await rig.user("operator", ["other"]);
+  const createAs = ({ terraform }: typeof admin, name: string) =>
+    verdictOn(terraform.createWorkspace({ name, settings: { pool: "other" } }));
+  expect([await createAs(outsider, "app"), await createAs(outsider, "web"), await createAs(admin, "app")]).toEqual([
+    "forbidden",
+    "accepted",
+    "accepted",
+  ]);
+});
+
 describe("a workspace whose apply is lost", () => {
   it("is held until the agent has delivered", async () => {
     const { rig, agent, apply, current, submitPlan, workspace } = await applying();
@@ -131,8 +144,9 @@ describe("the http backend", () => {
     expect([
       await status("POST", "w", stateFile(1)),
       await status("UNLOCK", "w", '{"ID":"b"}'),
+      await status("UNLOCK", "w", '{"id":"b"}'),
       await status("UNLOCK", "w"),
-    ]).toEqual([409, 423, 200]);
+    ]).toEqual([409, 423, 423, 200]);
 
     await submitApply(id);
     const apply = await start();
