@@ -103,9 +103,9 @@ export function selectJobPage(db: Queries, { states, pools, name, beforeSeq }: J
     states.length > 0 && sql`state = any(${states})`,
     pools && sql`pool = any(${pools})`,
     name !== "" && sql`name = ${name}`,
-    beforeSeq !== undefined && sql`seq < ${beforeSeq}`,
+    beforeSeq !== undefined && sql`-seq > ${-beforeSeq}`,
   );
-  return db.rows<JobRow>(sql`select * from jobs where ${filter} order by seq desc limit ${limit}`);
+  return db.rows<JobRow>(sql`select * from jobs where ${filter} order by -seq limit ${limit}`);
 }
 
 /** Locks are taken in one order everywhere: agent, then jobs by ID, then attempts and batches. */

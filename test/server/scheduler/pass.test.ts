@@ -1,6 +1,8 @@
 import { expect, it } from "vitest";
 import { keptToken } from "../../../server/access/own-tokens.js";
+import { sql } from "../../../server/db/sql.js";
 import { scheduleOnce } from "../../../server/scheduler/pass.js";
+import { lockQueueFronts, selectQueueHeads } from "../../../server/scheduler/store.js";
 import { newRig, PuppetAgent } from "../../support/protocol.js";
 
 it("allocates oldest first, within the pool and up to the agent's slots", async () => {
@@ -47,4 +49,25 @@ it("says which agents take no work, and why", async () => {
   const id = await rig.submit();
   await rig.schedule();
   expect((await rig.job(id)).reason).toMatch(/takes work: 1 paused, 1 draining, 1 unfit \(full: its disk is full\)/);
+});
+
+it("reads no job that has ended to find the front of a queue, whatever the statistics say", async () => {
+  const rig = await newRig();
+  const spec = { kind: { case: "command" as const, value: { argv: ["true"] } } };
+  const ids = (await rig.admin.submitAll(Array(2000).fill(spec))).map(({ id }) => id);
+  await rig.db.rows(sql`analyze jobs`);
+  await rig.admin.jobs.cancelJobs({ ids: ids.slice(0, -10) });
+  const [{ pool, queue }] = await selectQueueHeads(rig.db);
+  const fetched = await rig.db.transaction(async (tx) => {
+    const count = async () =>
+      (
+        await tx.rows<{ rows: number }>(
+          sql`select seq_tup_read + idx_tup_fetch as rows from pg_stat_xact_user_tables where relname = 'jobs'`,
+        )
+      )[0].rows;
+    const before = await count();
+    expect(await lockQueueFronts(tx, [{ pool, queue, length: 3 }])).toHaveLength(3);
+    return (await count()) - before;
+  });
+  expect(fetched).toBeLessThan(20);
 });
