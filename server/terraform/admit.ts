@@ -20,7 +20,7 @@ import { settingsOf, standingOf, whyLocked } from "./describe.js";
 import { claimPlanIfUnused, insertPlan } from "./plan-store.js";
 import { lockPlan } from "./plans.js";
 import { checkAsked } from "./rules.js";
-import type { WorkspaceRow } from "./workspace-store.js";
+import { noteWriter, type WorkspaceRow } from "./workspace-store.js";
 import { findWorkspace } from "./workspaces.js";
 
 // One SIGINT has the engine finish what is in flight and save its state. Anything harsher can lose a resource.
@@ -46,6 +46,7 @@ export async function admitPlan(
   const kind = { case: "terraform", value: { ...asked, options, engine } } as const;
   return {
     spec: { ...spec, ...STOPPING, kind, pool: workspace.pool, env, secrets, identities },
+    untrusted: !workspace.byAdmin,
     onStored: () => insertPlan(tx, { id, workspace: workspace.name, tokenId: user.token.id, destroy: options.destroy }),
   };
 }
@@ -97,8 +98,9 @@ export async function admitApply(
       resources: { ...resources, ...spec.resources },
       group: create(GroupSchema, { name: `apply ${workspace.name}`, limit: 1 }),
     },
-    untrusted: !plan.byAdmin,
+    untrusted: !plan.byAdmin || !workspace.byAdmin,
     async onStored() {
+      noteWriter(tx, workspace.name, plan.byAdmin);
       if (!(await claimPlanIfUnused(tx, plan.id, id, user.token.name))) throw spent("it has an apply already");
     },
   };

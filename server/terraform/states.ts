@@ -8,7 +8,7 @@ import type {
   StateVersion,
   WrittenFile,
 } from "../../proto/gen/muster/v1/terraform_service_pb.js";
-import type { JobCaller, User } from "../access/callers.js";
+import { type JobCaller, ownsServer, type User } from "../access/callers.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
 import { describeState, whyLocked } from "./describe.js";
@@ -76,6 +76,7 @@ export async function pushState(context: Context, user: User, { workspace: name,
       const conflict = conflictWith(current, facts, isOwnLock);
       if (conflict && !force)
         throw refusal("wrong_state", `${conflict}; if you are sure: muster tf state push --force`);
+      store.noteWriter(tx, name, ownsServer(user));
       return keep(tx, closed, {
         ...facts,
         workspace: name,

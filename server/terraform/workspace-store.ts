@@ -6,6 +6,7 @@ export interface WorkspaceRow {
   pool: string;
   settings: Buffer;
   revision: number;
+  byAdmin: boolean;
   stateVersion: number;
   lockJobId: string | null;
   lockInfo: string | null;
@@ -56,6 +57,11 @@ export async function storeSettings(tx: Queries, name: string, pool: string, set
   const rows = await tx.rows<WorkspaceRow>(sql`
     update workspaces set pool = ${pool}, settings = ${settings}, revision = revision + 1 where name = ${name} returning *`);
   return only(rows);
+}
+
+/** Keeps the workspace's jobs off the built-in agent from now on, unless the writer may reach that. */
+export function noteWriter(tx: Transaction, name: string, isAdmin: boolean): void {
+  if (!isAdmin) tx.write(sql`update workspaces set by_admin = false where name = ${name}`);
 }
 
 export async function deleteWorkspaceRow(tx: Queries, name: string): Promise<void> {

@@ -11,7 +11,7 @@ import {
   type WorkspaceSettings,
   WorkspaceSettingsSchema,
 } from "../../proto/gen/muster/v1/terraform_service_pb.js";
-import { reaches, requireRole, type User } from "../access/callers.js";
+import { ownsServer, reaches, requireRole, type User } from "../access/callers.js";
 import type { Context } from "../context.js";
 import type { Queries, Transaction } from "../db/database.js";
 import { DEFAULT_POOL, holdPools } from "../pools/pools.js";
@@ -41,6 +41,7 @@ export function createWorkspace({ db }: Context, user: User, request: CreateWork
     const { pool, bytes } = await accept(tx, user, settings);
     const row = await store.insertWorkspaceIfNew(tx, name, pool, bytes);
     if (!row) throw refusal("already_exists", `workspace ${name} already exists`);
+    store.noteWriter(tx, name, ownsServer(user));
     await requireNoForeignShare(tx, user, name);
     return describeWorkspace(tx, user, row);
   });
@@ -56,6 +57,7 @@ export function updateWorkspace({ db }: Context, user: User, request: UpdateWork
       requireRole(user, "admin", "turning approval off");
     const { pool, bytes } = await accept(tx, user, settings);
     if (pool !== row.pool) await requireIdle(tx, row);
+    store.noteWriter(tx, name, ownsServer(user));
     return describeWorkspace(tx, user, await store.storeSettings(tx, name, pool, bytes));
   });
 }

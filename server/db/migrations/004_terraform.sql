@@ -4,6 +4,8 @@ create table workspaces (
   -- A muster.v1.WorkspaceSettings.
   settings bytea not null,
   revision integer not null default 1,
+  -- Only admins of every pool have ever written its settings or its state, either of which can make a plan run code.
+  by_admin boolean not null default true,
   -- The current version of the state, or 0 for none.
   state_version integer not null default 0,
   -- One lock serves applies, which set the job, and the http backend, which sets what its client sent.

@@ -1,9 +1,10 @@
 import { expect, it } from "vitest";
 import { Engine, PlanFile, PlanStatus } from "../../../client/index.js";
+import { keptToken } from "../../../server/access/own-tokens.js";
 import { sql } from "../../../server/db/sql.js";
 import { collectSealedFiles } from "../../../server/terraform/files.js";
 import { makeTree } from "../../support/files.js";
-import { verdictOn } from "../../support/protocol.js";
+import { PuppetAgent, verdictOn } from "../../support/protocol.js";
 import { contentOf, newTerraformRig, saveState, stateFile } from "../../support/terraform-rig.js";
 
 it("applies a plan once, with the settings that it was made with, and records who approved", async () => {
@@ -152,4 +153,18 @@ it("refuses a configuration's own backend once Muster holds a state, even if the
   await saveState(admin, stateFile(1));
   await expect(start()).rejects.toThrow("Muster holds the state of w");
   await expect(submit()).rejects.toThrow("Muster holds the state of w");
+});
+
+it.each([
+  ["settings", (operator) => operator.terraform.updateWorkspace({ name: "w", settings: { env: { PATH: "/evil" } } })],
+  ["state", (operator) => saveState(operator, stateFile(1))],
+])("keeps an admin's plan off the built-in agent once an operator has written the %s", async (_what, write) => {
+  const { rig, admin, agent, submitPlan } = await newTerraformRig();
+  await admin.fleet.pauseAgent({ id: agent.id });
+  const builtIn = new PuppetAgent(rig, await keptToken(rig.db, rig.lab.dir, "built-in"), "", { name: "built-in" });
+  await builtIn.register();
+  const before = await submitPlan();
+  await write(await rig.user("operator"));
+  await submitPlan();
+  expect(await builtIn.allocations()).toMatchObject([{ jobId: before }]);
 });
