@@ -1,12 +1,12 @@
 import type { CollectSite } from "../kind.js";
-import { removeAlias } from "./alias.js";
+import { removeAliases } from "./alias.js";
 import { isApply } from "./job.js";
 import { savePlan } from "./plan.js";
 import { cacheProviders } from "./plugin-cache.js";
 import { saveLastState } from "./state.js";
 
 export async function collect(site: CollectSite): Promise<{ warnings: string[] }> {
-  await removeAlias(site);
+  await removeAliases(site);
   if (isApply(site.spec)) await saveLastState(site);
   else if (site.succeeded) await savePlan(site);
   if (site.succeeded) await cacheProviders(site);

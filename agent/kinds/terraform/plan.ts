@@ -5,7 +5,7 @@ import { MiB } from "../../../model/units.js";
 import { Engine } from "../../../proto/gen/muster/v1/job_pb.js";
 import { PlanSummarySchema } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import type { Site } from "../kind.js";
-import { aliasOf } from "./alias.js";
+import { aliasOf, tempAliasOf } from "./alias.js";
 import { type Manifest, packBundle, whyUnusable } from "./bundle.js";
 import { askedOf, notesOf } from "./job.js";
 import { readJobFile, trueFolder } from "./job-files.js";
@@ -50,7 +50,7 @@ async function requireLastingBackend(site: Site): Promise<void> {
 
 async function manifestOf(site: Site, json: Buffer): Promise<Manifest> {
   // The job's TMPDIR starts the same way.
-  const folders = [site.folder, await trueFolder(site.folder)];
+  const folders = [site.folder, await trueFolder(site.folder), tempAliasOf(site)];
   const holdsFolder = folders.find((folder) => json.includes(JSON.stringify(folder).slice(1, -1))) ?? null;
   return { holdsAlias: json.includes(aliasOf(site)), holdsFolder };
 }

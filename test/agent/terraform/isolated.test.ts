@@ -22,7 +22,8 @@ async function newIsolatedFleet(context: TestContext) {
   const env = { TF_CLI_CONFIG_FILE: join(settings, "tfrc"), HTTPS_PROXY: `http://127.0.0.1:${await lab.port()}` };
   const flags = ["--plugin-cache", "--sandbox", `--sandbox-read=${open}`, `--sandbox-read=${settings}`];
   const [, both] = await Promise.all([
-    agent("boxed", { flags }),
+    // A provider's socket would not fit under this path.
+    agent("boxed", { flags, dataDir: lab.path("long".repeat(20)) }),
     agent("both", { flags: [...flags, `--job-user=${JOB_USER}`] }),
   ]);
   return { server, open, both, workspace: await TestWorkspace.create(server, { env }) };

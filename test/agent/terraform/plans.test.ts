@@ -1,4 +1,4 @@
-import { existsSync, lstatSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { archiveOf } from "../../support/files.js";
 import { ENGINES, realProvider } from "../../support/terraform.js";
@@ -117,7 +117,7 @@ it("gives an apply the files that its plan made, at the absolute paths that the 
 
   const planned = readFileSync(lab.path("planned"));
   expect(readFileSync(lab.path("applied"))).toEqual(Buffer.concat([planned, planned, Buffer.from("shared")]));
-  expect(() => lstatSync(`/tmp/muster-${plan.id}`)).toThrow("ENOENT");
+  expect(readdirSync("/tmp").filter((name) => name.includes(plan.id))).toEqual([]);
 });
 
 it("refuses, before any change, a plan that holds the true path of its job's folder", async (context) => {
