@@ -1,7 +1,7 @@
 import { TerraformTransfer } from "../../../client/terraform/transfer.js";
+import { channelOptionsOf } from "../../attempts/files.js";
 import type { Site } from "../kind.js";
 
-/** It waits for as long as the server is away. */
-export function transferOf({ transport, jobToken, signal }: Site): TerraformTransfer {
-  return new TerraformTransfer(transport, { url: "", token: jobToken, retryForMs: Number.POSITIVE_INFINITY, signal });
+export function transferOf(site: Site): TerraformTransfer {
+  return new TerraformTransfer(site.transport, channelOptionsOf(site));
 }
