@@ -7,12 +7,13 @@ import type { Owned, Workshop } from "./workshop.js";
 type Particulars = Pick<Site, "spec" | "folder" | "temp" | "notes" | "say" | "signal">;
 
 export function siteOf(workshop: Workshop, owned: Owned, particulars: Particulars, grantedToken?: string): Site {
-  const { endpoint, tools, environment } = workshop.host;
+  const { endpoint, tools, environment, executor } = workshop.host;
   return {
     ...callerOf(workshop, owned, grantedToken),
     endpoint,
     tools,
     environment,
+    discardsWrites: executor.discardsWrites === true,
     warn: (line) => workshop.log.warn({ job: owned.jobId }, line),
     ...particulars,
   };

@@ -4,6 +4,8 @@ import type { Step } from "../supervisor/protocol.js";
 /** Decides how a step is isolated, by turning it into the process that the supervisor is to start. */
 export interface Executor {
   name: string;
+  /** What its jobs write outside their folders goes with the step. */
+  discardsWrites?: boolean;
   /** Whom its jobs run as, if not the agent's user. */
   account?: Account;
   /** What its jobs have in place of the agent's own variables. */

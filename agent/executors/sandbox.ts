@@ -24,6 +24,7 @@ export function sandboxExecutor(options: ViewOptions, account: Account | undefin
   const entering = [setsid, ...(account ? switchTo(account) : [])];
   return {
     name: account ? `sandbox, user ${account.name}` : "sandbox",
+    discardsWrites: true,
     account,
     environment: account && environmentOf(account),
     refusalOf: ({ workdir }) =>

@@ -19,6 +19,8 @@ export interface Site {
   tools: Tools;
   /** What the environment of every job on this agent starts from. */
   environment: Record<string, string>;
+  /** What the job writes outside its folders goes with the step. */
+  discardsWrites: boolean;
   /** What `prepare` noted. */
   notes?: JsonValue;
   /** Adds a line to the job's stderr: from `prepare` before the first step's output, and otherwise at the end. */

@@ -13,6 +13,7 @@ import type { Site } from "../kind.js";
 import { askedOf, notesOf } from "./job.js";
 import { readJobFile, trueFolder } from "./job-files.js";
 import { BACKEND_RECORD, CONFIG, INPUT_LIST, MANIFEST, PLAN, PROVIDERS } from "./layout.js";
+import { requireLasting } from "./local-backend.js";
 import { transferOf } from "./transfer.js";
 
 /** Which absolute paths the plan holds. */
@@ -20,6 +21,8 @@ export interface Manifest {
   holdsAlias: boolean;
   /** One that was its job's alone, and is nowhere now. */
   holdsFolder: string | null;
+  /** The file of its own backend, if that is the local one. */
+  statePath?: string;
 }
 
 const LONGEST_LIST = 64 * MiB;
@@ -59,6 +62,7 @@ export async function fetchBundle(site: Site): Promise<Manifest> {
   });
   const manifest = JSON.parse(await readFile(join(folder, MANIFEST), "utf8")) as Manifest;
   if (manifest.holdsFolder) throw new Error(whyUnusable(manifest.holdsFolder));
+  requireLasting(site, manifest.statePath);
   return manifest;
 }
 

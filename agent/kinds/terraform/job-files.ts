@@ -52,3 +52,12 @@ async function isAt(file: FileHandle, path: string): Promise<boolean> {
   const [real, named, held] = [await realpath(path), await lstat(path), await file.stat()];
   return real === path && named.ino === held.ino && named.dev === held.dev;
 }
+
+/** The parser's own message may quote a secret. */
+export function parseJson<T>(json: Buffer | undefined): T | undefined {
+  try {
+    return JSON.parse(json?.toString() ?? "") as T;
+  } catch {
+    return undefined;
+  }
+}

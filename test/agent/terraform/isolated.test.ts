@@ -6,7 +6,7 @@ import { expect, it, type TestContext } from "vitest";
 import { makeTree } from "../../support/files.js";
 import { realProvider } from "../../support/terraform.js";
 import { JOB_USER, needsIsolation } from "../executors/isolation.js";
-import { newFleet, on, TestWorkspace } from "./workspace.js";
+import { newFleet, on, running, TestWorkspace } from "./workspace.js";
 
 /** Agent `boxed` has a sandbox, and `both` a job user too. Their mirror is a copy, which any user can reach. */
 async function newIsolatedFleet(context: TestContext) {
@@ -56,4 +56,20 @@ it("applies in one sandbox the plan of another, through a restart, and saves wha
   expect(log.match(/interrupts? received/gi)).toEqual(["Interrupt received"]);
   expect(await workspace.resources()).toEqual(["first", "slow"]);
   expect(await workspace.lock()).toBeUndefined();
+});
+
+it("refuses, before any change, a local backend whose file a sandbox would not keep", async (context) => {
+  needsIsolation(context, { sandbox: true, user: false });
+  const { lab, server, engines, agent } = await newFleet(context);
+  await Promise.all([agent("plain"), agent("boxed", { flags: ["--sandbox", `--sandbox-read=${engines.dir}`] })]);
+  const workspace = await TestWorkspace.create(server);
+  const backend = `terraform {\n backend "local" { path = "${lab.path("own.tfstate")}" }\n}\n`;
+  const config = backend + running("a", "true");
+  const refused = { is: "failed", reason: expect.stringContaining("which a sandbox does not keep") };
+
+  const plan = await workspace.plan(config, { ownBackend: true }, on("plain"));
+  const apply = await workspace.ended(await workspace.startApply(plan, on("boxed")));
+  expect(apply).toMatchObject({ ...refused, exitCode: 125 });
+  const boxedPlan = await workspace.startPlan(config, { ownBackend: true }, on("boxed"));
+  expect(await workspace.ended(boxedPlan)).toMatchObject(refused);
 });
