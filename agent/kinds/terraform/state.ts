@@ -59,7 +59,7 @@ async function saveStateFile(site: CollectSite): Promise<void> {
   const saved = content && !problem ? await saveIfNew(site, content) : undefined;
   if (saved?.recoveryReason) {
     const remedy = `to see it: ${pullCommand(site, saved)}`;
-    site.say(`the state is kept only for recovery, as ${saved.recoveryReason}; ${remedy}`);
+    throw new Error(`it is kept only for recovery, as ${saved.recoveryReason}; ${remedy}`);
   }
 }
 
