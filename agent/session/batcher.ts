@@ -4,10 +4,8 @@ export interface BatchLimits<Item> {
   items: number;
   bytes?: number;
   sizeOf?(item: Item): number;
-  /** The least time from one call to the next. Under load, fewer and fuller calls get more done. */
-  gapMs?: number;
-  /** This many items do not wait for the gap to pass. */
-  enough?: number;
+  /** A call waits up to `ms` for more items, for as long as that seems worth it with so many. */
+  linger?: { ms: number; isWorthIt(items: number): boolean };
 }
 
 interface Waiting<Item, Answer> {
@@ -41,8 +39,8 @@ export class Batcher<Item, Answer> {
     while (this.#waiting.length > 0) {
       // Items that come from one event go together.
       await new Promise(setImmediate);
+      await this.#linger();
       const batch = this.#take();
-      const gapEnd = performance.now() + (this.limits.gapMs ?? 0);
       try {
         const answers = await this.send(batch.map(({ item }) => item));
         if (answers.length !== batch.length) throw new Error("the server did not answer every item of a batch");
@@ -50,11 +48,15 @@ export class Batcher<Item, Answer> {
       } catch (error) {
         for (const { reject } of batch) reject(error);
       }
-      while (performance.now() < gapEnd && this.#waiting.length < (this.limits.enough ?? this.limits.items)) {
-        await this.#arrival.wait(gapEnd - performance.now());
-      }
     }
     this.#sending = false;
+  }
+
+  async #linger(): Promise<void> {
+    const { linger } = this.limits;
+    const end = performance.now() + (linger?.ms ?? 0);
+    while (linger?.isWorthIt(this.#waiting.length) && performance.now() < end)
+      await this.#arrival.wait(end - performance.now());
   }
 
   #take(): Waiting<Item, Answer>[] {

@@ -1,4 +1,4 @@
-import type { AllocationId } from "../../model/ids.js";
+import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { MiB } from "../../model/units.js";
 import type { Finish, LogUpload, Receipt, Start } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { monotonicMs } from "../supervisor/protocol.js";
@@ -20,13 +20,15 @@ interface Mailbox {
 // One upload of the largest size, or many small ones, stays under the 1 MiB that proxies allow by default.
 const BATCH_BYTES = MiB - 64 * 1024;
 const RECORD_OVERHEAD_BYTES = 24;
-// Each call sets off a scheduling pass, an order and a start, so its size is that of all three. With half of the
-// slots in each, one half runs while the other is on its way.
-const FINISH_GAP_MS = 15;
+// Short jobs that were started together end within about this time.
+const YOUNG_MS = 40;
+const FEWEST_WORTH_A_CALL = 8;
 
 /** Carries the calls that attempts make, in batches. */
 export class Courier {
   readonly #starts: Batcher<AllocationId, Started>;
+  /** When each young attempt that has not finished was asked for. */
+  readonly #askedAt = new Map<string, number>();
   readonly #mailboxes = new Map<string, Mailbox>();
 
   constructor(
@@ -48,6 +50,7 @@ export class Courier {
   }
 
   start({ jobId, number }: AllocationId): Promise<Started> {
+    this.#askedAt.set(allocationKey({ jobId, number }), performance.now());
     return this.#starts.add({ jobId, number });
   }
 
@@ -57,7 +60,17 @@ export class Courier {
   }
 
   finish(secret: string, finish: Finish): Promise<Receipt> {
+    if (finish.upload?.allocation) this.#askedAt.delete(allocationKey(finish.upload.allocation));
     return this.#mailbox(secret).finishes.add(finish);
+  }
+
+  /**
+   * Each call sets off a scheduling pass, an order and a start, so results wait for those of other young attempts. On a
+   * large agent, one half of the slots runs while the other is on its way. A job by itself waits for nothing.
+   */
+  #expectsMore(finishes: number): boolean {
+    for (const [key, at] of this.#askedAt) if (performance.now() - at > YOUNG_MS) this.#askedAt.delete(key);
+    return this.#askedAt.size > 0 && finishes < Math.max(this.slots / 2, FEWEST_WORTH_A_CALL);
   }
 
   #mailbox(secret: string): Mailbox {
@@ -73,7 +86,11 @@ export class Courier {
       finishes: new Batcher<Finish, Receipt>(
         async (finishes) =>
           (await this.calls.make((client, options) => client.finishJobs({ finishes }, options), policy)).receipts,
-        { ...limits, sizeOf: ({ upload }) => sizeOf(upload), gapMs: FINISH_GAP_MS, enough: Math.ceil(this.slots / 2) },
+        {
+          ...limits,
+          sizeOf: ({ upload }) => sizeOf(upload),
+          linger: { ms: YOUNG_MS, isWorthIt: (count) => this.#expectsMore(count) },
+        },
       ),
     };
     this.#mailboxes.set(secret, mailbox);
