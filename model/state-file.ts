@@ -6,6 +6,9 @@ export interface StateFacts {
   resources: number;
 }
 
+/** The one reason for keeping a state only for recovery that is no fault of the apply's. */
+export const ARRIVED_AFTER_UNLOCK = "it arrived after the workspace was unlocked";
+
 interface StateFile {
   serial?: unknown;
   lineage?: unknown;

@@ -1,6 +1,6 @@
 import { LIMITS } from "../../model/limits.js";
 import { refusal } from "../../model/refusal.js";
-import { readStateFacts, type StateFacts } from "../../model/state-file.js";
+import { ARRIVED_AFTER_UNLOCK, readStateFacts, type StateFacts } from "../../model/state-file.js";
 import { formatSize } from "../../model/units.js";
 import type {
   ListStatesRequest,
@@ -105,7 +105,7 @@ export async function saveAppliedState(context: Context, job: JobCaller, file: W
       const same = known ?? (current?.digest === closed.digest ? current : undefined);
       if (same) return describeState(same);
       let recoveryReason = conflictWith(current, state, true) ?? null;
-      if (workspace.lockJobId !== jobId) recoveryReason = "it arrived after the workspace was unlocked";
+      if (workspace.lockJobId !== jobId) recoveryReason = ARRIVED_AFTER_UNLOCK;
       if (errored) recoveryReason = "it is the errored.tfstate that the configuration's own backend refused";
       return keep(tx, closed, { ...state, recoveryReason });
     });

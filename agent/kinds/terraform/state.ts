@@ -2,7 +2,7 @@ import { createHash } from "node:crypto";
 import { appendFile } from "node:fs/promises";
 import { join } from "node:path";
 import { LIMITS } from "../../../model/limits.js";
-import { readStateFacts } from "../../../model/state-file.js";
+import { ARRIVED_AFTER_UNLOCK, readStateFacts } from "../../../model/state-file.js";
 import { pause } from "../../../model/waiting.js";
 import type { StateVersion } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import type { CollectSite, Site } from "../kind.js";
@@ -57,10 +57,10 @@ async function saveStateFile(site: CollectSite): Promise<void> {
   if (problem && site.succeeded) throw new Error(`the job spoiled ${STATE}: ${problem}`);
   if (problem) site.say(`the last state file was left out, as ${problem}; the state may lack what this apply made`);
   const saved = content && !problem ? await saveIfNew(site, content) : undefined;
-  if (saved?.recoveryReason) {
-    const remedy = `to see it: ${pullCommand(site, saved)}`;
-    throw new Error(`it is kept only for recovery, as ${saved.recoveryReason}; ${remedy}`);
-  }
+  if (!saved?.recoveryReason) return;
+  const fate = `kept only for recovery, as ${saved.recoveryReason}; to see it: ${pullCommand(site, saved)}`;
+  if (saved.recoveryReason !== ARRIVED_AFTER_UNLOCK) throw new Error(`it is ${fate}`);
+  site.say(`the state is ${fate}`);
 }
 
 async function saveErroredState(site: Site): Promise<StateVersion | undefined> {
