@@ -13,10 +13,10 @@ export function newLab() {
   return lab;
 }
 
-/** An empty database in the run's shared PostgreSQL. */
-export async function newDatabase(lab: Lab) {
+/** A database in the run's shared PostgreSQL. Copying the schema is quicker than migrating. */
+export async function newDatabase(lab: Lab, content: "empty" | "migrated" = "empty") {
   const shared: string = inject("postgresUrl" as never);
-  const url = await createDatabase(shared);
+  const url = await createDatabase(shared, content === "migrated" ? inject("migratedTemplate" as never) : undefined);
   lab.onClose(() => query(shared, `drop database ${url.split("/").at(-1)} with (force)`));
   return url;
 }
@@ -24,7 +24,7 @@ export async function newDatabase(lab: Lab) {
 /** A lab with a server on a database of its own. */
 export async function newServer(options: ServerOptions = {}) {
   const lab = newLab();
-  const databaseUrl = await newDatabase(lab);
+  const databaseUrl = await newDatabase(lab, "migrated");
   return { lab, databaseUrl, server: await TestServer.create(lab, { databaseUrl, ...options }) };
 }
 

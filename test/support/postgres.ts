@@ -66,10 +66,10 @@ export class Postgres {
   }
 }
 
-/** Makes an empty database beside the one at `url`, and returns its URL. */
-export async function createDatabase(url: string) {
+/** Makes a database beside the one at `url`, and returns its URL. */
+export async function createDatabase(url: string, template = "template1") {
   const name = `test_${randomBytes(6).toString("hex")}`;
-  await query(url, `create database ${name}`);
+  await query(url, `create database ${name} template ${template}`);
   return url.replace(/\w+$/, name);
 }
 

@@ -30,7 +30,7 @@ export type Rig = Awaited<ReturnType<typeof newRig>>;
 export async function newRig(settings: Partial<Settings> = {}) {
   const lab = newLab();
   const log = pino({ level: "silent" });
-  const databaseUrl = await newDatabase(lab);
+  const databaseUrl = await newDatabase(lab, "migrated");
   const { db, close } = await openDatabase({ url: databaseUrl }, log);
   const defaults = {
     heartbeatMs: HEARTBEAT_MS,
