@@ -42,8 +42,8 @@ async function compare(lab: Lab, postgres: Postgres, sorts: number, label: strin
 async function withBacklog(lab: Lab, postgres: Postgres, jobs: number, sorts: number) {
   const databaseUrl = await createDatabase(postgres.url);
   const server = await TestServer.create(lab, { databaseUrl });
-  const agent = await server.agent({ flags: ["--resource=gpu=1"] });
-  const wishes = (index: number) => (index % 2 ? { resources: { gpu: 2 + index } } : { require: { rack: `${index}` } });
+  const agent = await server.agent({ flags: ["--resource=disk=1"] });
+  const wishes = (index: number) => (index % 2 ? { resources: { disk: 2 + index } } : { require: { rack: `${index}` } });
   for (let stored = 0; stored < jobs; stored += PER_CALL) {
     const specs = Array.from({ length: PER_CALL }, (_, index) => ({
       ...command("true"),
