@@ -43,7 +43,8 @@ async function withBacklog(lab: Lab, postgres: Postgres, jobs: number, sorts: nu
   const databaseUrl = await createDatabase(postgres.url);
   const server = await TestServer.create(lab, { databaseUrl });
   const agent = await server.agent({ flags: ["--resource=disk=1"] });
-  const wishes = (index: number) => (index % 2 ? { resources: { disk: 2 + index } } : { require: { rack: `${index}` } });
+  const wishes = (index: number) =>
+    index % 2 ? { resources: { disk: 2 + index } } : { require: { rack: `${index}` } };
   for (let stored = 0; stored < jobs; stored += PER_CALL) {
     const specs = Array.from({ length: PER_CALL }, (_, index) => ({
       ...command("true"),
