@@ -20,7 +20,7 @@ import { addConnectionOptions } from "./remote.js";
 /** Given the arguments, it may leave out commands that they cannot reach. */
 export function createProgram(args?: string[]): Command {
   const program = new Command("muster")
-    .description("Runs commands on pools of your own machines.")
+    .description("Runs commands and Terraform or OpenTofu plans on pools of your own machines.")
     .version(VERSION)
     .enablePositionalOptions()
     .exitOverride()
