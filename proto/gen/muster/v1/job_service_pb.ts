@@ -17,7 +17,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/job_service.proto.
  */
 export const file_muster_v1_job_service: GenFile = /*@__PURE__*/
-  fileDesc("ChttdXN0ZXIvdjEvam9iX3NlcnZpY2UucHJvdG8SCW11c3Rlci52MSJlChFTdWJtaXRKb2JzUmVxdWVzdBItCgRqb2JzGAEgAygLMhIubXVzdGVyLnYxLkpvYlNwZWNCC7pICJIBBQgBEJBOEiEKD2lkZW1wb3RlbmN5X2tleRgCIAEoCUIIukgFcgMYyAEiMgoSU3VibWl0Sm9ic1Jlc3BvbnNlEhwKBGpvYnMYASADKAsyDi5tdXN0ZXIudjEuSm9iIkMKElByZXZpZXdKb2JzUmVxdWVzdBItCgRqb2JzGAEgAygLMhIubXVzdGVyLnYxLkpvYlNwZWNCC7pICJIBBQgBEJBOIjsKE1ByZXZpZXdKb2JzUmVzcG9uc2USJAoIcHJldmlld3MYASADKAsyEi5tdXN0ZXIudjEuUHJldmlldyLYAQoHUHJldmlldxIgCgRzcGVjGAEgASgLMhIubXVzdGVyLnYxLkpvYlNwZWMSDAoEam9icxgCIAEoBRIqCgd0YXJnZXRzGAMgAygLMhkubXVzdGVyLnYxLlByZXZpZXcuVGFyZ2V0EhAKCG9ic3RhY2xlGAQgASgJEg8KB3JlZnVzZWQYBSABKAgaTgoGVGFyZ2V0EhAKCGFnZW50X2lkGAEgASgJEhIKCmFnZW50X25hbWUYAiABKAkSDQoFY291bnQYAyABKAUSDwoHb2ZmbGluZRgEIAEoCCIjCg1HZXRKb2JSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQEiLQoOR2V0Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYiK+AQoPTGlzdEpvYnNSZXF1ZXN0EjQKBnN0YXRlcxgBIAMoDjITLm11c3Rlci52MS5Kb2JTdGF0ZUIPukgMkgEJIgeCAQQQASAAEgwKBHBvb2wYAiABKAkSDAoEbmFtZRgDIAEoCRIdCglwYWdlX3NpemUYBCABKAVCCrpIBxoFGOgHKAASKAoKcGFnZV90b2tlbhgFIAEoCUIUukgRcg8yDV5bMC05XXswLDE1fSQSEAoIYmF0Y2hfaWQYBiABKAkiSQoQTGlzdEpvYnNSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiPAoRQ2FuY2VsSm9ic1JlcXVlc3QSGAoDaWRzGAEgAygJQgu6SAiSAQUIARCQThINCgVmb3JjZRgCIAEoCCIyChJDYW5jZWxKb2JzUmVzcG9uc2USHAoEam9icxgBIAMoCzIOLm11c3Rlci52MS5Kb2IiSAoPUmV0cnlKb2JSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQESIQoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAxjIASIvChBSZXRyeUpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLm11c3Rlci52MS5Kb2IiJQoPV2F0Y2hKb2JSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQEiXQoQV2F0Y2hKb2JSZXNwb25zZRIbCgNqb2IYASABKAsyDi5tdXN0ZXIudjEuSm9iEiwKCWtlZXBhbGl2ZRgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJCChFXYXRjaEJhdGNoUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBEhkKCHBvc2l0aW9uGAIgASgFQge6SAQaAigAIpQCChJXYXRjaEJhdGNoUmVzcG9uc2USHQoFYmF0Y2gYASABKAsyDi5tdXN0ZXIudjEuSm9iEjUKB3Jlc3VsdHMYAiADKAsyJC5tdXN0ZXIudjEuV2F0Y2hCYXRjaFJlc3BvbnNlLk1lbWJlchIQCghwb3NpdGlvbhgDIAEoBRIfCgdydW5uaW5nGAQgAygLMg4ubXVzdGVyLnYxLkpvYhIMCgRkb25lGAUgASgIEiwKCWtlZXBhbGl2ZRgGIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbho5CgZNZW1iZXISGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYhISCgpoYXNfb3V0cHV0GAIgASgIIosBCg9SZWFkTG9nc1JlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBARIYCgdhdHRlbXB0GAIgASgFQge6SAQaAigAEiIKCHBvc2l0aW9uGAMgASgDQhC6SA0iCxiAgOrXvK7+DygAEg4KBmZvbGxvdxgEIAEoCBIWCg5sYXRlcl9hdHRlbXB0cxgFIAEoCCLJAQoQUmVhZExvZ3NSZXNwb25zZRIlCgdyZWNvcmRzGAEgAygLMhQubXVzdGVyLnYxLkxvZ1JlY29yZBIPCgdhdHRlbXB0GAIgASgFEhAKCHBvc2l0aW9uGAMgASgDEhsKA2pvYhgEIAEoCzIOLm11c3Rlci52MS5Kb2ISDAoEZG9uZRgFIAEoCBIsCglrZWVwYWxpdmUYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEgoKaW5jb21wbGV0ZRgHIAEoCDK3BQoKSm9iU2VydmljZRJJCgpTdWJtaXRKb2JzEhwubXVzdGVyLnYxLlN1Ym1pdEpvYnNSZXF1ZXN0Gh0ubXVzdGVyLnYxLlN1Ym1pdEpvYnNSZXNwb25zZRJRCgtQcmV2aWV3Sm9icxIdLm11c3Rlci52MS5QcmV2aWV3Sm9ic1JlcXVlc3QaHi5tdXN0ZXIudjEuUHJldmlld0pvYnNSZXNwb25zZSIDkAIBEkIKBkdldEpvYhIYLm11c3Rlci52MS5HZXRKb2JSZXF1ZXN0GhkubXVzdGVyLnYxLkdldEpvYlJlc3BvbnNlIgOQAgESSAoITGlzdEpvYnMSGi5tdXN0ZXIudjEuTGlzdEpvYnNSZXF1ZXN0GhsubXVzdGVyLnYxLkxpc3RKb2JzUmVzcG9uc2UiA5ACARJOCgpDYW5jZWxKb2JzEhwubXVzdGVyLnYxLkNhbmNlbEpvYnNSZXF1ZXN0Gh0ubXVzdGVyLnYxLkNhbmNlbEpvYnNSZXNwb25zZSIDkAICEkMKCFJldHJ5Sm9iEhoubXVzdGVyLnYxLlJldHJ5Sm9iUmVxdWVzdBobLm11c3Rlci52MS5SZXRyeUpvYlJlc3BvbnNlEkoKCFdhdGNoSm9iEhoubXVzdGVyLnYxLldhdGNoSm9iUmVxdWVzdBobLm11c3Rlci52MS5XYXRjaEpvYlJlc3BvbnNlIgOQAgEwARJQCgpXYXRjaEJhdGNoEhwubXVzdGVyLnYxLldhdGNoQmF0Y2hSZXF1ZXN0Gh0ubXVzdGVyLnYxLldhdGNoQmF0Y2hSZXNwb25zZSIDkAIBMAESSgoIUmVhZExvZ3MSGi5tdXN0ZXIudjEuUmVhZExvZ3NSZXF1ZXN0GhsubXVzdGVyLnYxLlJlYWRMb2dzUmVzcG9uc2UiA5ACATABYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_muster_v1_job, file_muster_v1_log]);
+  fileDesc("ChttdXN0ZXIvdjEvam9iX3NlcnZpY2UucHJvdG8SCW11c3Rlci52MSJlChFTdWJtaXRKb2JzUmVxdWVzdBItCgRqb2JzGAEgAygLMhIubXVzdGVyLnYxLkpvYlNwZWNCC7pICJIBBQgBEJBOEiEKD2lkZW1wb3RlbmN5X2tleRgCIAEoCUIIukgFcgMYyAEiMgoSU3VibWl0Sm9ic1Jlc3BvbnNlEhwKBGpvYnMYASADKAsyDi5tdXN0ZXIudjEuSm9iIkMKElByZXZpZXdKb2JzUmVxdWVzdBItCgRqb2JzGAEgAygLMhIubXVzdGVyLnYxLkpvYlNwZWNCC7pICJIBBQgBEJBOIjsKE1ByZXZpZXdKb2JzUmVzcG9uc2USJAoIcHJldmlld3MYASADKAsyEi5tdXN0ZXIudjEuUHJldmlldyLYAQoHUHJldmlldxIgCgRzcGVjGAEgASgLMhIubXVzdGVyLnYxLkpvYlNwZWMSDAoEam9icxgCIAEoBRIqCgd0YXJnZXRzGAMgAygLMhkubXVzdGVyLnYxLlByZXZpZXcuVGFyZ2V0EhAKCG9ic3RhY2xlGAQgASgJEg8KB3JlZnVzZWQYBSABKAgaTgoGVGFyZ2V0EhAKCGFnZW50X2lkGAEgASgJEhIKCmFnZW50X25hbWUYAiABKAkSDQoFY291bnQYAyABKAUSDwoHb2ZmbGluZRgEIAEoCCIjCg1HZXRKb2JSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQEiLQoOR2V0Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYiLuAQoPTGlzdEpvYnNSZXF1ZXN0EjQKBnN0YXRlcxgBIAMoDjITLm11c3Rlci52MS5Kb2JTdGF0ZUIPukgMkgEJIgeCAQQQASAAEgwKBHBvb2wYAiABKAkSDAoEbmFtZRgDIAEoCRIdCglwYWdlX3NpemUYBCABKAVCCrpIBxoFGOgHKAASKAoKcGFnZV90b2tlbhgFIAEoCUIUukgRcg8yDV5bMC05XXswLDE1fSQSEAoIYmF0Y2hfaWQYBiABKAkSGAoGc2VhcmNoGAcgASgJQgi6SAVyAxjIARIUCgxmb2xkX2JhdGNoZXMYCCABKAgiSQoQTGlzdEpvYnNSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiQgoTR2V0QmF0Y2hHcmlkUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBEhcKBm9mZnNldBgCIAEoBUIHukgEGgIoACKWAQoUR2V0QmF0Y2hHcmlkUmVzcG9uc2USMwoFY2VsbHMYASADKAsyJC5tdXN0ZXIudjEuR2V0QmF0Y2hHcmlkUmVzcG9uc2UuQ2VsbBpJCgRDZWxsEg4KBmpvYl9pZBgBIAEoCRINCgVpbmRleBgCIAEoBRIiCgVzdGF0ZRgDIAEoDjITLm11c3Rlci52MS5Kb2JTdGF0ZSIoChJHZXRKb2JHcmFwaFJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBASKoAQoTR2V0Sm9iR3JhcGhSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYhIyCgVlZGdlcxgCIAMoCzIjLm11c3Rlci52MS5HZXRKb2JHcmFwaFJlc3BvbnNlLkVkZ2USEQoJdHJ1bmNhdGVkGAMgASgIGiwKBEVkZ2USEQoJbmVlZGVkX2lkGAEgASgJEhEKCXdhaXRlcl9pZBgCIAEoCSI8ChFDYW5jZWxKb2JzUmVxdWVzdBIYCgNpZHMYASADKAlCC7pICJIBBQgBEJBOEg0KBWZvcmNlGAIgASgIIjIKEkNhbmNlbEpvYnNSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYiJICg9SZXRyeUpvYlJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBARIhCg9pZGVtcG90ZW5jeV9rZXkYAiABKAlCCLpIBXIDGMgBIi8KEFJldHJ5Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYiIlCg9XYXRjaEpvYlJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBASJdChBXYXRjaEpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLm11c3Rlci52MS5Kb2ISLAoJa2VlcGFsaXZlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIkIKEVdhdGNoQmF0Y2hSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQESGQoIcG9zaXRpb24YAiABKAVCB7pIBBoCKAAilAIKEldhdGNoQmF0Y2hSZXNwb25zZRIdCgViYXRjaBgBIAEoCzIOLm11c3Rlci52MS5Kb2ISNQoHcmVzdWx0cxgCIAMoCzIkLm11c3Rlci52MS5XYXRjaEJhdGNoUmVzcG9uc2UuTWVtYmVyEhAKCHBvc2l0aW9uGAMgASgFEh8KB3J1bm5pbmcYBCADKAsyDi5tdXN0ZXIudjEuSm9iEgwKBGRvbmUYBSABKAgSLAoJa2VlcGFsaXZlGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uGjkKBk1lbWJlchIbCgNqb2IYASABKAsyDi5tdXN0ZXIudjEuSm9iEhIKCmhhc19vdXRwdXQYAiABKAgiiwEKD1JlYWRMb2dzUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBEhgKB2F0dGVtcHQYAiABKAVCB7pIBBoCKAASIgoIcG9zaXRpb24YAyABKANCELpIDSILGICA6te8rv4PKAASDgoGZm9sbG93GAQgASgIEhYKDmxhdGVyX2F0dGVtcHRzGAUgASgIIskBChBSZWFkTG9nc1Jlc3BvbnNlEiUKB3JlY29yZHMYASADKAsyFC5tdXN0ZXIudjEuTG9nUmVjb3JkEg8KB2F0dGVtcHQYAiABKAUSEAoIcG9zaXRpb24YAyABKAMSGwoDam9iGAQgASgLMg4ubXVzdGVyLnYxLkpvYhIMCgRkb25lGAUgASgIEiwKCWtlZXBhbGl2ZRgGIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhISCgppbmNvbXBsZXRlGAcgASgIMuAGCgpKb2JTZXJ2aWNlEkkKClN1Ym1pdEpvYnMSHC5tdXN0ZXIudjEuU3VibWl0Sm9ic1JlcXVlc3QaHS5tdXN0ZXIudjEuU3VibWl0Sm9ic1Jlc3BvbnNlElEKC1ByZXZpZXdKb2JzEh0ubXVzdGVyLnYxLlByZXZpZXdKb2JzUmVxdWVzdBoeLm11c3Rlci52MS5QcmV2aWV3Sm9ic1Jlc3BvbnNlIgOQAgESQgoGR2V0Sm9iEhgubXVzdGVyLnYxLkdldEpvYlJlcXVlc3QaGS5tdXN0ZXIudjEuR2V0Sm9iUmVzcG9uc2UiA5ACARJICghMaXN0Sm9icxIaLm11c3Rlci52MS5MaXN0Sm9ic1JlcXVlc3QaGy5tdXN0ZXIudjEuTGlzdEpvYnNSZXNwb25zZSIDkAIBElQKDEdldEJhdGNoR3JpZBIeLm11c3Rlci52MS5HZXRCYXRjaEdyaWRSZXF1ZXN0Gh8ubXVzdGVyLnYxLkdldEJhdGNoR3JpZFJlc3BvbnNlIgOQAgESUQoLR2V0Sm9iR3JhcGgSHS5tdXN0ZXIudjEuR2V0Sm9iR3JhcGhSZXF1ZXN0Gh4ubXVzdGVyLnYxLkdldEpvYkdyYXBoUmVzcG9uc2UiA5ACARJOCgpDYW5jZWxKb2JzEhwubXVzdGVyLnYxLkNhbmNlbEpvYnNSZXF1ZXN0Gh0ubXVzdGVyLnYxLkNhbmNlbEpvYnNSZXNwb25zZSIDkAICEkMKCFJldHJ5Sm9iEhoubXVzdGVyLnYxLlJldHJ5Sm9iUmVxdWVzdBobLm11c3Rlci52MS5SZXRyeUpvYlJlc3BvbnNlEkoKCFdhdGNoSm9iEhoubXVzdGVyLnYxLldhdGNoSm9iUmVxdWVzdBobLm11c3Rlci52MS5XYXRjaEpvYlJlc3BvbnNlIgOQAgEwARJQCgpXYXRjaEJhdGNoEhwubXVzdGVyLnYxLldhdGNoQmF0Y2hSZXF1ZXN0Gh0ubXVzdGVyLnYxLldhdGNoQmF0Y2hSZXNwb25zZSIDkAIBMAESSgoIUmVhZExvZ3MSGi5tdXN0ZXIudjEuUmVhZExvZ3NSZXF1ZXN0GhsubXVzdGVyLnYxLlJlYWRMb2dzUmVzcG9uc2UiA5ACATABYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_muster_v1_job, file_muster_v1_log]);
 
 /**
  * @generated from message muster.v1.SubmitJobsRequest
@@ -260,6 +260,20 @@ export type ListJobsRequest = Message<"muster.v1.ListJobsRequest"> & {
    * @generated from field: string batch_id = 6;
    */
   batchId: string;
+
+  /**
+   * Only jobs that have this text in their name, ID, agent's name or submitter, in any letter case.
+   *
+   * @generated from field: string search = 7;
+   */
+  search: string;
+
+  /**
+   * List each batch as one entry, in place of its members.
+   *
+   * @generated from field: bool fold_batches = 8;
+   */
+  foldBatches: boolean;
 };
 
 /**
@@ -294,6 +308,146 @@ export const ListJobsResponseSchema: GenMessage<ListJobsResponse> = /*@__PURE__*
   messageDesc(file_muster_v1_job_service, 8);
 
 /**
+ * @generated from message muster.v1.GetBatchGridRequest
+ */
+export type GetBatchGridRequest = Message<"muster.v1.GetBatchGridRequest"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * How many members to skip.
+   *
+   * @generated from field: int32 offset = 2;
+   */
+  offset: number;
+};
+
+/**
+ * Describes the message muster.v1.GetBatchGridRequest.
+ * Use `create(GetBatchGridRequestSchema)` to create a new message.
+ */
+export const GetBatchGridRequestSchema: GenMessage<GetBatchGridRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 9);
+
+/**
+ * @generated from message muster.v1.GetBatchGridResponse
+ */
+export type GetBatchGridResponse = Message<"muster.v1.GetBatchGridResponse"> & {
+  /**
+   * Up to 1,000, in order.
+   *
+   * @generated from field: repeated muster.v1.GetBatchGridResponse.Cell cells = 1;
+   */
+  cells: GetBatchGridResponse_Cell[];
+};
+
+/**
+ * Describes the message muster.v1.GetBatchGridResponse.
+ * Use `create(GetBatchGridResponseSchema)` to create a new message.
+ */
+export const GetBatchGridResponseSchema: GenMessage<GetBatchGridResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 10);
+
+/**
+ * @generated from message muster.v1.GetBatchGridResponse.Cell
+ */
+export type GetBatchGridResponse_Cell = Message<"muster.v1.GetBatchGridResponse.Cell"> & {
+  /**
+   * @generated from field: string job_id = 1;
+   */
+  jobId: string;
+
+  /**
+   * @generated from field: int32 index = 2;
+   */
+  index: number;
+
+  /**
+   * @generated from field: muster.v1.JobState state = 3;
+   */
+  state: JobState;
+};
+
+/**
+ * Describes the message muster.v1.GetBatchGridResponse.Cell.
+ * Use `create(GetBatchGridResponse_CellSchema)` to create a new message.
+ */
+export const GetBatchGridResponse_CellSchema: GenMessage<GetBatchGridResponse_Cell> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 10, 0);
+
+/**
+ * @generated from message muster.v1.GetJobGraphRequest
+ */
+export type GetJobGraphRequest = Message<"muster.v1.GetJobGraphRequest"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+};
+
+/**
+ * Describes the message muster.v1.GetJobGraphRequest.
+ * Use `create(GetJobGraphRequestSchema)` to create a new message.
+ */
+export const GetJobGraphRequestSchema: GenMessage<GetJobGraphRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 11);
+
+/**
+ * @generated from message muster.v1.GetJobGraphResponse
+ */
+export type GetJobGraphResponse = Message<"muster.v1.GetJobGraphResponse"> & {
+  /**
+   * The nearest 200 that the caller may see, in order of submission. The one that was asked for is among them.
+   *
+   * @generated from field: repeated muster.v1.Job jobs = 1;
+   */
+  jobs: Job[];
+
+  /**
+   * @generated from field: repeated muster.v1.GetJobGraphResponse.Edge edges = 2;
+   */
+  edges: GetJobGraphResponse_Edge[];
+
+  /**
+   * There are more.
+   *
+   * @generated from field: bool truncated = 3;
+   */
+  truncated: boolean;
+};
+
+/**
+ * Describes the message muster.v1.GetJobGraphResponse.
+ * Use `create(GetJobGraphResponseSchema)` to create a new message.
+ */
+export const GetJobGraphResponseSchema: GenMessage<GetJobGraphResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 12);
+
+/**
+ * @generated from message muster.v1.GetJobGraphResponse.Edge
+ */
+export type GetJobGraphResponse_Edge = Message<"muster.v1.GetJobGraphResponse.Edge"> & {
+  /**
+   * @generated from field: string needed_id = 1;
+   */
+  neededId: string;
+
+  /**
+   * @generated from field: string waiter_id = 2;
+   */
+  waiterId: string;
+};
+
+/**
+ * Describes the message muster.v1.GetJobGraphResponse.Edge.
+ * Use `create(GetJobGraphResponse_EdgeSchema)` to create a new message.
+ */
+export const GetJobGraphResponse_EdgeSchema: GenMessage<GetJobGraphResponse_Edge> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 12, 0);
+
+/**
  * @generated from message muster.v1.CancelJobsRequest
  */
 export type CancelJobsRequest = Message<"muster.v1.CancelJobsRequest"> & {
@@ -317,7 +471,7 @@ export type CancelJobsRequest = Message<"muster.v1.CancelJobsRequest"> & {
  * Use `create(CancelJobsRequestSchema)` to create a new message.
  */
 export const CancelJobsRequestSchema: GenMessage<CancelJobsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 9);
+  messageDesc(file_muster_v1_job_service, 13);
 
 /**
  * @generated from message muster.v1.CancelJobsResponse
@@ -334,7 +488,7 @@ export type CancelJobsResponse = Message<"muster.v1.CancelJobsResponse"> & {
  * Use `create(CancelJobsResponseSchema)` to create a new message.
  */
 export const CancelJobsResponseSchema: GenMessage<CancelJobsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 10);
+  messageDesc(file_muster_v1_job_service, 14);
 
 /**
  * @generated from message muster.v1.RetryJobRequest
@@ -358,7 +512,7 @@ export type RetryJobRequest = Message<"muster.v1.RetryJobRequest"> & {
  * Use `create(RetryJobRequestSchema)` to create a new message.
  */
 export const RetryJobRequestSchema: GenMessage<RetryJobRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 11);
+  messageDesc(file_muster_v1_job_service, 15);
 
 /**
  * @generated from message muster.v1.RetryJobResponse
@@ -375,7 +529,7 @@ export type RetryJobResponse = Message<"muster.v1.RetryJobResponse"> & {
  * Use `create(RetryJobResponseSchema)` to create a new message.
  */
 export const RetryJobResponseSchema: GenMessage<RetryJobResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 12);
+  messageDesc(file_muster_v1_job_service, 16);
 
 /**
  * @generated from message muster.v1.WatchJobRequest
@@ -392,7 +546,7 @@ export type WatchJobRequest = Message<"muster.v1.WatchJobRequest"> & {
  * Use `create(WatchJobRequestSchema)` to create a new message.
  */
 export const WatchJobRequestSchema: GenMessage<WatchJobRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 13);
+  messageDesc(file_muster_v1_job_service, 17);
 
 /**
  * @generated from message muster.v1.WatchJobResponse
@@ -416,7 +570,7 @@ export type WatchJobResponse = Message<"muster.v1.WatchJobResponse"> & {
  * Use `create(WatchJobResponseSchema)` to create a new message.
  */
 export const WatchJobResponseSchema: GenMessage<WatchJobResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 14);
+  messageDesc(file_muster_v1_job_service, 18);
 
 /**
  * @generated from message muster.v1.WatchBatchRequest
@@ -440,7 +594,7 @@ export type WatchBatchRequest = Message<"muster.v1.WatchBatchRequest"> & {
  * Use `create(WatchBatchRequestSchema)` to create a new message.
  */
 export const WatchBatchRequestSchema: GenMessage<WatchBatchRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 15);
+  messageDesc(file_muster_v1_job_service, 19);
 
 /**
  * @generated from message muster.v1.WatchBatchResponse
@@ -494,7 +648,7 @@ export type WatchBatchResponse = Message<"muster.v1.WatchBatchResponse"> & {
  * Use `create(WatchBatchResponseSchema)` to create a new message.
  */
 export const WatchBatchResponseSchema: GenMessage<WatchBatchResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 16);
+  messageDesc(file_muster_v1_job_service, 20);
 
 /**
  * @generated from message muster.v1.WatchBatchResponse.Member
@@ -518,7 +672,7 @@ export type WatchBatchResponse_Member = Message<"muster.v1.WatchBatchResponse.Me
  * Use `create(WatchBatchResponse_MemberSchema)` to create a new message.
  */
 export const WatchBatchResponse_MemberSchema: GenMessage<WatchBatchResponse_Member> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 16, 0);
+  messageDesc(file_muster_v1_job_service, 20, 0);
 
 /**
  * @generated from message muster.v1.ReadLogsRequest
@@ -563,7 +717,7 @@ export type ReadLogsRequest = Message<"muster.v1.ReadLogsRequest"> & {
  * Use `create(ReadLogsRequestSchema)` to create a new message.
  */
 export const ReadLogsRequestSchema: GenMessage<ReadLogsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 17);
+  messageDesc(file_muster_v1_job_service, 21);
 
 /**
  * @generated from message muster.v1.ReadLogsResponse
@@ -624,7 +778,7 @@ export type ReadLogsResponse = Message<"muster.v1.ReadLogsResponse"> & {
  * Use `create(ReadLogsResponseSchema)` to create a new message.
  */
 export const ReadLogsResponseSchema: GenMessage<ReadLogsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 18);
+  messageDesc(file_muster_v1_job_service, 22);
 
 /**
  * Submits, follows and cancels jobs. Except in ReadLogs, the ID of a batch works wherever that of a job does.
@@ -671,6 +825,26 @@ export const JobService: GenService<{
     methodKind: "unary";
     input: typeof ListJobsRequestSchema;
     output: typeof ListJobsResponseSchema;
+  },
+  /**
+   * Returns the state of each member of a batch, compactly.
+   *
+   * @generated from rpc muster.v1.JobService.GetBatchGrid
+   */
+  getBatchGrid: {
+    methodKind: "unary";
+    input: typeof GetBatchGridRequestSchema;
+    output: typeof GetBatchGridResponseSchema;
+  },
+  /**
+   * Returns the jobs and batches that are tied to one by what they need, in either direction and at any distance.
+   *
+   * @generated from rpc muster.v1.JobService.GetJobGraph
+   */
+  getJobGraph: {
+    methodKind: "unary";
+    input: typeof GetJobGraphRequestSchema;
+    output: typeof GetJobGraphResponseSchema;
   },
   /**
    * Stores a cancel on each job. A waiting job ends at once, and a running one when its processes have.

@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/token_service.proto.
  */
 export const file_muster_v1_token_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch1tdXN0ZXIvdjEvdG9rZW5fc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIlAKCVVzZXJTY29wZRIpCgRyb2xlGAEgASgOMg8ubXVzdGVyLnYxLlJvbGVCCrpIB4IBBBABIAASGAoFcG9vbHMYAiADKAlCCbpIBpIBAxDoByI0CglQb29sU2NvcGUSFAoEcG9vbBgBIAEoCUIGukgDyAEBEhEKCW9uZV9hZ2VudBgCIAEoCCKMAgoFVG9rZW4SCgoCaWQYASABKAkSDAoEbmFtZRgCIAEoCRIkCgR1c2VyGAMgASgLMhQubXVzdGVyLnYxLlVzZXJTY29wZUgAEioKCmFnZW50X3Bvb2wYBCABKAsyFC5tdXN0ZXIudjEuUG9vbFNjb3BlSAASLgoKY3JlYXRlZF9hdBgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKZXhwaXJlc19hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKcmV2b2tlZF9hdBgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCBwoFc2NvcGUioAIKEkNyZWF0ZVRva2VuUmVxdWVzdBJnCgRuYW1lGAEgASgJQlm6SFa6AU4KCXByaW50YWJsZRIjbXVzdCBub3QgY29udGFpbiBjb250cm9sIGNoYXJhY3RlcnMaHCF0aGlzLm1hdGNoZXMoJ1tbOmNudHJsOl1dJylyAxjIARIkCgR1c2VyGAIgASgLMhQubXVzdGVyLnYxLlVzZXJTY29wZUgAEioKCmFnZW50X3Bvb2wYAyABKAsyFC5tdXN0ZXIudjEuUG9vbFNjb3BlSAASPwoKZXhwaXJlc19pbhgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIQukgNqgEKIgYIgLzg3wsqAEIOCgVzY29wZRIFukgCCAEiRgoTQ3JlYXRlVG9rZW5SZXNwb25zZRIfCgV0b2tlbhgBIAEoCzIQLm11c3Rlci52MS5Ub2tlbhIOCgZzZWNyZXQYAiABKAkiEwoRTGlzdFRva2Vuc1JlcXVlc3QiNgoSTGlzdFRva2Vuc1Jlc3BvbnNlEiAKBnRva2VucxgBIAMoCzIQLm11c3Rlci52MS5Ub2tlbiI3ChJSZXZva2VUb2tlblJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBARINCgVldmljdBgCIAEoCCI2ChNSZXZva2VUb2tlblJlc3BvbnNlEh8KBXRva2VuGAEgASgLMhAubXVzdGVyLnYxLlRva2VuIg8KDVdob0FtSVJlcXVlc3QiyAEKDldob0FtSVJlc3BvbnNlEiAKBHVzZXIYASABKAsyEC5tdXN0ZXIudjEuVG9rZW5IABI0CgNqb2IYAiABKAsyJS5tdXN0ZXIudjEuV2hvQW1JUmVzcG9uc2UuSm9iSWRlbnRpdHlIABIWCg5zZXJ2ZXJfdmVyc2lvbhgDIAEoCRo8CgtKb2JJZGVudGl0eRIOCgZqb2JfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBRIMCgRwb29sGAMgASgJQggKBmNhbGxlcipiCgRSb2xlEhQKEFJPTEVfVU5TUEVDSUZJRUQQABIPCgtST0xFX1ZJRVdFUhABEhAKDFJPTEVfUExBTk5FUhACEhEKDVJPTEVfT1BFUkFUT1IQAxIOCgpST0xFX0FETUlOEAQywwIKDFRva2VuU2VydmljZRJMCgtDcmVhdGVUb2tlbhIdLm11c3Rlci52MS5DcmVhdGVUb2tlblJlcXVlc3QaHi5tdXN0ZXIudjEuQ3JlYXRlVG9rZW5SZXNwb25zZRJOCgpMaXN0VG9rZW5zEhwubXVzdGVyLnYxLkxpc3RUb2tlbnNSZXF1ZXN0Gh0ubXVzdGVyLnYxLkxpc3RUb2tlbnNSZXNwb25zZSIDkAIBElEKC1Jldm9rZVRva2VuEh0ubXVzdGVyLnYxLlJldm9rZVRva2VuUmVxdWVzdBoeLm11c3Rlci52MS5SZXZva2VUb2tlblJlc3BvbnNlIgOQAgISQgoGV2hvQW1JEhgubXVzdGVyLnYxLldob0FtSVJlcXVlc3QaGS5tdXN0ZXIudjEuV2hvQW1JUmVzcG9uc2UiA5ACAWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Ch1tdXN0ZXIvdjEvdG9rZW5fc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIlAKCVVzZXJTY29wZRIpCgRyb2xlGAEgASgOMg8ubXVzdGVyLnYxLlJvbGVCCrpIB4IBBBABIAASGAoFcG9vbHMYAiADKAlCCbpIBpIBAxDoByI0CglQb29sU2NvcGUSFAoEcG9vbBgBIAEoCUIGukgDyAEBEhEKCW9uZV9hZ2VudBgCIAEoCCKMAgoFVG9rZW4SCgoCaWQYASABKAkSDAoEbmFtZRgCIAEoCRIkCgR1c2VyGAMgASgLMhQubXVzdGVyLnYxLlVzZXJTY29wZUgAEioKCmFnZW50X3Bvb2wYBCABKAsyFC5tdXN0ZXIudjEuUG9vbFNjb3BlSAASLgoKY3JlYXRlZF9hdBgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKZXhwaXJlc19hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKcmV2b2tlZF9hdBgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXBCBwoFc2NvcGUioAIKEkNyZWF0ZVRva2VuUmVxdWVzdBJnCgRuYW1lGAEgASgJQlm6SFa6AU4KCXByaW50YWJsZRIjbXVzdCBub3QgY29udGFpbiBjb250cm9sIGNoYXJhY3RlcnMaHCF0aGlzLm1hdGNoZXMoJ1tbOmNudHJsOl1dJylyAxjIARIkCgR1c2VyGAIgASgLMhQubXVzdGVyLnYxLlVzZXJTY29wZUgAEioKCmFnZW50X3Bvb2wYAyABKAsyFC5tdXN0ZXIudjEuUG9vbFNjb3BlSAASPwoKZXhwaXJlc19pbhgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIQukgNqgEKIgYIgLzg3wsqAEIOCgVzY29wZRIFukgCCAEiRgoTQ3JlYXRlVG9rZW5SZXNwb25zZRIfCgV0b2tlbhgBIAEoCzIQLm11c3Rlci52MS5Ub2tlbhIOCgZzZWNyZXQYAiABKAkiEwoRTGlzdFRva2Vuc1JlcXVlc3QiNgoSTGlzdFRva2Vuc1Jlc3BvbnNlEiAKBnRva2VucxgBIAMoCzIQLm11c3Rlci52MS5Ub2tlbiI3ChJSZXZva2VUb2tlblJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBARINCgVldmljdBgCIAEoCCI2ChNSZXZva2VUb2tlblJlc3BvbnNlEh8KBXRva2VuGAEgASgLMhAubXVzdGVyLnYxLlRva2VuIhkKF0NyZWF0ZVNpZ25JbkxpbmtSZXF1ZXN0IigKGENyZWF0ZVNpZ25JbkxpbmtSZXNwb25zZRIMCgRwYXRoGAEgASgJIg8KDVdob0FtSVJlcXVlc3QiyAEKDldob0FtSVJlc3BvbnNlEiAKBHVzZXIYASABKAsyEC5tdXN0ZXIudjEuVG9rZW5IABI0CgNqb2IYAiABKAsyJS5tdXN0ZXIudjEuV2hvQW1JUmVzcG9uc2UuSm9iSWRlbnRpdHlIABIWCg5zZXJ2ZXJfdmVyc2lvbhgDIAEoCRo8CgtKb2JJZGVudGl0eRIOCgZqb2JfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBRIMCgRwb29sGAMgASgJQggKBmNhbGxlcipiCgRSb2xlEhQKEFJPTEVfVU5TUEVDSUZJRUQQABIPCgtST0xFX1ZJRVdFUhABEhAKDFJPTEVfUExBTk5FUhACEhEKDVJPTEVfT1BFUkFUT1IQAxIOCgpST0xFX0FETUlOEAQyoAMKDFRva2VuU2VydmljZRJMCgtDcmVhdGVUb2tlbhIdLm11c3Rlci52MS5DcmVhdGVUb2tlblJlcXVlc3QaHi5tdXN0ZXIudjEuQ3JlYXRlVG9rZW5SZXNwb25zZRJOCgpMaXN0VG9rZW5zEhwubXVzdGVyLnYxLkxpc3RUb2tlbnNSZXF1ZXN0Gh0ubXVzdGVyLnYxLkxpc3RUb2tlbnNSZXNwb25zZSIDkAIBElEKC1Jldm9rZVRva2VuEh0ubXVzdGVyLnYxLlJldm9rZVRva2VuUmVxdWVzdBoeLm11c3Rlci52MS5SZXZva2VUb2tlblJlc3BvbnNlIgOQAgISWwoQQ3JlYXRlU2lnbkluTGluaxIiLm11c3Rlci52MS5DcmVhdGVTaWduSW5MaW5rUmVxdWVzdBojLm11c3Rlci52MS5DcmVhdGVTaWduSW5MaW5rUmVzcG9uc2USQgoGV2hvQW1JEhgubXVzdGVyLnYxLldob0FtSVJlcXVlc3QaGS5tdXN0ZXIudjEuV2hvQW1JUmVzcG9uc2UiA5ACAWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * What a user token reaches.
@@ -260,6 +260,38 @@ export const RevokeTokenResponseSchema: GenMessage<RevokeTokenResponse> = /*@__P
   messageDesc(file_muster_v1_token_service, 8);
 
 /**
+ * @generated from message muster.v1.CreateSignInLinkRequest
+ */
+export type CreateSignInLinkRequest = Message<"muster.v1.CreateSignInLinkRequest"> & {
+};
+
+/**
+ * Describes the message muster.v1.CreateSignInLinkRequest.
+ * Use `create(CreateSignInLinkRequestSchema)` to create a new message.
+ */
+export const CreateSignInLinkRequestSchema: GenMessage<CreateSignInLinkRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 9);
+
+/**
+ * @generated from message muster.v1.CreateSignInLinkResponse
+ */
+export type CreateSignInLinkResponse = Message<"muster.v1.CreateSignInLinkResponse"> & {
+  /**
+   * To be added to the server's URL, such as /sign-in#code=CODE.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+};
+
+/**
+ * Describes the message muster.v1.CreateSignInLinkResponse.
+ * Use `create(CreateSignInLinkResponseSchema)` to create a new message.
+ */
+export const CreateSignInLinkResponseSchema: GenMessage<CreateSignInLinkResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 10);
+
+/**
  * @generated from message muster.v1.WhoAmIRequest
  */
 export type WhoAmIRequest = Message<"muster.v1.WhoAmIRequest"> & {
@@ -270,7 +302,7 @@ export type WhoAmIRequest = Message<"muster.v1.WhoAmIRequest"> & {
  * Use `create(WhoAmIRequestSchema)` to create a new message.
  */
 export const WhoAmIRequestSchema: GenMessage<WhoAmIRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 9);
+  messageDesc(file_muster_v1_token_service, 11);
 
 /**
  * @generated from message muster.v1.WhoAmIResponse
@@ -304,7 +336,7 @@ export type WhoAmIResponse = Message<"muster.v1.WhoAmIResponse"> & {
  * Use `create(WhoAmIResponseSchema)` to create a new message.
  */
 export const WhoAmIResponseSchema: GenMessage<WhoAmIResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 10);
+  messageDesc(file_muster_v1_token_service, 12);
 
 /**
  * @generated from message muster.v1.WhoAmIResponse.JobIdentity
@@ -331,7 +363,7 @@ export type WhoAmIResponse_JobIdentity = Message<"muster.v1.WhoAmIResponse.JobId
  * Use `create(WhoAmIResponse_JobIdentitySchema)` to create a new message.
  */
 export const WhoAmIResponse_JobIdentitySchema: GenMessage<WhoAmIResponse_JobIdentity> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 10, 0);
+  messageDesc(file_muster_v1_token_service, 12, 0);
 
 /**
  * What a user may do. Each role includes the ones before it.
@@ -414,6 +446,16 @@ export const TokenService: GenService<{
     methodKind: "unary";
     input: typeof RevokeTokenRequestSchema;
     output: typeof RevokeTokenResponseSchema;
+  },
+  /**
+   * Returns a link that signs a browser in to the dashboard as the caller. It works once, within ten minutes.
+   *
+   * @generated from rpc muster.v1.TokenService.CreateSignInLink
+   */
+  createSignInLink: {
+    methodKind: "unary";
+    input: typeof CreateSignInLinkRequestSchema;
+    output: typeof CreateSignInLinkResponseSchema;
   },
   /**
    * Says whose a user token or a job token is.
