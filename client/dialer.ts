@@ -5,6 +5,7 @@ import tls from "node:tls";
 import { Agent, type AgentConnectOpts } from "agent-base";
 import { HttpsProxyAgent } from "https-proxy-agent";
 import { codeOf, messageOf } from "../model/errors.js";
+import { NOT_CONNECTED, UNTRUSTED } from "./retry.js";
 
 export interface Route {
   proxy: string | undefined;
@@ -13,10 +14,6 @@ export interface Route {
   /** More authorities to trust, as PEM. */
   caCert: string | undefined;
 }
-
-/** The codes of its errors, which both mean that nothing was sent. */
-export const NOT_CONNECTED = "ENOTCONNECTED";
-export const UNTRUSTED = "EUNTRUSTED";
 
 const DIAL_TIMEOUT_MS = 10_000;
 

@@ -4,7 +4,10 @@ import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { codeOf, messageOf } from "../model/errors.js";
 import { isPassing } from "../model/refusal.js";
 import { pause } from "../model/waiting.js";
-import { NOT_CONNECTED, UNTRUSTED } from "./dialer.js";
+
+/** The codes of the dialer's errors, which both mean that nothing was sent. */
+export const NOT_CONNECTED = "ENOTCONNECTED";
+export const UNTRUSTED = "EUNTRUSTED";
 
 export interface Patience {
   /** How long a call is tried again while the server cannot be reached. */

@@ -10,7 +10,9 @@ const COMPILER = "node_modules/typescript/bin/tsc";
 // As the `prepare` script, this follows an install by npm itself, which lacks the compiler only under `--global`.
 const installedByNpm = process.argv.includes("--from-npm") && existsSync(COMPILER);
 refresh("node_modules/.installed", ["package-lock.json"], () => installedByNpm || install());
-refresh("dist/.built", sourceFiles(), build);
+const compiled = JSON.parse(readFileSync("tsconfig.json", "utf8")).include;
+refresh("dist/.built", ["tsconfig.json", "package-lock.json", ...filesIn(compiled)], compile);
+refresh("dist/.built-web", ["package-lock.json", ...filesIn(["proto/gen", "model", "client", "web"])], bundle);
 
 function install() {
   console.error("Installing dependencies...");
@@ -25,19 +27,25 @@ function install() {
   ]);
 }
 
-function build() {
+function compile() {
   console.error("Building...");
-  rmSync("dist", { recursive: true, force: true });
+  for (const name of existsSync("dist") ? readdirSync("dist") : []) {
+    if (name !== "web" && name !== ".built-web") rmSync(`dist/${name}`, { recursive: true });
+  }
   run(process.execPath, [COMPILER]);
   cpSync("server/db/migrations", "dist/server/db/migrations", { recursive: true });
 }
 
-function sourceFiles() {
-  const { include } = JSON.parse(readFileSync("tsconfig.json", "utf8"));
-  const paths = include.flatMap((folder) =>
+function bundle() {
+  console.error("Building the dashboard...");
+  run(process.execPath, ["node_modules/vite/bin/vite.js", "build", "web", "--logLevel=warn"]);
+}
+
+function filesIn(folders) {
+  const paths = folders.flatMap((folder) =>
     readdirSync(folder, { recursive: true }).map((name) => `${folder}/${name}`),
   );
-  return ["tsconfig.json", "package-lock.json", ...paths.filter((path) => statSync(path).isFile()).sort()];
+  return paths.filter((path) => statSync(path).isFile()).sort();
 }
 
 function refresh(stamp, inputs, make) {
@@ -45,6 +53,7 @@ function refresh(stamp, inputs, make) {
   for (const path of inputs) hash.update(path).update(readFileSync(path));
   const digest = hash.digest("hex");
   if (existsSync(stamp) && readFileSync(stamp, "utf8") === digest) return;
+  rmSync(stamp, { force: true });
   make();
   writeFileSync(stamp, digest);
 }

@@ -1,7 +1,7 @@
 import http, { type IncomingMessage } from "node:http";
 import https from "node:https";
-import { Dialer, type Route, UNTRUSTED } from "../../client/dialer.js";
-import { backoffMs } from "../../client/retry.js";
+import { Dialer, type Route } from "../../client/dialer.js";
+import { backoffMs, UNTRUSTED } from "../../client/retry.js";
 import { proxyFor } from "../../client/transport.js";
 import { codeOf, messageOf } from "../../model/errors.js";
 import { pause } from "../../model/waiting.js";

@@ -1,0 +1,72 @@
+// The client for the dashboard. Nothing that this file imports may need Node.
+import { createClient } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-web";
+import { ActivityService } from "../proto/gen/muster/v1/activity_service_pb.js";
+import { AuditService } from "../proto/gen/muster/v1/audit_service_pb.js";
+import { FileService } from "../proto/gen/muster/v1/file_service_pb.js";
+import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
+import { JobService } from "../proto/gen/muster/v1/job_service_pb.js";
+import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
+import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
+import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
+import { TerraformService } from "../proto/gen/muster/v1/terraform_service_pb.js";
+import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
+import { WebhookService } from "../proto/gen/muster/v1/webhook_service_pb.js";
+import { type LogOptions, readLogs } from "./follow.js";
+import type { Patience } from "./retry.js";
+
+export type BrowserClient = ReturnType<typeof connectBrowser>;
+
+/** A page of another origin cannot send this header, so the server takes the cookie only along with it. */
+const CSRF = { "Muster-Csrf": "1" };
+
+/** Makes a client that is known by the session's cookie. `baseUrl` ends with a slash, as `document.baseURI` does. */
+export function connectBrowser(baseUrl: string) {
+  const transport = createConnectTransport({
+    baseUrl,
+    useBinaryFormat: true,
+    interceptors: [
+      (next) => (request) => {
+        for (const [name, value] of Object.entries(CSRF)) request.header.set(name, value);
+        return next(request);
+      },
+    ],
+  });
+  const jobs = createClient(JobService, transport);
+  const sessionUrl = new URL("session", baseUrl);
+
+  return {
+    jobs,
+    activity: createClient(ActivityService, transport),
+    audit: createClient(AuditService, transport),
+    files: createClient(FileService, transport),
+    fleet: createClient(FleetService, transport),
+    pools: createClient(PoolService, transport),
+    schedules: createClient(ScheduleService, transport),
+    secrets: createClient(SecretService, transport),
+    terraform: createClient(TerraformService, transport),
+    tokens: createClient(TokenService, transport),
+    webhooks: createClient(WebhookService, transport),
+    /** A job's output, which goes on from the same byte after any outage. `onRetry` tells of each. */
+    logs: (id: string, { onRetry, ...options }: LogOptions & Pick<Patience, "onRetry"> = {}) =>
+      readLogs({ jobs, url: baseUrl, retryForMs: Number.POSITIVE_INFINITY, onRetry }, id, options),
+    downloadUrl: (id: string, what: "log" | "artifacts", attempt: number) =>
+      new URL(`download/jobs/${encodeURIComponent(id)}/${what}?attempt=${attempt}`, baseUrl).href,
+    signIn: (proof: { token: string } | { code: string }) =>
+      changeSession(sessionUrl, {
+        method: "POST",
+        headers: { ...CSRF, "Content-Type": "application/json" },
+        body: JSON.stringify(proof),
+      }),
+    signOut: () => changeSession(sessionUrl, { method: "DELETE", headers: CSRF }),
+  };
+}
+
+async function changeSession(url: URL, request: RequestInit): Promise<void> {
+  const response = await fetch(url, request).catch((cause) => {
+    throw new Error("cannot reach Muster; check that it is up, and try again", { cause });
+  });
+  if (response.ok) return;
+  const { message } = await response.json().catch(() => ({}));
+  throw new Error(typeof message === "string" ? message : `the server answered ${response.status}; try again`);
+}

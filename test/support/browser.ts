@@ -1,0 +1,68 @@
+import axe from "axe-core";
+import { type Browser, type BrowserContextOptions, chromium, type Page } from "playwright-core";
+
+/** Keeps the browser from looking up or calling anything but loopback. */
+const FLAGS = [
+  "--disable-background-networking",
+  "--disable-component-update",
+  "--disable-quic",
+  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+];
+
+/** Chromium logs every refused or broken call as an error, even one that the page expects and handles. */
+const FAILED_CALL = /\/(muster\.v1\.\w+\/\w+|session)$/;
+
+export function launchBrowser(executablePath: string) {
+  return chromium.launch({ executablePath, args: FLAGS });
+}
+
+export interface TabOptions extends BrowserContextOptions {
+  /** Signs in with it before the first page. */
+  token?: string;
+}
+
+/** A page with cookies of its own. Closing it fails if it logged an error, broke its policy or called elsewhere. */
+export class Tab {
+  readonly problems: string[] = [];
+
+  private constructor(readonly page: Page) {
+    page.on("pageerror", (error) => this.problems.push(`uncaught: ${error.stack}`));
+    page.on("dialog", (dialog) => {
+      this.problems.push(`a script opened a dialog: ${dialog.message()}`);
+      void dialog.dismiss();
+    });
+    // Violations of the content security policy arrive here too.
+    page.on("console", (message) => {
+      const isCall = message.text().startsWith("Failed to load resource") && FAILED_CALL.test(message.location().url);
+      if (message.type() === "error" && !isCall) this.problems.push(`${message.text()} (${message.location().url})`);
+    });
+    page.on("request", (request) => {
+      if (new URL(request.url()).hostname !== "127.0.0.1") this.problems.push(`asked for ${request.url()}`);
+    });
+  }
+
+  /** `url` is the server's, with its base path. Paths given to `page.goto` are relative to it, as in "jobs". */
+  static async open(browser: Browser, url: string, { token, ...options }: TabOptions = {}) {
+    const context = await browser.newContext({ baseURL: `${url}/`, reducedMotion: "reduce", ...options });
+    context.setDefaultTimeout(30_000);
+    if (token) {
+      const response = await context.request.post("session", { data: { token }, headers: { "Muster-Csrf": "1" } });
+      if (!response.ok()) throw new Error(`cannot sign in: ${await response.text()}`);
+    }
+    return new Tab(await context.newPage());
+  }
+
+  /** What axe finds wrong with the page as it is now, a line for each element. */
+  async violations(options: axe.RunOptions = {}) {
+    // Evaluating is not subject to the page's policy, as a script tag would be.
+    if (!(await this.page.evaluate("'axe' in window"))) await this.page.evaluate(axe.source);
+    const run = `axe.run(${JSON.stringify({ resultTypes: ["violations"], preload: false, ...options })})`;
+    const violations = await this.page.evaluate<axe.Result[]>(`${run}.then((results) => results.violations)`);
+    return violations.flatMap(({ id, nodes }) => nodes.map((node) => `${id}: ${node.html}: ${node.failureSummary}`));
+  }
+
+  async close() {
+    await this.page.context().close();
+    if (this.problems.length > 0) throw new Error(`the page went wrong:\n${this.problems.join("\n")}`);
+  }
+}
