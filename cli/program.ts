@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { VERSION } from "../model/version.js";
 import { addAgentCommands } from "./commands/agent.js";
 import { addBackupCommands } from "./commands/backup.js";
+import { addDashboardCommand } from "./commands/dashboard.js";
 import { addDevCommand } from "./commands/dev.js";
 import { addDownloadCommand } from "./commands/download.js";
 import { addJobCommands } from "./commands/job.js";
@@ -47,6 +48,7 @@ export function createProgram(args?: string[]): Command {
   addTokenCommands(program);
   addSecretCommands(program);
   addLoginCommand(program);
+  addDashboardCommand(program);
   addBackupCommands(program);
   return program;
 }

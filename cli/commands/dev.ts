@@ -7,6 +7,7 @@ import { followJob } from "../following/job.js";
 import { logSettings } from "../logger.js";
 import { Progress } from "../output/progress.js";
 import { addSettings, readSettings } from "../settings.js";
+import { signInLink } from "./dashboard.js";
 
 const FIRST_JOB = ["sh", "-c", 'echo "Hello from job $MUSTER_JOB_ID on agent $MUSTER_JOB_AGENT"'];
 const SLOTS = "4";
@@ -43,11 +44,16 @@ async function welcome(url: string, token: string, dataDir: string): Promise<voi
   const { id } = await muster.submit({ name: "hello", kind: { case: "command", value: { argv: FIRST_JOB } } });
   // The built-in agent takes a moment to register, and that is no wait worth explaining.
   await followJob(muster, id, new Progress(5000));
+  const link = await signInLink(muster);
   muster.close();
 
   // Under `npm start` the command is not on the PATH yet.
   const cli = process.env.npm_lifecycle_event ? "npx muster" : "muster";
   say(`
+Open the dashboard with this link, which works once. \`${cli} dashboard\` prints another.
+
+  ${link}
+
 Try these in another terminal:
 
   ${cli} run -- uname -a

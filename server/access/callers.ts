@@ -7,6 +7,8 @@ import { findAgentBySecret, findAttemptByToken, findTokenBySecret, type TokenRow
 export interface User {
   kind: "user";
   token: TokenRow;
+  /** Set for a browser that has signed in. */
+  sessionEndsAt?: Date;
 }
 
 /** Its token may be revoked or expired: Register decides, because an agent that is draining must get back in. */

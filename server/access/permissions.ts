@@ -85,6 +85,7 @@ const PERMISSIONS = new Map([
     createToken: ["admin"],
     listTokens: ["admin"],
     revokeToken: ["admin"],
+    createSignInLink: ["viewer"],
     whoAmI: ["viewer", "job"],
   }),
   ...allow(BackupService, { backup: ["owner"], restore: ["owner"] }),

@@ -30,7 +30,7 @@ export interface NewToken extends Pick<TokenRow, "id" | "kind" | "name" | "role"
   expiresAt?: Date | null;
 }
 
-const TOKEN = sql`
+export const TOKEN = sql`
   id, kind, name, role, pools, origin, one_agent, claimed_by, created_at, expires_at, revoked_at, evicted,
   coalesce(expires_at <= now(), false) as expired`;
 

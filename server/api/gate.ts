@@ -4,6 +4,7 @@ import { refusal, refusalOf } from "../../model/refusal.js";
 import { kindOfToken } from "../../model/tokens.js";
 import { authenticate, type Caller } from "../access/callers.js";
 import { authorize, isPublic } from "../access/permissions.js";
+import { userOfSession } from "../access/sign-in.js";
 import { hashOf } from "../access/store.js";
 import { LoginThrottle } from "../access/throttles.js";
 import type { Context } from "../context.js";
@@ -19,6 +20,7 @@ export interface Admission {
 }
 
 const RECENT_MS = 250;
+const RECHECK_MS = 2000;
 
 /** The gate's verdict on a call. */
 export const ADMISSION = createContextKey<Admission | Error>(new Error("the call did not pass the gate"));
@@ -41,22 +43,38 @@ export class Gate {
     hints.on("agents", () => this.#recentAgents.clear());
   }
 
-  async admit(method: DescMethod, authorization: string | undefined, address: string): Promise<Admission> {
+  /** The sessions, which come from a browser's cookies, count only where there is no Authorization header. */
+  async admit(
+    method: DescMethod,
+    authorization: string | undefined,
+    address: string,
+    sessions: string[] = [],
+  ): Promise<Admission> {
     if (isPublic(method)) return { account: address, recheck: async () => {} };
-    const secret = /^Bearer +(\S.*)$/i.exec(authorization ?? "")?.[1];
+    const isBrowser = authorization === undefined && sessions.length > 0;
+    const secret = isBrowser ? sessions.join() : /^Bearer +(\S.*)$/i.exec(authorization ?? "")?.[1];
     if (!secret) throw refusal("bad_token", 'this call needs a token; send "Authorization: Bearer TOKEN"');
-    const account = hashOf(secret).toString("base64");
-    this.#logins.check(address, account);
-    const recheck = () => authenticate(this.#db, secret);
-    const caller = await (kindOfToken(secret) === "agent" ? this.#recentAgent(account, recheck) : recheck()).catch(
-      (error) => {
-        if (refusalOf(error)) this.#logins.failed(address, account);
-        throw error;
-      },
-    );
-    this.#logins.succeeded(account);
+    const hash = hashOf(secret).toString("base64");
+    const recheck = () => (isBrowser ? userOfSession(this.#db, sessions) : authenticate(this.#db, secret));
+    const isAgent = !isBrowser && kindOfToken(secret) === "agent";
+    const caller = await this.#throttled(hash, address, isAgent ? () => this.#recentAgent(hash, recheck) : recheck);
     authorize(caller, method);
-    return { caller, account, recheck };
+    return { caller, account: caller.kind === "user" ? caller.token.id : hash, recheck };
+  }
+
+  /** Tries a secret that comes some other way than in a header, under the same limit on guessing. */
+  logIn<T>(secret: string, address: string, attempt: () => Promise<T>): Promise<T> {
+    return this.#throttled(hashOf(secret).toString("base64"), address, attempt);
+  }
+
+  async #throttled<T>(hash: string, address: string, attempt: () => Promise<T>): Promise<T> {
+    this.#logins.check(address, hash);
+    const result = await attempt().catch((error) => {
+      if (refusalOf(error)) this.#logins.failed(address, hash);
+      throw error;
+    });
+    this.#logins.succeeded(hash);
+    return result;
   }
 
   /** A busy agent calls hundreds of times a second. A hint, or failing that the time, makes this look again. */
@@ -69,6 +87,18 @@ export class Gate {
     checking.catch(forget);
     setTimeout(forget, RECENT_MS).unref();
     return checking;
+  }
+}
+
+/** A stream must not outlive its token or its session. */
+export async function* whileAdmitted<T>(admission: Admission, messages: AsyncIterable<T>): AsyncGenerator<T> {
+  let checkedAt = performance.now();
+  for await (const message of messages) {
+    if (performance.now() - checkedAt > RECHECK_MS) {
+      await admission.recheck();
+      checkedAt = performance.now();
+    }
+    yield message;
   }
 }
 

@@ -2,10 +2,9 @@ import { Code, ConnectError, type Interceptor, type StreamRequest } from "@conne
 import type { Logger } from "pino";
 import { codeOf, messageOf } from "../../model/errors.js";
 import { StreamThrottle } from "../access/throttles.js";
-import { admissionOf } from "./gate.js";
+import { admissionOf, whileAdmitted } from "./gate.js";
 import { validate } from "./validate.js";
 
-const RECHECK_MS = 2000;
 // Socket errors, and PostgreSQL's classes for connections, resources and shutdowns.
 const OUTAGE_CODE = /^(E[A-Z]+|08...|53...|57...|25P03|55P03)$/;
 const OUTAGE_MESSAGE =
@@ -24,15 +23,7 @@ export function guard(log: Logger): Interceptor {
     // When a client vanishes in mid-write, nothing resumes this generator, but the signal still aborts.
     request.signal.addEventListener("abort", close);
     try {
-      let checkedAt = performance.now();
-      for await (const message of messages) {
-        // A stream must not outlive its token.
-        if (performance.now() - checkedAt > RECHECK_MS) {
-          await admission.recheck();
-          checkedAt = performance.now();
-        }
-        yield message;
-      }
+      yield* whileAdmitted(admission, messages);
       // A stream that was cut short by a shutdown must not look complete.
       request.signal.throwIfAborted();
     } catch (error) {

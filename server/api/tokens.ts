@@ -1,6 +1,7 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import { VERSION } from "../../model/version.js";
 import type { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
+import { createSignInLink } from "../access/sign-in.js";
 import { createToken, describeToken, listTokens, revokeToken } from "../access/tokens.js";
 import type { Context } from "../context.js";
 import { callerOf } from "./gate.js";
@@ -12,6 +13,7 @@ export function tokenService(context: Context): ServiceImpl<typeof TokenService>
     revokeToken: async ({ id, evict }, call) => ({
       token: await revokeToken(context, callerOf(call, "user"), id, evict),
     }),
+    createSignInLink: async (_request, call) => ({ path: await createSignInLink(context.db, callerOf(call, "user")) }),
     whoAmI: (_request, call) => {
       const caller = callerOf(call, "user", "job");
       return {

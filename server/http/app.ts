@@ -11,19 +11,23 @@ import { addServices, SERVICES } from "../api/routes.js";
 import { addStateBackend } from "../api/state-backend.js";
 import type { Context } from "../context.js";
 import type { Certificate } from "./certificate.js";
+import { addDashboard } from "./dashboard.js";
+import { addDownloads } from "./downloads.js";
 import { Listener } from "./listener.js";
+import { addSession } from "./session.js";
+import { SessionCookie } from "./session-cookie.js";
 
 export interface AppOptions {
   certificate: Certificate | undefined;
   /** Empty, or a path with a slash in front and none behind. */
   basePath: string;
+  /** Where the built dashboard is, if not in this package. */
+  dashboardDir?: string;
   /** Why the server is not ready, if it is not. */
   trouble(): string | undefined;
   /** Ends the open streams. */
   shutdownSignal: AbortSignal;
 }
-
-const WELCOME = "This is a Muster server. Log in with: muster login URL\n";
 
 export async function createListener(context: Context, options: AppOptions): Promise<Listener> {
   const { basePath } = options;
@@ -34,18 +38,20 @@ export async function createListener(context: Context, options: AppOptions): Pro
       return listener.server;
     },
     // Paths work with and without the prefix, so it does not matter whether a proxy strips it.
-    rewriteUrl: ({ url = "/" }) =>
-      basePath && `${url}/`.startsWith(`${basePath}/`) ? url.slice(basePath.length) || "/" : url,
+    rewriteUrl: ({ url = "/" }) => withoutPrefix(url, basePath),
   });
 
-  app.get("/", async () => WELCOME);
+  addDashboard(app, basePath, options.dashboardDir);
   app.get("/healthz", async () => "ok\n");
   app.get("/readyz", async (_request, reply) => {
     const trouble = options.trouble();
     return reply.code(trouble ? 503 : 200).send(`${trouble ?? "ok"}\n`);
   });
   const gate = new Gate(context);
-  await app.register((scope) => addApi(scope, context, gate, options.shutdownSignal));
+  const cookie = new SessionCookie(context.settings, basePath, options.certificate !== undefined);
+  await app.register((scope) => addApi(scope, context, gate, cookie, options.shutdownSignal));
+  await app.register((scope) => addSession(scope, context, gate, cookie));
+  await app.register((scope) => addDownloads(scope, context, gate, cookie));
   for (const method of ["LOCK", "UNLOCK"]) app.addHttpMethod(method, { hasBody: true });
   await app.register((scope) => addStateBackend(scope, context, gate));
   await app.register((scope) => addDiscovery(scope, context));
@@ -54,7 +60,13 @@ export async function createListener(context: Context, options: AppOptions): Pro
   return listener;
 }
 
-async function addApi(app: FastifyInstance, context: Context, gate: Gate, shutdownSignal: AbortSignal): Promise<void> {
+async function addApi(
+  app: FastifyInstance,
+  context: Context,
+  gate: Gate,
+  cookie: SessionCookie,
+  shutdownSignal: AbortSignal,
+): Promise<void> {
   const admissions = new WeakMap<FastifyRequest, Admission | Error>();
   const methods = new Map(
     SERVICES.flatMap(({ methods }) => methods.map((m) => [`/${m.parent.typeName}/${m.name}`, m])),
@@ -66,7 +78,10 @@ async function addApi(app: FastifyInstance, context: Context, gate: Gate, shutdo
     try {
       const method = methods.get(request.routeOptions.url ?? "");
       if (!method) throw refusal("not_found", "there is no such method");
-      admissions.set(request, await gate.admit(method, request.headers.authorization, request.ip));
+      admissions.set(
+        request,
+        await gate.admit(method, request.headers.authorization, request.ip, cookie.forCall(request)),
+      );
       if (Number(request.headers["content-length"]) > LIMITS.requestBytes) {
         throw refusal(
           "invalid",
@@ -91,6 +106,12 @@ async function addApi(app: FastifyInstance, context: Context, gate: Gate, shutdo
     jsonOptions: { alwaysEmitImplicit: true, ignoreUnknownFields: false },
     shutdownSignal,
   });
+}
+
+function withoutPrefix(url: string, prefix: string): string {
+  const rest = url.slice(prefix.length);
+  if (!prefix || !url.startsWith(prefix) || !/^([/?]|$)/.test(rest)) return url;
+  return rest.startsWith("/") ? rest : `/${rest}`;
 }
 
 function failingBody(error: Error): AsyncIterable<Uint8Array> {

@@ -1,3 +1,4 @@
+import { deleteSignInsBefore } from "../access/sign-in-store.js";
 import { deleteAgentEventsBefore, deleteAgentsGoneBefore } from "../agents/store.js";
 import type { Context } from "../context.js";
 import { deleteLogRows } from "../logs/store.js";
@@ -21,6 +22,7 @@ export async function expireOnce({ db, settings }: Context, now: Date): Promise<
     await deleteSubmissionsBefore(db, cutoff, PORTION),
     await deleteAgentEventsBefore(db, cutoff, PORTION),
     await deleteAgentsGoneBefore(db, cutoff, PORTION),
+    await deleteSignInsBefore(db, now, PORTION),
   ];
   return counts.includes(PORTION);
 }

@@ -12,7 +12,7 @@ import type { Context, Settings } from "../../server/context.js";
 import { Hints } from "../../server/db/hints.js";
 import { openDatabase } from "../../server/db/open.js";
 import { sql } from "../../server/db/sql.js";
-import { createListener } from "../../server/http/app.js";
+import { type AppOptions, createListener } from "../../server/http/app.js";
 import { releaseDelayedJobs } from "../../server/jobs/store.js";
 import { KINDS } from "../../server/kinds.js";
 import { scheduleOnce } from "../../server/scheduler/pass.js";
@@ -27,7 +27,7 @@ type Claim = Pick<RegisterRequest, "name"> &
 export type Rig = Awaited<ReturnType<typeof newRig>>;
 
 /** The server's API in this process, on real PostgreSQL, with no loop running: a test makes each pass itself. */
-export async function newRig(settings: Partial<Settings> = {}) {
+export async function newRig(settings: Partial<Settings> = {}, app: Partial<AppOptions> = {}) {
   const lab = newLab();
   const log = pino({ level: "silent" });
   const databaseUrl = await newDatabase(lab, "migrated");
@@ -43,7 +43,7 @@ export async function newRig(settings: Partial<Settings> = {}) {
   await adoptAdminToken(db, ADMIN_TOKEN);
   const shutdown = new AbortController();
   const options = { certificate: undefined, basePath: "", trouble: () => undefined, shutdownSignal: shutdown.signal };
-  const listener = await createListener(context, options);
+  const listener = await createListener(context, { ...options, ...app });
   const url = `http://127.0.0.1:${await listener.listen({ host: "127.0.0.1", port: 0 })}`;
   lab.onClose(async () => {
     shutdown.abort();

@@ -1,0 +1,87 @@
+import { createHash } from "node:crypto";
+import { parse, serialize } from "cookie";
+import type { FastifyRequest } from "fastify";
+import { refusal } from "../../model/refusal.js";
+import type { Session } from "../access/sign-in.js";
+import type { Settings } from "../context.js";
+
+/** The cookie that holds a browser's session, and the checks that keep other sites from riding on it. */
+export class SessionCookie {
+  constructor(
+    private readonly settings: Pick<Settings, "publicUrl">,
+    private readonly basePath: string,
+    private readonly servesTls: boolean,
+  ) {}
+
+  /** The sessions that a call may use. An Authorization header outranks them. */
+  forCall(request: FastifyRequest): string[] {
+    const sessions = this.#unlessOutranked(request);
+    if (sessions.length > 0) this.requireDashboard(request);
+    return sessions;
+  }
+
+  /** A link cannot carry a header of ours, and a download changes nothing. */
+  forLink(request: FastifyRequest): string[] {
+    const sessions = this.#unlessOutranked(request);
+    if (sessions.length > 0) this.#requireOwnSite(request);
+    return sessions;
+  }
+
+  /** Browsers ignore ports, so those of other servers on this host come too. The database knows only its own. */
+  sessionsIn({ headers }: FastifyRequest): string[] {
+    const cookies = Object.entries(parse(headers.cookie ?? ""));
+    return cookies.flatMap(([name, value]) => (name.startsWith(this.#prefix) && value ? [value] : []));
+  }
+
+  /** Another site cannot send the header without CORS, which this server never grants. */
+  requireDashboard(request: FastifyRequest): void {
+    if (request.headers["muster-csrf"] !== "1") {
+      throw refusal("forbidden", 'a request from a browser\'s session needs the header "Muster-Csrf: 1"');
+    }
+    this.#requireOwnSite(request);
+  }
+
+  /** The Set-Cookie header that stores a session, or with none, clears it. */
+  header(request: FastifyRequest, session?: Session): string {
+    // Named for the address that the browser sees, which is the same whichever replica answers.
+    const address = (hostOf(request.headers.origin) ?? request.host) + this.basePath;
+    const name = this.#prefix + createHash("sha256").update(address).digest("hex").slice(0, 8);
+    return serialize(name, session?.secret ?? "", {
+      httpOnly: true,
+      sameSite: "strict",
+      secure: this.#isSecure,
+      path: this.basePath || "/",
+      maxAge: session?.seconds ?? 0,
+    });
+  }
+
+  #unlessOutranked(request: FastifyRequest): string[] {
+    return request.headers.authorization === undefined ? this.sessionsIn(request) : [];
+  }
+
+  /** Browsers send Sec-Fetch-Site only over TLS and to loopback. Elsewhere, Origin has to do. */
+  #requireOwnSite({ headers: { origin, "sec-fetch-site": site }, host }: FastifyRequest): void {
+    const isOwn = site
+      ? site === "same-origin" || site === "none"
+      : origin === undefined || [host, hostOf(this.settings.publicUrl)].includes(hostOf(origin) ?? origin);
+    if (isOwn) return;
+    throw refusal(
+      "forbidden",
+      "this request comes from another site; behind a proxy, give the server its --public-url",
+    );
+  }
+
+  get #isSecure(): boolean {
+    return this.servesTls || (this.settings.publicUrl?.startsWith("https:") ?? false);
+  }
+
+  /** Browsers let no sibling domain plant a `__Host-` cookie, and allow the name only for the path `/`. */
+  get #prefix(): string {
+    const guard = this.basePath ? "__Secure-" : "__Host-";
+    return `${this.#isSecure ? guard : ""}muster_session_`;
+  }
+}
+
+function hostOf(url: string | undefined): string | undefined {
+  return url && URL.canParse(url) ? new URL(url).host : undefined;
+}

@@ -1,0 +1,60 @@
+import { randomBytes } from "node:crypto";
+import { expect, it } from "vitest";
+import { LogStream } from "../../../client/index.js";
+import { LIMITS } from "../../../model/limits.js";
+import { MiB } from "../../../model/units.js";
+import { sessionOf } from "../../support/browser-session.js";
+import { archiveOf, digestOf, uploadBytes } from "../../support/files.js";
+import { newRig } from "../../support/protocol.js";
+
+it("hands a viewer a job's exact log and archive, as attachments", async () => {
+  const rig = await newRig({ maxLogBytes: 8 * MiB });
+  const agent = await rig.agent();
+  const id = await rig.submit({ name: '"; filename="<b>.html' });
+  const { allocation, grant } = await agent.take();
+  const { secret } = await rig.userToken("viewer", ["default"]);
+  const cookie = await sessionOf(rig.url, { token: secret });
+  const get = (path: string, headers: Record<string, string> = { cookie }) =>
+    fetch(`${rig.url}/download/jobs/${path}`, { headers });
+  const answer = async (...args: Parameters<typeof get>) => {
+    const response = await get(...args);
+    return `${response.status} ${await response.text()}`;
+  };
+  // A place among the caller's streams that was not given back would show here.
+  for (let count = 0; count <= LIMITS.streamsPerCaller; count++) expect(await answer(`${id}/log?attempt=x`)).toMatch(/^400/);
+  expect(await answer(`${id}/log`)).toBe("200 ");
+  expect(await answer(`${id}/artifacts`)).toMatch(/^404 .*has saved no artifacts/);
+
+  const parts = [randomBytes(MiB), Buffer.from("<script>\r\n"), randomBytes(MiB)];
+  const records = [
+    { stream: LogStream.STDOUT, offset: 0n },
+    { stream: LogStream.STDERR, offset: 0n },
+    { stream: LogStream.STDOUT, offset: BigInt(MiB) },
+  ].map((record, index) => ({ ...record, content: { case: "data", value: parts[index] } }));
+  await agent.append(allocation, 0, records);
+  const archive = archiveOf([{ path: "report.html", content: "<script>" }]);
+  await uploadBytes(rig.clientFor(grant.jobToken), archive);
+
+  for (const [path, name, content, headers] of [
+    ["log", "1.log", Buffer.concat(parts), { cookie }],
+    ["artifacts?attempt=1", "1-artifacts.tar.gz", archive, { authorization: `Bearer ${secret}` }],
+  ] as const) {
+    const response = await get(`${id}/${path}`, headers);
+    expect(digestOf(Buffer.from(await response.arrayBuffer()))).toBe(digestOf(content));
+    expect(Object.fromEntries(response.headers)).toMatchObject({
+      "content-type": "application/octet-stream",
+      "content-disposition": `attachment; filename="${id}-${name}"`,
+      "x-content-type-options": "nosniff",
+      "content-security-policy": "sandbox; default-src 'none'",
+    });
+  }
+
+  await rig.admin.pools.createPool({ name: "other" });
+  const outsider = { authorization: `Bearer ${(await rig.userToken("admin", ["other"])).secret}` };
+  for (const what of ["log", "artifacts"]) {
+    expect(await answer(`${id}/${what}`, outsider)).toMatch(/^404 .*there is no job/);
+    expect(await answer(`${id}/${what}`, { cookie, "sec-fetch-site": "same-site" })).toMatch(/^403 /);
+    expect(await answer(`${id}/${what}?attempt=2`)).toMatch(/^404 .*attempt 2/);
+    expect(await answer(`a%00b/${what}`)).toMatch(/^404 /);
+  }
+});
