@@ -22,6 +22,8 @@ export interface WatchOptions {
 export interface LogOptions extends WatchOptions {
   /** Defaults to the latest. */
   attempt?: number;
+  /** Where to start in that attempt: the position of an earlier response. */
+  position?: bigint;
   /** Wait for more output. */
   follow?: boolean;
   /** Go on through later attempts. */
@@ -34,7 +36,7 @@ const LONGEST_SILENCE_MS = 120_000;
 /** Each byte comes once, in order, however often the connection breaks. */
 export async function* readLogs(source: Source, id: string, options: LogOptions): AsyncGenerator<ReadLogsResponse> {
   const { follow, laterAttempts } = options;
-  let cursor = { attempt: options.attempt ?? 0, position: 0n };
+  let cursor = { attempt: options.attempt ?? 0, position: options.position ?? 0n };
   const open = (signal: AbortSignal) => source.jobs.readLogs({ id, follow, laterAttempts, ...cursor }, { signal });
   for await (const message of redialing(source, open, options)) {
     cursor = { attempt: message.attempt, position: message.position };

@@ -1,0 +1,89 @@
+import { BOLD, DEFAULT_COLOUR, DIM, INVERSE, ITALIC, STRUCK, type Style, TRUE_COLOUR, UNDERLINE } from "./style.js";
+
+/** Colours are 0xRRGGBB. */
+export interface Theme {
+  text: number;
+  surface: number;
+  /** Black, red, green, yellow, blue, magenta, cyan and white, then the bright ones. */
+  palette: number[];
+}
+
+// `text` and `surface` are those of styles/tokens.css, which a test holds them to.
+export const LIGHT: Theme = {
+  text: 0x181a22,
+  surface: 0xffffff,
+  palette: [
+    0x181a22, 0xc4262e, 0x17803d, 0xd9a514, 0x1f5fd1, 0x9333b8, 0x0e7c8c, 0xd5d7de, 0x666b7c, 0xdc3545, 0x22a050,
+    0xf0c030, 0x3b78e7, 0xb04ad6, 0x14a0b4, 0xffffff,
+  ],
+};
+export const DARK: Theme = {
+  text: 0xe9eaf0,
+  surface: 0x16181e,
+  palette: [
+    0x16181e, 0xf4717a, 0x56cc8a, 0xe8bd5a, 0x6fa8ff, 0xd18cf0, 0x52c7d8, 0xd5d7de, 0x8a90a2, 0xff9aa0, 0x84e6ae,
+    0xf7d787, 0x9cc4ff, 0xe3b1fa, 0x88e0ec, 0xffffff,
+  ],
+};
+
+/** What WCAG asks of text. */
+const LEAST_CONTRAST = 4.5;
+const [BLACK, WHITE] = [0x000000, 0xffffff];
+const SHIFTS = [16, 8, 0];
+
+export function cssOf(style: Style): Record<string, string> {
+  const { flags, foreground, background } = style;
+  const css: Record<string, string> = {};
+  const isFilled = background !== DEFAULT_COLOUR || flags & INVERSE;
+  if (isFilled || foreground !== DEFAULT_COLOUR || flags & DIM) {
+    const [light, dark] = [coloursOf(style, LIGHT), coloursOf(style, DARK)];
+    css.color = `light-dark(${hex(light.text)}, ${hex(dark.text)})`;
+    if (isFilled) css.backgroundColor = `light-dark(${hex(light.fill)}, ${hex(dark.fill)})`;
+  }
+  if (flags & BOLD) css.fontWeight = "700";
+  if (flags & ITALIC) css.fontStyle = "italic";
+  const lines = [flags & UNDERLINE && "underline", flags & STRUCK && "line-through"].filter(Boolean);
+  if (lines.length > 0) css.textDecorationLine = lines.join(" ");
+  return css;
+}
+
+/** A program cannot know the reader's theme, so its text is darkened or lightened as far as it takes to be read. */
+export function coloursOf({ flags, foreground, background }: Style, theme: Theme): { text: number; fill: number } {
+  let [wanted, fill] = [rgbOf(foreground, theme) ?? theme.text, rgbOf(background, theme) ?? theme.surface];
+  if (flags & INVERSE) [wanted, fill] = [fill, wanted];
+  if (flags & DIM) wanted = mixed(wanted, fill, 0.4);
+  const extreme = contrast(BLACK, fill) > contrast(WHITE, fill) ? BLACK : WHITE;
+  let text = wanted;
+  for (let step = 1; contrast(text, fill) < LEAST_CONTRAST; step++) text = mixed(wanted, extreme, step / 16);
+  return { text, fill };
+}
+
+function rgbOf(colour: number, theme: Theme): number | undefined {
+  if (colour >= TRUE_COLOUR) return colour - TRUE_COLOUR;
+  if (colour >= 232) return 0x010101 * (8 + 10 * (colour - 232));
+  if (colour < 16) return theme.palette[colour];
+  const levels = [36, 6, 1].map((weight) => Math.floor((colour - 16) / weight) % 6);
+  return levels.reduce((rgb, level) => rgb * 256 + (level && 55 + 40 * level), 0);
+}
+
+function mixed(from: number, to: number, share: number): number {
+  const channel = (shift: number) => Math.round(((from >> shift) & 255) * (1 - share) + ((to >> shift) & 255) * share);
+  return SHIFTS.reduce((rgb, shift) => rgb * 256 + channel(shift), 0);
+}
+
+export function contrast(a: number, b: number): number {
+  const ratio = (luminance(a) + 0.05) / (luminance(b) + 0.05);
+  return Math.max(ratio, 1 / ratio);
+}
+
+function luminance(rgb: number): number {
+  const linear = (shift: number) => {
+    const value = ((rgb >> shift) & 255) / 255;
+    return value <= 0.04045 ? value / 12.92 : ((value + 0.055) / 1.055) ** 2.4;
+  };
+  return 0.2126 * linear(16) + 0.7152 * linear(8) + 0.0722 * linear(0);
+}
+
+function hex(rgb: number): string {
+  return `#${rgb.toString(16).padStart(6, "0")}`;
+}

@@ -1,0 +1,86 @@
+import type { BrowserClient } from "../../client/browser.js";
+import { messageOf } from "../../model/errors.js";
+import { KiB } from "../../model/units.js";
+import { JobState } from "../../proto/gen/muster/v1/job_pb.js";
+import type { LogRecord } from "../../proto/gen/muster/v1/log_pb.js";
+import { Log } from "./log.js";
+import { slicing } from "./slices.js";
+
+const STEP_BYTES = 16 * KiB;
+
+export type LogSource = Pick<BrowserClient, "logs" | "downloadUrl">;
+
+/** Reads one attempt's output into a log. It can let go of its connection, and later go on from the same byte. */
+export class Feed {
+  readonly log = new Log();
+  state: "connecting" | "open" | "reconnecting" | "done" | "failed" = "connecting";
+  failure = "";
+  /** The bytes read, dropped ones included. */
+  position = 0n;
+  hasStarted = false;
+  /** The attempt's agent may still be sending output. */
+  isRunning = false;
+  isIncomplete = false;
+  private connection?: AbortController;
+  private reading = Promise.resolve();
+
+  /** Attempt 0 is whichever is the latest when the server first answers. */
+  constructor(
+    private readonly source: Pick<LogSource, "logs">,
+    private readonly jobId: string,
+    public attempt: number,
+    private readonly onChange: () => void,
+  ) {}
+
+  resume(): void {
+    if (this.connection || this.state === "done") return;
+    this.connection = new AbortController();
+    const { signal } = this.connection;
+    // The last reader may be in the middle of a message, and only its end is a position to go on from.
+    this.reading = this.reading.then(() => this.read(signal));
+  }
+
+  suspend(): void {
+    this.connection?.abort();
+    this.connection = undefined;
+  }
+
+  private async read(signal: AbortSignal): Promise<void> {
+    if (signal.aborted || this.state === "done") return;
+    if (this.state === "failed") this.become("connecting");
+    const { attempt, position } = this;
+    const options = { attempt, position, follow: true, signal, onRetry: () => this.become("reconnecting") };
+    const breathe = slicing();
+    try {
+      for await (const message of this.source.logs(this.jobId, options)) {
+        for (const record of message.records) await this.take(record, breathe);
+        if (message.done) this.log.close();
+        this.attempt = message.attempt;
+        this.position = message.position;
+        this.isIncomplete = message.incomplete;
+        this.hasStarted = (message.job?.attempt ?? 0) >= message.attempt;
+        this.isRunning = message.job?.attempt === message.attempt && message.job.state === JobState.RUNNING;
+        this.become(message.done ? "done" : "open");
+      }
+    } catch (error) {
+      if (signal.aborted) return;
+      this.suspend();
+      this.failure = messageOf(error);
+      this.become("failed");
+    }
+  }
+
+  private async take({ stream, content }: LogRecord, breathe: () => Promise<void>): Promise<void> {
+    if (content.case === "dropped") this.log.skip(stream, Number(content.value));
+    if (content.case !== "data") return;
+    for (let at = 0; at < content.value.length; at += STEP_BYTES) {
+      this.log.write(stream, content.value.subarray(at, at + STEP_BYTES));
+      await breathe();
+    }
+  }
+
+  private become(state: Feed["state"]): void {
+    this.state = state;
+    this.onChange();
+  }
+}

@@ -1,0 +1,84 @@
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Log } from "./log.js";
+import { LogRow } from "./log-row.js";
+import type { Match, Search } from "./search.js";
+import { ROW_HEIGHT, type Viewport } from "./viewport.js";
+
+/** Drawn beyond each edge, since the browser scrolls before it tells. */
+const MARGIN_ROWS = 20;
+const SETTLE_MS = 200;
+
+interface Props {
+  log: Log;
+  viewport: Viewport;
+  search?: Search;
+  current?: Match;
+  /** Changes whenever the current match is to be brought into view. */
+  visit: unknown;
+  redraw(): void;
+}
+
+/** The element that scrolls, holding only the rows in view. */
+export function LogPane({ log, viewport, search, current, visit, redraw }: Props) {
+  const pane = useRef<HTMLElement>(null);
+  const settling = useRef<number | undefined>(undefined);
+  const scrolledTo = useRef(0);
+  const [height, setHeight] = useState(0);
+
+  viewport.resize(log.start.row, log.end.row, height);
+  const { from, to, y } = viewport.visible(MARGIN_ROWS);
+  const matches = search?.within(from, to) ?? [];
+
+  useEffect(() => {
+    const observer = new ResizeObserver(([entry]) => setHeight(entry?.contentRect.height ?? 0));
+    if (pane.current) observer.observe(pane.current);
+    return () => observer.disconnect();
+  }, []);
+
+  useLayoutEffect(() => {
+    // Setting it when nothing asked for a move would fight the user's own scrolling.
+    if (pane.current && scrolledTo.current !== viewport.scrollTop) pane.current.scrollTop = viewport.scrollTop;
+    scrolledTo.current = viewport.scrollTop;
+  });
+
+  useLayoutEffect(() => {
+    if (visit && pane.current) revealSideways(pane.current);
+  }, [visit]);
+
+  function onScroll() {
+    viewport.onScroll(pane.current?.scrollTop ?? 0);
+    scrolledTo.current = viewport.scrollTop;
+    redraw();
+    window.clearTimeout(settling.current);
+    settling.current = window.setTimeout(() => {
+      viewport.settle();
+      redraw();
+    }, SETTLE_MS);
+  }
+
+  const size = {
+    height: `${viewport.scrollHeight}px`,
+    "--row-height": `${ROW_HEIGHT}px`,
+    "--digits": String(Math.max(3, String(log.end.line).length)),
+    "--columns": String(log.widest),
+  };
+  return (
+    // biome-ignore lint/a11y/noNoninteractiveTabindex: whatever scrolls must be within reach of the keyboard
+    <section class="log-pane" aria-label="Log output" tabIndex={0} ref={pane} onScroll={onScroll}>
+      <div class="log-sheet" style={size}>
+        <div class="log-rows" style={{ top: `${y}px` }}>
+          {log.rows(from, to).map((row) => (
+            <LogRow key={row.index} row={row} matches={matches} current={current} />
+          ))}
+        </div>
+      </div>
+    </section>
+  );
+}
+
+function revealSideways(pane: HTMLElement): void {
+  const mark = pane.querySelector("mark.current")?.getBoundingClientRect();
+  if (!mark) return;
+  const left = mark.left - pane.getBoundingClientRect().left + pane.scrollLeft;
+  pane.scrollLeft = left + mark.width < pane.clientWidth ? 0 : left - pane.clientWidth / 3;
+}

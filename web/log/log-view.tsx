@@ -1,0 +1,147 @@
+import "./log.css";
+import { ArrowDownToLine, ArrowUpToLine, Download } from "lucide-preact";
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { formatSize } from "../../model/units.js";
+import type { Feed, LogSource } from "./feed.js";
+import { useFeed, useRedraw, useSearch } from "./hooks.js";
+import { LogPane } from "./log-pane.js";
+import type { Search } from "./search.js";
+import { SearchBox } from "./search-box.js";
+import { Viewport } from "./viewport.js";
+
+interface Props {
+  client: LogSource;
+  jobId: string;
+  /** Without one, or with 0, it shows the attempt that is the latest when it opens. */
+  attempt?: number;
+}
+
+/** An attempt's log, live. The CSS variable `--log-height` sets how tall it is. */
+export function LogView(props: Props) {
+  return <AttemptLog key={`${props.jobId}/${props.attempt}`} {...props} />;
+}
+
+function AttemptLog({ client, jobId, attempt = 0 }: Props) {
+  const redraw = useRedraw();
+  const feed = useFeed(client, jobId, attempt, redraw);
+  const [viewport] = useState(() => new Viewport());
+  const [query, setQuery] = useState("");
+  const [visit, setVisit] = useState(0);
+  const frame = useRef<HTMLDivElement>(null);
+  const visited = useRef<Search | undefined>(undefined);
+  const { log } = feed;
+  const search = useSearch(log, query, redraw);
+  const current = search?.current();
+  const isEmpty = log.end.row === 0;
+
+  function visitMatch() {
+    const match = search?.current();
+    if (!match) return;
+    viewport.reveal(match.row);
+    visited.current = search;
+    setVisit((last) => last + 1);
+  }
+
+  // Only a search's first match moves the view unasked.
+  useLayoutEffect(() => {
+    if (current && visited.current !== search) visitMatch();
+  });
+
+  function onMove(by: 1 | -1) {
+    search?.move(by);
+    visitMatch();
+  }
+
+  function toStart() {
+    viewport.reveal(log.start.row);
+    redraw();
+  }
+
+  function toggleFollowing() {
+    viewport.isFollowing = !viewport.isFollowing;
+    redraw();
+  }
+
+  /** The browser's own search would see only the rows in view. */
+  function onKeyDown(event: KeyboardEvent) {
+    if (event.key !== "f" || !(event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
+    frame.current?.querySelector("input")?.focus();
+    frame.current?.querySelector("input")?.select();
+  }
+
+  return (
+    // biome-ignore lint/a11y/noStaticElementInteractions: it hears keys from the controls inside
+    <div class="log-view" data-state={feed.state} ref={frame} onKeyDown={onKeyDown}>
+      <div class="log-tools">
+        <SearchBox query={query} search={search} onQuery={setQuery} onMove={onMove} />
+        <span class="log-size">{sizeOf(feed)}</span>
+        <button
+          type="button"
+          class="button plain"
+          aria-label="Go to the start"
+          title="Go to the start"
+          onClick={toStart}
+        >
+          <ArrowUpToLine />
+        </button>
+        <button type="button" class="button" aria-pressed={viewport.isFollowing} onClick={toggleFollowing}>
+          <ArrowDownToLine /> Follow
+        </button>
+        {feed.position > 0n && (
+          <a
+            class="button"
+            href={client.downloadUrl(jobId, "log", feed.attempt)}
+            aria-label="Download the log"
+            download
+          >
+            <Download /> <span class="log-wide-only">Download</span>
+          </a>
+        )}
+      </div>
+      <Notices feed={feed} />
+      {isEmpty && feed.state !== "failed" && <p class="log-empty">{whyEmpty(feed)}</p>}
+      {!isEmpty && <LogPane {...{ log, viewport, search, current, visit, redraw }} />}
+    </div>
+  );
+}
+
+function Notices({ feed }: { feed: Feed }) {
+  return (
+    <div class="log-notices" role="status">
+      {feed.state === "reconnecting" && <p data-tone="warn">Reconnecting. The log will go on from where it stopped.</p>}
+      {feed.state === "failed" && (
+        <p data-tone="bad">
+          Cannot read the log: {feed.failure}
+          <button type="button" class="button small" onClick={() => feed.resume()}>
+            Try again
+          </button>
+        </p>
+      )}
+      {feed.isIncomplete && (
+        <p data-tone="warn">Attempt {feed.attempt} was lost, so the end of its log may be missing.</p>
+      )}
+      {feed.log.firstPage > 0 && (
+        <p data-tone="warn">
+          This log is too large for a browser to hold, so its start is left out. Download has it all.
+        </p>
+      )}
+    </div>
+  );
+}
+
+function sizeOf({ log, position, state, isRunning }: Feed): string {
+  if (position === 0n) return "";
+  const { line } = log.end;
+  const size = `${line.toLocaleString("en")} ${line === 1 ? "line" : "lines"} · ${formatSize(Number(position))}`;
+  return state === "open" && !isRunning ? `Loading… ${size}` : size;
+}
+
+function whyEmpty({ state, hasStarted, position }: Feed): string {
+  if (state === "done" && !hasStarted) return "The job ended before it started, so it has no log.";
+  if (state === "done") return position > 0n ? "The output has no text to show." : "The job wrote no output.";
+  if (state !== "open") return "Loading…";
+  return hasStarted
+    ? "No output yet. It will appear here as it is written."
+    : "Output will appear here once the job starts.";
+}

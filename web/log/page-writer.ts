@@ -1,0 +1,76 @@
+import { COLUMNS, type Draft, LEADS, type Lead, type Page, type Place } from "./page.js";
+import { isSameStyle, type Style } from "./style.js";
+
+/** Small enough to decode for every frame. */
+const PAGE_UNITS = 32 * 1024;
+/** A page may be a row short of full, and then take the open row of each stream. */
+const CAPACITY = PAGE_UNITS + 2 * (1 + 2 * COLUMNS);
+
+const utf16 = new TextDecoder("utf-16le");
+const utf8 = new TextEncoder();
+
+/** Packs rows into pages. */
+export class PageWriter {
+  private readonly units = new Uint16Array(CAPACITY);
+  private readonly marks = new Int32Array(3 * CAPACITY);
+  private start: Place = { row: 0, line: 0, offset: 0 };
+  private filled = nothing();
+
+  get isFull(): boolean {
+    return this.filled.units >= PAGE_UNITS;
+  }
+
+  /** If the other stream has come between the rows of a long line, what is left of it counts as a new line. */
+  add(row: Draft, lead: Lead = row.continues && this.filled.last === row ? LEADS.continuation : LEADS.line): void {
+    const { units, filled } = this;
+    filled.rows++;
+    filled.last = row;
+    if (lead === LEADS.line) filled.lines++;
+    // The lead needs only the right stream, so colour that runs through many lines is marked once.
+    this.restyle(row.length > 0 ? (row.styles[0] ?? row.plain) : row.plain);
+    units[filled.units++] = lead.charCodeAt(0);
+    for (let column = 0; column < row.length; column++) {
+      const code = row.codes[column] ?? 0;
+      const style = row.styles[column] ?? row.plain;
+      if (style !== filled.style) this.restyle(style);
+      if (code > 0xffff) units[filled.units++] = 0xd7c0 + (code >> 10);
+      units[filled.units++] = code > 0xffff ? 0xdc00 + (code & 0x3ff) : code;
+    }
+  }
+
+  /** The page so far, as it would be with these rows added. */
+  preview(open: Draft[]): Page {
+    const before = { ...this.filled };
+    for (const row of open) this.add(row);
+    const { start, filled } = this;
+    this.filled = before;
+    return {
+      start,
+      end: { row: start.row + filled.rows, line: start.line + filled.lines, offset: start.offset + filled.units },
+      bytes: utf8.encode(utf16.decode(this.units.subarray(0, filled.units))),
+      marks: this.marks.slice(0, filled.marks),
+    };
+  }
+
+  /** Returns the page, and starts the next. */
+  turn(): Page {
+    const page = this.preview([]);
+    this.start = page.end;
+    this.filled = nothing(this.filled.last);
+    return page;
+  }
+
+  private restyle(style: Style): void {
+    const { marks, filled } = this;
+    if (!filled.style || !isSameStyle(style, filled.style)) {
+      marks[filled.marks++] = (filled.units << 8) | style.flags;
+      marks[filled.marks++] = style.foreground;
+      marks[filled.marks++] = style.background;
+    }
+    filled.style = style;
+  }
+}
+
+function nothing(last?: Draft) {
+  return { units: 0, marks: 0, rows: 0, lines: 0, style: undefined as Style | undefined, last };
+}

@@ -1,0 +1,126 @@
+import type { Log } from "./log.js";
+import { LEADS, rowAt, textOf } from "./page.js";
+
+/** Under a row's length, so a match is in two rows at most. */
+export const LONGEST_QUERY = 200;
+
+/** From one offset in the log's text up to another. */
+export interface Match {
+  from: number;
+  to: number;
+}
+
+/** Finds text as it is shown, in any letter case. It keeps only a count for each page, however many matches there are. */
+export class Search {
+  total = 0;
+  /** Which match the user is at, from 0. */
+  index = 0;
+  private readonly pattern: RegExp;
+  private readonly counts: number[] = [];
+  private firstPage = 0;
+  private nextPage = 0;
+  private version = -1;
+
+  constructor(
+    private readonly log: Log,
+    query: string,
+  ) {
+    const characters = Array.from(query, (character) => `\\u{${character.codePointAt(0)?.toString(16)}}`);
+    this.pattern = new RegExp(characters.join(`${LEADS.continuation}?`), "giu");
+  }
+
+  get isDone(): boolean {
+    return this.version === this.log.version;
+  }
+
+  /** It has yet to reach the end for the first time. */
+  get isCounting(): boolean {
+    return this.version < 0;
+  }
+
+  /** Counts the matches in a page or two more. */
+  advance(): void {
+    const { log } = this;
+    this.forgetLostPages();
+    const number = Math.max(this.nextPage, log.firstPage);
+    // New output changes the last page, and may complete a match that starts in the one before, so both stay due.
+    if (number < log.lastPage - 1) {
+      this.count(number);
+      this.nextPage = number + 1;
+      return;
+    }
+    for (let each = number; each <= log.lastPage; each++) this.count(each);
+    this.nextPage = number;
+    this.version = log.version;
+    this.index = Math.max(0, Math.min(this.index, this.total - 1));
+  }
+
+  /** Goes round at either end. */
+  move(by: 1 | -1): void {
+    if (this.total > 0) this.index = (this.index + by + this.total) % this.total;
+  }
+
+  current(): (Match & { row: number }) | undefined {
+    this.forgetLostPages();
+    let before = 0;
+    for (let number = this.firstPage; number < this.counts.length; number++) {
+      const count = this.counts[number] ?? 0;
+      if (before + count > this.index) {
+        const match = this.matchesOf(number)[this.index - before];
+        return match && { ...match, row: rowAt(this.log.page(number), match.from) };
+      }
+      before += count;
+    }
+    return undefined;
+  }
+
+  /** The matches that touch the rows from `from` up to `to`, in order, whether or not they have been counted. */
+  within(from: number, to: number): Match[] {
+    const { log } = this;
+    const spans = log.rows(from, to).flatMap((row) => row.spans);
+    const [first, last] = [spans[0], spans.at(-1)];
+    if (!first || !last) return [];
+    const matches: Match[] = [];
+    for (let number = log.pageOf(from - 1); number <= log.pageOf(to - 1); number++) {
+      this.scan(number, (match) => {
+        if (match.to > first.offset && match.from < last.offset + last.text.length) matches.push(match);
+      });
+    }
+    return matches;
+  }
+
+  private count(number: number): void {
+    let count = 0;
+    this.scan(number, () => count++);
+    this.total += count - (this.counts[number] ?? 0);
+    this.counts[number] = count;
+  }
+
+  private matchesOf(number: number): Match[] {
+    const matches: Match[] = [];
+    this.scan(number, (match) => matches.push(match));
+    return matches;
+  }
+
+  /** Visits the matches that start in a page. */
+  private scan(number: number, visit: (match: Match) => void): void {
+    const { log, pattern } = this;
+    const page = log.page(number);
+    const next = number < log.lastPage ? log.page(number + 1) : undefined;
+    const runsOn = next?.bytes[0] === LEADS.continuation.charCodeAt(0);
+    const text = textOf(page) + (runsOn ? textOf(next).slice(0, 2 * LONGEST_QUERY) : "");
+    pattern.lastIndex = 0;
+    for (let found = pattern.exec(text); found; found = pattern.exec(text)) {
+      const from = page.start.offset + found.index;
+      if (from < page.end.offset) visit({ from, to: from + found[0].length });
+    }
+  }
+
+  private forgetLostPages(): void {
+    for (; this.firstPage < this.log.firstPage; this.firstPage++) {
+      const count = this.counts[this.firstPage] ?? 0;
+      this.total -= count;
+      this.index = Math.max(0, this.index - count);
+    }
+  }
+}
