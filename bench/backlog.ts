@@ -1,6 +1,7 @@
 import { pino } from "pino";
 import { Hints } from "../server/db/hints.js";
 import { openDatabase } from "../server/db/open.js";
+import { Observer } from "../server/observer.js";
 import { scheduleOnce } from "../server/scheduler/pass.js";
 import type { Lab } from "../test/support/lab.js";
 import { createDatabase, Postgres } from "../test/support/postgres.js";
@@ -64,5 +65,5 @@ async function withBacklog(lab: Lab, postgres: Postgres, jobs: number, sorts: nu
     maxLogBytes: 1,
     secretKey: "",
   };
-  return { db, log, kinds: {}, hints: new Hints(db, log), settings };
+  return { db, log, kinds: {}, hints: new Hints(db, log), observer: new Observer(), settings };
 }

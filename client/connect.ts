@@ -3,6 +3,7 @@ import { type Client, createClient } from "@connectrpc/connect";
 import { LIMITS } from "../model/limits.js";
 import { refusal } from "../model/refusal.js";
 import { formatSize } from "../model/units.js";
+import { ActivityService } from "../proto/gen/muster/v1/activity_service_pb.js";
 import { BackupService } from "../proto/gen/muster/v1/backup_service_pb.js";
 import { FileService } from "../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
@@ -45,6 +46,7 @@ export interface Muster {
   readonly secrets: Client<typeof SecretService>;
   readonly identity: Client<typeof IdentityService>;
   readonly fleet: Client<typeof FleetService>;
+  readonly activity: Client<typeof ActivityService>;
   readonly pools: Client<typeof PoolService>;
   readonly tokens: Client<typeof TokenService>;
   readonly backups: Client<typeof BackupService>;
@@ -103,6 +105,7 @@ export function connect({ retryForMs = DEFAULT_RETRY_MS, onRetry, ...given }: Co
     secrets: createClient(SecretService, transport),
     identity: createClient(IdentityService, transport),
     fleet: createClient(FleetService, transport),
+    activity: createClient(ActivityService, transport),
     pools: createClient(PoolService, transport),
     tokens: createClient(TokenService, transport),
     backups: createClient(BackupService, transport),

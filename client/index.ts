@@ -2,6 +2,7 @@
 export { exitCodeOf } from "../model/endings.js";
 export { type RefusalName, refusalOf } from "../model/refusal.js";
 export { hasEnded } from "../model/states.js";
+export * from "../proto/gen/muster/v1/activity_service_pb.js";
 export * from "../proto/gen/muster/v1/backup_service_pb.js";
 export * from "../proto/gen/muster/v1/file_service_pb.js";
 export * from "../proto/gen/muster/v1/fleet_service_pb.js";

@@ -28,6 +28,7 @@ const AGENT_MOVES: Record<AgentStatusName, readonly AgentStatusName[]> = {
 };
 
 export const JOB_STATES = Object.keys(JOB_MOVES) as JobStateName[];
+export const AGENT_STATUSES = Object.keys(AGENT_MOVES) as AgentStatusName[];
 export const LIVE_JOB_STATES = JOB_STATES.filter((state) => !isFinal(state));
 
 export function jobMayMove(from: JobStateName, to: JobStateName): boolean {

@@ -2,6 +2,7 @@ import type { Logger } from "pino";
 import type { Database } from "./db/database.js";
 import type { Hints } from "./db/hints.js";
 import type { Kinds } from "./jobs/kinds.js";
+import type { Observer } from "./observer.js";
 import type { KeySettings } from "./secrets/keys.js";
 
 /** What the server's rules work with. */
@@ -10,6 +11,7 @@ export interface Context {
   hints: Hints;
   kinds: Kinds;
   log: Logger;
+  observer: Observer;
   settings: Settings;
 }
 

@@ -1,3 +1,4 @@
+import { sampleOnce } from "./activity/steps.js";
 import { sweepOnce } from "./agents/sweep.js";
 import { collectOnce } from "./blobs/collect.js";
 import type { Context } from "./context.js";
@@ -11,10 +12,12 @@ import { collectSealedFiles } from "./terraform/files.js";
 
 const LONGEST_TICK_MS = 1000;
 const LONGEST_EXPIRY_WAIT_MS = 10_000;
+// Several times in each of the shortest steps that a chart has.
+const [SAMPLE_MS, SAVE_MS] = [3000, 2000];
 
 /** Starts the background work. Every replica runs the loops, and their passes do something only on the leader. */
 export function startDuties(context: Context, loops: Loops, holder: string): Leadership {
-  const { db, hints, settings } = context;
+  const { db, hints, observer, settings } = context;
   const tickMs = Math.min(LONGEST_TICK_MS, settings.heartbeatMs / 2);
   const leadership = new Leadership(db, holder, tickMs);
   const asLeader = (loop: Omit<Loop, "pass">, pass: (listening: Listening) => Promise<unknown>) =>
@@ -32,7 +35,9 @@ export function startDuties(context: Context, loops: Loops, holder: string): Lea
       hints.sendLocally("schedule");
     },
   });
-  asLeader({ name: "scheduler", everyMs: LONGEST_TICK_MS, on: ["schedule"] }, () => scheduleOnce(context));
+  asLeader({ name: "scheduler", everyMs: LONGEST_TICK_MS, on: ["schedule"] }, () =>
+    observer.meters.timePass(() => scheduleOnce(context)),
+  );
   asLeader({ name: "retry", everyMs: tickMs }, async () => {
     if ((await releaseDelayedJobs(db)) > 0) hints.sendLocally("schedule");
   });
@@ -42,5 +47,7 @@ export function startDuties(context: Context, loops: Loops, holder: string): Lea
   asLeader({ name: "retention", everyMs: expiryMs }, ({ until }) => expireOnce(context, until));
   asLeader({ name: "blob", everyMs: expiryMs }, ({ until }) => collectOnce(db, until));
   asLeader({ name: "sealed file", everyMs: expiryMs }, ({ until }) => collectSealedFiles(db, until));
+  asLeader({ name: "queue depth", everyMs: SAMPLE_MS }, () => sampleOnce(context));
+  loops.start({ name: "activity", everyMs: SAVE_MS, pass: () => observer.recorder.save(db) });
   return leadership;
 }

@@ -17,6 +17,7 @@ import { type Certificate, pinOf, readCertificate, selfSignedCertificate } from 
 import type { Address } from "./http/listener.js";
 import { KINDS } from "./kinds.js";
 import { Loops } from "./loops.js";
+import { Observer } from "./observer.js";
 import { adoptKey, watchKey } from "./secrets/binding.js";
 
 export interface ServerOptions {
@@ -60,9 +61,17 @@ export async function startServer(options: ServerOptions): Promise<Server> {
   try {
     const { db, close } = await openDatabase(options.database, log);
     undo.push(close);
-    const context: Context = { db, log, kinds: KINDS, hints: new Hints(db, log), settings: { ...options.settings } };
+    const context: Context = {
+      db,
+      log,
+      kinds: KINDS,
+      hints: new Hints(db, log),
+      observer: new Observer(),
+      settings: { ...options.settings },
+    };
     context.hints.start();
     later(() => context.hints.stop());
+    later(() => context.observer.recorder.save(db));
     return { ...(await serve(context, options, later)), stop };
   } catch (error) {
     await stop();

@@ -20,6 +20,7 @@ interface Filters {
   pool?: string;
   name?: string;
   batch?: string;
+  search?: string;
 }
 
 const PAGE_SIZE = 1000;
@@ -30,6 +31,7 @@ export function addJobCommands(program: Command): void {
     .description("List, follow, cancel and retry jobs. A batch's ID works in place of a job's.");
 
   withFilters(remoteCommand(job, "list [batch]", "List jobs, or the members of a batch, newest first."))
+    .option("--search <text>", "only with this text in the name, ID, agent or submitter, in any letter case", nonEmpty)
     .option("--limit <n>", "how many to show", integer(1, 1_000_000_000), 50)
     .option("--all", "show every job that matches")
     .action(
@@ -89,7 +91,7 @@ function withFilters(command: Command): Command {
 
 async function list(
   muster: Muster,
-  { state = [], pool, name, batch: batchId }: Filters,
+  { state = [], pool, name, batch: batchId, search }: Filters,
   limit: number,
 ): Promise<Job[]> {
   const jobs: Job[] = [];
@@ -101,6 +103,7 @@ async function list(
       pool,
       name,
       batchId,
+      search,
       pageSize,
       pageToken,
     });

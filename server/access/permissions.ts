@@ -2,6 +2,7 @@ import type { DescMethod, DescService } from "@bufbuild/protobuf";
 import { refusal } from "../../model/refusal.js";
 import type { RoleName } from "../../model/tokens.js";
 import { ServerReflection } from "../../proto/gen/grpc/reflection/v1/reflection_pb.js";
+import { ActivityService } from "../../proto/gen/muster/v1/activity_service_pb.js";
 import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { BackupService } from "../../proto/gen/muster/v1/backup_service_pb.js";
 import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
@@ -25,6 +26,8 @@ const PERMISSIONS = new Map([
     previewJobs: ["planner"],
     getJob: ["viewer"],
     listJobs: ["viewer"],
+    getBatchGrid: ["viewer"],
+    getJobGraph: ["viewer"],
     cancelJobs: ["planner"],
     retryJob: ["planner"],
     watchJob: ["viewer"],
@@ -74,6 +77,7 @@ const PERMISSIONS = new Map([
     resumeAgent: ["operator"],
     drainAgent: ["operator"],
   }),
+  ...allow(ActivityService, { getActivity: ["viewer"], listConcerns: ["viewer"], getTimeline: ["viewer"] }),
   ...allow(PoolService, {
     createPool: ["admin"],
     listPools: ["viewer"],

@@ -99,6 +99,16 @@ export function selectListedAgents(db: Queries, pools: string[] | null, idOrName
   return selectAgentsWhere(db, sql`${filter} order by a.pool, a.name, a.id`, use);
 }
 
+/** Those that are silent, or online and unfit. `changedAt` is the time of the latest event. */
+export function selectAilingAgents(db: Queries, pools: string[] | null) {
+  const filter = allOf(
+    sql`not a.removed and a.status <> 'exited' and (a.status in ('unknown', 'errored') or a.unfit_reason <> '')`,
+    pools && sql`a.pool = any(${pools})`,
+  );
+  const changedAt = sql`, (select time from agent_events where agent_id = a.id order by seq desc limit 1) as changed_at`;
+  return selectAgentsWhere<AgentRow & { changedAt: Date | null }>(db, filter, changedAt);
+}
+
 /** From one moment, so that an ended session is never shown the jobs of the next. */
 export async function selectStandingWithJobs(db: Queries, id: string) {
   const rows = await db.rows<Standing & Pick<AgentRow, "draining" | "revoked"> & { jobs: LiveJob[] }>(sql`

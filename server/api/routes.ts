@@ -1,6 +1,7 @@
 import type { DescService } from "@bufbuild/protobuf";
 import type { ConnectRouter } from "@connectrpc/connect";
 import { ServerReflection } from "../../proto/gen/grpc/reflection/v1/reflection_pb.js";
+import { ActivityService } from "../../proto/gen/muster/v1/activity_service_pb.js";
 import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { BackupService } from "../../proto/gen/muster/v1/backup_service_pb.js";
 import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
@@ -13,6 +14,7 @@ import { SecretService } from "../../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
 import type { Context } from "../context.js";
+import { activityService } from "./activity.js";
 import { agentService } from "./agents.js";
 import { backupService } from "./backups.js";
 import { fileService } from "./files.js";
@@ -34,6 +36,7 @@ export const SERVICES: DescService[] = [
   SecretService,
   IdentityService,
   FleetService,
+  ActivityService,
   PoolService,
   TokenService,
   BackupService,
@@ -52,6 +55,7 @@ export function addServices(router: ConnectRouter, context: Context): void {
     .service(SecretService, secretService(context))
     .service(IdentityService, identityService(context))
     .service(FleetService, fleetService(context))
+    .service(ActivityService, activityService(context))
     .service(PoolService, poolService(context))
     .service(TokenService, tokenService(context))
     .service(BackupService, backupService(context))

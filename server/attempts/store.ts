@@ -22,6 +22,10 @@ export interface AttemptRow {
   endedAt: Date | null;
 }
 
+export type ShownAttempt = Pick<
+  AttemptRow,
+  "jobId" | "number" | "state" | "agentId" | "agentName" | "exitCode" | "reason" | "startedAt" | "endedAt"
+>;
 export type OwnAttempt = Omit<AttemptRow, "agentId" | "exitCode" | "startedAt" | "endedAt">;
 
 export interface NewAttempt extends Pick<AttemptRow, "jobId" | "number" | "allocation" | "timeoutMs"> {

@@ -35,7 +35,7 @@ export const TABLES = [
 ];
 
 /** These describe a running installation, and not its data. */
-export const LOCAL_TABLES = ["muster_migrations", "leadership", "sign_ins"];
+export const LOCAL_TABLES = ["muster_migrations", "leadership", "activity", "sign_ins"];
 
 const SERVED_WITHIN_MS = 10_000;
 

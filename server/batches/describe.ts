@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { describeCounts } from "../../model/batches.js";
-import { type JobStateName, jobStateOf } from "../../model/states.js";
+import { jobStateOf } from "../../model/states.js";
 import { type Job, JobSchema, MemberCountsSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import type { Context } from "../context.js";
 import { timestampOf } from "../db/timestamps.js";
@@ -11,7 +11,7 @@ import type { BatchRow } from "./store.js";
 /** A batch reads as one job, so that whatever follows or waits for a job can do so for a batch. */
 export async function describeBatch(context: Context, row: BatchRow): Promise<Job> {
   const members = create(MemberCountsSchema, { ...row.counts, total: row.total, timedOut: row.counts.timed_out });
-  const state = stateOf(row);
+  const { state } = row;
   const why = row.stopCause ?? (await whyIdle(context, row));
   const progress = row.total === 0 ? "there was nothing to add" : describeCounts(members);
   const hasBegun = members.blocked + members.queued < members.total;
@@ -30,12 +30,6 @@ export async function describeBatch(context: Context, row: BatchRow): Promise<Jo
     endedAt: timestampOf(row.endedAt),
     members,
   });
-}
-
-function stateOf({ endedAt, outcome, startedAt, counts }: BatchRow): JobStateName {
-  if (endedAt) return outcome;
-  if (startedAt) return "running";
-  return counts.blocked > 0 ? "blocked" : "queued";
 }
 
 /** When no member is on an agent, the batch waits for whatever its first member does. */

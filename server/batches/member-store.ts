@@ -1,7 +1,10 @@
+import { memberId } from "../../model/ids.js";
 import { JOB_STATES, type JobStateName } from "../../model/states.js";
 import type { Queries } from "../db/database.js";
 import { allOf, raw, type Sql, sql } from "../db/sql.js";
+import { jobHas } from "../jobs/search.js";
 import { type JobRow, LOCKED_JOB, type LockedJob } from "../jobs/store.js";
+import type { BatchRow } from "./store.js";
 
 export interface MemberFilter {
   batchId: string;
@@ -10,15 +13,16 @@ export interface MemberFilter {
   order: "asc" | "desc";
   /** Where the page before ended. */
   pastSeq?: number;
+  search?: string;
 }
 
 /** The index is by state first, so this merges the front of each. */
-function memberIds({ batchId, states, order, pastSeq }: MemberFilter, limit: number): Sql {
+function memberIds({ batchId, states, order, pastSeq, search }: MemberFilter, limit: number): Sql {
   const past = pastSeq !== undefined && (order === "asc" ? sql`seq > ${pastSeq}` : sql`seq < ${pastSeq}`);
   const page = sql`order by seq ${raw(order)} limit ${limit}`;
   return sql`array(
     select id from unnest(${[...new Set(states.length > 0 ? states : JOB_STATES)]}::text[]) wanted, lateral (
-      select id, seq from jobs where ${allOf(sql`batch_id = ${batchId} and state = wanted`, past)} ${page}
+      select id, seq from jobs where ${allOf(sql`batch_id = ${batchId} and state = wanted`, past, search ? jobHas(search) : false)} ${page}
     ) front ${page}
   )`;
 }
@@ -39,4 +43,19 @@ export function selectResults(db: Queries, batchId: string, afterRank: number, l
   return db.rows<JobRow & { endRank: number; hasOutput: boolean }>(sql`
     select j.*, (select max(stdout_end + stderr_end) from attempts where job_id = j.id) > 0 is true as has_output
     from jobs j where batch_id = ${batchId} and end_rank > ${afterRank} order by end_rank limit ${limit}`);
+}
+
+type Cell = Pick<JobRow, "id" | "state"> & { memberIndex: number };
+
+/** In the order of their indexes. */
+export async function selectCells(db: Queries, { id, total }: BatchRow, offset: number, limit: number) {
+  const cells = (ids: Sql) =>
+    db.rows<Cell>(sql`select id, member_index, state from jobs where id = any(${ids}) order by member_index`);
+  const [any] = await selectMembers(db, { batchId: id, states: [], order: "asc" }, 1);
+  // Unless it retries some members of another, its indexes have no gaps, and so tell the IDs.
+  if (any?.memberCount === total) {
+    const length = Math.max(0, Math.min(limit, total - offset));
+    return cells(sql`${Array.from({ length }, (_, index) => memberId(id, offset + index))}`);
+  }
+  return cells(sql`array(select id from jobs where batch_id = ${id} order by seq offset ${offset} limit ${limit})`);
 }

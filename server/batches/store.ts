@@ -1,6 +1,7 @@
-import { type FinalStateName, JOB_STATES, type JobStateName } from "../../model/states.js";
+import { JOB_STATES, type JobStateName } from "../../model/states.js";
 import type { Queries, Transaction } from "../db/database.js";
-import { list, raw, type Sql, sql } from "../db/sql.js";
+import { allOf, list, raw, type Sql, sql } from "../db/sql.js";
+import { anyHas } from "../jobs/search.js";
 
 export interface BatchRow {
   id: string;
@@ -11,8 +12,7 @@ export interface BatchRow {
   seq: number;
   total: number;
   counts: Record<JobStateName, number>;
-  /** Its state, once it has ended. */
-  outcome: FinalStateName;
+  state: JobStateName;
   firstUnsuccessful: [index: number, exitCode: number] | null;
   released: boolean;
   stopCause: string | null;
@@ -28,6 +28,14 @@ export interface NewBatch extends Pick<BatchRow, "id" | "name" | "pool" | "submi
   maxFailures: number;
   allOrNothing: boolean;
   blocked: boolean;
+}
+
+export interface ListFilter {
+  states: JobStateName[];
+  pools: string[] | null;
+  name: string;
+  search: string;
+  beforeSeq: number | undefined;
 }
 
 export interface Stop {
@@ -51,8 +59,11 @@ export interface Tally {
 const WENT_WRONG = sql`(failed + timed_out + lost)`;
 export const BATCH_OUTCOME = sql`
   case when succeeded = total then 'succeeded' when ${WENT_WRONG} > 0 then 'failed' else 'canceled' end`;
+const BATCH_STATE = sql`
+  case when ended_at is not null then ${BATCH_OUTCOME} when started_at is not null then 'running'
+    when blocked > 0 then 'blocked' else 'queued' end`;
 const BATCH = sql`
-  id, name, pool, submitted_by, by_admin, seq, total, ${BATCH_OUTCOME} as outcome, first_unsuccessful, released,
+  id, name, pool, submitted_by, by_admin, seq, total, ${BATCH_STATE} as state, first_unsuccessful, released,
   stop_cause, canceled_by, forced, signal_due, created_at, started_at, ended_at,
   json_build_object(${raw(JOB_STATES.map((state) => `'${state}', ${state}`).join())}) as counts`;
 
@@ -72,6 +83,24 @@ export function insertBatch(tx: Transaction, batch: NewBatch): void {
 
 export async function selectBatches(db: Queries, ids: string[]): Promise<BatchRow[]> {
   return ids.length > 0 ? db.rows(sql`select ${BATCH} from batches where id = any(${ids})`) : [];
+}
+
+/** Newest first. A search finds a batch by its members' IDs and agents too. */
+export function selectBatchPage(db: Queries, wanted: ListFilter, limit: number): Promise<BatchRow[]> {
+  const { states, pools, name, search, beforeSeq } = wanted;
+  const filter = allOf(
+    states.length > 0 && sql`${BATCH_STATE} = any(${states})`,
+    pools && sql`pool = any(${pools})`,
+    name !== "" && sql`name = ${name}`,
+    beforeSeq !== undefined && sql`seq < ${beforeSeq}`,
+  );
+  if (search === "") return db.rows(sql`select ${BATCH} from batches where ${filter} order by seq desc limit ${limit}`);
+  // They are sorted first, so that members are searched only until the page is full.
+  return db.rows(sql`
+    select ${BATCH} from (select * from batches where ${filter} order by seq desc offset 0) b
+    where ${anyHas([sql`name`, sql`id`, sql`submitted_by`], search)}
+      or exists (select from jobs where batch_id = b.id and ${anyHas([sql`id`, sql`agent_name`], search)} offset 0)
+    order by seq desc limit ${limit}`);
 }
 
 /** Returns the cause for each that has stopped. The others cannot stop until the transaction ends. */

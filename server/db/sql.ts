@@ -28,7 +28,7 @@ export function list(parts: readonly Sql[]): Sql {
   return new Sql(["", ...parts.map((_, index) => (index < parts.length - 1 ? ", " : ""))], parts);
 }
 
-type ColumnType = "text" | "integer" | "bigint" | "boolean" | "bytea" | "jsonb" | "timestamptz";
+type ColumnType = "text" | "integer" | "bigint" | "float8" | "boolean" | "bytea" | "jsonb" | "timestamptz";
 
 /** Objects as a table for a FROM clause, in one array a column. Its `ordinal` column keeps their order. */
 export function table<Row>(name: string, rows: readonly Row[], columns: { [Key in keyof Row]?: ColumnType }): Sql {

@@ -7,6 +7,7 @@ import { formatSize } from "../../model/units.js";
 import { ADMISSION, type Admission, Gate } from "../api/gate.js";
 import { addDiscovery } from "../api/identity.js";
 import { guard, translate } from "../api/interceptor.js";
+import { addMetrics, countCalls } from "../api/metrics.js";
 import { addServices, SERVICES } from "../api/routes.js";
 import { addStateBackend } from "../api/state-backend.js";
 import type { Context } from "../context.js";
@@ -55,6 +56,7 @@ export async function createListener(context: Context, options: AppOptions): Pro
   for (const method of ["LOCK", "UNLOCK"]) app.addHttpMethod(method, { hasBody: true });
   await app.register((scope) => addStateBackend(scope, context, gate));
   await app.register((scope) => addDiscovery(scope, context));
+  await app.register((scope) => addMetrics(scope, context, gate));
   await app.ready();
   if (!listener) throw new Error("Fastify made no server");
   return listener;
@@ -75,8 +77,8 @@ async function addApi(
   // Connect reads a whole message before its interceptors run, so callers are checked here, before it does.
   app.addHook("preHandler", async (request, reply) => {
     reply.header("x-accel-buffering", "no").header("cache-control", "no-store");
+    const method = methods.get(request.routeOptions.url ?? "");
     try {
-      const method = methods.get(request.routeOptions.url ?? "");
       if (!method) throw refusal("not_found", "there is no such method");
       admissions.set(
         request,
@@ -91,6 +93,7 @@ async function addApi(
     } catch (error) {
       const verdict = translate(error, context.log);
       admissions.set(request, verdict);
+      if (method) context.observer.meters.countCall(method, verdict.code);
       // Connect words an error from the body in whichever protocol the caller speaks.
       request.body = failingBody(verdict);
       delete request.raw.headers["content-length"];
@@ -100,7 +103,7 @@ async function addApi(
   await app.register(fastifyConnectPlugin, {
     routes: (router) => addServices(router, context),
     contextValues: (request) => createContextValues().set(ADMISSION, admissions.get(request) ?? ADMISSION.defaultValue),
-    interceptors: [guard(context.log)],
+    interceptors: [countCalls(context.observer.meters), guard(context.log)],
     readMaxBytes: LIMITS.requestBytes,
     // A misspelt field must not be ignored.
     jsonOptions: { alwaysEmitImplicit: true, ignoreUnknownFields: false },

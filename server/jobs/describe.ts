@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { jobStateOf } from "../../model/states.js";
 import { type Attempt, AttemptSchema, type Job, JobSchema } from "../../proto/gen/muster/v1/job_pb.js";
-import type { AttemptRow } from "../attempts/store.js";
+import type { ShownAttempt } from "../attempts/store.js";
 import type { Context } from "../context.js";
 import { only } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
@@ -49,7 +49,7 @@ export function membershipOf(
   };
 }
 
-export function describeAttempt(row: AttemptRow): Attempt {
+export function describeAttempt(row: ShownAttempt): Attempt {
   return create(AttemptSchema, {
     number: row.number,
     state: jobStateOf(row.state),

@@ -2,25 +2,19 @@ import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { isBatchId } from "../../model/ids.js";
 import { withoutValues } from "../../model/kinds.js";
-import { hasEnded, jobStateName, jobStateOf } from "../../model/states.js";
+import { hasEnded, jobStateOf } from "../../model/states.js";
 import { type Job, JobEventSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
-import type { ListJobsRequest } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { hasRole, type User } from "../access/callers.js";
 import { selectAttempts } from "../attempts/store.js";
 import { describeBatch } from "../batches/describe.js";
-import { selectMembers } from "../batches/member-store.js";
 import { selectBatches } from "../batches/store.js";
 import type { Context } from "../context.js";
-import type { Queries } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
-import { poolsToList } from "../pools/pools.js";
 import { describeAttempt, describeJob, describeJobs } from "./describe.js";
 import { findBatch, findJob } from "./find.js";
 import { News } from "./news.js";
 import { findSpec } from "./specs.js";
-import { type JobFilter, type JobRow, selectEvents, selectJobPage, selectJobs, specIdOf } from "./store.js";
-
-const DEFAULT_PAGE_SIZE = 50;
+import { type JobRow, selectEvents, selectJobs, specIdOf } from "./store.js";
 
 export async function getJob(context: Context, user: User, id: string): Promise<Job> {
   if (isBatchId(id))
@@ -63,30 +57,6 @@ export async function describeAll(context: Context, ids: string[], rows?: JobRow
     jobs.push(await describeBatch(context, batch));
   const byId = new Map(jobs.map((job) => [job.id, job]));
   return ids.flatMap((id) => byId.get(id) ?? []);
-}
-
-export async function listJobs(context: Context, user: User, request: ListJobsRequest) {
-  const { db } = context;
-  const size = request.pageSize || DEFAULT_PAGE_SIZE;
-  const filter = {
-    states: request.states.map(jobStateName),
-    pools: await poolsToList(db, user, request.pool),
-    name: request.name,
-    beforeSeq: request.pageToken ? Number(request.pageToken) : undefined,
-  };
-  const rows = await (request.batchId
-    ? memberPage(db, user, request.batchId, filter, size + 1)
-    : selectJobPage(db, filter, size + 1));
-  return {
-    jobs: await describeJobs(context, rows.slice(0, size)),
-    nextPageToken: rows.length > size ? String(rows[size - 1]?.seq) : "",
-  };
-}
-
-async function memberPage(db: Queries, user: User, batchId: string, filter: JobFilter, limit: number) {
-  const { name, pool } = await findBatch(db, user, batchId);
-  if ((filter.name || name) !== name || filter.pools?.includes(pool) === false) return [];
-  return selectMembers(db, { batchId, states: filter.states, order: "desc", pastSeq: filter.beforeSeq }, limit);
 }
 
 export async function* watchJob(context: Context, user: User, id: string, signal: AbortSignal) {

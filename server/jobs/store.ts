@@ -1,9 +1,10 @@
 import type { JobStateName } from "../../model/states.js";
-import { endedIn } from "../batches/store.js";
+import { endedIn, type ListFilter } from "../batches/store.js";
 import { only, type Queries, type Transaction } from "../db/database.js";
 import { allOf, interval, type Sql, sql, table } from "../db/sql.js";
 import type { Demand } from "../scheduler/fit.js";
 import type { KindName } from "./kinds.js";
+import { jobHas } from "./search.js";
 
 export interface JobRow {
   id: string;
@@ -40,6 +41,7 @@ export interface JobRow {
   exitCode: number | null;
   reason: string;
   createdAt: Date;
+  queuedAt: Date | null;
   startedAt: Date | null;
   endedAt: Date | null;
 }
@@ -62,11 +64,19 @@ export type LockedJob = Pick<
   | "awaited"
   | "batchId"
   | "memberIndex"
->;
+> & {
+  /** How long it has run, or if it is not running, been queued. It is read wherever an attempt may start or end. */
+  elapsedMs?: number;
+};
 
 export const LOCKED_JOB = sql`
   id, pool, kind, state, retries, allocation, attempt, agent_id, agent_name, canceled_by, group_name, awaited, batch_id,
   member_index, may_run_until`;
+
+const ELAPSED = sql`
+  greatest(0, 1000 * date_part('epoch',
+    now() - case when state = 'running' then started_at else coalesce(queued_at, created_at) end
+  )) as elapsed_ms`;
 
 export type StartingJob = LockedJob & Pick<JobRow, "memberCount" | "item" | "targetAgentName"> & { spec: Buffer };
 
@@ -83,11 +93,9 @@ export interface JobChange extends Pick<JobRow, "id" | "allocation" | "state"> {
   endsBefore?: number;
 }
 
-export interface JobFilter {
-  states: JobStateName[];
-  pools: string[] | null;
-  name: string;
-  beforeSeq: number | undefined;
+export interface JobFilter extends ListFilter {
+  afterSeq?: number;
+  withoutMembers?: boolean;
 }
 
 export function specIdOf({ id, batchId }: Pick<JobRow, "id" | "batchId">): string {
@@ -98,19 +106,23 @@ export function selectJobs(db: Queries, ids: string[]): Promise<JobRow[]> {
   return db.rows(sql`select * from jobs where id = any(${ids}) order by seq`);
 }
 
-export function selectJobPage(db: Queries, { states, pools, name, beforeSeq }: JobFilter, limit: number) {
+export function selectJobPage(db: Queries, wanted: JobFilter, limit: number) {
+  const { states, pools, name, search, beforeSeq, afterSeq, withoutMembers } = wanted;
   const filter = allOf(
     states.length > 0 && sql`state = any(${states})`,
     pools && sql`pool = any(${pools})`,
     name !== "" && sql`name = ${name}`,
     beforeSeq !== undefined && sql`-seq > ${-beforeSeq}`,
+    afterSeq !== undefined && sql`-seq < ${-afterSeq}`,
+    withoutMembers && sql`batch_id is null`,
+    search !== "" && jobHas(search),
   );
   return db.rows<JobRow>(sql`select * from jobs where ${filter} order by -seq limit ${limit}`);
 }
 
 /** Locks are taken in one order everywhere: agent, then jobs by ID, then attempts and batches. */
 function lockJobsWhere(tx: Queries, condition: Sql): Promise<LockedJob[]> {
-  return tx.rows(sql`select ${LOCKED_JOB} from jobs where ${condition} order by id for no key update`);
+  return tx.rows(sql`select ${LOCKED_JOB}, ${ELAPSED} from jobs where ${condition} order by id for no key update`);
 }
 
 export function lockJobs(tx: Queries, ids: string[]): Promise<LockedJob[]> {
@@ -133,7 +145,7 @@ export function lockJobsPastQueueDeadline(tx: Queries, limit: number): Promise<J
 
 export function lockJobsWithSpecs(tx: Queries, ids: string[]): Promise<StartingJob[]> {
   return tx.rows(sql`
-    select ${LOCKED_JOB}, member_count, item, target_agent_name,
+    select ${LOCKED_JOB}, ${ELAPSED}, member_count, item, target_agent_name,
       (select spec from specs where id = coalesce(j.batch_id, j.id)) as spec
     from jobs j where id = any(${ids}) order by id for no key update`);
 }
@@ -185,6 +197,8 @@ export function changeJobsIfUnmoved(tx: Transaction, changes: JobChange[]): void
         not_before = ${notBefore}, may_run_until = c.not_before, parked = false,
         queue_deadline = case when 'allocated' in (c.state, c.from_state) then j.queue_deadline
           else greatest(now(), ${notBefore}) + ${interval(sql`j.queue_timeout_ms`)} end,
+        queued_at = case when c.state = 'queued' and c.from_state <> 'allocated' then greatest(now(), ${notBefore})
+          else j.queued_at end,
         end_rank = case when c.ends_before is not null then ${endedIn(sql`j.batch_id`)} - c.ends_before end,
         allocation = j.allocation + (c.state = 'allocated')::integer,
         attempt = j.attempt + (c.state = 'running')::integer,

@@ -28,7 +28,7 @@ const FIRST_BACKOFF_MS = 1000;
 const LONGEST_BACKOFF_MS = 300_000;
 
 /** The one way in which a job's state changes. It leaves word for the job's batch, its group and those that need it. */
-export function moveJobs({ hints, kinds }: Context, tx: Transaction, moves: Move[]): void {
+export function moveJobs({ hints, kinds, observer }: Context, tx: Transaction, moves: Move[]): void {
   if (moves.length === 0) return;
   const tallies = talliesOf(moves);
   const stillToEnd = new Map<string | null, number>(tallies.map(({ batchId, ended }) => [batchId, ended]));
@@ -54,6 +54,7 @@ export function moveJobs({ hints, kinds }: Context, tx: Transaction, moves: Move
   );
 
   tx.afterCommit(() => {
+    observer.moved(moves);
     for (const { to, agentId } of moves) if (to === "allocated") hints.send(`agent:${agentId}`);
     if (moves.some(({ to }) => to !== "allocated" && to !== "running")) hints.send("schedule");
     for (const { job } of moves) hints.send(`job:${job.id}`);

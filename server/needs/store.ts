@@ -1,7 +1,7 @@
 import type { FinalStateName } from "../../model/states.js";
 import { BATCH_OUTCOME } from "../batches/store.js";
 import type { Queries, Transaction } from "../db/database.js";
-import { type Sql, sql, table } from "../db/sql.js";
+import { allOf, type Sql, sql, table } from "../db/sql.js";
 
 export interface Needed {
   neededId: string;
@@ -89,4 +89,31 @@ export function isStillNeeded(id: Sql): Sql {
       (select ended_at is null from batches where id = n.waiter_id)
     ) offset 0
   )`;
+}
+
+/** A job or a batch. A member needs what its batch does, and `specId` is then the batch's. */
+export interface Vertex {
+  id: string;
+  specId: string;
+}
+
+/** The oldest of those that need one of `rim` or are needed by one, and are not yet known. */
+export function selectNeighbours(db: Queries, rim: Vertex[], known: string[], pools: string[] | null, limit: number) {
+  return db.rows<Vertex>(sql`
+    select v.id, v.spec_id from (
+      select needed_id as id from needs where waiter_id = any(${rim.map(({ specId }) => specId)})
+      union select waiter_id from needs where needed_id = any(${rim.map(({ id }) => id)})
+      except select unnest(${known}::text[])
+    ) n, lateral (
+      select id, coalesce(batch_id, id) as spec_id, pool, seq from jobs where id = n.id
+      union all select id, id, pool, seq from batches where id = n.id offset 0
+    ) v
+    where ${allOf(pools && sql`v.pool = any(${pools})`)} order by v.seq limit ${limit}`);
+}
+
+export function selectEdgesAmong(db: Queries, vertices: Vertex[]) {
+  return db.rows<Pick<Edge, "neededId" | "waiterId">>(sql`
+    select n.needed_id, v.id as waiter_id from ${table("v", vertices, { id: "text", specId: "text" })},
+      lateral (select needed_id from needs where waiter_id = v.spec_id offset 0) n
+    where n.needed_id = any(${vertices.map(({ id }) => id)}) order by v.ordinal, n.needed_id`);
 }

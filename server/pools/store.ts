@@ -32,6 +32,12 @@ export function selectPools(db: Queries, names: string[] | null): Promise<PoolRo
     order by p.name`);
 }
 
+export async function selectPoolNames(db: Queries, names: string[] | null): Promise<string[]> {
+  const rows = await db.rows<{ name: string }>(sql`
+    select name from pools where ${allOf(names && sql`name = any(${names})`)} order by name`);
+  return rows.map(({ name }) => name);
+}
+
 export async function insertPoolIfNew(db: Queries, pool: Pick<PoolRow, "name" | "description" | "strategy">) {
   const rows = await db.rows(sql`
     insert into pools (name, description, strategy) values (${pool.name}, ${pool.description}, ${pool.strategy})

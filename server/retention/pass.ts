@@ -1,4 +1,5 @@
 import { deleteSignInsBefore } from "../access/sign-in-store.js";
+import { deleteOldCounts } from "../activity/store.js";
 import { deleteAgentEventsBefore, deleteAgentsGoneBefore } from "../agents/store.js";
 import type { Context } from "../context.js";
 import { deleteLogRows } from "../logs/store.js";
@@ -23,6 +24,7 @@ export async function expireOnce({ db, settings }: Context, now: Date): Promise<
     await deleteAgentEventsBefore(db, cutoff, PORTION),
     await deleteAgentsGoneBefore(db, cutoff, PORTION),
     await deleteSignInsBefore(db, now, PORTION),
+    await deleteOldCounts(db, now, PORTION),
   ];
   return counts.includes(PORTION);
 }

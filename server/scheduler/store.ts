@@ -7,7 +7,7 @@ import type { Host } from "./fit.js";
 import type { Waiting } from "./place.js";
 import { PARKING_LOCK } from "./unpark.js";
 
-const DUE = sql`state = 'queued' and not_before is null and not awaits_turn and not parked`;
+export const DUE = sql`state = 'queued' and not_before is null and not awaits_turn and not parked`;
 const HEAD = sql`pool, queue, seq, name, demand, batch_id, target_agent_id, avoid_agent_id, changed_at`;
 const HOSTS = sql`
   a.id, a.name, a.pool, p.strategy, a.concurrency, a.labels, a.resources,

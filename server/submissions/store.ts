@@ -33,6 +33,8 @@ export interface Submission {
   jobIds: string[];
 }
 
+export const DEMAND_KEY_LENGTH = 20;
+
 const JOB_COLUMNS = {
   id: "text",
   name: "text",
@@ -91,7 +93,11 @@ export async function insertMembers(tx: Queries, batch: NewJob, members: Member[
 function withKey(job: NewJob, batchId?: string) {
   const demand = JSON.stringify(job.demand satisfies Demand);
   const parts = [demand, batchId, job.demand.maxPerAgent && job.name].join("\n");
-  return { ...job, demand, demandKey: createHash("sha256").update(parts).digest("base64url").slice(0, 20) };
+  return {
+    ...job,
+    demand,
+    demandKey: createHash("sha256").update(parts).digest("base64url").slice(0, DEMAND_KEY_LENGTH),
+  };
 }
 
 /** By agent: the live jobs of that name that it has, or that wait for it. Nobody else can count them until the commit. */

@@ -29,9 +29,9 @@ export async function retryJob(context: Context, user: User, id: string, key: st
   const { db } = context;
   const old = isBatchId(id) ? await findBatch(db, user, id) : await findJob(db, user, id);
   if (!old.endedAt) throw refusal("wrong_state", `${id} has not ended; wait for it, or cancel it first`);
-  if ("outcome" in old && old.outcome === "succeeded")
+  if ("counts" in old && old.state === "succeeded")
     throw refusal("wrong_state", `every member of ${id} succeeded, so there is nothing to retry`);
-  const specId = "outcome" in old ? id : specIdOf(old);
+  const specId = "counts" in old ? id : specIdOf(old);
   const draft = only((await draftsOf([asSubmitted(context, await findSpec(db, specId))])).drafts);
   const retryOf = isBatchId(specId) ? old : undefined;
   const hash = createHash("sha256").update(`retry ${id}`).digest();

@@ -1,7 +1,7 @@
 import type { Labels } from "../../model/fit.js";
 import type { JobStateName } from "../../model/states.js";
 import { only, type Queries, type Transaction } from "../db/database.js";
-import { type Sql, sql } from "../db/sql.js";
+import { allOf, type Sql, sql } from "../db/sql.js";
 
 /** A plan, with how its job, its apply and its workspace stand. */
 export interface PlanRow {
@@ -62,6 +62,18 @@ export function selectPlanPage(db: Queries, workspace: string, beforeSeq: number
   );
 }
 
+/** The oldest that have changes, and that `standingOf` calls ready. */
+export function selectPlansAwaitingApproval(db: Queries, pools: string[] | null, limit: number) {
+  return db.rows<Pick<PlanRow, "id" | "workspace" | "pool" | "submittedBy"> & { summary: Buffer; endedAt: Date }>(sql`
+    select p.id, p.workspace, p.summary, j.pool, j.submitted_by, j.ended_at
+    from workspaces w, lateral (
+      select * from plans where workspace = w.name and state_version = w.state_version
+        and has_changes and apply_id is null and discarded_by is null offset 0
+    ) p, lateral (select * from jobs where id = p.id offset 0) j
+    where ${allOf(sql`j.state = 'succeeded' and j.pool = w.pool`, pools && sql`w.pool = any(${pools})`)}
+    order by j.ended_at limit ${limit}`);
+}
+
 export async function countLiveJobsOf(db: Queries, workspace: string): Promise<number> {
   const rows = await db.rows<{ count: number }>(sql`
     select count(*) from jobs
@@ -79,7 +91,7 @@ export async function insertPlan(tx: Queries, plan: Pick<PlanRow, "id" | "worksp
 export function storePlanStart(tx: Transaction, id: string, stateVersion: number, platform: Labels): void {
   tx.write(sql`
     update plans set state_version = ${stateVersion}, platform = ${JSON.stringify(platform)},
-      summary = null, json_file_id = null, bundle_file_id = null
+      summary = null, has_changes = false, json_file_id = null, bundle_file_id = null
     where id = ${id}`);
 }
 
@@ -87,10 +99,11 @@ export function storePlanStart(tx: Transaction, id: string, stateVersion: number
 export async function storePlanIfRunning(
   tx: Queries,
   { jobId, attempt }: { jobId: string; attempt: number },
-  plan: { summary: Uint8Array; jsonFileId: number; bundleFileId: number },
+  plan: { summary: Uint8Array; hasChanges: boolean; jsonFileId: number; bundleFileId: number },
 ): Promise<boolean> {
   const rows = await tx.rows(sql`
-    update plans set summary = ${plan.summary}, json_file_id = ${plan.jsonFileId}, bundle_file_id = ${plan.bundleFileId}
+    update plans set summary = ${plan.summary}, has_changes = ${plan.hasChanges},
+      json_file_id = ${plan.jsonFileId}, bundle_file_id = ${plan.bundleFileId}
     where id = (select id from jobs where id = ${jobId} and state = 'running' and attempt = ${attempt} for share)
     returning 1`);
   return rows.length > 0;

@@ -79,6 +79,7 @@ export async function savePlan(context: Context, job: JobCaller, { summary, json
       context.db.transaction(async (tx) => {
         const saved = {
           summary: toBinary(PlanSummarySchema, summary),
+          hasChanges: summary.hasChanges,
           jsonFileId: jsonFile.id,
           bundleFileId: bundleFile.id,
         };

@@ -53,6 +53,11 @@ export function selectWorkspaces(db: Queries, pools: string[] | null): Promise<W
   return db.rows(sql`select * from workspaces where ${allOf(pools && sql`pool = any(${pools})`)} order by name`);
 }
 
+export function selectHeldWorkspaces(db: Queries, pools: string[] | null): Promise<WorkspaceRow[]> {
+  const filter = allOf(sql`held_because is not null`, pools && sql`pool = any(${pools})`);
+  return db.rows(sql`select * from workspaces where ${filter} order by name`);
+}
+
 export async function storeSettings(tx: Queries, name: string, pool: string, settings: Uint8Array) {
   const rows = await tx.rows<WorkspaceRow>(sql`
     update workspaces set pool = ${pool}, settings = ${settings}, revision = revision + 1 where name = ${name} returning *`);

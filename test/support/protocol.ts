@@ -15,6 +15,7 @@ import { sql } from "../../server/db/sql.js";
 import { type AppOptions, createListener } from "../../server/http/app.js";
 import { releaseDelayedJobs } from "../../server/jobs/store.js";
 import { KINDS } from "../../server/kinds.js";
+import { Observer } from "../../server/observer.js";
 import { scheduleOnce } from "../../server/scheduler/pass.js";
 import { newDatabase, newLab } from "./fixtures.js";
 import { ADMIN_TOKEN } from "./server.js";
@@ -39,7 +40,14 @@ export async function newRig(settings: Partial<Settings> = {}, app: Partial<AppO
     maxLogBytes: 1 << 20,
     secretKey: "a-secret-key-for-tests-0123456789abc",
   };
-  const context: Context = { db, log, kinds: KINDS, hints: new Hints(db, log), settings: { ...defaults, ...settings } };
+  const context: Context = {
+    db,
+    log,
+    kinds: KINDS,
+    hints: new Hints(db, log),
+    observer: new Observer(),
+    settings: { ...defaults, ...settings },
+  };
   await adoptAdminToken(db, ADMIN_TOKEN);
   const shutdown = new AbortController();
   const options = { certificate: undefined, basePath: "", trouble: () => undefined, shutdownSignal: shutdown.signal };

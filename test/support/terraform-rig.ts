@@ -55,10 +55,10 @@ export async function newTerraformRig(settings = {}) {
   return {
     ...{ rig, admin, agent, start, submitPlan, submitApply },
     /** Returns the ID of a plan that is ready. */
-    async plan(client = admin, terraform = {}) {
+    async plan(client = admin, terraform = {}, found = {}) {
       await submitPlan(client, terraform);
       const { id, allocation, job } = await start();
-      const summary = { add: 1, hasChanges: true, engine: Engine.TOFU, engineVersion: "1.11.0" };
+      const summary = { add: 1, hasChanges: true, engine: Engine.TOFU, engineVersion: "1.11.0", ...found };
       const [json, bundle] = [
         await write(job, Buffer.from("{hunter2-in-plan}")),
         await write(job, Buffer.from("bundle"), 4),

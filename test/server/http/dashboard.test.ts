@@ -32,7 +32,13 @@ it("serves the page at every address but the API's, and its files, under the bas
   expect(script.headers.get("content-type")).toMatch(/^text\/javascript/);
   expect(script.headers.get("cache-control")).toContain("immutable");
   expect((await fetch(`${url}/favicon.svg`)).headers.get("content-type")).toBe("image/svg+xml");
-  const strays = ["/assets/old.js", "/assets/..%2findex.html", "/assets/a%00", "/muster.v1.JobService/No", "/download/x"];
+  const strays = [
+    "/assets/old.js",
+    "/assets/..%2findex.html",
+    "/assets/a%00",
+    "/muster.v1.JobService/No",
+    "/download/x",
+  ];
   for (const path of strays) expect([path, (await fetch(url + path, AS_BROWSER)).status]).toEqual([path, 404]);
   expect((await postSession(`${url}/ci`, { token: ADMIN_TOKEN })).headers.get("set-cookie")).toContain("Path=/ci;");
 });

@@ -21,7 +21,8 @@ it("hands a viewer a job's exact log and archive, as attachments", async () => {
     return `${response.status} ${await response.text()}`;
   };
   // A place among the caller's streams that was not given back would show here.
-  for (let count = 0; count <= LIMITS.streamsPerCaller; count++) expect(await answer(`${id}/log?attempt=x`)).toMatch(/^400/);
+  for (let count = 0; count <= LIMITS.streamsPerCaller; count++)
+    expect(await answer(`${id}/log?attempt=x`)).toMatch(/^400/);
   expect(await answer(`${id}/log`)).toBe("200 ");
   expect(await answer(`${id}/artifacts`)).toMatch(/^404 .*has saved no artifacts/);
 

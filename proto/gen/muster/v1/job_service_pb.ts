@@ -269,7 +269,8 @@ export type ListJobsRequest = Message<"muster.v1.ListJobsRequest"> & {
   search: string;
 
   /**
-   * List each batch as one entry, in place of its members.
+   * List each batch as one entry, in place of its members. The filters then apply to the batch, and a search finds
+   * it by its members too.
    *
    * @generated from field: bool fold_batches = 8;
    */

@@ -1,0 +1,26 @@
+import { AggregatorRegistry } from "prom-client";
+import type { User } from "../access/callers.js";
+import { selectListedAgents } from "../agents/store.js";
+import type { Context } from "../context.js";
+import { selectPoolNames } from "../pools/store.js";
+import { selectHeldWorkspaces } from "../terraform/workspace-store.js";
+import { gaugesOf } from "./gauges.js";
+
+/** The metrics in Prometheus's text format. A token that is limited to pools gets only series that name one of them. */
+export async function scrape({ db, observer }: Context, { token }: User): Promise<string> {
+  const { census, meters } = observer;
+  const [pools, jobs, agents, held] = await Promise.all([
+    selectPoolNames(db, token.pools),
+    census.take(db),
+    selectListedAgents(db, token.pools),
+    selectHeldWorkspaces(db, token.pools),
+  ]);
+  for (const pool of pools) meters.addPool(pool);
+  const shown = new Set<unknown>(token.pools === null ? [...pools, undefined] : pools);
+  const metrics = [
+    ...(await gaugesOf({ pools, jobs, agents, held }).getMetricsAsJSON()),
+    ...(await meters.registry.getMetricsAsJSON()),
+  ].map((metric) => ({ ...metric, values: metric.values.filter(({ labels }) => shown.has(labels.pool)) }));
+  // This is prom-client's one way from values back to text.
+  return AggregatorRegistry.aggregate([metrics.filter(({ values }) => values.length > 0)]).metrics();
+}
