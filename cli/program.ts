@@ -2,6 +2,7 @@ import { Command } from "commander";
 import { VERSION } from "../model/version.js";
 import { addAgentCommands } from "./commands/agent.js";
 import { addBackupCommands } from "./commands/backup.js";
+import { addCompletionCommand } from "./commands/completion.js";
 import { addDashboardCommand } from "./commands/dashboard.js";
 import { addDevCommand } from "./commands/dev.js";
 import { addDownloadCommand } from "./commands/download.js";
@@ -50,5 +51,6 @@ export function createProgram(args?: string[]): Command {
   addLoginCommand(program);
   addDashboardCommand(program);
   addBackupCommands(program);
+  addCompletionCommand(program, () => createProgram());
   return program;
 }

@@ -7,6 +7,7 @@ import { formatDuration, formatSize, parseDuration, parseSize } from "../model/u
 export type Parser<T> = (text: string) => T;
 
 const DAY_MS = 86_400_000;
+const CHOICES = new WeakMap<object, readonly string[]>();
 
 /** Turns a parser's error into a usage error that names the flag. */
 export function parser<T>(parse: Parser<T>): Parser<T> {
@@ -55,11 +56,22 @@ export function size(leastBytes: number): Parser<number> {
 }
 
 export function oneOf<const Choice extends string>(choices: readonly Choice[]): Parser<Choice> {
-  return parser((text) => {
+  const parse = parser((text) => {
     const choice = choices.find((name) => name.toLowerCase() === text.trim().toLowerCase());
     if (!choice) throw new Error(`expected one of ${choices.join(", ")}`);
     return choice;
   });
+  return offering(choices, parse);
+}
+
+/** Tells shell completion which values a parser takes. */
+export function offering<Parse extends object>(choices: readonly string[], parse: Parse): Parse {
+  CHOICES.set(parse, choices);
+  return parse;
+}
+
+export function choicesOf(parse: object | undefined): readonly string[] {
+  return (parse && CHOICES.get(parse)) ?? [];
 }
 
 /** An unset shell variable must not pass for "use the default", or for "everything". */
@@ -75,5 +87,6 @@ export const path = parser((text) => resolve(nonEmpty(text)));
 
 /** For a flag that may be given several times, or once with commas. */
 export function listed<T>(parse: Parser<T>): (text: string, before: T[] | undefined) => T[] {
-  return (text, before = []) => [...before, ...text.split(",").map((item) => parse(item.trim()))];
+  const collect = (text: string, before: T[] = []) => [...before, ...text.split(",").map((item) => parse(item.trim()))];
+  return offering(choicesOf(parse), collect);
 }

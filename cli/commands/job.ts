@@ -13,7 +13,7 @@ import { printLines, printList, printOne } from "../output/print.js";
 import { Progress } from "../output/progress.js";
 import { confirm } from "../prompts.js";
 import { addConnectionOptions, connectFor, type Output, remoteCommand } from "../remote.js";
-import { integer, listed, nonEmpty, oneOf } from "../values.js";
+import { integer, listed, nonEmpty, offering, oneOf } from "../values.js";
 
 interface Filters {
   state?: JobStateName[];
@@ -83,7 +83,7 @@ export function addJobCommands(program: Command): void {
 function withFilters(command: Command): Command {
   const state = (text: string) => oneOf(JOB_STATES)(text.replace("-", "_").replace(/cancelled/i, "canceled"));
   return command
-    .option("--state <state>", "only in this state; may be repeated", listed(state))
+    .option("--state <state>", "only in this state; may be repeated", offering(JOB_STATES, listed(state)))
     .option("--pool <pool>", "only in this pool", nonEmpty)
     .option("--name <name>", "only with this name", nonEmpty)
     .option("--batch <id>", "only the members of this batch", nonEmpty);

@@ -1,7 +1,7 @@
 import { type Command, Option } from "commander";
 import { UsageError } from "../failure.js";
 import type { WantedJob } from "../submitting.js";
-import { parser } from "../values.js";
+import { offering, parser } from "../values.js";
 import { buildJob, type Given } from "./build.js";
 import type { Edit, JobOption } from "./option.js";
 import { OPTIONS_BY_HEADING } from "./options.js";
@@ -13,7 +13,8 @@ class JobFlag extends Option {
     const flags = [short && `-${short},`, `--${name}`, kind.placeholder && `<${kind.placeholder}>`];
     super(flags.filter(Boolean).join(" "), many ? `${help}; may be repeated` : help);
     if (!kind.placeholder) return;
-    this.argParser((text, before: Edit[] = []) => [...(many ? before : []), ...parser(option.read)(text)]);
+    const collect = (text: string, before: Edit[] = []) => [...(many ? before : []), ...parser(option.read)(text)];
+    this.argParser(offering(Array.isArray(kind.schema.enum) ? kind.schema.enum : [], collect));
   }
 }
 

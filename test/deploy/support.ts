@@ -1,0 +1,33 @@
+import { existsSync, mkdirSync, readFileSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { type Lab, ROOT } from "../support/lab.js";
+
+export const DEPLOY = join(ROOT, "deploy");
+
+export function deployFile(name: string) {
+  return readFileSync(join(DEPLOY, name), "utf8");
+}
+
+/** A PATH on which `muster` is this checkout's. */
+export function pathWithMuster(lab: Lab) {
+  if (!existsSync(lab.path("bin"))) {
+    mkdirSync(lab.path("bin"));
+    symlinkSync(join(ROOT, "bin/muster.js"), lab.path("bin/muster"));
+  }
+  return `${lab.path("bin")}:${process.env.PATH}`;
+}
+
+/** The NAME=VALUE lines of a unit or an environment file, in order. */
+export function assignments(text: string) {
+  return [...text.matchAll(/^(\w+)=(.*)$/gm)].map(([, name, value]) => [name, value] as const);
+}
+
+export function mapValues(values: Record<string, string>, change: (value: string) => string) {
+  return Object.fromEntries(Object.entries(values).map(([name, value]) => [name, change(value)]));
+}
+
+/** What the image sets for every container. */
+export function imageEnvironment() {
+  const lines = deployFile("docker/Dockerfile").matchAll(/^ENV (\w+)=(.*)$/gm);
+  return Object.fromEntries([...lines].map(([, name, value]) => [name, value]));
+}
