@@ -141,7 +141,8 @@ describe("the agent's hooks", () => {
 
   it("are checked when it starts", async () => {
     const lab = newLab();
-    const args = ["agent", `--url=http://127.0.0.1:${await lab.port()}`, "--token=unused", "--hooks-dir=hooks"];
+    const url = `--url=http://127.0.0.1:${await lab.port()}`;
+    const args = ["agent", url, "--token=unused", "--data-dir=agent", "--hooks-dir=hooks"];
     const refusal = (pattern: RegExp) => ({ code: 1, stderr: expect.stringMatching(pattern) });
     expect(await lab.muster(args).finished).toMatchObject(refusal(/^muster: --hooks-dir \S+ is not a folder; .*\n$/));
     writeHook(lab, "after", "true");

@@ -33,7 +33,7 @@ describe("what an agent offers", () => {
     const env = { MUSTER_AGENT_TOKEN: "unused", CUDA_VISIBLE_DEVICES: "4,5,-1,6" };
     const lab = newLab();
     const url = `--url=http://127.0.0.1:${await lab.port()}`;
-    const { code, stderr } = await lab.muster(["agent", url, flag], { env }).finished;
+    const { code, stderr } = await lab.muster(["agent", url, "--data-dir=agent", flag], { env }).finished;
     expect(code).toBeGreaterThan(0);
     expect(stderr.trim().split("\n")).toEqual([expect.stringMatching(message)]);
   });

@@ -11,7 +11,8 @@ import { ADMIN_TOKEN } from "../support/server.js";
 
 async function startTls(lab: Lab, databaseUrl: string, ...flags: string[]) {
   const port = await lab.port();
-  const proc = lab.muster(["server", `--listen=127.0.0.1:${port}`, `--database-url=${databaseUrl}`, ...flags]);
+  const data = [`--database-url=${databaseUrl}`, `--data-dir=${lab.name("server")}`];
+  const proc = lab.muster(["server", `--listen=127.0.0.1:${port}`, ...data, ...flags]);
   await proc.says(/listening on https:/);
   return { proc, port, url: `https://127.0.0.1:${port}` };
 }
@@ -82,7 +83,7 @@ it("serves a certificate from files, to clients that trust it by --ca-cert and u
     writeFileSync(lab.path(name), `\ufeff${pem.replace(/\r?\n/g, "\r\n")}`);
   writeFileSync(lab.path("plain.pem"), made.cert);
   const databaseUrl = await newDatabase(lab);
-  const flags = ["--tls-cert=cert.pem", `--admin-token=${ADMIN_TOKEN}`, "--concurrency=1", "--data-dir=server"];
+  const flags = ["--tls-cert=cert.pem", `--admin-token=${ADMIN_TOKEN}`, "--concurrency=1", `--data-dir=${lab.name("server")}`];
   await expect(startTls(lab, databaseUrl, ...flags, "--tls-key=other.pem")).rejects.toThrow(/cannot use --tls-cert/);
   const { url, port, proc } = await startTls(lab, databaseUrl, ...flags, "--tls-key=key.pem");
   await proc.says(/agent built-in registered/);

@@ -26,7 +26,7 @@ it("reads the state of a workspace that shares it, from a self-signed server", a
   const lab = newLab();
   const port = await lab.port();
   const flags = [`--listen=127.0.0.1:${port}`, `--database-url=${await newDatabase(lab)}`, "--tls-self-signed"];
-  const [token] = await lab.muster(["server", ...flags]).says(/mst_user_\w+\.sha256-\w{64}/);
+  const [token] = await lab.muster(["server", "--data-dir=server", ...flags]).says(/mst_user_\w+\.sha256-\w{64}/);
   const url = `https://127.0.0.1:${port}`;
   const client = connect({ url, token, retryForMs: 30_000 });
   lab.onClose(() => client.close());
