@@ -1,6 +1,7 @@
 import { Command } from "commander";
 import { VERSION } from "../model/version.js";
 import { addAgentCommands } from "./commands/agent.js";
+import { addAuditCommand } from "./commands/audit.js";
 import { addBackupCommands } from "./commands/backup.js";
 import { addCompletionCommand } from "./commands/completion.js";
 import { addDashboardCommand } from "./commands/dashboard.js";
@@ -16,6 +17,7 @@ import { addServerCommands } from "./commands/server.js";
 import { addSubmitCommand } from "./commands/submit.js";
 import { addTerraformCommands } from "./commands/tf.js";
 import { addTokenCommands } from "./commands/token.js";
+import { addWebhookCommands } from "./commands/webhook.js";
 import { note } from "./failure.js";
 import { addConnectionOptions } from "./remote.js";
 
@@ -48,6 +50,8 @@ export function createProgram(args?: string[]): Command {
   addPoolCommands(program);
   addTokenCommands(program);
   addSecretCommands(program);
+  addWebhookCommands(program);
+  addAuditCommand(program);
   addLoginCommand(program);
   addDashboardCommand(program);
   addBackupCommands(program);

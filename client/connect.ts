@@ -4,6 +4,7 @@ import { LIMITS } from "../model/limits.js";
 import { refusal } from "../model/refusal.js";
 import { formatSize } from "../model/units.js";
 import { ActivityService } from "../proto/gen/muster/v1/activity_service_pb.js";
+import { AuditService } from "../proto/gen/muster/v1/audit_service_pb.js";
 import { BackupService } from "../proto/gen/muster/v1/backup_service_pb.js";
 import { FileService } from "../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
@@ -20,6 +21,7 @@ import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
+import { WebhookService } from "../proto/gen/muster/v1/webhook_service_pb.js";
 import type { Downloaded, DownloadOptions } from "./files/artifacts.js";
 import { Channel, type TransferOptions } from "./files/channel.js";
 import type { WantedInputs } from "./files/inputs.js";
@@ -49,6 +51,8 @@ export interface Muster {
   readonly activity: Client<typeof ActivityService>;
   readonly pools: Client<typeof PoolService>;
   readonly tokens: Client<typeof TokenService>;
+  readonly audit: Client<typeof AuditService>;
+  readonly webhooks: Client<typeof WebhookService>;
   readonly backups: Client<typeof BackupService>;
   submit(job: JobInit, options?: SubmitOptions): Promise<Job>;
   /** All or none. */
@@ -108,6 +112,8 @@ export function connect({ retryForMs = DEFAULT_RETRY_MS, onRetry, ...given }: Co
     activity: createClient(ActivityService, transport),
     pools: createClient(PoolService, transport),
     tokens: createClient(TokenService, transport),
+    audit: createClient(AuditService, transport),
+    webhooks: createClient(WebhookService, transport),
     backups: createClient(BackupService, transport),
     submitAll,
     submit: async (job, options) => present((await submitAll([job], options))[0]),

@@ -4,7 +4,7 @@ const TIME_LENGTH = 7;
 const RANDOM_LENGTH = 11;
 
 /** An ID starts with the second it was made in, which keeps new rows together in an index. */
-export function newId(kind: "job" | "batch" | "agent" | "token" | "schedule"): string {
+export function newId(kind: "job" | "batch" | "agent" | "token" | "schedule" | "webhook"): string {
   const digits = [
     ...Math.floor(Date.now() / 1000)
       .toString(32)

@@ -26,6 +26,9 @@ export const LIMITS = {
   leastMaskedBytes: 4,
   /** Of the server's secret key, in characters. */
   leastKeyLength: 32,
+  /** And as many again for every pool. */
+  webhooksPerPool: 20,
+  pendingPerWebhook: 10_000,
   streamsPerCaller: 5000,
   failedLoginsPerMinute: 100,
 } as const;

@@ -9,6 +9,7 @@ import { expireOnce } from "./retention/pass.js";
 import { scheduleOnce } from "./scheduler/pass.js";
 import { tickOnce } from "./schedules/pass.js";
 import { collectSealedFiles } from "./terraform/files.js";
+import { Dispatcher, giveUpOnce } from "./webhooks/dispatcher.js";
 
 const LONGEST_TICK_MS = 1000;
 const LONGEST_EXPIRY_WAIT_MS = 10_000;
@@ -49,5 +50,8 @@ export function startDuties(context: Context, loops: Loops, holder: string): Lea
   asLeader({ name: "sealed file", everyMs: expiryMs }, ({ until }) => collectSealedFiles(db, until));
   asLeader({ name: "queue depth", everyMs: SAMPLE_MS }, () => sampleOnce(context));
   loops.start({ name: "activity", everyMs: SAVE_MS, pass: () => observer.recorder.save(db) });
+  const dispatcher = new Dispatcher(context, loops.stopping);
+  asLeader({ name: "webhook", everyMs: tickMs }, () => dispatcher.dispatchOnce());
+  asLeader({ name: "webhook queue", everyMs: expiryMs }, ({ until }) => giveUpOnce(context, until));
   return leadership;
 }

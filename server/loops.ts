@@ -25,6 +25,11 @@ export class Loops {
     setMaxListeners(0, this.#stopping.signal);
   }
 
+  /** For work that a pass starts and does not wait for. */
+  get stopping(): AbortSignal {
+    return this.#stopping.signal;
+  }
+
   start(loop: Loop): void {
     this.#health.set(loop, {});
     this.#running.push(this.#run(loop));

@@ -9,6 +9,8 @@ export interface User {
   token: TokenRow;
   /** Set for a browser that has signed in. */
   sessionEndsAt?: Date;
+  /** The name of the schedule that is acting for its creator, if one is. */
+  schedule?: string;
 }
 
 /** Its token may be revoked or expired: Register decides, because an agent that is draining must get back in. */

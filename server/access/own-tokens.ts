@@ -2,6 +2,7 @@ import { existsSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { newId } from "../../model/ids.js";
 import { newToken, withPin } from "../../model/tokens.js";
+import { auditWhoever } from "../audit/audit.js";
 import type { Database, Queries } from "../db/database.js";
 import { pinOf, storedCertificate } from "../http/certificate.js";
 import { findTokenBySecret, hasTokenOfOrigin, insertToken, type Origin, revokeTokensOfOrigin } from "./store.js";
@@ -12,6 +13,12 @@ const LOCK = { lock: "own tokens" };
 export function adoptAdminToken(db: Database, secret: string): Promise<boolean> {
   return db.transaction(async (tx) => {
     const known = await findTokenBySecret(tx, secret);
+    if (!known && (await hasTokenOfOrigin(tx, "admin")))
+      await auditWhoever(tx, undefined, {
+        action: "token.reset",
+        subject: "admin",
+        detail: "with a new --admin-token",
+      });
     if (!known) await replaceAdminToken(tx, secret);
     return !known?.revokedAt;
   }, LOCK);
@@ -27,7 +34,11 @@ export function createFirstAdminToken(db: Database): Promise<string | undefined>
 
 export async function resetAdminToken(db: Database): Promise<string> {
   const certificate = await storedCertificate(db);
-  return withPin(await db.transaction((tx) => replaceAdminToken(tx), LOCK), certificate && pinOf(certificate));
+  const secret = await db.transaction(async (tx) => {
+    await auditWhoever(tx, undefined, { action: "token.reset", subject: "admin" });
+    return replaceAdminToken(tx);
+  }, LOCK);
+  return withPin(secret, certificate && pinOf(certificate));
 }
 
 /** A token that the server needs again after a restart, and so keeps in its data folder. */

@@ -4,6 +4,7 @@ import type { RoleName } from "../../model/tokens.js";
 import { ServerReflection } from "../../proto/gen/grpc/reflection/v1/reflection_pb.js";
 import { ActivityService } from "../../proto/gen/muster/v1/activity_service_pb.js";
 import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { AuditService } from "../../proto/gen/muster/v1/audit_service_pb.js";
 import { BackupService } from "../../proto/gen/muster/v1/backup_service_pb.js";
 import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
@@ -14,6 +15,7 @@ import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.j
 import { SecretService } from "../../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
+import { WebhookService } from "../../proto/gen/muster/v1/webhook_service_pb.js";
 import { type Caller, hasRole, ownsServer } from "./callers.js";
 
 /** A role admits the wider ones too. `owner` is an admin of every pool. */
@@ -92,6 +94,8 @@ const PERMISSIONS = new Map([
     createSignInLink: ["viewer"],
     whoAmI: ["viewer", "job"],
   }),
+  ...allow(AuditService, { listAuditEntries: ["admin"] }),
+  ...allow(WebhookService, { createWebhook: ["admin"], listWebhooks: ["admin"], deleteWebhook: ["admin"] }),
   ...allow(BackupService, { backup: ["owner"], restore: ["owner"] }),
   ...allow(AgentService, {
     register: ["pool"],

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { refusal } from "../../model/refusal.js";
 import { kindOfToken } from "../../model/tokens.js";
+import { audit } from "../audit/audit.js";
 import type { Database, Queries } from "../db/database.js";
 import { authenticate, requireLive, type User } from "./callers.js";
 import { deleteSessions, findSession, insertSignIn, takeCode } from "./sign-in-store.js";
@@ -20,6 +21,8 @@ export function signIn(db: Database, proof: Proof, earlier: string[]): Promise<S
   return db.transaction(async (tx) => {
     const user = await ("code" in proof ? userOfCode(tx, proof.code) : userOfToken(tx, proof.token));
     await deleteSessions(tx, earlier);
+    const detail = "code" in proof ? "with a link" : "with the token";
+    audit(tx, user, { action: "session.create", subject: user.token.id, pool: user.token.pools, detail });
     const secret = newSecret();
     const session = { secret, tokenId: user.token.id, lastsMs: SESSION_MS, notAfter: user.sessionEndsAt };
     return { secret, seconds: await insertSignIn(tx, { kind: "session", ...session }) };

@@ -6,6 +6,7 @@ import { quoted } from "../../model/text.js";
 import { newToken, roleName, roleOf, withPin } from "../../model/tokens.js";
 import { type CreateTokenRequest, type Token, TokenSchema } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { dismissAgentsOfToken } from "../agents/manage.js";
+import { audit } from "../audit/audit.js";
 import type { Context } from "../context.js";
 import { timestampOf } from "../db/timestamps.js";
 import { holdPools } from "../pools/pools.js";
@@ -23,6 +24,7 @@ export function createToken({ db, settings }: Context, creator: User, request: C
     if (expiresAt && row.expiresAt && row.expiresAt > expiresAt) {
       throw refusal("forbidden", `a new token cannot outlive this one, which expires at ${expiresAt.toISOString()}`);
     }
+    audit(tx, creator, { action: "token.create", subject: row.id, pool: row.pools, detail: summaryOf(row) });
     return { token: describeToken(row), secret: withPin(secret, settings.pin) };
   });
 }
@@ -54,8 +56,14 @@ export function revokeToken(context: Context, user: User, id: string, evict: boo
     if (evict && token.kind !== "pool") throw refusal("invalid", "only a pool token has agents to evict");
     const revoked = await markRevoked(tx, id, evict);
     await dismissAgentsOfToken(context, tx, id, evict ? user.token.name : undefined);
+    const detail = summaryOf(token) + (evict ? "; its agents were evicted" : "");
+    audit(tx, user, { action: "token.revoke", subject: id, pool: token.pools, detail });
     return describeToken(revoked);
   });
+}
+
+function summaryOf({ name, role, pools }: TokenRow): string {
+  return `${quoted(name)}, for ${role ? `the role ${role}` : "agents"} in ${pools?.join(", ") ?? "every pool"}`;
 }
 
 function covers(user: User, pools: string[] | null): boolean {

@@ -6,6 +6,7 @@ import { quoted } from "../../model/text.js";
 import { type Agent, AgentEventSchema, AgentSchema } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import type { User } from "../access/callers.js";
 import { loseJobsOf } from "../attempts/finish.js";
+import { audit } from "../audit/audit.js";
 import type { Context } from "../context.js";
 import type { Queries, Transaction } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
@@ -34,6 +35,8 @@ const STEERING = {
   removed: () => ({ removed: true }),
 } satisfies Record<string, (agent: AgentRow) => Partial<AgentFlags>>;
 
+const VERBS = { paused: "pause", resumed: "resume", drained: "drain", removed: "remove" };
+
 export async function listAgents({ db }: Context, user: User, pool: string): Promise<Agent[]> {
   return (await selectListedAgents(db, await poolsToList(db, user, pool))).map(describeAgent);
 }
@@ -54,6 +57,7 @@ export function steerAgent(context: Context, user: User, idOrName: string, how: 
     const agent = { ...locked, ...STEERING[how](locked) };
     await storeFlags(tx, agent.id, agent);
     await insertAgentEvent(tx, agent.id, `${how} by ${user.token.name}`);
+    audit(tx, user, { action: `agent.${VERBS[how]}`, subject: agent.id, pool: agent.pool, detail: quoted(agent.name) });
     const closed = whyClosed(agent);
     if (closed) await takeBackAllocations(context, tx, agent.id, closed);
     tx.afterCommit(() => {

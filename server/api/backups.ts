@@ -3,19 +3,21 @@ import type { BackupService, RestoreRequest } from "../../proto/gen/muster/v1/ba
 import { backUp } from "../backups/backup.js";
 import { restore } from "../backups/restore.js";
 import type { Context } from "../context.js";
+import { callerOf } from "./gate.js";
 
 export function backupService({ db }: Context): ServiceImpl<typeof BackupService> {
   return {
-    async *backup(_request, { signal }) {
-      for await (const chunk of backUp(db, signal) as AsyncIterable<Buffer>) yield { chunk };
+    async *backup(_request, call) {
+      for await (const chunk of backUp(db, callerOf(call, "user"), call.signal) as AsyncIterable<Buffer>)
+        yield { chunk };
     },
-    async restore(requests) {
+    async restore(requests, call) {
       const messages = requests[Symbol.asyncIterator]();
       const first: IteratorResult<RestoreRequest, undefined> = await messages.next();
       async function* chunks() {
         for (let next = first; !next.done; next = await messages.next()) yield next.value.chunk;
       }
-      return { jobs: BigInt(await restore(db, chunks(), first.value?.replace ?? false)) };
+      return { jobs: BigInt(await restore(db, chunks(), first.value?.replace ?? false, {}, callerOf(call, "user"))) };
     },
   };
 }

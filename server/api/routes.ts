@@ -3,6 +3,7 @@ import type { ConnectRouter } from "@connectrpc/connect";
 import { ServerReflection } from "../../proto/gen/grpc/reflection/v1/reflection_pb.js";
 import { ActivityService } from "../../proto/gen/muster/v1/activity_service_pb.js";
 import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { AuditService } from "../../proto/gen/muster/v1/audit_service_pb.js";
 import { BackupService } from "../../proto/gen/muster/v1/backup_service_pb.js";
 import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
@@ -13,9 +14,11 @@ import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.j
 import { SecretService } from "../../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
+import { WebhookService } from "../../proto/gen/muster/v1/webhook_service_pb.js";
 import type { Context } from "../context.js";
 import { activityService } from "./activity.js";
 import { agentService } from "./agents.js";
+import { auditService } from "./audit.js";
 import { backupService } from "./backups.js";
 import { fileService } from "./files.js";
 import { fleetService } from "./fleet.js";
@@ -27,6 +30,7 @@ import { scheduleService } from "./schedules.js";
 import { secretService } from "./secrets.js";
 import { terraformService } from "./terraform.js";
 import { tokenService } from "./tokens.js";
+import { webhookService } from "./webhooks.js";
 
 export const SERVICES: DescService[] = [
   JobService,
@@ -39,6 +43,8 @@ export const SERVICES: DescService[] = [
   ActivityService,
   PoolService,
   TokenService,
+  AuditService,
+  WebhookService,
   BackupService,
   AgentService,
   ServerReflection,
@@ -58,6 +64,8 @@ export function addServices(router: ConnectRouter, context: Context): void {
     .service(ActivityService, activityService(context))
     .service(PoolService, poolService(context))
     .service(TokenService, tokenService(context))
+    .service(AuditService, auditService(context))
+    .service(WebhookService, webhookService(context))
     .service(BackupService, backupService(context))
     .service(AgentService, agentService(context))
     .service(ServerReflection, reflectionService(SERVICES), { readMaxBytes: PUBLIC_REQUEST_BYTES });

@@ -1,18 +1,30 @@
 import type { Readable } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { createGzip } from "node:zlib";
+import type { User } from "../access/callers.js";
+import { auditWhoever } from "../audit/audit.js";
 import type { Database, Transaction } from "../db/database.js";
 import { schemaVersion } from "../db/migrate.js";
 import { FIRST_WORD, FORMAT, type Header, LAST_WORD, line } from "./format.js";
 import { readTable, selectTables } from "./store.js";
 
 /** A backup file, made from one snapshot as fast as it is read. Destroying the stream ends the transaction. */
-export function backUp(db: Database, signal?: AbortSignal): Readable {
+export function backUp(db: Database, user?: User, signal?: AbortSignal): Readable {
   const file = createGzip({ level: 1, chunkSize: 256 * 1024 });
-  db.transaction((tx) => pipeline(lines(tx), file, { signal }), { snapshot: true, slow: true }).catch((error) =>
-    file.destroy(error),
-  );
+  auditBackup(db, user)
+    .then(() => db.transaction((tx) => pipeline(lines(tx), file, { signal }), { snapshot: true, slow: true }))
+    .catch((error) => file.destroy(error));
   return file;
+}
+
+/** The snapshot cannot write, so the entry goes in first. */
+async function auditBackup(db: Database, user: User | undefined): Promise<void> {
+  try {
+    await db.transaction((tx) => auditWhoever(tx, user, { action: "backup.create", subject: "database" }));
+  } catch (error) {
+    // Whoever has the database itself must be able to save one that is full, or a standby.
+    if (user) throw error;
+  }
 }
 
 async function* lines(tx: Transaction): AsyncGenerator<string> {

@@ -1,6 +1,10 @@
 import { codeOf, messageOf } from "../../model/errors.js";
 import { refusal } from "../../model/refusal.js";
 import { quoted } from "../../model/text.js";
+import { counted } from "../../model/units.js";
+import type { User } from "../access/callers.js";
+import { auditWhoever } from "../audit/audit.js";
+import { putTrailBack, setTrailAside } from "../audit/store.js";
 import type { Database, Transaction } from "../db/database.js";
 import { migrateTo, SCHEMA_LOCK, SCHEMA_VERSION } from "../db/migrate.js";
 import { damaged, FIRST_WORD, FORMAT, type Header, LAST_WORD, readLines } from "./format.js";
@@ -20,6 +24,7 @@ export async function restore(
   file: AsyncIterable<Uint8Array>,
   replace: boolean,
   keys: RestoreKeys = {},
+  user?: User,
 ): Promise<number> {
   const lines = readLines(file);
   const { schema } = await readHeader(lines);
@@ -31,6 +36,7 @@ export async function restore(
     const own = await store.selectOwnRows(tx);
     const revocations = await store.selectRevocations(tx);
     const targetKey = await noteTargetKey(tx);
+    await setTrailAside(tx);
     await store.dropEverything(tx);
     await migrateTo(tx, schema);
     const counts = await load(tx, lines).catch((error) => {
@@ -42,7 +48,10 @@ export async function restore(
     await settleKey(tx, targetKey, keys);
     for (const [table, rows] of Object.entries(own)) await store.insertRows(tx, table, rows, "skip");
     await store.applyRevocations(tx, revocations);
-    return counts.get("jobs") ?? 0;
+    await putTrailBack(tx);
+    const jobs = counts.get("jobs") ?? 0;
+    await auditWhoever(tx, user, { action: "backup.restore", subject: "database", detail: counted(jobs, "job") });
+    return jobs;
   }, SCHEMA_LOCK);
 }
 

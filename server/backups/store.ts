@@ -32,10 +32,12 @@ export const TABLES = [
   "states",
   "plans",
   "applies",
+  "audit_entries",
+  "webhooks",
 ];
 
 /** These describe a running installation, and not its data. */
-export const LOCAL_TABLES = ["muster_migrations", "leadership", "activity", "sign_ins"];
+export const LOCAL_TABLES = ["muster_migrations", "leadership", "activity", "sign_ins", "deliveries"];
 
 const SERVED_WITHIN_MS = 10_000;
 
@@ -103,7 +105,7 @@ export async function lockEverything(tx: Transaction): Promise<void> {
 export async function isInUse(tx: Transaction): Promise<boolean> {
   const rows = await tx.rows<{ used: boolean }>(sql`
     select exists (select from jobs) or exists (select from schedules)
-      or exists (select from secrets) or exists (select from workspaces)
+      or exists (select from secrets) or exists (select from workspaces) or exists (select from webhooks)
       or exists (select from pools where name <> 'default')
       or exists (select from tokens where origin is null) as used`);
   return only(rows).used;

@@ -3,9 +3,11 @@ import { isBatchId } from "../../model/ids.js";
 import { isFinal } from "../../model/states.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
 import { hasRole, reaches, requireRole, type User } from "../access/callers.js";
+import { audit } from "../audit/audit.js";
 import { settleBatch } from "../batches/settle.js";
 import { selectBatches, stopBatch } from "../batches/store.js";
 import type { Context } from "../context.js";
+import type { Transaction } from "../db/database.js";
 import { noSuchJob } from "./find.js";
 import { describeAll } from "./read.js";
 import { type LockedJob, lockJobs, selectJobs } from "./store.js";
@@ -30,6 +32,8 @@ export async function cancelJobs(context: Context, user: User, ids: string[], fo
       requireRole(user, "operator", "canceling anything but one's own plan");
     }
 
+    const live = [...jobs.filter(({ state }) => !isFinal(state)), ...batches.filter(({ endedAt }) => !endedAt)];
+    auditCancel(tx, user, live, force);
     for (const id of batchIds) stopBatch(tx, id, { cause: `canceled by ${by}`, canceledBy: by, force });
     const moves = jobs
       .filter(({ state }) => state !== "running" && !isFinal(state))
@@ -41,4 +45,13 @@ export async function cancelJobs(context: Context, user: User, ids: string[], fo
   for (const batch of await selectBatches(db, batchIds)) await settleBatch(context, batch);
   if (batchIds.length > 0) hints.send("schedule");
   return describeAll(context, ids, rows);
+}
+
+/** One entry a pool, however many jobs there are. Each job's own events name who canceled it. */
+function auditCancel(tx: Transaction, user: User, live: { id: string; pool: string }[], force: boolean): void {
+  for (const pool of new Set(live.map((job) => job.pool))) {
+    const [subject = "", ...others] = live.filter((job) => job.pool === pool).map(({ id }) => id);
+    const detail = others.length > 0 ? `and ${others.length} more: ${others.join(", ")}` : "";
+    audit(tx, user, { action: force ? "job.force" : "job.cancel", subject, pool, detail });
+  }
 }

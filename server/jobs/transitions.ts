@@ -8,6 +8,7 @@ import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
 import { insertVacancies } from "../groups/store.js";
 import { copyOutcomeOfBatchIfEnded, copyOutcomesOfJobs } from "../needs/store.js";
+import { announceFailures } from "../webhooks/announce-store.js";
 import { changeJobsIfUnmoved, type JobChange, type LockedJob, storeCancelIfRunning } from "./store.js";
 
 /** The next state of a job that the transaction has locked. */
@@ -40,6 +41,10 @@ export function moveJobs({ hints, kinds, observer }: Context, tx: Transaction, m
   });
   for (const tally of tallies) applyTally(tx, tally, TOO_MANY_FAILURES);
   changeJobsIfUnmoved(tx, changes);
+  announceFailures(
+    tx,
+    moves.filter(({ job, to }) => job.batchId === null && wentWrong(to)).map(({ job }) => job.id),
+  );
   for (const { job, to, outcome } of moves) if (isFinal(to)) kinds[job.kind]?.ended(tx, job.id, outcome);
 
   copyOutcomesOfJobs(
@@ -84,8 +89,7 @@ export function takeBack(job: LockedJob, why: string): Move {
  * `mayRunUntil` is for an attempt that is not known to be dead, and holds its successor back.
  */
 export function afterAttempt(job: LockedJob, ending: Ending, mayRunUntil?: Date): Move {
-  const retryable = ending.state === "failed" || ending.state === "timed_out" || ending.state === "lost";
-  if (!retryable || job.canceledBy !== null || job.attempt > job.retries) {
+  if (!wentWrong(ending.state) || job.canceledBy !== null || job.attempt > job.retries) {
     const { agentId, agentName } = job;
     return { job, to: ending.state, cause: ending.reason, exitCode: ending.exitCode, agentId, agentName, mayRunUntil };
   }
@@ -93,4 +97,8 @@ export function afterAttempt(job: LockedJob, ending: Ending, mayRunUntil?: Date)
   const when = mayRunUntil ? "once its lease is over" : `after ${formatDuration(delayMs)}`;
   const cause = `attempt ${job.attempt} of ${job.retries + 1} ${ending.reason}; retrying ${when}`;
   return { job, to: "queued", cause, delayMs, notBefore: mayRunUntil, avoidAgentId: job.agentId };
+}
+
+function wentWrong(state: JobStateName): boolean {
+  return state === "failed" || state === "timed_out" || state === "lost";
 }

@@ -12,6 +12,7 @@ import {
 } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { requireReach, type User } from "../access/callers.js";
 import { revokePoolTokens } from "../access/store.js";
+import { audit } from "../audit/audit.js";
 import type { Context } from "../context.js";
 import type { Queries } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
@@ -33,9 +34,12 @@ export async function createPool({ db }: Context, user: User, request: CreatePoo
   const { name } = request;
   requireReach(user, name);
   const strategy = defaultStrategy(request.strategy) ?? "balance";
-  if (!(await insertPoolIfNew(db, { ...request, strategy })))
-    throw refusal("already_exists", `pool ${name} already exists`);
-  return getPool(db, user, name);
+  return db.transaction(async (tx) => {
+    if (!(await insertPoolIfNew(tx, { ...request, strategy })))
+      throw refusal("already_exists", `pool ${name} already exists`);
+    audit(tx, user, { action: "pool.create", subject: name, pool: name, detail: `strategy ${strategy}` });
+    return getPool(tx, user, name);
+  });
 }
 
 export async function listPools(db: Queries, user: User): Promise<Pool[]> {
@@ -52,8 +56,13 @@ export async function getPool(db: Queries, user: User, name: string): Promise<Po
 export async function updatePool({ db }: Context, user: User, request: UpdatePoolRequest): Promise<Pool> {
   const { name, description, strategy } = request;
   requireReach(user, name);
-  await changePool(db, name, description, defaultStrategy(strategy));
-  return getPool(db, user, name);
+  const chosen = defaultStrategy(strategy);
+  const changes = [chosen && `strategy ${chosen}`, description !== undefined && `description ${quoted(description)}`];
+  return db.transaction(async (tx) => {
+    await changePool(tx, name, description, chosen);
+    audit(tx, user, { action: "pool.set", subject: name, pool: name, detail: changes.filter(Boolean).join(", ") });
+    return getPool(tx, user, name);
+  });
 }
 
 export function deletePool({ db }: Context, user: User, name: string): Promise<void> {
@@ -85,6 +94,7 @@ export function deletePool({ db }: Context, user: User, name: string): Promise<v
     }
     await revokePoolTokens(tx, name);
     await deletePoolRow(tx, name);
+    audit(tx, user, { action: "pool.delete", subject: name, pool: name });
   });
 }
 

@@ -7,6 +7,7 @@ import { formatSize } from "../../model/units.js";
 import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import type { CreateScheduleRequest, Schedule } from "../../proto/gen/muster/v1/schedule_service_pb.js";
 import { ownsServer, type User } from "../access/callers.js";
+import { audit } from "../audit/audit.js";
 import type { Context } from "../context.js";
 import { asSubmitted } from "../jobs/kinds.js";
 import { storeSpecs } from "../jobs/specs.js";
@@ -42,6 +43,7 @@ export async function createSchedule(context: Context, user: User, request: Crea
     if (!(await insertScheduleIfNew(tx, { ...schedule, specIds: specs.map((spec) => spec.id) })))
       throw refusal("already_exists", `schedule ${name} already exists; delete it first, or choose another name`);
     await storeSpecs(tx, specs);
+    audit(tx, user, { action: "schedule.create", subject: name, pool: pools });
     return describeSchedule(await findSchedule(tx, user, id));
   });
 }

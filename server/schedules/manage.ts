@@ -2,7 +2,8 @@ import { refusal } from "../../model/refusal.js";
 import { quoted } from "../../model/text.js";
 import type { Schedule } from "../../proto/gen/muster/v1/schedule_service_pb.js";
 import type { User } from "../access/callers.js";
-import type { Queries } from "../db/database.js";
+import { audit } from "../audit/audit.js";
+import type { Database, Queries } from "../db/database.js";
 import { specFor } from "../jobs/read.js";
 import { nextTick } from "./cron.js";
 import { describeSchedule, obstacleOf } from "./describe.js";
@@ -19,21 +20,31 @@ export async function getSchedule(db: Queries, user: User, name: string): Promis
   return { ...describeSchedule(row), jobs };
 }
 
-export async function pauseSchedule(db: Queries, user: User, name: string): Promise<Schedule> {
-  const { id } = await findSchedule(db, user, name);
-  await store.markPaused(db, id);
-  return describeSchedule(await findSchedule(db, user, id));
+export function pauseSchedule(db: Database, user: User, name: string): Promise<Schedule> {
+  return db.transaction(async (tx) => {
+    const row = await findSchedule(tx, user, name);
+    await store.markPaused(tx, row.id);
+    audit(tx, user, { action: "schedule.pause", subject: row.name, pool: row.pools });
+    return describeSchedule(await findSchedule(tx, user, row.id));
+  });
 }
 
-export async function resumeSchedule(db: Queries, user: User, name: string): Promise<Schedule> {
-  const row = await findSchedule(db, user, name);
-  if (row.tokenFate) throw refusal("wrong_state", `schedule ${row.name} cannot fire: ${obstacleOf(row)}`);
-  await store.resumeIfPaused(db, row.id, nextTick(row, await store.selectNow(db)));
-  return describeSchedule(await findSchedule(db, user, row.id));
+export function resumeSchedule(db: Database, user: User, name: string): Promise<Schedule> {
+  return db.transaction(async (tx) => {
+    const row = await findSchedule(tx, user, name);
+    if (row.tokenFate) throw refusal("wrong_state", `schedule ${row.name} cannot fire: ${obstacleOf(row)}`);
+    await store.resumeIfPaused(tx, row.id, nextTick(row, await store.selectNow(tx)));
+    audit(tx, user, { action: "schedule.resume", subject: row.name, pool: row.pools });
+    return describeSchedule(await findSchedule(tx, user, row.id));
+  });
 }
 
-export async function deleteSchedule(db: Queries, user: User, name: string): Promise<void> {
-  await store.deleteWithSpecs(db, (await findSchedule(db, user, name)).id);
+export function deleteSchedule(db: Database, user: User, name: string): Promise<void> {
+  return db.transaction(async (tx) => {
+    const row = await findSchedule(tx, user, name);
+    await store.deleteWithSpecs(tx, row.id);
+    audit(tx, user, { action: "schedule.delete", subject: row.name, pool: row.pools });
+  });
 }
 
 /** One that is out of the user's reach looks like one that does not exist. */

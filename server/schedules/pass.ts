@@ -55,7 +55,7 @@ async function fire(context: Context, schedule: DueSchedule, nextTickAt: Date): 
         obstacleOf({ ...schedule, tokenFate: token?.expired ? "has expired" : "was revoked" }),
       );
     if (!(await lockIfStillDue(tx, schedule))) return;
-    const user: User = { kind: "user", token };
+    const user: User = { kind: "user", token, schedule: schedule.name };
     await storeDrafts(context, tx, user, drafts, ownsServer(user));
     await recordTickIfStillDue(tx, schedule, { outcome: "fired", jobIds: drafts.map(({ id }) => id), nextTickAt });
   });

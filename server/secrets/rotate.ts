@@ -1,3 +1,4 @@
+import { auditWhoever } from "../audit/audit.js";
 import type { Database } from "../db/database.js";
 import { retireSigningKey } from "../identity/store.js";
 import { lacksKey } from "./binding.js";
@@ -13,11 +14,12 @@ import { type KeySettings, keysOf } from "./keys.js";
 export function rotateKey(db: Database, settings: KeySettings, next: string): Promise<boolean> {
   return db.transaction(async (tx) => {
     const row = await lockDataKey(tx);
+    if (row?.bound && keyFor(row, [next])) return false;
+    await auditWhoever(tx, undefined, { action: "key.rotate", subject: "secret key" });
     if (!row?.bound) {
       await cipherOf({ settings: { secretKey: next } }, tx);
       return true;
     }
-    if (keyFor(row, [next])) return false;
     const key = keyFor(row, keysOf(settings));
     if (!key) throw lacksPresentKey();
     await replaceDataKey(tx, wrap(Buffer.concat([unwrap(row, key), newDataKey()]), next));
@@ -36,7 +38,13 @@ export async function rotateKeptKey(db: Database, secretKeyFolder: string): Prom
 
 /** For a key that is lost: gives up all that it encrypted, so that a server can start with another. */
 export function forgetKey(db: Database): Promise<void> {
-  return db.transaction(deleteAllEncrypted, { slow: true });
+  return db.transaction(
+    async (tx) => {
+      await deleteAllEncrypted(tx);
+      await auditWhoever(tx, undefined, { action: "key.forget", subject: "secret key" });
+    },
+    { slow: true },
+  );
 }
 
 function lacksPresentKey(): Error {

@@ -12,6 +12,7 @@ import {
   type SetSecretRequest,
 } from "../../proto/gen/muster/v1/secret_service_pb.js";
 import type { User } from "../access/callers.js";
+import { audit } from "../audit/audit.js";
 import type { Context } from "../context.js";
 import { timestampOf } from "../db/timestamps.js";
 import { DEFAULT_POOL, holdPools, poolsToList } from "../pools/pools.js";
@@ -29,6 +30,7 @@ export async function setSecret(context: Context, user: User, request: SetSecret
   const row = await context.db.transaction(async (tx) => {
     await holdPools(tx, user, [id.pool]);
     const sealed = (await cipherOf(context, tx)).seal(value, labelOf(id));
+    audit(tx, user, { action: "secret.set", subject: name, pool: id.pool });
     return upsertSecret(tx, { ...id, sealed, bytes: value.length, fileOnly, updatedBy: user.token.name });
   });
   const warnings = [maskWarning(name, value), fileOnly ? onlyAsFile(name) : lineBreakWarning(name, value)];
@@ -41,9 +43,12 @@ export async function listSecrets({ db }: Context, user: User, pool: string): Pr
 
 export async function deleteSecret({ db }: Context, user: User, request: DeleteSecretRequest): Promise<void> {
   const id = { pool: request.pool || DEFAULT_POOL, name: request.name };
-  await holdPools(db, user, [id.pool]);
-  if (await deleteSecretIfThere(db, id)) return;
-  throw refusal("not_found", `pool ${id.pool} has no secret ${quoted(id.name)}; see: muster secret list`);
+  await db.transaction(async (tx) => {
+    await holdPools(tx, user, [id.pool]);
+    if (!(await deleteSecretIfThere(tx, id)))
+      throw refusal("not_found", `pool ${id.pool} has no secret ${quoted(id.name)}; see: muster secret list`);
+    audit(tx, user, { action: "secret.delete", subject: id.name, pool: id.pool });
+  });
 }
 
 /** Neither part can hold a space. */

@@ -4,6 +4,7 @@ import { refusal } from "../../model/refusal.js";
 import { quoted } from "../../model/text.js";
 import type { Job, JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import { ownsServer, requireRole, type User } from "../access/callers.js";
+import { audit, type Change } from "../audit/audit.js";
 import { insertBatch } from "../batches/store.js";
 import type { Context } from "../context.js";
 import { only, type Transaction } from "../db/database.js";
@@ -37,7 +38,8 @@ export async function retryJob(context: Context, user: User, id: string, key: st
   const hash = createHash("sha256").update(`retry ${id}`).digest();
   // An admin's retry must not carry someone else's command onto the built-in agent.
   const byAdmin = old.byAdmin && ownsServer(user);
-  return only(await submitOnce(context, user, { drafts: [{ ...draft, retryOf }], hash, key, byAdmin }));
+  const change: Change = { action: "job.retry", subject: id, pool: old.pool, detail: `as ${draft.id}` };
+  return only(await submitOnce(context, user, { drafts: [{ ...draft, retryOf }], hash, key, byAdmin, change }));
 }
 
 interface Request {
@@ -45,12 +47,19 @@ interface Request {
   hash: Buffer;
   key: string;
   byAdmin: boolean;
+  /** For the audit trail. A plain submission has none, since each job names its submitter. */
+  change?: Change;
 }
 
-async function submitOnce(context: Context, user: User, { drafts, hash, key, byAdmin }: Request): Promise<Job[]> {
+async function submitOnce(
+  context: Context,
+  user: User,
+  { drafts, hash, key, byAdmin, change }: Request,
+): Promise<Job[]> {
   const jobIds = drafts.map(({ id }) => id);
   const { earlier, rows } = await context.db.transaction(async (tx) => {
     const earlier = key && (await claimSubmission(tx, { tokenId: user.token.id, key, requestHash: hash, jobIds }));
+    if (change && !earlier) audit(tx, user, change);
     return earlier ? { earlier } : { rows: await storeDrafts(context, tx, user, drafts, byAdmin) };
   });
   if (!earlier) return describeAll(context, jobIds, rows);

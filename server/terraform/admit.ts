@@ -11,6 +11,7 @@ import {
 } from "../../proto/gen/muster/v1/job_pb.js";
 import { PlanStatus, PlanSummarySchema } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { requireRole, type User } from "../access/callers.js";
+import { audit } from "../audit/audit.js";
 import { mayName } from "../blobs/inputs.js";
 import type { Transaction } from "../db/database.js";
 import type { Admitted } from "../jobs/kinds.js";
@@ -47,7 +48,14 @@ export async function admitPlan(
   return {
     spec: { ...spec, ...STOPPING, kind, pool: workspace.pool, env, secrets, identities },
     untrusted: !workspace.byAdmin,
-    onStored: () => insertPlan(tx, { id, workspace: workspace.name, tokenId: user.token.id, destroy: options.destroy }),
+    onStored: () =>
+      insertPlan(tx, {
+        id,
+        workspace: workspace.name,
+        tokenId: user.token.id,
+        destroy: options.destroy,
+        schedule: user.schedule,
+      }),
   };
 }
 
@@ -102,6 +110,8 @@ export async function admitApply(
     async onStored() {
       noteWriter(tx, workspace.name, plan.byAdmin);
       if (!(await claimPlanIfUnused(tx, plan.id, id, user.token.name))) throw spent("it has an apply already");
+      const detail = `in workspace ${workspace.name}, as job ${id}`;
+      audit(tx, user, { action: "plan.apply", subject: plan.id, pool: workspace.pool, detail });
     },
   };
 }

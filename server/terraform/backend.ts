@@ -7,7 +7,7 @@ import { readFile, writeWhole } from "./files.js";
 import { selectRun } from "./plan-store.js";
 import { lockIdOf, pushState } from "./states.js";
 import { freeWorkspace, selectState, selectWorkspace, storeLock, type WorkspaceRow } from "./workspace-store.js";
-import { findWorkspace } from "./workspaces.js";
+import { auditUnlock, findWorkspace } from "./workspaces.js";
 
 const LONGEST_LOCK_INFO = 10_000;
 
@@ -44,6 +44,8 @@ export function unlockState({ db }: Context, user: User, name: string, info: str
     if (!workspace.lockedAt) return undefined;
     if (workspace.lockJobId || (info !== "" && idIn(info) !== lockIdOf(workspace))) return infoOf(workspace);
     freeWorkspace(tx, name);
+    // Giving back one's own lock is how every run ends.
+    if (info === "" || workspace.lockedBy !== user.token.name) auditUnlock(tx, user, workspace);
     return undefined;
   });
 }

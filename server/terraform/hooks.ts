@@ -2,6 +2,7 @@ import type { Labels } from "../../model/fit.js";
 import type { Outcome } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Transaction } from "../db/database.js";
 import type { KindHooks } from "../jobs/kinds.js";
+import { announcePlan } from "../webhooks/announce-store.js";
 import { admitApply, admitPlan, terraformOf, whyTwoStates } from "./admit.js";
 import { whyLocked, whyStale } from "./describe.js";
 import { giveBackPlanIfNeverStarted, insertApply, selectPlan, storePlanStart } from "./plan-store.js";
@@ -36,6 +37,7 @@ export const terraformHooks: KindHooks = {
   ended(tx, id, outcome) {
     settleLockOf(tx, id, doubtAbout(outcome));
     giveBackPlanIfNeverStarted(tx, id);
+    announcePlan(tx, id);
   },
 
   reportedLate(tx, id, outcome) {

@@ -81,17 +81,20 @@ export async function countLiveJobsOf(db: Queries, workspace: string): Promise<n
   return only(rows).count;
 }
 
-export async function insertPlan(tx: Queries, plan: Pick<PlanRow, "id" | "workspace" | "tokenId" | "destroy">) {
+export async function insertPlan(
+  tx: Queries,
+  plan: Pick<PlanRow, "id" | "workspace" | "tokenId" | "destroy"> & { schedule?: string },
+) {
   await tx.rows(sql`
-    insert into plans (id, workspace, token_id, destroy)
-    values (${plan.id}, ${plan.workspace}, ${plan.tokenId}, ${plan.destroy})`);
+    insert into plans (id, workspace, token_id, destroy, schedule)
+    values (${plan.id}, ${plan.workspace}, ${plan.tokenId}, ${plan.destroy}, ${plan.schedule})`);
 }
 
 /** Forgets what an earlier attempt has saved. */
 export function storePlanStart(tx: Transaction, id: string, stateVersion: number, platform: Labels): void {
   tx.write(sql`
     update plans set state_version = ${stateVersion}, platform = ${JSON.stringify(platform)},
-      summary = null, has_changes = false, json_file_id = null, bundle_file_id = null
+      summary = null, has_changes = false, tally = null, json_file_id = null, bundle_file_id = null
     where id = ${id}`);
 }
 
@@ -99,10 +102,16 @@ export function storePlanStart(tx: Transaction, id: string, stateVersion: number
 export async function storePlanIfRunning(
   tx: Queries,
   { jobId, attempt }: { jobId: string; attempt: number },
-  plan: { summary: Uint8Array; hasChanges: boolean; jsonFileId: number; bundleFileId: number },
+  plan: {
+    summary: Uint8Array;
+    hasChanges: boolean;
+    tally: Record<"add" | "change" | "destroy", number>;
+    jsonFileId: number;
+    bundleFileId: number;
+  },
 ): Promise<boolean> {
   const rows = await tx.rows(sql`
-    update plans set summary = ${plan.summary}, has_changes = ${plan.hasChanges},
+    update plans set summary = ${plan.summary}, has_changes = ${plan.hasChanges}, tally = ${plan.tally},
       json_file_id = ${plan.jsonFileId}, bundle_file_id = ${plan.bundleFileId}
     where id = (select id from jobs where id = ${jobId} and state = 'running' and attempt = ${attempt} for share)
     returning 1`);

@@ -11,6 +11,7 @@ import {
   type SavePlanRequest,
 } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { type JobCaller, reaches, requireRole, type User } from "../access/callers.js";
+import { audit } from "../audit/audit.js";
 import type { Context } from "../context.js";
 import type { Queries, Transaction } from "../db/database.js";
 import { describePlan, standingOf } from "./describe.js";
@@ -54,6 +55,8 @@ export function discardPlan({ db }: Context, user: User, id: string): Promise<Pl
     if (!isFinal(plan.state))
       throw refusal("wrong_state", `plan ${plan.id} is not made yet; run: muster job cancel ${plan.id}`);
     markDiscarded(tx, plan.id, user.token.name);
+    const detail = `in workspace ${plan.workspace}`;
+    audit(tx, user, { action: "plan.discard", subject: plan.id, pool: plan.workspacePool, detail });
     return describePlan(await findPlan(tx, user, id));
   });
 }
@@ -80,6 +83,7 @@ export async function savePlan(context: Context, job: JobCaller, { summary, json
         const saved = {
           summary: toBinary(PlanSummarySchema, summary),
           hasChanges: summary.hasChanges,
+          tally: { add: summary.add, change: summary.change, destroy: summary.destroy },
           jsonFileId: jsonFile.id,
           bundleFileId: bundleFile.id,
         };

@@ -1,7 +1,7 @@
 import { LIMITS } from "../../model/limits.js";
 import { refusal } from "../../model/refusal.js";
 import { ARRIVED_AFTER_UNLOCK, readStateFacts, type StateFacts } from "../../model/state-file.js";
-import { formatSize } from "../../model/units.js";
+import { counted, formatSize } from "../../model/units.js";
 import type {
   ListStatesRequest,
   ReadStateRequest,
@@ -9,6 +9,7 @@ import type {
   WrittenFile,
 } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { type JobCaller, ownsServer, type User } from "../access/callers.js";
+import { audit } from "../audit/audit.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
 import { describeState, whyLocked } from "./describe.js";
@@ -77,6 +78,8 @@ export async function pushState(context: Context, user: User, { workspace: name,
       if (conflict && !force)
         throw refusal("wrong_state", `${conflict}; if you are sure: muster tf state push --force`);
       store.noteWriter(tx, name, ownsServer(user));
+      const detail = `serial ${facts.serial}, with ${counted(facts.resources, "resource")}${conflict ? ", by force" : ""}`;
+      audit(tx, user, { action: "state.push", subject: name, pool: workspace.pool, detail });
       return keep(tx, closed, {
         ...facts,
         workspace: name,

@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import { create, toBinary } from "@bufbuild/protobuf";
 import { refusal } from "../../model/refusal.js";
 import { quoted } from "../../model/text.js";
@@ -12,6 +13,7 @@ import {
   WorkspaceSettingsSchema,
 } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { ownsServer, reaches, requireRole, type User } from "../access/callers.js";
+import { audit } from "../audit/audit.js";
 import type { Context } from "../context.js";
 import type { Queries, Transaction } from "../db/database.js";
 import { DEFAULT_POOL, holdPools } from "../pools/pools.js";
@@ -43,6 +45,7 @@ export function createWorkspace({ db }: Context, user: User, request: CreateWork
     if (!row) throw refusal("already_exists", `workspace ${name} already exists`);
     store.noteWriter(tx, name, ownsServer(user));
     await requireNoForeignShare(tx, user, name);
+    audit(tx, user, { action: "workspace.create", subject: name, pool });
     return describeWorkspace(tx, user, row);
   });
 }
@@ -57,6 +60,8 @@ export function updateWorkspace({ db }: Context, user: User, request: UpdateWork
       requireRole(user, "admin", "turning approval off");
     const { pool, bytes } = await accept(tx, user, settings);
     if (pool !== row.pool) await requireIdle(tx, row);
+    const detail = whatChanged(settingsOf(row), { ...settings, pool });
+    audit(tx, user, { action: "workspace.set", subject: name, pool: [...new Set([row.pool, pool])], detail });
     store.noteWriter(tx, name, ownsServer(user));
     return describeWorkspace(tx, user, await store.storeSettings(tx, name, pool, bytes));
   });
@@ -83,6 +88,8 @@ export function deleteWorkspace({ db }: Context, user: User, { name, force }: De
       throw refusal("wrong_state", `the state of workspace ${name} has ${counted(resources, "resource")}; ${remedy}`);
     }
     await store.deleteWorkspaceRow(tx, name);
+    const detail = resources > 0 ? `forgot ${counted(resources, "resource")}` : "";
+    audit(tx, user, { action: "workspace.delete", subject: name, pool: row.pool, detail });
   });
 }
 
@@ -95,9 +102,26 @@ export function unlockWorkspace({ db, log }: Context, user: User, name: string) 
         `${whyLocked(row)}, which is running; wait, or run: muster job cancel ${row.lockJobId}`,
       );
     store.freeWorkspace(tx, name);
+    if (row.lockedAt) auditUnlock(tx, user, row);
     if (row.lockedAt) tx.afterCommit(() => log.warn(`workspace ${name} was unlocked by ${user.token.name}`));
     return describeLock(row);
   });
+}
+
+export function auditUnlock(
+  tx: Transaction,
+  user: User,
+  { name, pool, lockJobId, lockedBy }: store.WorkspaceRow,
+): void {
+  const detail = lockJobId ? `it was held by apply ${lockJobId}` : `it was locked by ${lockedBy}`;
+  audit(tx, user, { action: "workspace.unlock", subject: name, pool, detail });
+}
+
+/** Names the settings and not their values, which may be confidential. */
+function whatChanged(before: WorkspaceSettings, after: WorkspaceSettings): string {
+  const differs = (key: string) => !isDeepStrictEqual(Reflect.get(before, key), Reflect.get(after, key));
+  const changed = WorkspaceSettingsSchema.fields.filter(({ localName }) => differs(localName));
+  return `changed ${changed.map(({ name }) => name.replaceAll("_", " ")).join(", ") || "nothing"}`;
 }
 
 async function accept(tx: Transaction, user: User, given: WorkspaceSettings) {

@@ -23,7 +23,7 @@ const REACH = {
   [OPERATORS]:
     "ReadState CreateWorkspace UpdateWorkspace UnlockWorkspace PauseAgent ResumeAgent DrainAgent CreateSchedule PauseSchedule ResumeSchedule DeleteSchedule",
   [ADMINS]:
-    "DeleteWorkspace RemoveAgent CreatePool UpdatePool DeletePool CreateToken ListTokens RevokeToken SetSecret DeleteSecret",
+    "DeleteWorkspace RemoveAgent CreatePool UpdatePool DeletePool CreateToken ListTokens RevokeToken SetSecret DeleteSecret ListAuditEntries CreateWebhook ListWebhooks DeleteWebhook",
   owner: "Backup Restore",
   job: "ReadInput SavePlan IssueIdentity",
   pool: "Register",

@@ -39,6 +39,8 @@ it("covers every table", async () => {
 it("restores every row as it was, and goes on from there", async () => {
   const [source, target] = [await populated(), await newRig()];
   expect(await restoreInto(target, await buffer(backUp(source.db)))).toBe(2);
+  const added = await target.db.rows(sql`delete from audit_entries where action = 'backup.restore' returning detail`);
+  expect(added).toEqual([{ detail: "2 jobs" }]);
   expect(await content(target)).toEqual(await content(source));
   const id = await target.submit();
   expect((await target.admin.jobs.listJobs({})).jobs[0].id).toBe(id);
@@ -71,7 +73,7 @@ it("is consistent while jobs come and go", async () => {
 
 it("changes nothing for a file that is damaged or too new, or a database that is in use", async () => {
   const rig = await populated();
-  const [before, file] = [await content(rig), await buffer(backUp(rig.db))];
+  const [file, before] = [await buffer(backUp(rig.db)), await content(rig)];
   const edited = (pattern: RegExp, replacement: string) =>
     gzipSync(gunzipSync(file).toString().replace(pattern, replacement));
   const cases: [Buffer, RegExp][] = [

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { expect, it } from "vitest";
+import { expect, it, vi } from "vitest";
 import { LogStream } from "../../../client/index.js";
 import { LIMITS } from "../../../model/limits.js";
 import { MiB } from "../../../model/units.js";
@@ -8,6 +8,8 @@ import { archiveOf, digestOf, uploadBytes } from "../../support/files.js";
 import { newRig } from "../../support/protocol.js";
 
 it("hands a viewer a job's exact log and archive, as attachments", async () => {
+  // Fewer than the downloads below, so that one which kept its place would show.
+  vi.spyOn(LIMITS as { streamsPerCaller: number }, "streamsPerCaller", "get").mockReturnValue(3);
   const rig = await newRig({ maxLogBytes: 8 * MiB });
   const agent = await rig.agent();
   const id = await rig.submit({ name: '"; filename="<b>.html' });
@@ -20,9 +22,7 @@ it("hands a viewer a job's exact log and archive, as attachments", async () => {
     const response = await get(...args);
     return `${response.status} ${await response.text()}`;
   };
-  // A place among the caller's streams that was not given back would show here.
-  for (let count = 0; count <= LIMITS.streamsPerCaller; count++)
-    expect(await answer(`${id}/log?attempt=x`)).toMatch(/^400/);
+  expect(await answer(`${id}/log?attempt=x`)).toMatch(/^400 .*is not a number/);
   expect(await answer(`${id}/log`)).toBe("200 ");
   expect(await answer(`${id}/artifacts`)).toMatch(/^404 .*has saved no artifacts/);
 

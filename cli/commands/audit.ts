@@ -1,0 +1,57 @@
+import { type Command, Option } from "commander";
+import { type AuditEntry, AuditEntrySchema } from "../../proto/gen/muster/v1/audit_service_pb.js";
+import { note } from "../failure.js";
+import { moment } from "../output/cells.js";
+import { type Columns, printList, type View } from "../output/print.js";
+import { connectFor, type Output, remoteCommand } from "../remote.js";
+import { integer, nonEmpty } from "../values.js";
+
+interface Options extends Output {
+  search?: string;
+  pool?: string;
+  limit: number;
+  all?: boolean;
+}
+
+const LARGEST_PAGE = 1000;
+
+const COLUMNS: Columns<AuditEntry> = {
+  TIME: (entry) => moment(entry.time),
+  BY: (entry) => entry.actor,
+  ACTION: (entry) => entry.action,
+  SUBJECT: (entry) => entry.subject,
+  POOL: (entry) => entry.pool,
+  DETAIL: (entry) => entry.detail,
+};
+
+const ENTRY: View<typeof AuditEntrySchema> = {
+  schema: AuditEntrySchema,
+  none: "the audit trail has no such entries",
+  columns: COLUMNS,
+  fields: COLUMNS,
+};
+
+export function addAuditCommand(program: Command): void {
+  remoteCommand(program, "audit", "List who changed what, newest first.")
+    .option("--search <text>", "only entries with this in their author, action, subject or detail", nonEmpty)
+    .option("--pool <pool>", "only those of this pool", nonEmpty)
+    .option("--limit <n>", "how many", integer(1, 1_000_000_000), 50)
+    .addOption(new Option("--all", "every one").conflicts("limit"))
+    .action(list);
+}
+
+async function list(options: Options, command: Command): Promise<void> {
+  const { search, pool } = options;
+  const limit = options.all ? Number.POSITIVE_INFINITY : options.limit;
+  const { audit } = connectFor(command);
+  const entries: AuditEntry[] = [];
+  let pageToken = "";
+  do {
+    const pageSize = Math.min(LARGEST_PAGE, limit - entries.length);
+    const page = await audit.listAuditEntries({ search, pool, pageSize, pageToken });
+    entries.push(...page.entries);
+    pageToken = page.nextPageToken;
+  } while (pageToken && entries.length < limit);
+  printList(ENTRY, entries, options);
+  if (pageToken && !options.json) note("there are older entries; see them with --limit N or --all");
+}

@@ -1,0 +1,62 @@
+import type { Command } from "commander";
+import { present } from "../../client/connect.js";
+import { WEBHOOK_EVENTS, type WebhookEventName, webhookEventNames, webhookEventOf } from "../../model/webhooks.js";
+import {
+  CreateWebhookResponseSchema,
+  type Webhook,
+  WebhookSchema,
+} from "../../proto/gen/muster/v1/webhook_service_pb.js";
+import { note } from "../failure.js";
+import { ago } from "../output/cells.js";
+import { type Columns, jsonOf, printJson, printLines, printList, type View } from "../output/print.js";
+import { addConnectionOptions, connectFor, type Output, remoteCommand } from "../remote.js";
+import { listed, nonEmpty, oneOf } from "../values.js";
+
+const COLUMNS: Columns<Webhook> = {
+  ID: (webhook) => webhook.id,
+  TO: (webhook) => webhook.origin,
+  ON: (webhook) => webhookEventNames(webhook.events).join(","),
+  POOL: (webhook) => webhook.pool || "(all)",
+  PENDING: (webhook) => webhook.pending,
+  DELIVERED: (webhook) => (webhook.lastDeliveredAt ? ago(webhook.lastDeliveredAt) : "never"),
+  PROBLEM: (webhook) => webhook.lastError && { text: webhook.lastError, colour: "red" },
+};
+
+const WEBHOOK: View<typeof WebhookSchema> = {
+  schema: WebhookSchema,
+  none: "there are no webhooks; add one with: muster webhook create URL --on failed,lost",
+  columns: COLUMNS,
+  fields: COLUMNS,
+};
+
+export function addWebhookCommands(program: Command): void {
+  const webhook = program
+    .command("webhook")
+    .description("Manage the URLs that are told when something needs attention.");
+
+  remoteCommand(webhook, "create <url>", "Create a webhook, and print its signing secret this once.")
+    .requiredOption("--on <events>", `any of ${WEBHOOK_EVENTS.join(", ")}, with commas`, listed(oneOf(WEBHOOK_EVENTS)))
+    .option("--pool <pool>", "only for this pool", nonEmpty)
+    .action(create);
+
+  remoteCommand(webhook, "list", "List webhooks, and how their deliveries fare.").action(
+    async (options: Output, command: Command) => {
+      printList(WEBHOOK, (await connectFor(command).webhooks.listWebhooks({})).webhooks, options);
+    },
+  );
+
+  addConnectionOptions(webhook.command("delete <id>"))
+    .description("Delete a webhook, and what it had yet to deliver.")
+    .action(async (id: string, _options: unknown, command: Command) => {
+      await connectFor(command).webhooks.deleteWebhook({ id });
+      note(`deleted webhook ${id}`);
+    });
+}
+
+async function create(url: string, options: Output & { on: WebhookEventName[]; pool?: string }, command: Command) {
+  const request = { url, events: options.on.map(webhookEventOf), pool: options.pool };
+  const response = await connectFor(command).webhooks.createWebhook(request);
+  if (options.json) return printJson(jsonOf({ schema: CreateWebhookResponseSchema }, response));
+  note(`created webhook ${present(response.webhook).id}; this is its signing secret, shown only this once`);
+  printLines([response.secret]);
+}

@@ -1,0 +1,21 @@
+import { WebhookEvent } from "../proto/gen/muster/v1/webhook_service_pb.js";
+
+export const WEBHOOK_EVENTS = ["failed", "lost", "batch-failed", "plan-ready", "drift"] as const;
+export type WebhookEventName = (typeof WEBHOOK_EVENTS)[number];
+
+const EVENTS: Record<WebhookEventName, WebhookEvent> = {
+  failed: WebhookEvent.FAILED,
+  lost: WebhookEvent.LOST,
+  "batch-failed": WebhookEvent.BATCH_FAILED,
+  "plan-ready": WebhookEvent.PLAN_READY,
+  drift: WebhookEvent.DRIFT,
+};
+
+export function webhookEventOf(name: WebhookEventName): WebhookEvent {
+  return EVENTS[name];
+}
+
+/** Each once, in the usual order. */
+export function webhookEventNames(events: WebhookEvent[]): WebhookEventName[] {
+  return WEBHOOK_EVENTS.filter((name) => events.includes(EVENTS[name]));
+}

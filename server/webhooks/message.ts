@@ -1,0 +1,60 @@
+import { truncate } from "../../model/text.js";
+
+interface Facts {
+  id: string;
+  name: string;
+  pool: string;
+}
+
+type JobFacts = Facts & { state: "failed" | "timed_out" | "lost"; reason: string };
+type BatchFacts = Facts & Record<"total" | "failed" | "timedOut" | "lost", number>;
+type PlanFacts = Facts & { workspace: string } & Record<"add" | "change" | "destroy", number>;
+
+/** The facts have more fields than these, which are the ones that the text uses. */
+export type Announcement = { createdAt: Date } & (
+  | { event: "failed" | "lost"; facts: JobFacts }
+  | { event: "batch-failed"; facts: BatchFacts }
+  | { event: "plan-ready" | "drift"; facts: PlanFacts }
+);
+
+const FATES = { failed: "failed", timed_out: "timed out", lost: "was lost" };
+const LONGEST_QUOTE = 200;
+
+/** The JSON that a receiver gets. */
+export function bodyOf(announcement: Announcement, publicUrl: string | undefined): string {
+  const { event, facts, createdAt } = announcement;
+  const url = publicUrl && `${publicUrl}/${"workspace" in facts ? "plans" : "jobs"}/${facts.id}`;
+  const text = `${sentenceOf(announcement)} ${url ?? facts.id}`;
+  return JSON.stringify({ type: event, timestamp: createdAt, text, data: { ...facts, url } });
+}
+
+function sentenceOf({ event, facts }: Announcement): string {
+  const named = `“${inert(facts.name)}” in pool ${inert(facts.pool)}`;
+  switch (event) {
+    case "failed":
+    case "lost":
+      return `Job ${named} ${FATES[facts.state]}: ${inert(facts.reason)}.`;
+    case "batch-failed":
+      return `Batch ${named} failed: ${facts.failed + facts.timedOut + facts.lost} of ${facts.total} members went wrong.`;
+    case "plan-ready":
+      return `A plan for workspace “${inert(facts.workspace)}” is ready: ${changesOf(facts)}.`;
+    case "drift":
+      return `Workspace “${inert(facts.workspace)}” has drifted: ${changesOf(facts)}.`;
+  }
+}
+
+function changesOf({ add, change, destroy }: PlanFacts): string {
+  return `${add} to add, ${change} to change, ${destroy} to destroy`;
+}
+
+/**
+ * Each chat tool has its own markup and its own escapes, so this keeps only what none of them acts on. They also make
+ * links of bare addresses, so a dot or a colon inside a word becomes a character that only looks like one.
+ */
+function inert(text: string): string {
+  return truncate(text, LONGEST_QUOTE)
+    .replace(/\s+/g, " ")
+    .replace(/[^\p{L}\p{M}\p{N} _.,:;=+%/()'"…-]/gu, "·")
+    .replace(/\.(?=\S)/g, "\u2024")
+    .replace(/:(?=\S)/g, "\u2236");
+}
