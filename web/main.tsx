@@ -1,5 +1,16 @@
 import "./styles/base.css";
 import "./styles/controls.css";
+import "./styles/layout.css";
 import { render } from "preact";
+import { LocationProvider } from "preact-iso/router";
+import { App } from "./app.js";
+import { takeSignInCode } from "./data/session.js";
 
-render(<h1>Muster</h1>, document.body);
+const code = takeSignInCode();
+
+render(
+  <LocationProvider>
+    <App code={code} />
+  </LocationProvider>,
+  document.body,
+);

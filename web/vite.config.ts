@@ -6,8 +6,6 @@ export default defineConfig({
   build: {
     outDir: "../dist/web",
     emptyOutDir: true,
-    // The content security policy allows no data: URL.
-    assetsInlineLimit: 0,
     modulePreload: { polyfill: false },
     license: { fileName: "licenses.txt" },
   },

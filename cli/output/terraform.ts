@@ -1,6 +1,6 @@
+import { changesOf, engineName, engineOf } from "../../model/plans.js";
 import { printable, truncate } from "../../model/text.js";
 import { counted, formatSize } from "../../model/units.js";
-import { Engine } from "../../proto/gen/muster/v1/job_pb.js";
 import {
   type Plan,
   PlanSchema,
@@ -119,14 +119,6 @@ export function stateAddress(url: string, workspace: string): string {
   return `${url}/terraform/state/${workspace}`;
 }
 
-export function changesOf({ summary }: Plan): string {
-  if (!summary) return "";
-  const { add, change, destroy, hasChanges } = summary;
-  if (!hasChanges) return "no changes";
-  const rest = add + change + destroy === 0 ? "; only outputs or the state change" : "";
-  return `${add} to add, ${change} to change, ${destroy} to destroy${rest}`;
-}
-
 export function printHistory(plans: Plan[], states: StateVersion[], current: StateVersion | undefined): void {
   const NOTE = (state: StateVersion) => (state.version === current?.version ? "current" : recoveryOf(state));
   const sections = Object.entries({
@@ -155,14 +147,6 @@ function recoveryOf({ recoveryReason }: StateVersion): Cell {
 function lockOf({ lock }: Workspace): Cell {
   if (!lock) return { text: "free", colour: "green" };
   return lock.held ? { text: "held", colour: "red" } : { text: "locked", colour: "yellow" };
-}
-
-function engineOf({ settings }: Workspace): string {
-  return `${engineName(settings?.engine?.engine)} ${settings?.engine?.version ?? ""}`.trim();
-}
-
-function engineName(engine: Engine | undefined): string {
-  return engine ? (Engine[engine]?.toLowerCase() ?? "unknown") : "any";
 }
 
 function pairs(values: Record<string, string> = {}, heading = "VALUE"): string[] {

@@ -1,5 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { withScratch } from "../../../client/files/scratch.js";
+import type { ShownPlan } from "../../../model/plans.js";
 import { MiB } from "../../../model/units.js";
 import { Engine } from "../../../proto/gen/muster/v1/job_pb.js";
 import { PlanSummarySchema } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
@@ -10,7 +11,7 @@ import { askedOf, notesOf } from "./job.js";
 import { parseJson, readJobFile, trueFolder } from "./job-files.js";
 import { PLAN_JSON } from "./layout.js";
 import { localStatePath, requireLasting } from "./local-backend.js";
-import { type ShownPlan, summarize } from "./summary.js";
+import { summarize } from "./summary.js";
 import { transferOf } from "./transfer.js";
 
 const LARGEST_JSON = 256 * MiB;

@@ -1,22 +1,5 @@
+import { actionOf, type ShownPlan } from "../../../model/plans.js";
 import { truncate } from "../../../model/text.js";
-
-interface Change {
-  actions?: string[];
-  importing?: object;
-}
-
-interface ResourceChange {
-  address: string;
-  previous_address?: string;
-  mode?: string;
-  change: Change;
-}
-
-/** The little that is read of `show -json`. */
-export interface ShownPlan {
-  resource_changes?: ResourceChange[];
-  output_changes?: Record<string, Change>;
-}
 
 const MOST_CHANGES = 2000;
 const LONGEST_ADDRESS = 2000;
@@ -37,12 +20,4 @@ export function summarize({ resource_changes: resources = [], output_changes: ou
     hasChanges: changes.length > 0 || all.some(({ actions }) => actions?.some((action) => action !== "no-op")),
     changes: changes.slice(0, MOST_CHANGES),
   };
-}
-
-function actionOf({ address, previous_address: previous = address, change }: ResourceChange): string | undefined {
-  const [first = "no-op", second] = change.actions ?? [];
-  if (second) return "replace";
-  if (first !== "no-op") return first;
-  if (change.importing) return "import";
-  return previous === address ? undefined : "move";
 }

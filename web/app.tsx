@@ -1,0 +1,69 @@
+import type { ComponentChildren } from "preact";
+import { useEffect } from "preact/hooks";
+import { exec } from "preact-iso/router";
+import { isBatchId } from "../model/ids.js";
+import { Empty } from "./components/empty.js";
+import { Page } from "./components/page.js";
+import { useAddress } from "./data/address.js";
+import { resumeSession, session } from "./data/session.js";
+import { AgentPage } from "./pages/agents/agent.js";
+import { AgentsPage } from "./pages/agents/agents.js";
+import { AuditPage } from "./pages/audit.js";
+import { BatchPage } from "./pages/job/batch.js";
+import { JobPage } from "./pages/job/job.js";
+import { JobsPage } from "./pages/jobs/jobs.js";
+import { RunPage } from "./pages/jobs/run.js";
+import { OverviewPage } from "./pages/overview/overview.js";
+import { PlanPage } from "./pages/plan/plan.js";
+import { PoolsPage } from "./pages/pools.js";
+import { SchedulesPage } from "./pages/schedules.js";
+import { SecretsPage } from "./pages/secrets.js";
+import { SignInPage } from "./pages/sign-in.js";
+import { TokensPage } from "./pages/tokens.js";
+import { WebhooksPage } from "./pages/webhooks.js";
+import { WorkspacePage } from "./pages/workspaces/workspace.js";
+import { WorkspacesPage } from "./pages/workspaces/workspaces.js";
+import { Reconnecting } from "./shell/connection.js";
+import { Shell } from "./shell/shell.js";
+
+const ROUTES: Record<string, (id: string) => ComponentChildren> = {
+  "": () => <OverviewPage />,
+  jobs: () => <JobsPage />,
+  "jobs/new": () => <RunPage />,
+  "jobs/:id": (id) => (isBatchId(id) ? <BatchPage id={id} /> : <JobPage id={id} />),
+  agents: () => <AgentsPage />,
+  "agents/:id": (id) => <AgentPage id={id} />,
+  pools: () => <PoolsPage />,
+  workspaces: () => <WorkspacesPage />,
+  "workspaces/:id": (name) => <WorkspacePage name={name} />,
+  "plans/:id": (id) => <PlanPage id={id} />,
+  schedules: () => <SchedulesPage />,
+  secrets: () => <SecretsPage />,
+  tokens: () => <TokensPage />,
+  webhooks: () => <WebhooksPage />,
+  audit: () => <AuditPage />,
+};
+
+/** Signing in takes the place of whichever page was asked for, so the address survives it. */
+export function App({ code }: { code: string | undefined }) {
+  const { path } = useAddress();
+  const current = session.use();
+  useEffect(() => void resumeSession(code), [code]);
+  if (current.is === "unknown") return <Reconnecting />;
+  if (current.is === "out") return <SignInPage notice={current.notice} />;
+  return <Shell>{pageAt(path)}</Shell>;
+}
+
+function pageAt(path: string) {
+  for (const [pattern, page] of Object.entries(ROUTES)) {
+    const match = exec(path, pattern);
+    if (match) return page(match.params.id ?? "");
+  }
+  return (
+    <Page title="Page not found">
+      <Empty title="There is no page at this address">
+        Check the link, or start from <a href="./">the overview</a>.
+      </Empty>
+    </Page>
+  );
+}

@@ -1,0 +1,28 @@
+import type { LucideIcon } from "lucide-preact";
+import { useTask } from "../data/task.js";
+import { ask, type Question, showProblem } from "./dialog.js";
+
+type ActionProps = {
+  label: string;
+  /** What it acts on, for those who cannot see which row it is in. Such a button is small. */
+  of?: string;
+  icon?: LucideIcon;
+  primary?: boolean;
+} & ({ run: () => Promise<unknown> } | { asks: Question });
+
+/** A button that makes a change, at once or after a question. */
+export function Action({ label, of, icon: Icon, primary, ...what }: ActionProps) {
+  const task = useTask(showProblem);
+  return (
+    <button
+      type="button"
+      class={`button${primary ? " primary" : ""}${of ? " small" : ""}`}
+      aria-label={of && `${label} ${of}`}
+      aria-disabled={task.isBusy}
+      onClick={() => ("asks" in what ? ask(what.asks) : task.start(what.run))}
+    >
+      {Icon && <Icon />}
+      {label}
+    </button>
+  );
+}

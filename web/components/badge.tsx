@@ -1,0 +1,69 @@
+import "./badge.css";
+import {
+  Ban,
+  Check,
+  CircleDashed,
+  CircleHelp,
+  Clock,
+  Link2,
+  LoaderCircle,
+  type LucideIcon,
+  TimerOff,
+  X,
+} from "lucide-preact";
+import { type JobStateName, jobStateName } from "../../model/states.js";
+import type { JobState } from "../../proto/gen/muster/v1/job_pb.js";
+
+export type Tone = "good" | "bad" | "warn" | "busy" | "quiet";
+
+export interface Look {
+  label: string;
+  tone: Tone;
+  Icon?: LucideIcon;
+}
+
+export const STATE_LOOKS: Record<JobStateName, Required<Look>> = {
+  blocked: { label: "Blocked", tone: "quiet", Icon: Link2 },
+  queued: { label: "Queued", tone: "warn", Icon: Clock },
+  allocated: { label: "Allocated", tone: "busy", Icon: CircleDashed },
+  running: { label: "Running", tone: "busy", Icon: LoaderCircle },
+  succeeded: { label: "Succeeded", tone: "good", Icon: Check },
+  failed: { label: "Failed", tone: "bad", Icon: X },
+  timed_out: { label: "Timed out", tone: "bad", Icon: TimerOff },
+  lost: { label: "Lost", tone: "bad", Icon: CircleHelp },
+  canceled: { label: "Canceled", tone: "quiet", Icon: Ban },
+};
+
+export function lookOf(state: JobState): Required<Look> {
+  return STATE_LOOKS[jobStateName(state)];
+}
+
+export function Badge({ label, tone, Icon }: Look) {
+  return (
+    <span class="badge" data-tone={tone}>
+      {Icon ? <Icon /> : <i class="dot" />}
+      {label}
+    </span>
+  );
+}
+
+export function StateBadge({ state }: { state: JobState }) {
+  return <Badge {...lookOf(state)} />;
+}
+
+export function Tags({ tags }: { tags: string[] }) {
+  return (
+    <span class="tags">
+      {tags.map((tag) => (
+        <code key={tag}>{tag}</code>
+      ))}
+    </span>
+  );
+}
+
+/** As NAME=VALUE, in order of name. */
+export function pairsOf(values: Record<string, string> = {}): string[] {
+  return Object.entries(values)
+    .map((entry) => entry.join("="))
+    .sort();
+}

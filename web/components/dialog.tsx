@@ -1,0 +1,77 @@
+import "./dialog.css";
+import type { ComponentChildren } from "preact";
+import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { Shared } from "../data/shared.js";
+import { Form } from "./form.js";
+import { Notice } from "./notice.js";
+
+export interface Question {
+  title: string;
+  body: ComponentChildren;
+  /** On the button that agrees. */
+  verb: string;
+  isDangerous?: boolean;
+  /** Whatever it resolves to is ignored. It may show another dialog, which takes this one's place. */
+  run: (form: FormData) => Promise<unknown>;
+}
+
+// A dialog lives apart from its button, which a live page may take away at any moment.
+const open = new Shared<{ title: string; content: ComponentChildren } | undefined>(undefined);
+
+/** Asks before a change, and stays open to say why if it is refused. */
+export function ask({ title, body, verb, isDangerous, run }: Question): void {
+  const submit = async (form: FormData) => {
+    await run(form);
+    if (open.value === asked) close();
+  };
+  const back = (
+    <button type="button" class="button" onClick={close}>
+      Go back
+    </button>
+  );
+  const asked = { title, content: <Form {...{ verb, isDangerous, submit, back }}>{body}</Form> };
+  open.set(asked);
+}
+
+export function tell(title: string, body: ComponentChildren): void {
+  const content = (
+    <>
+      {body}
+      <div class="row end">
+        <button type="button" class="button" onClick={close}>
+          Close
+        </button>
+      </div>
+    </>
+  );
+  open.set({ title, content });
+}
+
+export function showProblem(message: string): void {
+  tell("That did not work", <Notice tone="bad">{message}</Notice>);
+}
+
+export function DialogHost() {
+  const dialog = useRef<HTMLDialogElement>(null);
+  const shown = open.use();
+  useLayoutEffect(() => {
+    // Closing gives the focus back, and opening moves it to the first control.
+    dialog.current?.close();
+    if (shown) dialog.current?.showModal();
+  }, [shown]);
+  useEffect(() => close, []);
+  return (
+    <dialog ref={dialog} aria-labelledby="dialog-title" onClose={({ currentTarget }) => currentTarget.open || close()}>
+      {shown && (
+        <div class="stack" key={shown.title}>
+          <h2 id="dialog-title">{shown.title}</h2>
+          {shown.content}
+        </div>
+      )}
+    </dialog>
+  );
+}
+
+function close(): void {
+  open.set(undefined);
+}

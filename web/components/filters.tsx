@@ -1,0 +1,101 @@
+import "./filters.css";
+import { Search } from "lucide-preact";
+import { useEffect, useRef } from "preact/hooks";
+import { parseDuration } from "../../model/units.js";
+import { useAddress } from "../data/address.js";
+
+const TYPING_MS = 200;
+const WINDOWS = ["15m", "1h", "6h", "24h", "7d"];
+const DEFAULT_WINDOW = "1h";
+
+/** Keeps its text in the address, as `q`. The key "/" goes to it. */
+export function SearchBox({ label }: { label: string }) {
+  const address = useAddress();
+  const search = address.query.q ?? "";
+  const latest = useRef(address);
+  latest.current = address;
+  const input = useRef<HTMLInputElement>(null);
+  const timer = useRef<number | undefined>(undefined);
+  useEffect(() => {
+    if (input.current && timer.current === undefined) input.current.value = search;
+  }, [search]);
+  useEffect(() => {
+    const focus = (event: KeyboardEvent) => {
+      if (event.key !== "/" || document.activeElement?.closest("input, textarea, select, dialog")) return;
+      event.preventDefault();
+      input.current?.focus();
+    };
+    addEventListener("keydown", focus);
+    return () => {
+      removeEventListener("keydown", focus);
+      clearTimeout(timer.current);
+    };
+  }, []);
+  const onInput = () => {
+    clearTimeout(timer.current);
+    timer.current = setTimeout(() => {
+      timer.current = undefined;
+      latest.current.go(latest.current.linkWith({ q: input.current?.value ?? "" }), true);
+    }, TYPING_MS);
+  };
+  return (
+    <div class="search">
+      <Search />
+      <input ref={input} type="search" aria-label={label} placeholder={label} maxLength={200} onInput={onInput} />
+    </div>
+  );
+}
+
+interface ChoiceProps {
+  label: string;
+  /** Its name in the address. */
+  name: string;
+  /** Values with their labels. */
+  options: [string, string][];
+  initial?: string;
+}
+
+/** A row of links, of which one is current. */
+export function Choice({ label, name, options, initial = "" }: ChoiceProps) {
+  const { query, linkWith } = useAddress();
+  const chosen = query[name] ?? initial;
+  return (
+    <nav class="choice" aria-label={label}>
+      {options.map(([value, text]) => (
+        <a
+          key={value}
+          href={linkWith({ [name]: value === initial ? "" : value })}
+          aria-current={value === chosen || undefined}
+        >
+          {text}
+        </a>
+      ))}
+    </nav>
+  );
+}
+
+export function WindowChoice() {
+  return (
+    <Choice label="Time span" name="window" initial={DEFAULT_WINDOW} options={WINDOWS.map((span) => [span, span])} />
+  );
+}
+
+export function useWindow() {
+  const { window: given = "" } = useAddress().query;
+  const label = WINDOWS.includes(given) ? given : DEFAULT_WINDOW;
+  return { label, ms: parseDuration(label) };
+}
+
+/** The same data as a picture or, for those who cannot use that, as a table. */
+export function ViewChoice() {
+  return (
+    <Choice
+      label="View"
+      name="view"
+      options={[
+        ["", "Chart"],
+        ["table", "Table"],
+      ]}
+    />
+  );
+}

@@ -1,0 +1,54 @@
+import type { ComponentChildren } from "preact";
+import { countEnded, describeCounts } from "../../model/batches.js";
+import { printable } from "../../model/text.js";
+import { type Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
+import { StateBadge } from "./badge.js";
+import { Subject, Table } from "./table.js";
+import { lasted, Time } from "./time.js";
+
+export function JobTable({ jobs, empty, inBatch }: { jobs: Job[]; empty: ComponentChildren; inBatch?: boolean }) {
+  return (
+    <Table
+      rows={jobs}
+      keyOf={(job) => job.id}
+      empty={empty}
+      columns={[
+        {
+          title: "Job",
+          kind: "main",
+          cell: (job) => (
+            <Subject name={titleOf(job)} link={`jobs/${job.id}`}>
+              {gistOf(job)}
+            </Subject>
+          ),
+        },
+        { title: "State", cell: (job) => <StateBadge state={job.state} /> },
+        !inBatch && { title: "Pool", minor: true, cell: (job) => job.pool },
+        { title: "Agent", minor: true, cell: whereOf },
+        !inBatch && { title: "By", minor: true, cell: (job) => job.submittedBy },
+        { title: "Duration", kind: "number", minor: true, cell: lasted },
+        !inBatch && { title: "Submitted", kind: "number", minor: true, cell: (job) => <Time at={job.createdAt} /> },
+      ]}
+    />
+  );
+}
+
+export function titleOf({ name, member }: Job): string {
+  return printable(member ? `${name} #${member.index}` : name);
+}
+
+function gistOf({ id, state, members, member, reason }: Job): string {
+  if (members) return describeCounts(members);
+  const why = state === JobState.SUCCEEDED || state === JobState.RUNNING ? "" : reason;
+  return printable([member?.item, why].filter(Boolean).join(" · ")) || id;
+}
+
+function whereOf({ members, agentId, agentName }: Job) {
+  if (members)
+    return (
+      <span class="muted">
+        batch, {countEnded(members)} of {members.total} done
+      </span>
+    );
+  return agentId ? <a href={`agents/${agentId}`}>{agentName}</a> : <span class="muted">–</span>;
+}

@@ -1,0 +1,21 @@
+import { useLocation } from "preact-iso/router";
+
+type Query = Record<string, string>;
+
+/** A link to a page. It is relative, so that it stays under the server's base path. */
+export function linkTo(path: string, query: Query = {}): string {
+  const search = new URLSearchParams(Object.entries(query).filter(([, value]) => value !== "")).toString();
+  return `${path || "./"}${search && `?${search}`}`;
+}
+
+export function useAddress() {
+  const { path: fullPath, query, route } = useLocation();
+  const path = fullPath.slice(new URL(document.baseURI).pathname.length);
+  const go = (link: string, replace = false) => {
+    const { pathname, search } = new URL(link, document.baseURI);
+    route(pathname + search, replace);
+  };
+  /** This page with other filters, which start again from the first page of results. */
+  const linkWith = (changes: Query) => linkTo(path, { ...query, page: "", ...changes });
+  return { path, query: query as Partial<Query>, go, linkWith };
+}

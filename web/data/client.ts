@@ -1,0 +1,3 @@
+import { connectBrowser } from "../../client/browser.js";
+
+export const client = connectBrowser(document.baseURI);

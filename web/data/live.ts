@@ -1,0 +1,72 @@
+import { useEffect, useState } from "preact/hooks";
+import { messageOf } from "../../model/errors.js";
+import { isPassing } from "../../model/refusal.js";
+import { Wakeup } from "../../model/waiting.js";
+import { endSessionIfRefused, unanswered } from "./session.js";
+
+export interface Live<T> {
+  data?: T;
+  error?: string;
+}
+
+type Load<T> = (call: { signal: AbortSignal; timeoutMs: number }) => Promise<T>;
+
+export const SLOWLY_MS = 10_000;
+const EVERY_MS = 2000;
+const TIMEOUT_MS = 15_000;
+
+const pollers = new Set<Wakeup>();
+
+/**
+ * Loads now, whenever `inputs` change, and again and again while the tab is visible. It polls because a browser has
+ * only six connections to a host for all its tabs, which streams would use up. An outage keeps the last answer.
+ */
+export function useLive<T>(load: Load<T>, inputs: unknown[], everyMs = EVERY_MS): Live<T> {
+  const [live, setLive] = useState<Live<T>>({});
+  useEffect(() => {
+    const stop = new AbortController();
+    void poll(load, everyMs, stop.signal, setLive);
+    return () => stop.abort();
+  }, [...inputs, everyMs]);
+  return live;
+}
+
+/** Has everything on the page load again now. */
+export function refresh(): void {
+  for (const poller of pollers) poller.wake();
+}
+
+document.addEventListener("visibilitychange", refresh);
+addEventListener("online", refresh);
+
+async function poll<T>(load: Load<T>, everyMs: number, signal: AbortSignal, show: (live: Live<T>) => void) {
+  const wakeup = new Wakeup();
+  let data: T | undefined;
+  let isCutOff = false;
+  const noteCutOff = (now: boolean) => {
+    if (now !== isCutOff) unanswered.set(Math.max(0, unanswered.value + (now ? 1 : -1)));
+    isCutOff = now;
+  };
+  pollers.add(wakeup);
+  while (!signal.aborted) {
+    const started = performance.now();
+    try {
+      data = await load({ signal, timeoutMs: TIMEOUT_MS });
+      if (signal.aborted) break;
+      noteCutOff(false);
+      show({ data });
+    } catch (error) {
+      if (signal.aborted) break;
+      endSessionIfRefused(error);
+      noteCutOff(isPassing(error));
+      if (!isCutOff) data = undefined;
+      show({ data, error: messageOf(error) });
+    }
+    // A server that is slow to answer is asked less often.
+    const waitMs = isCutOff ? EVERY_MS : Math.max(everyMs, 2 * (performance.now() - started));
+    do await wakeup.wait(waitMs, signal);
+    while (document.hidden && !signal.aborted);
+  }
+  pollers.delete(wakeup);
+  noteCutOff(false);
+}

@@ -1,0 +1,81 @@
+import { messageOf } from "../../model/errors.js";
+import { isPassing, refusalOf } from "../../model/refusal.js";
+import { ROLES, type RoleName, roleName } from "../../model/tokens.js";
+import { pause } from "../../model/waiting.js";
+import { client } from "./client.js";
+import { Shared } from "./shared.js";
+
+export interface User {
+  tokenId: string;
+  name: string;
+  role: RoleName;
+  /** Empty means every pool. */
+  pools: string[];
+  serverVersion: string;
+}
+
+type Session = { is: "unknown" } | { is: "out"; notice?: string } | { is: "in"; user: User };
+
+const RETRY_MS = 1000;
+
+export const session = new Shared<Session>({ is: "unknown" });
+
+/** How many of the calls that keep the page live are getting no answer. */
+export const unanswered = new Shared(0);
+
+export function currentUser(): User | undefined {
+  return session.value.is === "in" ? session.value.user : undefined;
+}
+
+/** Only decides what is shown. The server checks every call itself. */
+export function hasRole(role: RoleName): boolean {
+  const user = currentUser();
+  return user !== undefined && ROLES.indexOf(user.role) >= ROLES.indexOf(role);
+}
+
+/** Reads the code of a one-time link, and takes it out of the address bar and the history. */
+export function takeSignInCode(): string | undefined {
+  if (location.pathname !== new URL("sign-in", document.baseURI).pathname) return undefined;
+  const code = new URLSearchParams(location.hash.slice(1)).get("code");
+  history.replaceState(null, "", document.baseURI);
+  return code ?? undefined;
+}
+
+export async function resumeSession(code: string | undefined): Promise<void> {
+  const notice = code && (await client.signIn({ code }).then(() => undefined, messageOf));
+  for (;;) {
+    try {
+      return await identify();
+    } catch (error) {
+      unanswered.set(isPassing(error) ? 1 : 0);
+      if (!isPassing(error)) return session.set({ is: "out", notice });
+    }
+    await pause(RETRY_MS);
+  }
+}
+
+export async function signIn(token: string): Promise<void> {
+  await client.signIn({ token });
+  await identify().catch((error) => {
+    throw refusalOf(error) === "bad_token" ? new Error("the browser kept no cookie; allow them for this site") : error;
+  });
+}
+
+export async function signOut(): Promise<void> {
+  await client.signOut();
+  session.set({ is: "out" });
+}
+
+export function endSessionIfRefused(error: unknown): void {
+  if (refusalOf(error) === "bad_token" && session.value.is === "in")
+    session.set({ is: "out", notice: "Your session has ended. Sign in to go on where you were." });
+}
+
+async function identify(): Promise<void> {
+  const { caller, serverVersion } = await client.tokens.whoAmI({});
+  if (caller.case !== "user" || caller.value.scope.case !== "user") throw new Error("this is not a user's token");
+  const { role, pools } = caller.value.scope.value;
+  const { id: tokenId, name } = caller.value;
+  unanswered.set(0);
+  session.set({ is: "in", user: { tokenId, name, role: roleName(role), pools, serverVersion } });
+}

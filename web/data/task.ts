@@ -1,0 +1,23 @@
+import { useState } from "preact/hooks";
+import { messageOf } from "../../model/errors.js";
+import { refresh } from "./live.js";
+import { endSessionIfRefused } from "./session.js";
+
+/** Makes one change at a time, and then brings the page up to date. */
+export function useTask(onError?: (message: string) => void) {
+  const [{ isBusy, error }, setState] = useState<{ isBusy?: boolean; error?: string }>({});
+  async function start(work: () => Promise<unknown>) {
+    if (isBusy) return;
+    setState({ isBusy: true });
+    try {
+      await work();
+      setState({});
+    } catch (failure) {
+      endSessionIfRefused(failure);
+      setState({ error: messageOf(failure) });
+      onError?.(messageOf(failure));
+    }
+    refresh();
+  }
+  return { isBusy, error, start };
+}

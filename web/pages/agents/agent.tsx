@@ -1,0 +1,72 @@
+import { agentStatusName } from "../../../model/states.js";
+import { printable } from "../../../model/text.js";
+import { pairsOf, Tags } from "../../components/badge.js";
+import { Facts, History, Meter } from "../../components/facts.js";
+import { Notice } from "../../components/notice.js";
+import { Card, Page, Pending } from "../../components/page.js";
+import { Time } from "../../components/time.js";
+import { linkTo } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { useLive } from "../../data/live.js";
+import { AgentActions, AgentBadge, resourcesOf, STATUS_LOOKS } from "./status.js";
+import { Timeline } from "./timeline.js";
+
+export function AgentPage({ id }: { id: string }) {
+  const { data, error } = useLive((call) => client.fleet.getAgent({ id }, call), [id]);
+  const agent = data?.agent;
+  if (!agent)
+    return (
+      <Page title="Agent" trail={[["Agents", "agents"]]}>
+        <Pending error={error} />
+      </Page>
+    );
+  const meters = resourcesOf(agent).map(({ name, used, total, text }) => [
+    name,
+    <Meter key={name} used={used} total={total}>
+      {text}
+    </Meter>,
+  ]);
+  const events = agent.events.map(({ status, cause, time }) => ({
+    ...STATUS_LOOKS[agentStatusName(status)],
+    cause,
+    time,
+  }));
+  return (
+    <Page
+      title={agent.name}
+      trail={[["Agents", "agents"]]}
+      badge={<AgentBadge agent={agent} />}
+      about={<code>{agent.id}</code>}
+      actions={<AgentActions agent={agent} />}
+    >
+      {agent.unfitReason && <Notice tone="warn">It can take no work: {printable(agent.unfitReason)}</Notice>}
+      <Card>
+        <Facts
+          across
+          facts={{
+            Pool: <a href={linkTo("agents", { pool: agent.pool })}>{agent.pool}</a>,
+            "Last heartbeat": <Time at={agent.lastHeardAt} />,
+            Version: agent.version,
+            Session: agent.session,
+            Jobs: <a href={linkTo("jobs", { q: agent.name, pool: agent.pool })}>See its jobs</a>,
+          }}
+        />
+      </Card>
+      <Timeline agents={[agent]} pool={agent.pool} />
+      <div class="split">
+        <Card title="Capacity">
+          <Facts
+            facts={{
+              Slots: <Meter used={agent.slotsInUse} total={agent.concurrency} />,
+              ...Object.fromEntries(meters),
+              Labels: <Tags tags={pairsOf(agent.labels)} />,
+            }}
+          />
+        </Card>
+        <Card title="Events">
+          <History events={events.toReversed()} />
+        </Card>
+      </div>
+    </Page>
+  );
+}

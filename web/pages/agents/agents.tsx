@@ -1,0 +1,91 @@
+import { Server } from "lucide-preact";
+import { printable } from "../../../model/text.js";
+import type { Agent } from "../../../proto/gen/muster/v1/fleet_service_pb.js";
+import { pairsOf, Tags } from "../../components/badge.js";
+import { Empty } from "../../components/empty.js";
+import { Meter } from "../../components/facts.js";
+import { SearchBox } from "../../components/filters.js";
+import { Card, Loaded, Page } from "../../components/page.js";
+import { PoolFilter } from "../../components/pool-field.js";
+import { Subject, Table } from "../../components/table.js";
+import { Time } from "../../components/time.js";
+import { useAddress } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { useLive } from "../../data/live.js";
+import { hasRole } from "../../data/session.js";
+import { AddAgent } from "./add-agent.js";
+import { AgentActions, AgentBadge, resourcesOf } from "./status.js";
+import { Timeline } from "./timeline.js";
+
+export function AgentsPage() {
+  const { pool = "", q = "" } = useAddress().query;
+  const live = useLive((call) => client.fleet.listAgents({ pool }, call), [pool]);
+  const matches = ({ name, labels }: Agent) =>
+    [name, ...pairsOf(labels)].some((text) => text.toLowerCase().includes(q.trim().toLowerCase()));
+  const agents = live.data?.agents.filter(matches) ?? [];
+  const empty = q ? (
+    <Empty title="No agent matches" icon={Server}>
+      Try part of a name, or a label such as os=linux.
+    </Empty>
+  ) : (
+    <Empty title={pool ? `No agents in pool ${pool}` : "No agents yet"} icon={Server}>
+      An agent runs jobs on one of your machines.{" "}
+      {hasRole("admin") ? "“Add an agent” gives you the command to start one." : "Ask an admin to add one."}
+    </Empty>
+  );
+  return (
+    <Page title="Agents" actions={<AddAgent pool={pool} primary />}>
+      <div class="row">
+        <SearchBox label="Search by name or label" />
+        <PoolFilter />
+      </div>
+      <Card flush>
+        <Loaded live={live}>
+          {() => (
+            <Table
+              rows={agents}
+              keyOf={({ id }) => id}
+              empty={empty}
+              columns={[
+                {
+                  title: "Agent",
+                  kind: "main",
+                  cell: (agent) => (
+                    <Subject name={printable(agent.name)} link={`agents/${agent.id}`}>
+                      {printable([agent.pool, agent.unfitReason].filter(Boolean).join(" · "))}
+                    </Subject>
+                  ),
+                },
+                { title: "Status", cell: (agent) => <AgentBadge agent={agent} /> },
+                { title: "Slots", cell: (agent) => <Meter used={agent.slotsInUse} total={agent.concurrency} /> },
+                {
+                  title: "Resources",
+                  minor: true,
+                  cell: (agent) =>
+                    resourcesOf(agent).map(({ name, text }) => (
+                      <small key={name} class="clipped">
+                        {name} {text}
+                      </small>
+                    )),
+                },
+                { title: "Labels", kind: "text", minor: true, cell: ({ labels }) => <Tags tags={pairsOf(labels)} /> },
+                { title: "Heartbeat", minor: true, cell: ({ lastHeardAt }) => <Time at={lastHeardAt} /> },
+                hasRole("operator") && {
+                  title: "Actions",
+                  kind: "actions",
+                  minor: true,
+                  cell: (agent) => (
+                    <div class="row end">
+                      <AgentActions agent={agent} inRow />
+                    </div>
+                  ),
+                },
+              ]}
+            />
+          )}
+        </Loaded>
+      </Card>
+      {agents.length > 0 && <Timeline agents={agents} pool={pool} />}
+    </Page>
+  );
+}

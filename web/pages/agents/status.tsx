@@ -1,0 +1,79 @@
+import { LogOut, Pause, Play, Trash2 } from "lucide-preact";
+import { amountOf, formatAmount } from "../../../model/fit.js";
+import { type AgentStatusName, agentStatusName, isOnline } from "../../../model/states.js";
+import type { Agent } from "../../../proto/gen/muster/v1/fleet_service_pb.js";
+import { Action } from "../../components/action.js";
+import { Badge, type Look } from "../../components/badge.js";
+import { useAddress } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { hasRole } from "../../data/session.js";
+
+export const STATUS_LOOKS: Record<AgentStatusName, Look> = {
+  idle: { label: "Idle", tone: "good" },
+  busy: { label: "Busy", tone: "busy" },
+  unknown: { label: "Unknown", tone: "bad" },
+  errored: { label: "Errored", tone: "bad" },
+  exited: { label: "Exited", tone: "quiet" },
+};
+
+/** While it is online, what keeps it from work says more than its status. */
+export function AgentBadge({ agent: { status, draining, paused, unfitReason } }: { agent: Agent }) {
+  const name = agentStatusName(status);
+  const flag = isOnline(name) && ((draining && "Draining") || (paused && "Paused") || (unfitReason && "Unfit"));
+  return flag ? <Badge label={flag} tone="warn" /> : <Badge {...STATUS_LOOKS[name]} />;
+}
+
+export function resourcesOf({ resources, resourcesInUse }: Agent) {
+  return Object.keys(resources)
+    .sort()
+    .map((name) => {
+      const [used, total] = [amountOf(resourcesInUse, name), amountOf(resources, name)];
+      return { name, used, total, text: `${formatAmount(name, used)} / ${formatAmount(name, total)}` };
+    });
+}
+
+export function AgentActions({ agent, inRow }: { agent: Agent; inRow?: boolean }) {
+  const { go } = useAddress();
+  const { id, name, paused, draining } = agent;
+  if (!hasRole("operator")) return null;
+  const of = inRow ? name : undefined;
+  const isUp = isOnline(agentStatusName(agent.status));
+  return (
+    <>
+      <Action
+        label={paused ? "Resume" : "Pause"}
+        of={of}
+        icon={inRow ? undefined : paused ? Play : Pause}
+        run={() => (paused ? client.fleet.resumeAgent({ id }) : client.fleet.pauseAgent({ id }))}
+      />
+      {isUp && !draining && (
+        <Action
+          label="Drain"
+          of={of}
+          icon={inRow ? undefined : LogOut}
+          asks={{
+            title: `Drain ${name}?`,
+            body: <p>It finishes its jobs, takes no more, and exits. Somebody must start it again on its machine.</p>,
+            verb: "Drain the agent",
+            isDangerous: true,
+            run: () => client.fleet.drainAgent({ id }),
+          }}
+        />
+      )}
+      {!isUp && hasRole("admin") && (
+        <Action
+          label="Remove"
+          of={of}
+          icon={inRow ? undefined : Trash2}
+          asks={{
+            title: `Remove ${name}?`,
+            body: <p>It leaves the list. If it is still alive, it registers again and keeps its jobs.</p>,
+            verb: "Remove the agent",
+            isDangerous: true,
+            run: () => client.fleet.removeAgent({ id }).then(() => inRow || go("agents")),
+          }}
+        />
+      )}
+    </>
+  );
+}

@@ -1,0 +1,156 @@
+import "./timeline.css";
+import { durationFromMs, type Timestamp, timestampMs } from "@bufbuild/protobuf/wkt";
+import { printable } from "../../../model/text.js";
+import type {
+  GetTimelineResponse,
+  GetTimelineResponse_Run as Run,
+} from "../../../proto/gen/muster/v1/activity_service_pb.js";
+import type { Agent } from "../../../proto/gen/muster/v1/fleet_service_pb.js";
+import { JobState } from "../../../proto/gen/muster/v1/job_pb.js";
+import { lookOf, StateBadge } from "../../components/badge.js";
+import { Empty } from "../../components/empty.js";
+import { useWindow, ViewChoice, WindowChoice } from "../../components/filters.js";
+import { Card, Loaded } from "../../components/page.js";
+import { Subject, Table } from "../../components/table.js";
+import { clockTime, lasted, Time } from "../../components/time.js";
+import { linkTo, useAddress } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { useLive } from "../../data/live.js";
+
+const EVERY_MS = 5000;
+const LEGEND = [JobState.RUNNING, JobState.SUCCEEDED, JobState.FAILED, JobState.CANCELED].map(lookOf);
+
+export function Timeline({ agents, pool }: { agents: Agent[]; pool: string }) {
+  const { view } = useAddress().query;
+  const span = useWindow();
+  const agentId = agents.length === 1 ? agents[0]?.id : "";
+  const live = useLive(
+    (call) => client.activity.getTimeline({ pool, agentId, window: durationFromMs(span.ms) }, call),
+    [pool, agentId, span.ms],
+    EVERY_MS,
+  );
+  const ids = new Set(agents.map(({ id }) => id));
+  return (
+    <Card
+      title="What ran where"
+      actions={
+        <>
+          <ViewChoice />
+          <WindowChoice />
+        </>
+      }
+      flush
+    >
+      <Loaded live={live}>
+        {(timeline) => {
+          const runs = timeline.runs.filter(({ attempt }) => ids.has(attempt?.agentId ?? ""));
+          if (runs.length === 0)
+            return (
+              <Empty title={`Nothing ran in the last ${span.label}`}>Choose a longer time span, or run a job.</Empty>
+            );
+          return view === "table" ? <RunTable runs={runs} /> : <Lanes agents={agents} timeline={timeline} />;
+        }}
+      </Loaded>
+    </Card>
+  );
+}
+
+function Lanes({ agents, timeline }: { agents: Agent[]; timeline: GetTimelineResponse }) {
+  const end = timeline.end ? timestampMs(timeline.end) : Date.now();
+  const msOf = (time: Timestamp | undefined) => (time ? timestampMs(time) : end);
+  const start = msOf(timeline.start);
+  const percent = (time: Timestamp | undefined) => (100 * Math.max(0, msOf(time) - start)) / Math.max(1, end - start);
+  return (
+    <div class="card-body timeline" aria-hidden="true">
+      {agents.map(({ id, name }) => {
+        const rows = inRows(
+          timeline.runs.filter(({ attempt }) => attempt?.agentId === id),
+          msOf,
+        );
+        return [
+          <span key={`name ${id}`} class="clipped">
+            {printable(name)}
+          </span>,
+          <div key={id} class="lane" style={{ "--rows": rows.length }}>
+            {rows.map((runs, row) => (
+              <div key={row}>
+                {runs.map((run) => {
+                  const { state = JobState.RUNNING, startedAt, endedAt, number } = run.attempt ?? {};
+                  const { tone, label } = lookOf(state);
+                  const style = {
+                    right: `${100 - percent(endedAt)}%`,
+                    width: `${percent(endedAt) - percent(startedAt)}%`,
+                  };
+                  const title = `${printable(run.jobName)}: ${label}, ${lasted({ startedAt, endedAt })}`;
+                  return (
+                    <a
+                      key={`${run.jobId} ${number}`}
+                      href={linkOf(run)}
+                      tabIndex={-1}
+                      data-tone={tone}
+                      style={style}
+                      title={title}
+                    >
+                      <span class="visually-hidden">{title}</span>
+                    </a>
+                  );
+                })}
+              </div>
+            ))}
+          </div>,
+        ];
+      })}
+      <div class="row apart axis">
+        {[0, 0.5].map((share) => (
+          <small key={share}>{clockTime(start + share * (end - start), end - start)}</small>
+        ))}
+        <small>now</small>
+      </div>
+      <div class="row key">
+        {LEGEND.map(({ label, tone }) => (
+          <small key={label} data-tone={tone}>
+            <i class="dot" /> {label}
+          </small>
+        ))}
+      </div>
+    </div>
+  );
+}
+
+/** Runs that overlap get rows of their own. They come newest first. */
+function inRows(runs: Run[], msOf: (time: Timestamp | undefined) => number): Run[][] {
+  const rows: Run[][] = [];
+  for (const run of runs.toSorted((a, b) => msOf(a.attempt?.startedAt) - msOf(b.attempt?.startedAt))) {
+    const free = rows.find((row) => msOf(row.at(-1)?.attempt?.endedAt) <= msOf(run.attempt?.startedAt));
+    if (free) free.push(run);
+    else rows.push([run]);
+  }
+  return rows;
+}
+
+function RunTable({ runs }: { runs: Run[] }) {
+  return (
+    <Table
+      rows={runs}
+      keyOf={linkOf}
+      columns={[
+        {
+          title: "Job",
+          kind: "main",
+          cell: (run) => (
+            <Subject name={printable(run.jobName)} link={linkOf(run)}>
+              {run.attempt?.agentName}
+            </Subject>
+          ),
+        },
+        { title: "State", cell: ({ attempt }) => attempt && <StateBadge state={attempt.state} /> },
+        { title: "Started", kind: "number", cell: ({ attempt }) => <Time at={attempt?.startedAt} /> },
+        { title: "Duration", kind: "number", minor: true, cell: ({ attempt }) => attempt && lasted(attempt) },
+      ]}
+    />
+  );
+}
+
+function linkOf({ jobId, attempt }: Run): string {
+  return linkTo(`jobs/${jobId}`, { attempt: String(attempt?.number) });
+}

@@ -1,0 +1,76 @@
+import { ScrollText } from "lucide-preact";
+import { printable } from "../../model/text.js";
+import type { AuditEntry } from "../../proto/gen/muster/v1/audit_service_pb.js";
+import { Empty } from "../components/empty.js";
+import { SearchBox } from "../components/filters.js";
+import { Card, Loaded, Page } from "../components/page.js";
+import { PoolFilter } from "../components/pool-field.js";
+import { Pager, Table } from "../components/table.js";
+import { Time } from "../components/time.js";
+import { useAddress } from "../data/address.js";
+import { client } from "../data/client.js";
+import { useLive } from "../data/live.js";
+
+export function AuditPage() {
+  const { pool = "", q = "", page = "" } = useAddress().query;
+  const live = useLive(
+    (call) => client.audit.listAuditEntries({ pool, search: q.trim(), pageToken: page }, call),
+    [pool, q, page],
+  );
+  return (
+    <Page title="Audit trail" about="Who changed what, newest first.">
+      <div class="row">
+        <SearchBox label="Search by author, action or subject" />
+        <PoolFilter />
+      </div>
+      <Card flush>
+        <Loaded live={live}>
+          {({ entries, nextPageToken }) => (
+            <>
+              <Table
+                rows={entries}
+                keyOf={({ sequence }) => String(sequence)}
+                empty={
+                  <Empty title={q || pool ? "No change matches" : "No changes yet"} icon={ScrollText}>
+                    {q || pool
+                      ? "Try a token's name, or an action such as job.cancel."
+                      : "Each change is recorded here, with its author."}
+                  </Empty>
+                }
+                columns={[
+                  {
+                    title: "Action",
+                    cell: ({ action, actor }) => (
+                      <>
+                        <code class="clipped">{action}</code>
+                        <small>by {actor}</small>
+                      </>
+                    ),
+                  },
+                  {
+                    title: "Subject",
+                    kind: "text",
+                    cell: (entry) => (
+                      <>
+                        <div>{subjectOf(entry)}</div>
+                        <small>{printable(entry.detail)}</small>
+                      </>
+                    ),
+                  },
+                  { title: "Pool", minor: true, cell: (entry) => entry.pool || <span class="muted">–</span> },
+                  { title: "When", kind: "number", cell: ({ time }) => <Time at={time} /> },
+                ]}
+              />
+              <Pager next={nextPageToken} />
+            </>
+          )}
+        </Loaded>
+      </Card>
+    </Page>
+  );
+}
+
+function subjectOf({ action, subject }: AuditEntry) {
+  const [, noun] = /^(job|plan|agent|workspace)\.(?!delete|remove)/.exec(action) ?? [];
+  return noun ? <a href={`${noun}s/${encodeURIComponent(subject)}`}>{printable(subject)}</a> : printable(subject);
+}

@@ -1,0 +1,71 @@
+import { Ban, OctagonX, RotateCw } from "lucide-preact";
+import { useMemo } from "preact/hooks";
+import { newId } from "../../../model/ids.js";
+import { hasEnded } from "../../../model/states.js";
+import { type Job, JobState } from "../../../proto/gen/muster/v1/job_pb.js";
+import { Action } from "../../components/action.js";
+import { titleOf } from "../../components/job-table.js";
+import { useAddress } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { currentUser, hasRole } from "../../data/session.js";
+
+export function JobActions({ job }: { job: Job }) {
+  const { go } = useAddress();
+  const idempotencyKey = useMemo(() => newId("job"), []);
+  const terraform = job.spec?.kind.case === "terraform" ? job.spec.kind.value : undefined;
+  const isApply = Boolean(terraform?.planId);
+  const isOwnPlan = terraform && !isApply && job.submittedBy === currentUser()?.name;
+  if (!hasRole(isOwnPlan ? "planner" : "operator")) return null;
+
+  if (hasEnded(job)) {
+    if (isApply || (job.members && job.state === JobState.SUCCEEDED)) return null;
+    const retry = async () => go(`jobs/${(await client.jobs.retryJob({ id: job.id, idempotencyKey })).job?.id}`);
+    return <Action label={job.members ? "Retry the rest" : "Retry"} icon={RotateCw} run={retry} />;
+  }
+
+  const noun = job.members ? "batch" : "job";
+  const stop = (force: boolean) => () => client.jobs.cancelJobs({ ids: [job.id], force });
+  const isRunning = job.state === JobState.RUNNING;
+  return (
+    <>
+      {!job.cancelRequested && (
+        <Action
+          label="Cancel"
+          icon={Ban}
+          asks={{
+            title: `Cancel ${titleOf(job)}?`,
+            body: (
+              <p>
+                {isRunning
+                  ? "What is running gets its stop signal, and is killed if it outlasts its grace period."
+                  : "It will not start."}{" "}
+                Whatever needs this {noun} is canceled too.
+              </p>
+            ),
+            verb: `Cancel the ${noun}`,
+            isDangerous: true,
+            run: stop(false),
+          }}
+        />
+      )}
+      {isRunning && (
+        <Action
+          label="Force stop"
+          icon={OctagonX}
+          asks={{
+            title: `Kill ${titleOf(job)}?`,
+            body: (
+              <p>
+                Its processes are killed at once, with no time to clean up.{" "}
+                {isApply && "An apply that is killed can leave resources that its state does not know of."}
+              </p>
+            ),
+            verb: `Kill the ${noun}`,
+            isDangerous: true,
+            run: stop(true),
+          }}
+        />
+      )}
+    </>
+  );
+}

@@ -1,0 +1,62 @@
+import { Download } from "lucide-preact";
+import { printable } from "../../../model/text.js";
+import { formatSize } from "../../../model/units.js";
+import type { Attempt, Job } from "../../../proto/gen/muster/v1/job_pb.js";
+import { StateBadge } from "../../components/badge.js";
+import { Card } from "../../components/page.js";
+import { Subject, Table } from "../../components/table.js";
+import { lasted } from "../../components/time.js";
+import { linkTo } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { useLive } from "../../data/live.js";
+
+// An attempt's artifacts are stored before it ends, and only a lost one's can come later.
+const ARTIFACTS_EVERY_MS = 60_000;
+
+export function Attempts({ job }: { job: Job }) {
+  const savesFiles = Boolean(job.spec?.artifacts.length);
+  const nameOf = ({ number, reason }: Attempt) => (
+    <Subject name={`Attempt ${number}`} link={linkTo(`jobs/${job.id}`, { attempt: String(number) })}>
+      {printable(reason)}
+    </Subject>
+  );
+  return (
+    <Card title="Attempts" flush>
+      <Table
+        rows={job.attempts.toReversed()}
+        keyOf={({ number }) => number}
+        columns={[
+          { title: "Attempt", kind: "main", cell: nameOf },
+          { title: "State", cell: ({ state }) => <StateBadge state={state} /> },
+          {
+            title: "Agent",
+            minor: true,
+            cell: ({ agentId, agentName }) => <a href={`agents/${agentId}`}>{agentName}</a>,
+          },
+          { title: "Duration", kind: "number", minor: true, cell: lasted },
+          savesFiles && {
+            title: "Artifacts",
+            cell: ({ number, endedAt }) => endedAt && <Artifacts id={job.id} attempt={number} />,
+          },
+        ]}
+      />
+    </Card>
+  );
+}
+
+function Artifacts({ id, attempt }: { id: string; attempt: number }) {
+  const { data } = useLive(
+    (call) => client.files.listArtifacts({ id, attempt }, call),
+    [id, attempt],
+    ARTIFACTS_EVERY_MS,
+  );
+  const [saved] = data?.artifacts ?? [];
+  if (!saved) return <span class="muted">{data && "None"}</span>;
+  return (
+    <a class="button small" href={client.downloadUrl(id, "artifacts", attempt)} download={`${id}-${attempt}.tar.gz`}>
+      <Download />
+      <span class="visually-hidden">Download the artifacts of attempt {attempt}, </span>
+      {formatSize(Number(saved.size))}
+    </a>
+  );
+}

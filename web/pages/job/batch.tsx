@@ -1,0 +1,66 @@
+import { SearchX } from "lucide-preact";
+import { printable } from "../../../model/text.js";
+import { JobState } from "../../../proto/gen/muster/v1/job_pb.js";
+import { lookOf, StateBadge } from "../../components/badge.js";
+import { Empty } from "../../components/empty.js";
+import { JobTable, titleOf } from "../../components/job-table.js";
+import { Notice } from "../../components/notice.js";
+import { Card, Loaded, Page, Pending } from "../../components/page.js";
+import { Pager } from "../../components/table.js";
+import { useAddress } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { useLive } from "../../data/live.js";
+import { StateChoice, statesOf } from "../jobs/state-choice.js";
+import { JobActions } from "./actions.js";
+import { Dependencies } from "./graph.js";
+import { MemberGrid } from "./grid.js";
+import { Summary } from "./job.js";
+import { Spec } from "./spec.js";
+
+const PAGE_SIZE = 20;
+
+export function BatchPage({ id }: { id: string }) {
+  const { data, error } = useLive((call) => client.jobs.getJob({ id }, call), [id]);
+  const batch = data?.job;
+  if (!batch?.members)
+    return (
+      <Page title="Batch" trail={[["Jobs", "jobs"]]}>
+        <Pending error={error} />
+      </Page>
+    );
+  const isPlain = batch.state === JobState.SUCCEEDED || (batch.state === JobState.RUNNING && !batch.cancelRequested);
+  return (
+    <Page
+      title={titleOf(batch)}
+      trail={[["Jobs", "jobs"]]}
+      badge={<StateBadge state={batch.state} />}
+      about={<code>{id}</code>}
+      actions={<JobActions job={batch} />}
+    >
+      {batch.reason && !isPlain && <Notice tone={lookOf(batch.state).tone}>{printable(batch.reason)}</Notice>}
+      <Summary job={batch} />
+      <MemberGrid id={id} counts={batch.members} />
+      <Dependencies job={batch} />
+      <Members batchId={id} />
+      <Spec job={batch} />
+    </Page>
+  );
+}
+
+function Members({ batchId }: { batchId: string }) {
+  const { state = "", page = "" } = useAddress().query;
+  const request = { batchId, states: statesOf(state), pageToken: page, pageSize: PAGE_SIZE };
+  const live = useLive((call) => client.jobs.listJobs(request, call), [batchId, state, page]);
+  return (
+    <Card title="Members" actions={<StateChoice />} flush>
+      <Loaded live={live}>
+        {({ jobs, nextPageToken }) => (
+          <>
+            <JobTable jobs={jobs} inBatch empty={<Empty title="No member is in this state" icon={SearchX} />} />
+            <Pager next={nextPageToken} />
+          </>
+        )}
+      </Loaded>
+    </Card>
+  );
+}

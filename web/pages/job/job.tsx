@@ -1,0 +1,111 @@
+import { Terminal } from "lucide-preact";
+import { hasEnded } from "../../../model/states.js";
+import { printable } from "../../../model/text.js";
+import { type Job, JobState } from "../../../proto/gen/muster/v1/job_pb.js";
+import { lookOf, StateBadge } from "../../components/badge.js";
+import { Empty } from "../../components/empty.js";
+import { Facts, History } from "../../components/facts.js";
+import { Choice } from "../../components/filters.js";
+import { titleOf } from "../../components/job-table.js";
+import { Notice } from "../../components/notice.js";
+import { Card, Page, Pending } from "../../components/page.js";
+import { lasted, Time } from "../../components/time.js";
+import { linkTo, useAddress } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { useLive } from "../../data/live.js";
+import { LogView } from "../../log/log-view.js";
+import { JobActions } from "./actions.js";
+import { Attempts } from "./attempts.js";
+import { Dependencies } from "./graph.js";
+import { Spec } from "./spec.js";
+
+const EVERY_MS = 1000;
+const MOST_TABS = 8;
+
+export function JobPage({ id }: { id: string }) {
+  const { data, error } = useLive((call) => client.jobs.getJob({ id }, call), [id], EVERY_MS);
+  const trail: [string, string][] = [["Jobs", "jobs"]];
+  const job = data?.job;
+  if (!job)
+    return (
+      <Page title="Job" trail={trail}>
+        <Pending error={error} />
+      </Page>
+    );
+  if (job.member) trail.push(["Batch", `jobs/${job.member.batchId}`]);
+  return (
+    <Page
+      title={titleOf(job)}
+      trail={trail}
+      badge={<StateBadge state={job.state} />}
+      about={<code>{job.id}</code>}
+      actions={<JobActions job={job} />}
+    >
+      {job.reason && (job.state !== JobState.RUNNING || job.cancelRequested) && job.state !== JobState.SUCCEEDED && (
+        <Notice tone={lookOf(job.state).tone}>{printable(job.reason)}</Notice>
+      )}
+      <Summary job={job} />
+      <Output job={job} />
+      <Dependencies job={job} />
+      <div class="split">
+        <div class="stack">
+          {job.attempts.length > 0 && <Attempts job={job} />}
+          <Spec job={job} />
+        </div>
+        <Card title="Timeline">
+          <History events={job.events.map(({ state, cause, time }) => ({ ...lookOf(state), cause, time }))} />
+        </Card>
+      </div>
+    </Page>
+  );
+}
+
+export function Summary({ job }: { job: Job }) {
+  const terraform = job.spec?.kind.case === "terraform" ? job.spec.kind.value : undefined;
+  return (
+    <Card>
+      <Facts
+        across
+        facts={{
+          Pool: <a href={linkTo("agents", { pool: job.pool })}>{job.pool}</a>,
+          Agent: job.agentId && <a href={`agents/${job.agentId}`}>{job.agentName}</a>,
+          Plan: terraform && <a href={`plans/${terraform.planId || job.id}`}>{terraform.workspace}</a>,
+          Submitted: <Time at={job.createdAt} />,
+          By: job.submittedBy,
+          Duration: job.startedAt && lasted(job),
+          "Exit code": job.exitCode?.toString(),
+        }}
+      />
+    </Card>
+  );
+}
+
+export function Output({ job }: { job: Job }) {
+  const asked = Number(useAddress().query.attempt);
+  const attempt = job.attempts.some(({ number }) => number === asked) ? asked : job.attempt;
+  if (attempt === 0) {
+    return (
+      <Card flush>
+        <Empty title={hasEnded(job) ? "It never started" : "No output yet"} icon={Terminal}>
+          {!hasEnded(job) && "The log follows live once an agent starts the job."}
+        </Empty>
+      </Card>
+    );
+  }
+  const tabs = job.attempts.filter(({ number }) => number > job.attempt - MOST_TABS || number === attempt);
+  return (
+    <>
+      {job.attempt > 1 && (
+        <div class="row">
+          <Choice
+            label="Log of attempt"
+            name="attempt"
+            initial={String(job.attempt)}
+            options={tabs.map(({ number }) => [String(number), `Attempt ${number}`])}
+          />
+        </div>
+      )}
+      <LogView key={attempt} client={client} jobId={job.id} attempt={attempt} />
+    </>
+  );
+}

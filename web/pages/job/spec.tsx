@@ -1,0 +1,45 @@
+import { type Duration, durationMs } from "@bufbuild/protobuf/wkt";
+import { formatResources } from "../../../model/fit.js";
+import { argvOf } from "../../../model/kinds.js";
+import { strategyName } from "../../../model/strategies.js";
+import { commandLine, printable } from "../../../model/text.js";
+import { formatDuration } from "../../../model/units.js";
+import type { Job } from "../../../proto/gen/muster/v1/job_pb.js";
+import { pairsOf, Tags } from "../../components/badge.js";
+import { Copyable } from "../../components/copyable.js";
+import { Facts } from "../../components/facts.js";
+import { Card } from "../../components/page.js";
+
+export function Spec({ job: { spec, member } }: { job: Job }) {
+  if (!spec) return null;
+  const tags = (list: string[]) => list.length > 0 && <Tags tags={list.map(printable)} />;
+  const code = (text: string | undefined) => text && <code>{printable(text)}</code>;
+  const time = (duration: Duration | undefined) => duration && formatDuration(durationMs(duration));
+  return (
+    <Card title="Specification">
+      <Copyable what="command" text={commandLine(argvOf(spec))} />
+      <Facts
+        facts={{
+          Item: code(member?.item),
+          Before: code(spec.before),
+          After: code(spec.after),
+          Folder: code(spec.workdir),
+          Labels: tags(pairsOf(spec.require)),
+          Resources: formatResources(spec.resources),
+          // Only the names, since a dashboard is often on a screen that others see.
+          Environment: tags(Object.keys(spec.env).sort()),
+          Secrets: tags(spec.secrets.map(({ name }) => name)),
+          Artifacts: tags(spec.artifacts),
+          Group: spec.group && `${printable(spec.group.name)}, ${spec.group.limit} at a time`,
+          Strategy: strategyName(spec.strategy),
+          Priority: spec.priority,
+          "At once": spec.batch?.maxParallel,
+          Retries: spec.retries,
+          Timeout: time(spec.timeout) ?? "None",
+          "Queue timeout": time(spec.queueTimeout),
+          Stopping: `${spec.stopSignal}, then SIGKILL after ${time(spec.grace)}`,
+        }}
+      />
+    </Card>
+  );
+}

@@ -1,0 +1,50 @@
+import { SearchX } from "lucide-preact";
+import { Copyable } from "../../components/copyable.js";
+import { Empty } from "../../components/empty.js";
+import { SearchBox } from "../../components/filters.js";
+import { JobTable } from "../../components/job-table.js";
+import { Card, Loaded, Page } from "../../components/page.js";
+import { PoolFilter } from "../../components/pool-field.js";
+import { Pager } from "../../components/table.js";
+import { useAddress } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { useLive } from "../../data/live.js";
+import { RunButton } from "./run.js";
+import { StateChoice, statesOf } from "./state-choice.js";
+
+export function JobsPage() {
+  const { state = "", pool = "", q = "", page = "" } = useAddress().query;
+  const search = q.trim();
+  // A filter looks for jobs, and would miss a failed member of a batch that is still running.
+  const request = { states: statesOf(state), pool, search, pageToken: page, foldBatches: !state && !search };
+  const live = useLive((call) => client.jobs.listJobs(request, call), [state, pool, search, page]);
+  const empty =
+    state || pool || search || page ? (
+      <Empty title="No job matches" icon={SearchX}>
+        Try other filters, or <a href="jobs">see every job</a>.
+      </Empty>
+    ) : (
+      <Empty title="No jobs yet" action={<Copyable what="command" text="muster run -- echo hello" />}>
+        A job appears here as soon as it is submitted.
+      </Empty>
+    );
+  return (
+    <Page title="Jobs" actions={<RunButton />}>
+      <div class="row">
+        <StateChoice />
+        <SearchBox label="Search by name, ID, agent or submitter" />
+        <PoolFilter />
+      </div>
+      <Card flush>
+        <Loaded live={live}>
+          {({ jobs, nextPageToken }) => (
+            <>
+              <JobTable jobs={jobs} empty={empty} />
+              <Pager next={nextPageToken} />
+            </>
+          )}
+        </Loaded>
+      </Card>
+    </Page>
+  );
+}

@@ -1,0 +1,51 @@
+import { CircleCheck, FileDiff, Lock, type LucideIcon, PackageX, ServerCrash, ServerOff } from "lucide-preact";
+import { printable } from "../../../model/text.js";
+import { type Concern, ConcernKind } from "../../../proto/gen/muster/v1/activity_service_pb.js";
+import type { Tone } from "../../components/badge.js";
+import { Empty } from "../../components/empty.js";
+import { Time } from "../../components/time.js";
+
+const KINDS: Partial<Record<ConcernKind, { says: string; folder: string; tone: Tone; Icon: LucideIcon }>> = {
+  [ConcernKind.JOB_FITS_NOWHERE]: { says: "can run nowhere", folder: "jobs", tone: "warn", Icon: PackageX },
+  [ConcernKind.AGENT_SILENT]: { says: "has gone silent", folder: "agents", tone: "bad", Icon: ServerOff },
+  [ConcernKind.AGENT_UNFIT]: { says: "can take no work", folder: "agents", tone: "warn", Icon: ServerCrash },
+  [ConcernKind.WORKSPACE_HELD]: { says: "is held", folder: "workspaces", tone: "bad", Icon: Lock },
+  [ConcernKind.PLAN_AWAITS_APPROVAL]: { says: "has a plan to approve", folder: "plans", tone: "busy", Icon: FileDiff },
+};
+
+export function Concerns({ concerns }: { concerns: Concern[] }) {
+  if (concerns.length === 0) {
+    return (
+      <Empty title="Nothing needs attention" icon={CircleCheck}>
+        Stuck jobs, silent agents, held workspaces and plans to approve appear here.
+      </Empty>
+    );
+  }
+  return (
+    <ul class="concerns">
+      {concerns.map((concern) => (
+        <Item key={`${concern.kind} ${concern.subject}`} concern={concern} />
+      ))}
+    </ul>
+  );
+}
+
+function Item({ concern: { kind, subject, name, count, reason, since } }: { concern: Concern }) {
+  const look = KINDS[kind];
+  if (!look) return null;
+  return (
+    <li data-tone={look.tone}>
+      <a href={`${look.folder}/${subject}`}>
+        <look.Icon />
+        <div>
+          <strong>{printable(name)}</strong> {count > 1 && `and ${(count - 1).toLocaleString()} more `}
+          {look.says}
+          <small>{printable(reason)}</small>
+        </div>
+        <small>
+          <Time at={since} />
+        </small>
+      </a>
+    </li>
+  );
+}

@@ -1,0 +1,136 @@
+import { Plus } from "lucide-preact";
+import { CHOOSING, type Choosing, strategyName, strategyOf } from "../../model/strategies.js";
+import { printable } from "../../model/text.js";
+import type { Pool } from "../../proto/gen/muster/v1/pool_service_pb.js";
+import { Action } from "../components/action.js";
+import { Empty } from "../components/empty.js";
+import { Meter } from "../components/facts.js";
+import { Field } from "../components/form.js";
+import { Card, Loaded, Page } from "../components/page.js";
+import { Subject, Table } from "../components/table.js";
+import { linkTo } from "../data/address.js";
+import { client } from "../data/client.js";
+import { text } from "../data/form-values.js";
+import { useLive } from "../data/live.js";
+import { currentUser, hasRole } from "../data/session.js";
+
+const STRATEGIES: Record<Choosing, string> = {
+  spread: "Spread: the agent with the fewest jobs of that name",
+  balance: "Balance: the agent that is least in use",
+  pack: "Pack: the agent with the least room",
+};
+
+export function PoolsPage() {
+  const live = useLive((call) => client.pools.listPools({}, call), []);
+  const mayCreate = hasRole("admin") && currentUser()?.pools.length === 0;
+  return (
+    <Page title="Pools" about="A pool is a set of agents that share a queue." actions={mayCreate && <CreatePool />}>
+      <Card flush>
+        <Loaded live={live}>
+          {({ pools }) => (
+            <Table
+              rows={pools}
+              keyOf={({ name }) => name}
+              empty={<Empty title="Your token reaches no pool">Ask an admin for another.</Empty>}
+              columns={[
+                {
+                  title: "Pool",
+                  kind: "main",
+                  cell: ({ name, description }) => (
+                    <Subject name={name} link={linkTo("agents", { pool: name })}>
+                      {printable(description)}
+                    </Subject>
+                  ),
+                },
+                { title: "Slots", cell: ({ jobsActive, slots }) => <Meter used={jobsActive} total={slots} /> },
+                { title: "Agents online", kind: "number", minor: true, cell: (pool) => pool.agentsOnline },
+                {
+                  title: "Queued",
+                  kind: "number",
+                  minor: true,
+                  cell: ({ name, jobsQueued }) => (
+                    <a href={linkTo("jobs", { pool: name, state: "waiting" })}>{jobsQueued.toLocaleString()}</a>
+                  ),
+                },
+                { title: "Blocked", kind: "number", minor: true, cell: (pool) => pool.jobsBlocked.toLocaleString() },
+                { title: "Strategy", minor: true, cell: (pool) => strategyName(pool.strategy) },
+                hasRole("admin") && { title: "Actions", kind: "actions", cell: (pool) => <PoolActions pool={pool} /> },
+              ]}
+            />
+          )}
+        </Loaded>
+      </Card>
+    </Page>
+  );
+}
+
+function CreatePool() {
+  return (
+    <Action
+      label="New pool"
+      icon={Plus}
+      primary
+      asks={{
+        title: "New pool",
+        body: (
+          <>
+            <Field label="Name" name="name" required placeholder="linux-large" />
+            <Settings />
+          </>
+        ),
+        verb: "Create the pool",
+        run: (form) => client.pools.createPool({ name: text(form, "name"), ...settingsOf(form) }),
+      }}
+    />
+  );
+}
+
+function PoolActions({ pool }: { pool: Pool }) {
+  const { name } = pool;
+  return (
+    <div class="row end">
+      {name !== "default" && (
+        <Action
+          label="Delete"
+          of={name}
+          asks={{
+            title: `Delete pool ${name}?`,
+            body: <p>Its agents' tokens are revoked. It must have no live job or agent, and its ended jobs stay.</p>,
+            verb: "Delete the pool",
+            isDangerous: true,
+            run: () => client.pools.deletePool({ name }),
+          }}
+        />
+      )}
+      <Action
+        label="Edit"
+        of={name}
+        asks={{
+          title: `Edit pool ${name}`,
+          body: <Settings pool={pool} />,
+          verb: "Save",
+          run: (form) => client.pools.updatePool({ name, ...settingsOf(form) }),
+        }}
+      />
+    </div>
+  );
+}
+
+function Settings({ pool }: { pool?: Pool }) {
+  return (
+    <>
+      <Field label="Description" name="description" initial={pool?.description} />
+      <Field
+        label="Strategy"
+        name="strategy"
+        initial={pool ? strategyName(pool.strategy) : "balance"}
+        options={CHOOSING.map((name) => [name, STRATEGIES[name]])}
+        hint="Which agent gets a job that names no strategy."
+      />
+    </>
+  );
+}
+
+function settingsOf(form: FormData) {
+  return { description: text(form, "description"), strategy: strategyOf(text(form, "strategy") as Choosing) };
+}

@@ -1,0 +1,145 @@
+import { CalendarClock, Plus } from "lucide-preact";
+import { printable } from "../../model/text.js";
+import { type Schedule, TickOutcome } from "../../proto/gen/muster/v1/schedule_service_pb.js";
+import { Action } from "../components/action.js";
+import { Badge } from "../components/badge.js";
+import { Empty } from "../components/empty.js";
+import { Checkbox, Field } from "../components/form.js";
+import { Card, Loaded, Page } from "../components/page.js";
+import { Subject, Table } from "../components/table.js";
+import { Time } from "../components/time.js";
+import { client } from "../data/client.js";
+import { text } from "../data/form-values.js";
+import { useLive } from "../data/live.js";
+import { hasRole } from "../data/session.js";
+import { SpecFields, specOf } from "./jobs/spec-fields.js";
+
+export function SchedulesPage() {
+  const live = useLive((call) => client.schedules.listSchedules({}, call), []);
+  const mayChange = hasRole("operator");
+  return (
+    <Page title="Schedules" about="Jobs that are submitted at set times." actions={mayChange && <CreateSchedule />}>
+      <Card flush>
+        <Loaded live={live}>
+          {({ schedules }) => (
+            <Table
+              rows={schedules}
+              keyOf={({ id }) => id}
+              empty={
+                <Empty title="No schedules yet" icon={CalendarClock}>
+                  {mayChange ? "Choose “New schedule”" : "Ask an operator for one"} to run a command every night, or
+                  every minute.
+                </Empty>
+              }
+              columns={[
+                {
+                  title: "Schedule",
+                  kind: "main",
+                  cell: (schedule) => <Subject name={schedule.name}>{gistOf(schedule)}</Subject>,
+                },
+                { title: "Status", cell: statusOf },
+                {
+                  title: "When",
+                  minor: true,
+                  cell: ({ cron, timezone }) => (
+                    <>
+                      <code class="clipped">{cron}</code>
+                      <small>{timezone}</small>
+                    </>
+                  ),
+                },
+                { title: "Last tick", minor: true, cell: lastTickOf },
+                { title: "Next", minor: true, cell: ({ nextTickAt }) => <Time at={nextTickAt} /> },
+                mayChange && {
+                  title: "Actions",
+                  kind: "actions",
+                  cell: (schedule) => <ScheduleActions schedule={schedule} />,
+                },
+              ]}
+            />
+          )}
+        </Loaded>
+      </Card>
+    </Page>
+  );
+}
+
+function gistOf({ obstacle, lastTick, pools, createdBy }: Schedule): string {
+  return printable(obstacle || lastTick?.reason || `${pools.join(", ")} · by ${createdBy}`);
+}
+
+function statusOf({ obstacle, paused }: Schedule) {
+  if (obstacle) return <Badge label="Cannot fire" tone="bad" />;
+  return paused ? <Badge label="Paused" tone="warn" /> : <Badge label="Active" tone="good" />;
+}
+
+function lastTickOf({ lastTick, lastJobIds: [jobId] }: Schedule) {
+  if (!lastTick) return <span class="muted">None yet</span>;
+  const words = (
+    <>
+      {TickOutcome[lastTick.outcome]?.toLowerCase()} <Time at={lastTick.time} />
+    </>
+  );
+  return jobId ? <a href={`jobs/${jobId}`}>{words}</a> : words;
+}
+
+function ScheduleActions({ schedule: { name, paused } }: { schedule: Schedule }) {
+  const { schedules } = client;
+  return (
+    <div class="row end">
+      <Action
+        label={paused ? "Resume" : "Pause"}
+        of={name}
+        run={() => (paused ? schedules.resumeSchedule({ name }) : schedules.pauseSchedule({ name }))}
+      />
+      <Action
+        label="Delete"
+        of={name}
+        asks={{
+          title: `Delete schedule ${name}?`,
+          body: <p>It submits nothing more. The jobs that it has submitted go on.</p>,
+          verb: "Delete the schedule",
+          isDangerous: true,
+          run: () => schedules.deleteSchedule({ name }),
+        }}
+      />
+    </div>
+  );
+}
+
+function CreateSchedule() {
+  const body = (
+    <>
+      <Field label="Schedule name" name="schedule" required placeholder="nightly-backup" />
+      <div class="fields">
+        <Field
+          label="Cron expression"
+          name="cron"
+          required
+          mono
+          placeholder="0 3 * * *"
+          hint="Or a word such as @daily."
+        />
+        <Field label="Time zone" name="timezone" initial={Intl.DateTimeFormat().resolvedOptions().timeZone} />
+      </div>
+      <SpecFields />
+      <Checkbox name="overlap">Fire even while the job of an earlier tick is live</Checkbox>
+    </>
+  );
+  const run = (form: FormData) =>
+    client.schedules.createSchedule({
+      name: text(form, "schedule"),
+      cron: text(form, "cron"),
+      timezone: text(form, "timezone"),
+      allowOverlap: form.has("overlap"),
+      jobs: [specOf(form)],
+    });
+  return (
+    <Action
+      label="New schedule"
+      icon={Plus}
+      primary
+      asks={{ title: "New schedule", body, verb: "Create the schedule", run }}
+    />
+  );
+}

@@ -1,0 +1,135 @@
+import { LockKeyhole, Plus } from "lucide-preact";
+import type { Secret } from "../../proto/gen/muster/v1/secret_service_pb.js";
+import { Action } from "../components/action.js";
+import { tell } from "../components/dialog.js";
+import { Empty } from "../components/empty.js";
+import { Field } from "../components/form.js";
+import { Notice } from "../components/notice.js";
+import { Card, Loaded, Page } from "../components/page.js";
+import { PoolField } from "../components/pool-field.js";
+import { Subject, Table } from "../components/table.js";
+import { Time } from "../components/time.js";
+import { client } from "../data/client.js";
+import { rawText, text } from "../data/form-values.js";
+import { useLive } from "../data/live.js";
+import { hasRole } from "../data/session.js";
+
+export function SecretsPage() {
+  const live = useLive((call) => client.secrets.listSecrets({}, call), []);
+  const mayChange = hasRole("admin");
+  return (
+    <Page
+      title="Secrets"
+      about="Only the jobs that name a secret get its value, and it is masked in their logs."
+      actions={mayChange && <CreateSecret />}
+    >
+      <Card flush>
+        <Loaded live={live}>
+          {({ secrets }) => (
+            <Table
+              rows={secrets}
+              keyOf={({ pool, name }) => `${pool} ${name}`}
+              empty={
+                <Empty title="No secrets yet" icon={LockKeyhole}>
+                  {mayChange ? "Choose “New secret”" : "Ask an admin for one"}, and name it in a job with{" "}
+                  <code>--secret NAME</code>.
+                </Empty>
+              }
+              columns={[
+                {
+                  title: "Secret",
+                  kind: "main",
+                  cell: ({ name, pool, fileOnly }) => (
+                    <Subject name={name}>{fileOnly ? `${pool} · only as a file` : pool}</Subject>
+                  ),
+                },
+                { title: "Set by", minor: true, cell: ({ updatedBy }) => updatedBy },
+                { title: "Set", minor: true, cell: ({ updatedAt }) => <Time at={updatedAt} /> },
+                mayChange && { title: "Actions", kind: "actions", cell: (secret) => <SecretActions secret={secret} /> },
+              ]}
+            />
+          )}
+        </Loaded>
+      </Card>
+    </Page>
+  );
+}
+
+function CreateSecret() {
+  return (
+    <Action
+      label="New secret"
+      icon={Plus}
+      primary
+      asks={{
+        title: "New secret",
+        body: (
+          <>
+            <div class="fields">
+              <Field label="Name" name="name" required mono placeholder="NPM_TOKEN" />
+              <PoolField />
+            </div>
+            <ValueField />
+          </>
+        ),
+        verb: "Save the secret",
+        async run(form) {
+          const [pool, name] = [text(form, "pool"), text(form, "name")];
+          if ((await client.secrets.listSecrets({ pool })).secrets.some((secret) => secret.name === name))
+            throw new Error(`pool ${pool} has a secret ${name} already; choose “Replace” in its row`);
+          await save(pool, name, form);
+        },
+      }}
+    />
+  );
+}
+
+function SecretActions({ secret: { pool, name } }: { secret: Secret }) {
+  return (
+    <div class="row end">
+      <Action
+        label="Replace"
+        of={name}
+        asks={{
+          title: `Replace ${name} in pool ${pool}`,
+          body: <ValueField />,
+          verb: "Save the secret",
+          run: (form) => save(pool, name, form),
+        }}
+      />
+      <Action
+        label="Delete"
+        of={name}
+        asks={{
+          title: `Delete ${name} from pool ${pool}?`,
+          body: <p>Its value cannot be recovered. A waiting job that names it is canceled when its turn comes.</p>,
+          verb: "Delete the secret",
+          isDangerous: true,
+          run: () => client.secrets.deleteSecret({ pool, name }),
+        }}
+      />
+    </div>
+  );
+}
+
+function ValueField() {
+  return (
+    <Field
+      label="Value"
+      name="value"
+      rows={4}
+      required
+      mono
+      hint="It is stored exactly as typed, and never shown again."
+    />
+  );
+}
+
+async function save(pool: string, name: string, form: FormData): Promise<void> {
+  const { warnings } = await client.secrets.setSecret({
+    pool,
+    name,
+    value: new TextEncoder().encode(rawText(form, "value")),
+  });
+  if (warnings.length > 0) tell(`${name} is saved`, <Notice tone="warn">{warnings.join("; ")}</Notice>);
+}

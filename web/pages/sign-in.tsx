@@ -1,0 +1,34 @@
+import "./sign-in.css";
+import { useEffect } from "preact/hooks";
+import { Field, Form } from "../components/form.js";
+import { Notice } from "../components/notice.js";
+import { Card } from "../components/page.js";
+import { text } from "../data/form-values.js";
+import { signIn } from "../data/session.js";
+import { Brand } from "../shell/brand.js";
+
+export function SignInPage({ notice }: { notice: string | undefined }) {
+  useEffect(() => {
+    document.title = "Sign in · Muster";
+    document.querySelector("input")?.focus();
+  }, []);
+  return (
+    <main class="sign-in stack">
+      <Brand />
+      <Card>
+        <h1>Sign in</h1>
+        {notice && (
+          <Notice tone="warn" isAlert>
+            {notice}
+          </Notice>
+        )}
+        <Form verb="Sign in" submit={(form) => signIn(text(form, "token"))}>
+          <Field label="Token" name="token" placeholder="mst_user_…" required mono isSecret />
+        </Form>
+      </Card>
+      <p class="muted">
+        No token? An admin makes one with <code>muster token create --role viewer</code>
+      </p>
+    </main>
+  );
+}

@@ -1,0 +1,172 @@
+import { timestampMs } from "@bufbuild/protobuf/wkt";
+import { KeyRound, Plus } from "lucide-preact";
+import { ROLES, type RoleName, roleName, roleOf } from "../../model/tokens.js";
+import type { Token } from "../../proto/gen/muster/v1/token_service_pb.js";
+import { Action } from "../components/action.js";
+import { Badge } from "../components/badge.js";
+import { Copyable } from "../components/copyable.js";
+import { tell } from "../components/dialog.js";
+import { Empty } from "../components/empty.js";
+import { Choice } from "../components/filters.js";
+import { Checkbox, Field } from "../components/form.js";
+import { Notice } from "../components/notice.js";
+import { Card, Loaded, Page } from "../components/page.js";
+import { usePoolNames } from "../components/pool-field.js";
+import { Subject, Table } from "../components/table.js";
+import { Time } from "../components/time.js";
+import { useAddress } from "../data/address.js";
+import { client } from "../data/client.js";
+import { duration, text } from "../data/form-values.js";
+import { useLive } from "../data/live.js";
+import { currentUser, hasRole } from "../data/session.js";
+
+const ROLE_WORDS: Record<RoleName, string> = {
+  viewer: "Viewer: reads",
+  planner: "Planner: also makes Terraform plans",
+  operator: "Operator: also runs jobs and applies plans",
+  admin: "Admin: also manages pools, tokens and secrets",
+};
+
+export function TokensPage() {
+  const showsEnded = useAddress().query.show === "ended";
+  const live = useLive((call) => client.tokens.listTokens({}, call), []);
+  return (
+    <Page
+      title="Tokens"
+      about="People, programs and agents are known by their tokens."
+      actions={hasRole("admin") && <CreateToken />}
+    >
+      <div class="row">
+        <Choice
+          label="Filter by status"
+          name="show"
+          options={[
+            ["", "Active"],
+            ["ended", "Revoked or expired"],
+          ]}
+        />
+      </div>
+      <Card flush>
+        <Loaded live={live}>
+          {({ tokens }) => (
+            <Table
+              rows={tokens.filter((token) => Boolean(endingOf(token)) === showsEnded)}
+              keyOf={({ id }) => id}
+              empty={
+                <Empty title={showsEnded ? "No token is revoked or has expired" : "No active tokens"} icon={KeyRound} />
+              }
+              columns={[
+                {
+                  title: "Token",
+                  kind: "main",
+                  cell: ({ id, name }) => (
+                    <Subject name={name}>{id === currentUser()?.tokenId ? `Yours · ${id}` : id}</Subject>
+                  ),
+                },
+                { title: "Role", cell: ({ scope }) => (scope.case === "user" ? roleName(scope.value.role) : "agent") },
+                {
+                  title: "Pools",
+                  minor: true,
+                  cell: ({ scope }) =>
+                    scope.case === "user" ? scope.value.pools.join(", ") || "All" : scope.value?.pool,
+                },
+                { title: "Created", minor: true, cell: ({ createdAt }) => <Time at={createdAt} /> },
+                {
+                  title: "Expires",
+                  minor: true,
+                  cell: ({ expiresAt }) => (expiresAt ? <Time at={expiresAt} /> : <span class="muted">Never</span>),
+                },
+                showsEnded
+                  ? { title: "Status", cell: (token) => <Badge label={endingOf(token) ?? ""} tone="quiet" /> }
+                  : { title: "Actions", kind: "actions", cell: (token) => <Revoke token={token} /> },
+              ]}
+            />
+          )}
+        </Loaded>
+      </Card>
+    </Page>
+  );
+}
+
+function endingOf({ revokedAt, expiresAt }: Token): string | undefined {
+  if (revokedAt) return "Revoked";
+  return expiresAt && timestampMs(expiresAt) <= Date.now() ? "Expired" : undefined;
+}
+
+function Revoke({ token: { id, name, scope } }: { token: Token }) {
+  const body =
+    scope.case === "agentPool" ? (
+      <>
+        <p>Its agents finish their jobs and exit.</p>
+        <Checkbox name="evict">Cut them off now, and declare their jobs lost</Checkbox>
+      </>
+    ) : (
+      <>
+        <p>It stops working at once, and so do the schedules that it made.</p>
+        {id === currentUser()?.tokenId && <Notice tone="warn">You are signed in with this token.</Notice>}
+      </>
+    );
+  const run = (form: FormData) => client.tokens.revokeToken({ id, evict: form.has("evict") });
+  return (
+    <Action
+      label="Revoke"
+      of={name}
+      asks={{ title: `Revoke ${name}?`, body, verb: "Revoke the token", isDangerous: true, run }}
+    />
+  );
+}
+
+function CreateToken() {
+  async function run(form: FormData) {
+    const { secret } = await client.tokens.createToken({
+      name: text(form, "name"),
+      scope: {
+        case: "user",
+        value: { role: roleOf(text(form, "role") as RoleName), pools: form.getAll("pool").map(String) },
+      },
+      expiresIn: duration(form, "expiry"),
+    });
+    tell(
+      "Copy the token now",
+      <>
+        <Copyable what="token" text={secret} />
+        <p class="muted">It is shown only this once.</p>
+      </>,
+    );
+  }
+  return (
+    <Action
+      label="New token"
+      icon={Plus}
+      primary
+      asks={{ title: "New token", body: <TokenFields />, verb: "Create the token", run }}
+    />
+  );
+}
+
+function TokenFields() {
+  const isLimited = Boolean(currentUser()?.pools.length);
+  return (
+    <>
+      <div class="fields">
+        <Field label="Name" name="name" required hint="Shown as the author of what it does." />
+        <Field label="Expires in" name="expiry" placeholder="When yours does" hint="Such as 12h or 90d." />
+      </div>
+      <Field
+        label="Role"
+        name="role"
+        options={ROLES.map((role) => [role, ROLE_WORDS[role]])}
+        hint="For an agent's token, use “Add an agent” on the page of agents."
+      />
+      <fieldset>
+        <legend>Only these pools</legend>
+        {usePoolNames().map((name) => (
+          <Checkbox key={name} name="pool" value={name} on={isLimited}>
+            {name}
+          </Checkbox>
+        ))}
+        {!isLimited && <small>With none chosen, it reaches every pool.</small>}
+      </fieldset>
+    </>
+  );
+}

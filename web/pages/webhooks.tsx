@@ -1,0 +1,138 @@
+import { Plus, Webhook as WebhookIcon } from "lucide-preact";
+import { printable } from "../../model/text.js";
+import { type Webhook, WebhookEvent } from "../../proto/gen/muster/v1/webhook_service_pb.js";
+import { Action } from "../components/action.js";
+import { Badge, Tags } from "../components/badge.js";
+import { Copyable } from "../components/copyable.js";
+import { tell } from "../components/dialog.js";
+import { Empty } from "../components/empty.js";
+import { Checkbox, Field } from "../components/form.js";
+import { Card, Loaded, Page } from "../components/page.js";
+import { PoolField } from "../components/pool-field.js";
+import { Subject, Table } from "../components/table.js";
+import { Time } from "../components/time.js";
+import { client } from "../data/client.js";
+import { text } from "../data/form-values.js";
+import { useLive } from "../data/live.js";
+import { hasRole } from "../data/session.js";
+
+const EVENTS = new Map([
+  [WebhookEvent.FAILED, "A job has failed or timed out"],
+  [WebhookEvent.LOST, "A job is lost"],
+  [WebhookEvent.BATCH_FAILED, "A batch has ended with failures"],
+  [WebhookEvent.PLAN_READY, "A plan is ready to apply"],
+  [WebhookEvent.DRIFT, "A scheduled plan has found drift"],
+]);
+
+export function WebhooksPage() {
+  const live = useLive((call) => client.webhooks.listWebhooks({}, call), []);
+  return (
+    <Page
+      title="Webhooks"
+      about="Each gets a signed POST when something needs attention."
+      actions={hasRole("admin") && <CreateWebhook />}
+    >
+      <Card flush>
+        <Loaded live={live}>
+          {({ webhooks }) => (
+            <Table
+              rows={webhooks}
+              keyOf={({ id }) => id}
+              empty={
+                <Empty title="No webhooks yet" icon={WebhookIcon}>
+                  Choose “New webhook”, and paste the incoming URL of a chat channel to hear of failures there.
+                </Empty>
+              }
+              columns={[
+                {
+                  title: "Receiver",
+                  kind: "main",
+                  cell: ({ origin, lastError, createdBy }) => (
+                    <Subject name={origin}>{printable(lastError || `by ${createdBy}`)}</Subject>
+                  ),
+                },
+                { title: "Status", cell: statusOf },
+                {
+                  title: "Events",
+                  kind: "text",
+                  minor: true,
+                  cell: ({ events }) => <Tags tags={events.map(eventName)} />,
+                },
+                { title: "Pool", minor: true, cell: ({ pool }) => pool || "All" },
+                { title: "Last delivery", minor: true, cell: ({ lastDeliveredAt }) => <Time at={lastDeliveredAt} /> },
+                { title: "Actions", kind: "actions", cell: (webhook) => <DeleteWebhook webhook={webhook} /> },
+              ]}
+            />
+          )}
+        </Loaded>
+      </Card>
+    </Page>
+  );
+}
+
+function eventName(event: WebhookEvent): string {
+  return WebhookEvent[event].toLowerCase().replaceAll("_", "-");
+}
+
+function statusOf({ lastError, pending, lastDeliveredAt }: Webhook) {
+  if (lastError) return <Badge label={pending > 0 ? `Failing, ${pending} to send` : "Failing"} tone="bad" />;
+  if (pending > 0) return <Badge label={`${pending} to send`} tone="busy" />;
+  return lastDeliveredAt ? <Badge label="Delivering" tone="good" /> : <Badge label="Nothing sent yet" tone="quiet" />;
+}
+
+function DeleteWebhook({ webhook: { id, origin } }: { webhook: Webhook }) {
+  return (
+    <Action
+      label="Delete"
+      of={origin}
+      asks={{
+        title: `Delete the webhook to ${origin}?`,
+        body: <p>What it has yet to deliver is dropped.</p>,
+        verb: "Delete the webhook",
+        isDangerous: true,
+        run: () => client.webhooks.deleteWebhook({ id }),
+      }}
+    />
+  );
+}
+
+function CreateWebhook() {
+  const body = (
+    <>
+      <Field label="URL" name="url" required mono placeholder="https://chat.example.com/hooks/…" />
+      <PoolField orAll />
+      <fieldset>
+        <legend>Events</legend>
+        {[...EVENTS].map(([event, words]) => (
+          <Checkbox key={event} name="event" value={String(event)} on>
+            {words}
+          </Checkbox>
+        ))}
+      </fieldset>
+    </>
+  );
+  async function run(form: FormData) {
+    const events = form.getAll("event").map(Number);
+    if (events.length === 0) throw new Error("choose at least one event");
+    const { secret } = await client.webhooks.createWebhook({
+      url: text(form, "url"),
+      pool: text(form, "pool"),
+      events,
+    });
+    tell(
+      "Copy the signing secret now",
+      <>
+        <Copyable what="secret" text={secret} />
+        <p class="muted">The receiver checks each POST with it. It is shown only this once.</p>
+      </>,
+    );
+  }
+  return (
+    <Action
+      label="New webhook"
+      icon={Plus}
+      primary
+      asks={{ title: "New webhook", body, verb: "Create the webhook", run }}
+    />
+  );
+}

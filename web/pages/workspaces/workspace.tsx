@@ -1,0 +1,190 @@
+import { FileDiff, LockOpen } from "lucide-preact";
+import { engineOf } from "../../../model/plans.js";
+import { commandLine, printable } from "../../../model/text.js";
+import { formatSize } from "../../../model/units.js";
+import type { StateVersion, Workspace } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
+import { Action } from "../../components/action.js";
+import { Badge } from "../../components/badge.js";
+import { Copyable } from "../../components/copyable.js";
+import { Empty } from "../../components/empty.js";
+import { Facts } from "../../components/facts.js";
+import { Choice } from "../../components/filters.js";
+import { Notice } from "../../components/notice.js";
+import { Card, Loaded, Page, Pending } from "../../components/page.js";
+import { Pager, Subject, Table } from "../../components/table.js";
+import { Time } from "../../components/time.js";
+import { linkTo, useAddress } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { useLive } from "../../data/live.js";
+import { hasRole } from "../../data/session.js";
+import { ChangeCounts, PlanBadge } from "../plan/status.js";
+import { LockBadge } from "./workspaces.js";
+
+export function WorkspacePage({ name }: { name: string }) {
+  const { history, page = "" } = useAddress().query;
+  const { data, error } = useLive((call) => client.terraform.getWorkspace({ name }, call), [name]);
+  const workspace = data?.workspace;
+  const trail: [string, string][] = [["Workspaces", "workspaces"]];
+  if (!workspace)
+    return (
+      <Page title="Workspace" trail={trail}>
+        <Pending error={error} />
+      </Page>
+    );
+  const { settings, lock, state } = workspace;
+  return (
+    <Page
+      title={name}
+      trail={trail}
+      badge={<LockBadge workspace={workspace} />}
+      actions={<Unlock workspace={workspace} />}
+    >
+      {lock && (
+        <Notice tone={lock.held ? "bad" : "warn"}>
+          {printable(lock.reason)} {lock.jobId && <a href={`jobs/${lock.jobId}`}>See the apply</a>}
+        </Notice>
+      )}
+      <Card>
+        <Facts
+          across
+          facts={{
+            Pool: <a href={linkTo("agents", { pool: settings?.pool ?? "" })}>{settings?.pool}</a>,
+            Engine: engineOf(workspace),
+            Resources: state?.resources.toLocaleString(),
+            State: state ? `Version ${state.version}` : "None here",
+            Approval: settings?.requireApproval ? "By another token" : "By any operator",
+            "Shared with": settings?.shareStateWith.join(", "),
+          }}
+        />
+      </Card>
+      <Card
+        title="History"
+        actions={
+          <Choice
+            label="History of"
+            name="history"
+            options={[
+              ["", "Plans"],
+              ["state", "State versions"],
+            ]}
+          />
+        }
+        flush
+      >
+        {history === "state" ? (
+          <States workspace={workspace} pageToken={page} />
+        ) : (
+          <Plans workspace={name} pageToken={page} />
+        )}
+      </Card>
+    </Page>
+  );
+}
+
+function Unlock({ workspace: { name, lock } }: { workspace: Workspace }) {
+  if (!lock || (lock.jobId && !lock.held) || !hasRole("operator")) return null;
+  return (
+    <Action
+      label="Unlock"
+      icon={LockOpen}
+      asks={{
+        title: `Unlock ${name}?`,
+        body: (
+          <p>
+            First make sure that nothing is still changing its resources, and check what was changed. Two writers can
+            corrupt a state.
+          </p>
+        ),
+        verb: "Unlock the workspace",
+        isDangerous: true,
+        run: () => client.terraform.unlockWorkspace({ name }),
+      }}
+    />
+  );
+}
+
+function Plans(request: { workspace: string; pageToken: string }) {
+  const live = useLive((call) => client.terraform.listPlans(request, call), Object.values(request));
+  const command = commandLine(["muster", "tf", "plan", "--workspace", request.workspace]);
+  return (
+    <Loaded live={live}>
+      {({ plans, nextPageToken }) => (
+        <>
+          <Table
+            rows={plans}
+            keyOf={({ id }) => id}
+            empty={
+              <Empty title="No plans yet" icon={FileDiff} action={<Copyable what="command" text={command} />}>
+                Run this in your configuration's folder.
+              </Empty>
+            }
+            columns={[
+              {
+                title: "Plan",
+                kind: "main",
+                cell: ({ id, destroy, plannedBy }) => (
+                  <Subject name={`${destroy ? "Destroy plan" : "Plan"} by ${plannedBy}`} link={`plans/${id}`}>
+                    {id}
+                  </Subject>
+                ),
+              },
+              { title: "Status", cell: (plan) => <PlanBadge plan={plan} /> },
+              { title: "Changes", minor: true, cell: ({ summary }) => summary && <ChangeCounts summary={summary} /> },
+              {
+                title: "Approved by",
+                minor: true,
+                cell: ({ approvedBy }) => approvedBy || <span class="muted">–</span>,
+              },
+              { title: "Planned", kind: "number", minor: true, cell: ({ createdAt }) => <Time at={createdAt} /> },
+            ]}
+          />
+          <Pager next={nextPageToken} />
+        </>
+      )}
+    </Loaded>
+  );
+}
+
+function States({ workspace: { name, state: current }, pageToken }: { workspace: Workspace; pageToken: string }) {
+  const live = useLive((call) => client.terraform.listStates({ workspace: name, pageToken }, call), [name, pageToken]);
+  const noteOf = ({ version, recoveryReason }: StateVersion) =>
+    recoveryReason ? (
+      <Badge label="For recovery" tone="bad" />
+    ) : (
+      version === current?.version && <Badge label="Current" tone="good" />
+    );
+  return (
+    <Loaded live={live}>
+      {({ states, nextPageToken }) => (
+        <>
+          <Table
+            rows={states}
+            keyOf={({ version }) => version}
+            empty={
+              <Empty title="Muster holds no state for this workspace">
+                The first apply stores one, unless the configuration has its own backend.
+              </Empty>
+            }
+            columns={[
+              {
+                title: "Version",
+                kind: "main",
+                cell: ({ version, jobId, author, recoveryReason }) => (
+                  <Subject name={`Version ${version}`} link={jobId && `plans/${jobId}`}>
+                    {printable(recoveryReason || `by ${author}`)}
+                  </Subject>
+                ),
+              },
+              { title: "Status", cell: noteOf },
+              { title: "Serial", kind: "number", minor: true, cell: ({ serial }) => String(serial) },
+              { title: "Resources", kind: "number", minor: true, cell: ({ resources }) => resources },
+              { title: "Size", kind: "number", minor: true, cell: ({ size }) => formatSize(Number(size)) },
+              { title: "Stored", kind: "number", cell: ({ createdAt }) => <Time at={createdAt} /> },
+            ]}
+          />
+          <Pager next={nextPageToken} />
+        </>
+      )}
+    </Loaded>
+  );
+}

@@ -1,0 +1,106 @@
+import { Layers } from "lucide-preact";
+import { engineOf } from "../../../model/plans.js";
+import type { Plan, Workspace } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
+import { Badge } from "../../components/badge.js";
+import { Copyable } from "../../components/copyable.js";
+import { Empty } from "../../components/empty.js";
+import { SearchBox } from "../../components/filters.js";
+import { Card, Loaded, Page } from "../../components/page.js";
+import { Subject, Table } from "../../components/table.js";
+import { Time } from "../../components/time.js";
+import { useAddress } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { SLOWLY_MS, useLive } from "../../data/live.js";
+import { PlanBadge } from "../plan/status.js";
+
+/** Each latest plan takes a call of its own, so a longer list goes without until it is searched. */
+const MOST_WITH_PLANS = 30;
+
+export function WorkspacesPage() {
+  const { q = "" } = useAddress().query;
+  const live = useLive((call) => client.terraform.listWorkspaces({}, call), []);
+  const workspaces =
+    live.data?.workspaces.filter(({ name }) => name.toLowerCase().includes(q.trim().toLowerCase())) ?? [];
+  const names = workspaces.length > MOST_WITH_PLANS ? [] : workspaces.map(({ name }) => name);
+  const latest = useLive(
+    async (call) => {
+      const plans = new Map<string, Plan | undefined>();
+      for (const workspace of names)
+        plans.set(workspace, (await client.terraform.listPlans({ workspace, pageSize: 1 }, call)).plans[0]);
+      return plans;
+    },
+    [names.join()],
+    SLOWLY_MS,
+  );
+  const planOf = ({ name }: Workspace) => {
+    const plan = latest.data?.get(name);
+    return plan ? (
+      <a href={`plans/${plan.id}`}>
+        <PlanBadge plan={plan} />
+      </a>
+    ) : (
+      <span class="muted">–</span>
+    );
+  };
+  const empty = q ? (
+    <Empty title="No workspace matches" icon={Layers}>
+      Try part of a name.
+    </Empty>
+  ) : (
+    <Empty
+      title="No workspaces yet"
+      icon={Layers}
+      action={<Copyable what="command" text="muster tf workspace create NAME" />}
+    >
+      Make one, and then plan it from your configuration's folder.
+    </Empty>
+  );
+  return (
+    <Page title="Workspaces" about="Each holds the state and the plans of one Terraform or OpenTofu configuration.">
+      <div class="row">
+        <SearchBox label="Search by name" />
+      </div>
+      <Card flush>
+        <Loaded live={live}>
+          {() => (
+            <Table
+              rows={workspaces}
+              keyOf={({ name }) => name}
+              empty={empty}
+              columns={[
+                {
+                  title: "Workspace",
+                  kind: "main",
+                  cell: ({ name, settings }) => (
+                    <Subject name={name} link={`workspaces/${name}`}>
+                      {settings?.pool}
+                    </Subject>
+                  ),
+                },
+                names.length > 0 && { title: "Latest plan", cell: planOf },
+                {
+                  title: "Lock",
+                  cell: (workspace) =>
+                    workspace.lock ? <LockBadge workspace={workspace} /> : <span class="muted">Free</span>,
+                },
+                { title: "Engine", minor: true, cell: engineOf },
+                { title: "Resources", kind: "number", minor: true, cell: ({ state }) => state?.resources ?? "–" },
+                {
+                  title: "State changed",
+                  kind: "number",
+                  minor: true,
+                  cell: ({ state }) => <Time at={state?.createdAt} />,
+                },
+              ]}
+            />
+          )}
+        </Loaded>
+      </Card>
+    </Page>
+  );
+}
+
+export function LockBadge({ workspace: { lock } }: { workspace: Workspace }) {
+  if (!lock) return null;
+  return lock.held ? <Badge label="Held" tone="bad" /> : <Badge label="Locked" tone="warn" />;
+}
