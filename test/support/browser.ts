@@ -52,6 +52,12 @@ export class Tab {
     return new Tab(await context.newPage());
   }
 
+  /** Loads a page, and waits until all that it first asks for has come. */
+  async visit(address: string) {
+    await this.page.goto(address, { waitUntil: "networkidle" });
+    await this.page.locator("main:has(h1):not(:has([aria-busy]))").waitFor();
+  }
+
   /** What axe finds wrong with the page as it is now, a line for each element. */
   async violations(options: axe.RunOptions = {}) {
     // Evaluating is not subject to the page's policy, as a script tag would be.

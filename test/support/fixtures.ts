@@ -37,8 +37,12 @@ export function needs({ skip }: Pick<TestContext, "skip">, isThere: unknown, wha
 
 /** Returns the program's path. */
 export function needsProgram(context: Pick<TestContext, "skip">, name: string) {
-  const folders = [...(process.env.PATH ?? "").split(":"), "/usr/sbin", "/sbin"];
-  const path = folders.map((folder) => join(folder, name)).find(existsSync);
+  const path = programPath(name);
   needs(context, path, `${name} on the PATH`);
   return path as string;
+}
+
+export function programPath(name: string) {
+  const folders = [...(process.env.PATH ?? "").split(":"), "/usr/sbin", "/sbin"];
+  return folders.map((folder) => join(folder, name)).find(existsSync);
 }

@@ -20,7 +20,10 @@ const SUITES = ["api/orders", "api/payments", "auth/session", "cart/pricing", "s
 const PASSING = [
   "\x1b[2m$ npm test\x1b[0m\n\n\x1b[1;46m RUN \x1b[0m storefront\n\n",
   "fetching fixtures  12%\rfetching fixtures 100%\n",
-  ...SUITES.map((suite, n) => ` \x1b[32m✓\x1b[0m test/${suite}.test.ts \x1b[2m(${11 + 7 * n} tests)\x1b[0m \x1b[33m${340 + 91 * n}ms\x1b[0m\n`),
+  ...SUITES.map(
+    (suite, n) =>
+      ` \x1b[32m✓\x1b[0m test/${suite}.test.ts \x1b[2m(${11 + 7 * n} tests)\x1b[0m \x1b[33m${340 + 91 * n}ms\x1b[0m\n`,
+  ),
 ].join("");
 const FAILING = `${PASSING} \x1b[31m✗ test/cart/tax.test.ts > rounds each line\x1b[0m\n   expected \x1b[32m19.99\x1b[0m, got \x1b[31m20.00\x1b[0m\n\n Tests  \x1b[1;31m1 failed\x1b[0m | \x1b[32m171 passed\x1b[0m\n`;
 

@@ -40,7 +40,9 @@ export async function planInfrastructure(server: TestServer, planner: Muster) {
     return id;
   };
   const plan = async (workspace: string, isNew: boolean) => {
-    const [inputs] = await planner.uploadInputs([{ pool: "infra", paths: [makeTree(lab, { "main.tf": configuration(isNew) })] }]);
+    const [inputs] = await planner.uploadInputs([
+      { pool: "infra", paths: [makeTree(lab, { "main.tf": configuration(isNew) })] },
+    ]);
     return run(planner, { workspace }, inputs);
   };
   const [first, staging] = await Promise.all([plan("storefront-prod", false), plan("storefront-staging", true)]);

@@ -34,7 +34,7 @@ export async function inventPast(databaseUrl: string) {
     from (select distinct span_seconds as span from activity) spans,
       generate_series(1, 400) n,
       lateral (select date_bin(span * interval '1 second', now(), 'epoch') - n * span * interval '1 second' as start,
-        exp(-((n - 230) / 38.0) ^ 2) + 0.55 * exp(-((n - 30) / 45.0) ^ 2) as load) wave,
+        exp(0 - ((n - 230) / 38.0) ^ 2) + 0.55 * exp(0 - ((n - 30) / 45.0) ^ 2) as load) wave,
       lateral (select (42 * load * (0.85 + random() * 0.15))::integer as queued,
         (1.6 + 3 * load + random() * 2)::integer as done, 900 + 30000 * load * (0.7 + random() * 0.3) as wait) figures
     on conflict (span_seconds, start, pool) do update set (queued, active, succeeded, failed) =

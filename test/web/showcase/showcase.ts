@@ -1,4 +1,5 @@
-import { connect, type JobInit, WebhookEvent } from "../../../client/index.js";
+import { connect, type JobInit } from "../../../client/index.js";
+import { WebhookEvent } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
 import { countEnded } from "../../../model/batches.js";
 import { type RoleName, roleOf } from "../../../model/tokens.js";
 import type { Lab } from "../../support/lab.js";
@@ -17,17 +18,30 @@ const SHARDS_DONE = 38;
 
 /** A server that looks like a team's on a busy day, under a base path, with the address of each of its pages. */
 export async function startShowcase(lab: Lab, databaseUrl: string) {
-  const server = await TestServer.create(lab, { databaseUrl, heartbeatMs: 2000, agentTimeoutMs: 3_600_000, flags: ["--base-path=/muster"] });
+  const server = await TestServer.create(lab, {
+    databaseUrl,
+    heartbeatMs: 2000,
+    agentTimeoutMs: 3_600_000,
+    flags: ["--base-path=/muster"],
+  });
   const { client } = server;
   const pools = { ci: "Builds and tests", gpu: "Training machines", infra: "Plans and applies, inside the VPC" };
   for (const [name, description] of Object.entries(pools)) await client.pools.createPool({ name, description });
   const user = async (name: string, role: RoleName) => {
-    const { secret } = await client.tokens.createToken({ name, scope: { case: "user", value: { role: roleOf(role) } } });
+    const { secret } = await client.tokens.createToken({
+      name,
+      scope: { case: "user", value: { role: roleOf(role) } },
+    });
     const muster = connect({ url: server.url, token: secret });
     lab.onClose(muster.close);
     return { secret, muster };
   };
-  const [admin, operator, planner, viewer] = [await user("priya", "admin"), await user("github-actions", "operator"), await user("tomas", "planner"), await user("wallboard", "viewer")];
+  const [admin, operator, planner, viewer] = [
+    await user("priya", "admin"),
+    await user("github-actions", "operator"),
+    await user("tomas", "planner"),
+    await user("wallboard", "viewer"),
+  ];
 
   const [[agent], plans] = await Promise.all([startFleet(server, fateOf), planInfrastructure(server, planner.muster)]);
   const ids = await submitJobs(server, operator.muster);
@@ -47,7 +61,14 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
     workspace: "workspaces/storefront-prod",
     plan: `plans/${plans.production}`,
   };
-  return { server, url: `${server.url}/muster`, pages, plans, ids, tokens: { admin: admin.secret, planner: planner.secret, viewer: viewer.secret } };
+  return {
+    server,
+    url: `${server.url}/muster`,
+    pages,
+    plans,
+    ids,
+    tokens: { admin: admin.secret, planner: planner.secret, viewer: viewer.secret },
+  };
 }
 
 function fateOf(name: string, index: number) {
@@ -58,9 +79,19 @@ function fateOf(name: string, index: number) {
 
 async function submitJobs(server: TestServer, muster: ReturnType<typeof connect>) {
   const job = (name: string, line: string, more: Partial<JobInit> = {}) =>
-    ({ name, pool: "ci", kind: { case: "command", value: { argv: line.split(" ") } }, resources: { cpu: 2, memory: 2 ** 32 }, ...more }) as JobInit;
+    ({
+      name,
+      pool: "ci",
+      kind: { case: "command", value: { argv: line.split(" ") } },
+      resources: { cpu: 2, memory: 2 ** 32 },
+      ...more,
+    }) as JobInit;
   const earlier = await muster.submitAll(
-    ["fix/tax", "feat/search", "main"].flatMap((branch) => EARLIER.map((name) => job(`${name} (${branch})`, "npm test", { env: { BRANCH: branch }, artifacts: ["reports/**"] }))),
+    ["fix/tax", "feat/search", "main"].flatMap((branch) =>
+      EARLIER.map((name) =>
+        job(`${name} (${branch})`, "npm test", { env: { BRANCH: branch }, artifacts: ["reports/**"] }),
+      ),
+    ),
   );
   for (const { id } of earlier) await server.ended(id);
   const [, , batch, , , , , , stuck] = await muster.submitAll([
@@ -82,11 +113,28 @@ async function submitJobs(server: TestServer, muster: ReturnType<typeof connect>
 }
 
 async function addSettings({ secrets, schedules, webhooks, fleet }: ReturnType<typeof connect>) {
-  for (const [pool, name] of [["ci", "NPM_TOKEN"], ["ci", "SIGNING_KEY"], ["infra", "CLOUDFLARE_API_TOKEN"]])
+  for (const [pool, name] of [
+    ["ci", "NPM_TOKEN"],
+    ["ci", "SIGNING_KEY"],
+    ["infra", "CLOUDFLARE_API_TOKEN"],
+  ])
     await secrets.setSecret({ pool, name, value: Buffer.from("not-a-real-secret") });
-  for (const [name, cron] of [["nightly-backup", "0 3 * * *"], ["prune-images", "@weekly"], ["renew-certificates", "30 4 1 * *"]])
-    await schedules.createSchedule({ name, cron, timezone: "Europe/Berlin", jobs: [{ kind: { case: "command", value: { argv: [name] } } }] });
+  for (const [name, cron] of [
+    ["nightly-backup", "0 3 * * *"],
+    ["prune-images", "@weekly"],
+    ["renew-certificates", "30 4 1 * *"],
+  ])
+    await schedules.createSchedule({
+      name,
+      cron,
+      timezone: "Europe/Berlin",
+      jobs: [{ kind: { case: "command", value: { argv: [name] } } }],
+    });
   await schedules.pauseSchedule({ name: "prune-images" });
   await fleet.pauseAgent({ id: "mac-mini" });
-  await webhooks.createWebhook({ url: "http://127.0.0.1:1/hook", pool: "gpu", events: [WebhookEvent.FAILED, WebhookEvent.LOST] });
+  await webhooks?.createWebhook({
+    url: "http://127.0.0.1:1/hook",
+    pool: "gpu",
+    events: [WebhookEvent.FAILED, WebhookEvent.LOST],
+  });
 }
