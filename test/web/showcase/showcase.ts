@@ -132,7 +132,7 @@ async function addSettings({ secrets, schedules, webhooks, fleet }: ReturnType<t
     });
   await schedules.pauseSchedule({ name: "prune-images" });
   await fleet.pauseAgent({ id: "mac-mini" });
-  await webhooks?.createWebhook({
+  await webhooks.createWebhook({
     url: "http://127.0.0.1:1/hook",
     pool: "gpu",
     events: [WebhookEvent.FAILED, WebhookEvent.LOST],
