@@ -134,11 +134,14 @@ it("starts with another key once a lost one is forgotten, with all that it encry
 it("restores a backup under another key only when it is given that key, and otherwise changes nothing", async () => {
   const [file, rig] = [await backupUnder(OLD), await newRig({ secretKey: NEW })];
   await setSecret(rig.admin, "A", "its own");
-  const before = await dumpOf(rig.admin);
+  // Each dump adds an entry for itself to the audit trail, and so one to the count of rows.
+  const content = async () =>
+    (await dumpOf(rig.admin)).replace(/^(audit_entries .*"backup\.create".*|end \d+)\n/gm, "");
+  const before = await content();
   for (const keys of [{}, { secretKey: NEW }, { secretKey: OLD }, { backupKey: OLD }])
     await expect(restoreInto(rig, file, keys)).rejects.toThrow(/server lacks.*--backup-key.*nothing was changed/);
   await expect(restoreInto(rig, file, { backupKey: NEW })).rejects.toThrow("--backup-key is not the key");
-  expect(await dumpOf(rig.admin)).toBe(before);
+  expect(await content()).toBe(before);
   await restoreInto(rig, file, { secretKey: NEW, backupKey: OLD });
   expect(await valueOfSecret(rig)).toBe("value");
 });
