@@ -1,5 +1,5 @@
 import type { ShownAttempt } from "../attempts/store.js";
-import type { Queries } from "../db/database.js";
+import type { Queries, Transaction } from "../db/database.js";
 import { allOf, type Sql, sql } from "../db/sql.js";
 import { DUE } from "../scheduler/store.js";
 import { DEMAND_KEY_LENGTH } from "../submissions/store.js";
@@ -19,6 +19,11 @@ export interface RunRow extends ShownAttempt {
 
 // An index on attempts would cost every job a write, so they are reached through the indexes that jobs have.
 const JOB = sql`id, name, ended_at`;
+
+/** The planner takes the filters for rare, and would fetch and sort a whole window to find its latest few. */
+export function walkIndexesInOrder(tx: Transaction): void {
+  tx.write(sql`set local enable_bitmapscan = off`);
+}
 
 export function selectRunsOfLiveJobs(db: Queries, filter: RunFilter, limit: number): Promise<RunRow[]> {
   const those = (set: Sql) => sql`select ${JOB} from jobs where ${set} and ${mayHaveRun(filter)}`;
@@ -47,9 +52,15 @@ export function selectBatchesSince(db: Queries, { pools, since }: RunFilter) {
 }
 
 export function selectRunsOfEndedMembers(db: Queries, batchIds: string[], filter: RunFilter, limit: number) {
+  // Ranks follow the time of ending, give or take a transaction, so a few probes tell how far back to read.
+  const tooOld = sql`
+    select coalesce(max(end_rank), 0) from jobs
+    where batch_id = b.id and ended_at < ${filter.since}::timestamptz - interval '1 minute' and end_rank = any(array(
+      select (select max(end_rank) from jobs where batch_id = b.id) - (1 << power) from generate_series(8, 20) power
+    ))`;
   const members = sql`
     select ${JOB}, end_rank from jobs
-    where batch_id = b.id and end_rank is not null and ended_at >= ${filter.since} and ${mayHaveRun(filter)}
+    where batch_id = b.id and end_rank > (${tooOld}) and ended_at >= ${filter.since} and ${mayHaveRun(filter)}
     order by end_rank desc`;
   return db.rows<RunRow>(sql`
     select runs.* from unnest(${batchIds}::text[]) b(id),

@@ -14,6 +14,7 @@ import {
   selectRunsOfEndedJobs,
   selectRunsOfEndedMembers,
   selectRunsOfLiveJobs,
+  walkIndexesInOrder,
 } from "./timeline-store.js";
 
 const MOST_RUNS = 1000;
@@ -23,6 +24,7 @@ export async function getTimeline({ db }: Context, user: User, { pool, agentId, 
   // From one moment, or a job that moves meanwhile could be found twice or not at all.
   const { runs, since, end } = await db.transaction(
     async (tx) => {
+      walkIndexesInOrder(tx);
       const end = await selectNow(tx);
       const since = new Date(end.getTime() - windowMsOf(window));
       return { ...(await latestRuns(tx, { pools, agentId, since })), end };

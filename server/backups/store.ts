@@ -36,7 +36,7 @@ export const TABLES = [
   "webhooks",
 ];
 
-/** These describe a running installation, and not its data. */
+/** These describe a running installation, and not its data. So do the charts, which start afresh after a restore. */
 export const LOCAL_TABLES = ["muster_migrations", "leadership", "activity", "sign_ins", "deliveries"];
 
 const SERVED_WITHIN_MS = 10_000;

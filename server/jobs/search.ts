@@ -1,18 +1,32 @@
 import { type Sql, sql } from "../db/sql.js";
 
-/** Whether any of the columns has this text in it, in any letter case. */
+/** Whether any of the columns has this text in it, in any letter case. No character is special, as it would be to LIKE. */
 export function anyHas(columns: Sql[], text: string): Sql {
-  const pattern = [...text].map(eitherCase).join("");
-  return sql`(${columns.map((column) => sql`${column} ~ ${pattern}`).reduce((any, next) => sql`${any} or ${next}`)})`;
+  const { wanted, from, to } = fold(text);
+  const tests = columns.map((column) => {
+    const lowered = sql`lower(${column} collate "C")`;
+    return sql`strpos(${from === "" ? lowered : sql`translate(${lowered}, ${from}, ${to})`}, ${wanted}) > 0`;
+  });
+  return sql`(${tests.reduce((any, next) => sql`${any} or ${next}`)})`;
 }
 
 export function jobHas(text: string): Sql {
   return anyHas([sql`name`, sql`id`, sql`agent_name`, sql`submitted_by`], text);
 }
 
-/** ILIKE would fold only ASCII in a database whose locale is C. Written by its number, no character is special. */
-function eitherCase(character: string): string {
-  const forms = [...new Set([character, character.toLowerCase(), character.toUpperCase()])];
-  const numbers = forms.filter((form) => [...form].length === 1).map((form) => form.codePointAt(0) ?? 0);
-  return `[${numbers.map((number) => `\\U${number.toString(16).padStart(8, "0")}`).join("")}]`;
+/** Whatever its locale, the database is trusted to lower only ASCII. `from` and `to` lower the text's other letters. */
+function fold(text: string): { wanted: string; from: string; to: string } {
+  const folded = { wanted: "", from: "", to: "" };
+  for (const character of text) {
+    const single = (form: string) => ([...form].length === 1 ? form : character);
+    const upper = single(character.toUpperCase());
+    const lower = single(upper.toLowerCase());
+    folded.wanted += lower;
+    for (const form of new Set([character, upper])) {
+      if (form === lower || form <= "\x7f") continue;
+      folded.from += form;
+      folded.to += lower;
+    }
+  }
+  return folded;
 }

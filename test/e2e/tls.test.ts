@@ -83,7 +83,12 @@ it("serves a certificate from files, to clients that trust it by --ca-cert and u
     writeFileSync(lab.path(name), `\ufeff${pem.replace(/\r?\n/g, "\r\n")}`);
   writeFileSync(lab.path("plain.pem"), made.cert);
   const databaseUrl = await newDatabase(lab);
-  const flags = ["--tls-cert=cert.pem", `--admin-token=${ADMIN_TOKEN}`, "--concurrency=1", `--data-dir=${lab.name("server")}`];
+  const flags = [
+    "--tls-cert=cert.pem",
+    `--admin-token=${ADMIN_TOKEN}`,
+    "--concurrency=1",
+    `--data-dir=${lab.name("server")}`,
+  ];
   await expect(startTls(lab, databaseUrl, ...flags, "--tls-key=other.pem")).rejects.toThrow(/cannot use --tls-cert/);
   const { url, port, proc } = await startTls(lab, databaseUrl, ...flags, "--tls-key=key.pem");
   await proc.says(/agent built-in registered/);

@@ -58,3 +58,19 @@ it("keeps to the window, and shortens it to what 1,000 runs cover", async () => 
   const request = create(GetTimelineRequestSchema, { window: durationFromMs(86_400_000) });
   expect(await rowsReadBy(rig, (context) => getTimeline(context, user, request))).toBeLessThan(2500);
 });
+
+it("reads only the recent end of a long batch", async () => {
+  const rig = await newRig();
+  const id = await rig.submit({ batch: { count: 1 } });
+  await (await rig.agent()).take();
+  await addHistory(rig, 5000);
+  await rig.db.rows(sql`update jobs set batch_id = ${id}, end_rank = substr(id, 8)::integer where name = 'old'`);
+  await rig.db.rows(sql`analyze`);
+  const user = (await authenticate(rig.db, ADMIN_TOKEN)) as User;
+  const request = create(GetTimelineRequestSchema, { window: durationFromMs(400_000) });
+  const { runs, start } = await rig.admin.activity.getTimeline(request);
+  const inWindow = sql`select from attempts where coalesce(ended_at, now()) >= ${new Date(timestampMs(start))}`;
+  expect(runs.length).toBeGreaterThan(256);
+  expect(runs).toHaveLength((await rig.db.rows(inWindow)).length);
+  expect(await rowsReadBy(rig, (context) => getTimeline(context, user, request))).toBeLessThan(2500);
+});

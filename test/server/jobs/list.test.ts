@@ -28,7 +28,7 @@ it("searches names, IDs, agents and submitters in any letter case, and takes eve
     rig.clientFor((await rig.admin.tokens.createToken({ name: "Lou", scope })).secret),
   );
 
-  for (const search of ["été", "ZÜR", id.slice(-9).toUpperCase()])
+  for (const search of ["été", "ÉtÉ", "ZÜR", id.slice(-9).toUpperCase()])
     expect(await names(rig, { search })).toEqual(["ÉTÉ"]);
   expect(await names(rig, { search: "lOU" })).toEqual(["hers"]);
   for (const [index, search] of ["%", "_b.", "\\", "]*(", "'S 🚀"].entries())
