@@ -39,7 +39,9 @@ it("prints the thing itself as JSON with its defaults, and lists as arrays", asy
     await names("--limit=2", "--state=QUEUED"),
     await names("--name=n7"),
     await names("--state=running"),
-  ]).toEqual([["n59", "n58"], ["n7"], []]);
+    await names("--search=%"),
+    await names("--search=ADMIN", "--limit=1"),
+  ]).toEqual([["n59", "n58"], ["n7"], [], [], ["n59"]]);
   await server.cli(["pool", "create", "gpu"]).finished;
   expect(await json("pool", "set", "gpu", "--description=\x1b[2J")).toMatchObject({
     name: "gpu",
