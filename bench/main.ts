@@ -6,9 +6,10 @@ import { batch } from "./batch.js";
 import { drain } from "./drain.js";
 import { files } from "./files.js";
 import { latency } from "./latency.js";
+import { logView } from "./log-view.js";
 import { memory } from "./memory.js";
 
-const BENCHMARKS = { latency, drain, memory, files, backlog, batch };
+const BENCHMARKS = { latency, drain, memory, files, backlog, batch, "log-view": logView };
 const LONGEST_MS = 10 * 60_000;
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
