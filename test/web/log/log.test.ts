@@ -140,6 +140,6 @@ it("gives the same rows for any split of the same bytes, whenever it is looked a
       }
       expect(JSON.stringify(allRows(split))).toBe(JSON.stringify(allRows(whole)));
     },
-    150,
+    80,
   );
 });

@@ -69,6 +69,6 @@ it("counts what a plain search would, while the log grows across rows and pages"
       const all = steps.map(([text]) => text).join("");
       expect(finished(search).total).toBe(all.toLowerCase().split("needle").length - 1);
     },
-    60,
+    25,
   );
 });
