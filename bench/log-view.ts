@@ -48,19 +48,23 @@ export async function logView(lab: Lab) {
     frames(browser, server, `${writer} | head -c ${megabytes * MB}`, query);
   const build = `yes "$(cat "$LAB/output")"`;
 
-  const small = await measure(build, 1, "warning");
+  const before = await measure(build, 1, "warning");
   const large = {
     "100 MB of coloured build output": await measure(build, 100, "warning"),
     '100 MB of "y" lines': await measure("yes", 100, "y"),
     "100 MB in one line": await measure(`yes "$(seq -s ' ' 1000)" | tr -d '\\n'`, 100, "777"),
   };
-  const ratio = (run: typeof small, phase: (typeof PHASES)[number]) => run[phase].p95 / small[phase].p95;
+  // The better of two, so that a cold browser or a busy moment does not flatter the large logs.
+  const after = await measure(build, 1, "warning");
+  const small = after.scrolling.p95 < before.scrolling.p95 ? after : before;
+  // A small log loads and is searched within a few frames of the page's own start, so its scrolling is the yardstick.
+  const ratio = (run: typeof small, phase: (typeof PHASES)[number]) => run[phase].p95 / small.scrolling.p95;
   const lines = Object.entries({ "1 MB of coloured build output": small, ...large }).flatMap(([name, run]) => [
     `${name}: ${run.memory.toFixed(0)} MiB of heap and buffers`,
     ...PHASES.map((phase) => {
-      const { seconds, p95, longest } = run[phase];
+      const { seconds, p95, longest, cpuMs } = run[phase];
       const compared = run === small ? "" : `, ratio ${ratio(run, phase).toFixed(2)} (target ${TARGET})`;
-      return `  ${phase} for ${seconds.toFixed(1)} s: longest frame ${longest.toFixed(0)} ms, p95 ${p95.toFixed(0)} ms${compared}`;
+      return `  ${phase} for ${seconds.toFixed(1)} s: ${cpuMs.toFixed(1)} ms of CPU a frame, longest frame ${longest.toFixed(0)} ms, p95 ${p95.toFixed(0)} ms${compared}`;
     }),
   ]);
   return { lines, met: Object.values(large).every((run) => PHASES.every((phase) => ratio(run, phase) <= TARGET)) };
@@ -91,10 +95,15 @@ async function frames(browser: Browser, server: TestServer, script: string, quer
 }
 
 async function timed(page: Page, work: () => Promise<unknown>) {
+  const devtools = await page.context().newCDPSession(page);
+  await devtools.send("Performance.enable", { timeDomain: "threadTicks" });
   await page.evaluate("gaps.length = 0");
   const started = performance.now();
   await work();
   const seconds = (performance.now() - started) / 1000;
   const gaps = await page.evaluate<number[]>("new Promise(requestAnimationFrame).then(() => gaps)");
-  return { seconds, p95: percentile(gaps, 0.95), longest: Math.max(...gaps) };
+  const { metrics } = await devtools.send("Performance.getMetrics");
+  await devtools.detach();
+  const cpuMs = (1000 * (metrics.find(({ name }) => name === "TaskDuration")?.value ?? Number.NaN)) / gaps.length;
+  return { seconds, cpuMs, p95: percentile(gaps, 0.95), longest: Math.max(...gaps) };
 }

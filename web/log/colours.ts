@@ -31,7 +31,19 @@ const LEAST_CONTRAST = 4.5;
 const [BLACK, WHITE] = [0x000000, 0xffffff];
 const SHIFTS = [16, 8, 0];
 
+const MOST_REMEMBERED = 4096;
+const remembered = new Map<string, Record<string, string>>();
+
+/** Every span asks in every frame, and a log has few styles. */
 export function cssOf(style: Style): Record<string, string> {
+  const key = `${style.flags} ${style.foreground} ${style.background}`;
+  const css = remembered.get(key) ?? newCss(style);
+  if (remembered.size >= MOST_REMEMBERED) remembered.clear();
+  remembered.set(key, css);
+  return css;
+}
+
+function newCss(style: Style): Record<string, string> {
   const { flags, foreground, background } = style;
   const css: Record<string, string> = {};
   const isFilled = background !== DEFAULT_COLOUR || flags & INVERSE;

@@ -90,8 +90,9 @@ export class Search {
   }
 
   private count(number: number): void {
-    let count = 0;
-    this.scan(number, () => count++);
+    const count = this.runOn(number)
+      ? this.matchesOf(number).length
+      : (textOf(this.log.page(number)).match(this.pattern)?.length ?? 0);
     this.total += count - (this.counts[number] ?? 0);
     this.counts[number] = count;
   }
@@ -106,14 +107,18 @@ export class Search {
   private scan(number: number, visit: (match: Match) => void): void {
     const { log, pattern } = this;
     const page = log.page(number);
-    const next = number < log.lastPage ? log.page(number + 1) : undefined;
-    const runsOn = next?.bytes[0] === LEADS.continuation.charCodeAt(0);
-    const text = textOf(page) + (runsOn ? textOf(next).slice(0, 2 * LONGEST_QUERY) : "");
+    const text = textOf(page) + this.runOn(number);
     pattern.lastIndex = 0;
     for (let found = pattern.exec(text); found; found = pattern.exec(text)) {
       const from = page.start.offset + found.index;
       if (from < page.end.offset) visit({ from, to: from + found[0].length });
     }
+  }
+
+  /** The start of the next page, if the last line of this one goes on there. */
+  private runOn(number: number): string {
+    const next = number < this.log.lastPage ? this.log.page(number + 1) : undefined;
+    return next?.bytes[0] === LEADS.continuation.charCodeAt(0) ? textOf(next).slice(0, 2 * LONGEST_QUERY) : "";
   }
 
   private forgetLostPages(): void {
