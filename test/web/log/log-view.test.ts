@@ -21,6 +21,10 @@ it("follows, searches and downloads a log in Chromium", async (context) => {
   const pane = view.getByRole("region", { name: "Log output" });
   const row = (line: number) => pane.locator(`[data-line="${line}"]`);
   const follow = (pressed: boolean) => view.getByRole("button", { name: "Follow", pressed });
+  // Headless Chromium never hides a tab.
+  const setHidden = (value: boolean) =>
+    page.evaluate(`Object.defineProperty(document, "hidden", { value: ${value}, configurable: true });
+      document.dispatchEvent(new Event("visibilitychange"))`);
 
   await page.goto(`jobs/${id}`);
   await view.getByText("once the job starts").waitFor();
@@ -31,7 +35,11 @@ it("follows, searches and downloads a log in Chromium", async (context) => {
   expect(await page.evaluate("getSelection().toString().trim()")).toBe(`Red needle\n\n${HOSTILE}\n10%`);
   expect(await pane.locator("img, script").count()).toBe(0);
 
+  const closed = page.waitForEvent("requestfailed", (request) => request.url().endsWith("/ReadLogs"));
+  await setHidden(true);
+  await closed;
   writeFileSync(lab.path("more"), "");
+  await setHidden(false);
   await row(300_005).waitFor();
   expect(await pane.locator("*").count()).toBeLessThan(300);
 
