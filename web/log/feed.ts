@@ -17,18 +17,16 @@ export class Feed {
   failure = "";
   /** The bytes read, dropped ones included. */
   position = 0n;
-  hasStarted = false;
   /** The attempt's agent may still be sending output. */
   isRunning = false;
   isIncomplete = false;
   private connection?: AbortController;
   private reading = Promise.resolve();
 
-  /** Attempt 0 is whichever is the latest when the server first answers. */
   constructor(
     private readonly source: Pick<LogSource, "logs">,
     private readonly jobId: string,
-    public attempt: number,
+    readonly attempt: number,
     private readonly onChange: () => void,
   ) {}
 
@@ -55,10 +53,8 @@ export class Feed {
       for await (const message of this.source.logs(this.jobId, options)) {
         for (const record of message.records) await this.take(record, breathe);
         if (message.done) this.log.close();
-        this.attempt = message.attempt;
         this.position = message.position;
         this.isIncomplete = message.incomplete;
-        this.hasStarted = (message.job?.attempt ?? 0) >= message.attempt;
         this.isRunning = message.job?.attempt === message.attempt && message.job.state === JobState.RUNNING;
         this.become(message.done ? "done" : "open");
       }

@@ -12,8 +12,8 @@ import { Viewport } from "./viewport.js";
 interface Props {
   client: LogSource;
   jobId: string;
-  /** Without one, or with 0, it shows the attempt that is the latest when it opens. */
-  attempt?: number;
+  /** One that has started. */
+  attempt: number;
 }
 
 /** An attempt's log, live. The CSS variable `--log-height` sets how tall it is. */
@@ -21,7 +21,7 @@ export function LogView(props: Props) {
   return <AttemptLog key={`${props.jobId}/${props.attempt}`} {...props} />;
 }
 
-function AttemptLog({ client, jobId, attempt = 0 }: Props) {
+function AttemptLog({ client, jobId, attempt }: Props) {
   const redraw = useRedraw();
   const feed = useFeed(client, jobId, attempt, redraw);
   const [viewport] = useState(() => new Viewport());
@@ -137,11 +137,7 @@ function sizeOf({ log, position, state, isRunning }: Feed): string {
   return state === "open" && !isRunning ? `Loading… ${size}` : size;
 }
 
-function whyEmpty({ state, hasStarted, position }: Feed): string {
-  if (state === "done" && !hasStarted) return "The job ended before it started, so it has no log.";
+function whyEmpty({ state, position }: Feed): string {
   if (state === "done") return position > 0n ? "The output has no text to show." : "The job wrote no output.";
-  if (state !== "open") return "Loading…";
-  return hasStarted
-    ? "No output yet. It will appear here as it is written."
-    : "Output will appear here once the job starts.";
+  return state === "open" ? "No output yet. It will appear here as it is written." : "Loading…";
 }

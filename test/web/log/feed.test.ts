@@ -10,7 +10,7 @@ import { textsOf } from "../../support/log-rows.js";
 import { stdout } from "../../support/logs.js";
 import { until } from "../../support/until.js";
 
-/** A feed of the latest attempt, which is the second, from a server whose output the test sets. */
+/** A feed of a second attempt, from a server whose output the test sets. */
 function newFeed(output: string) {
   const server = { output, done: false, refuses: false, streams: 0, asked: [] as [number, bigint][] };
   const transport = createRouterTransport(({ rpc }) =>
@@ -27,7 +27,7 @@ function newFeed(output: string) {
     }),
   );
   const source = { jobs: createClient(JobService, transport), url: "", retryForMs: 0 };
-  const feed = new Feed({ logs: (id, options = {}) => readLogs(source, id, options) }, "job_1", 0, () => {});
+  const feed = new Feed({ logs: (id, options = {}) => readLogs(source, id, options) }, "job_1", 2, () => {});
   onTestFinished(() => feed.suspend());
   return { server, feed, reaches: (state: string) => until(`the feed is ${state}`, () => feed.state === state) };
 }
@@ -43,7 +43,7 @@ it("lets go of its connection, and goes on from the same byte of the same attemp
   feed.resume();
   await reaches("done");
   expect(server.asked).toEqual([
-    [0, 0n],
+    [2, 0n],
     [2, 6n],
   ]);
   expect(textsOf(feed.log)).toEqual(["one", "two"]);

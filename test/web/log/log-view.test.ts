@@ -5,7 +5,7 @@ import { needsProgram, newServer } from "../../support/fixtures.js";
 import { ADMIN_TOKEN, gate } from "../../support/server.js";
 
 const HOSTILE = "<img src=x onerror=alert(1)><script>alert(2)</script>";
-const SCRIPT = String.raw`
+const SCRIPT = String.raw`${gate("first")}
   printf '\033[31mRed ne\033[1medle\033[0m\n\n${HOSTILE}\n10%%'; ${gate("more")}
   printf '\r100%%\n'; seq 300000; printf '%500s\n' needle; ${gate("last")}
   echo the end >&2`;
@@ -27,8 +27,9 @@ it("follows, searches and downloads a log in Chromium", async (context) => {
       document.dispatchEvent(new Event("visibilitychange"))`);
 
   await page.goto(`jobs/${id}`);
-  await view.getByText("once the job starts").waitFor();
   await server.agent();
+  await view.getByText("No output yet").waitFor();
+  writeFileSync(lab.path("first"), "");
   await row(4).getByText("10%").waitFor();
   expect(await pane.getByText("Red ne").evaluate((span) => getComputedStyle(span).color)).toBe("rgb(244, 113, 122)");
   await pane.selectText();
