@@ -1,0 +1,46 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: muster-agent
+spec:
+  replicas: 2
+  selector:
+    matchLabels: { app.kubernetes.io/name: muster-agent }
+  template:
+    metadata:
+      labels: { app.kubernetes.io/name: muster-agent }
+    spec:
+      # Jobs end with their pod, so this leaves time for MUSTER_DRAIN_TIMEOUT, and for canceled jobs to clean up.
+      terminationGracePeriodSeconds: 900
+      # Jobs could use it.
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        fsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: agent
+          image: muster
+          args: [agent]
+          env:
+            - { name: MUSTER_URL, value: "http://muster:7470" }
+            - { name: MUSTER_AGENT_TOKEN_FILE, value: /etc/muster/token }
+            - { name: MUSTER_CONCURRENCY, value: "2" }
+            - { name: MUSTER_DRAIN_TIMEOUT, value: 10m }
+            - { name: MUSTER_LOG_FORMAT, value: json }
+          # The agent offers its limits to jobs, as the resources cpu and memory.
+          resources:
+            requests: { cpu: "1", memory: 2Gi }
+            limits: { cpu: "2", memory: 2Gi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+          volumeMounts:
+            - { name: token, mountPath: /etc/muster, readOnly: true }
+            - { name: data, mountPath: /var/lib/muster }
+      volumes:
+        - name: token
+          secret: { secretName: muster-agent, defaultMode: 0440 }
+        - name: data
+          emptyDir: {}

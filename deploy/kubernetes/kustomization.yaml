@@ -1,0 +1,9 @@
+# It needs an image and two Secrets of yours. See docs/deploy.md.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: muster
+resources: [namespace.yaml, server.yaml, agents.yaml]
+images:
+  - name: muster
+    newName: registry.example.com/muster
+    newTag: latest

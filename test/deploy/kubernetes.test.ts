@@ -1,0 +1,74 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { expect, it } from "vitest";
+import { parse, parseAllDocuments } from "yaml";
+import { parseDuration } from "../../model/units.js";
+import { newDatabase, newLab } from "../support/fixtures.js";
+import { startKubernetes } from "../support/kubernetes.js";
+import type { Lab } from "../support/lab.js";
+import { ADMIN_TOKEN } from "../support/server.js";
+import { until } from "../support/until.js";
+import { DEPLOY, deployFile, imageEnvironment } from "./support.js";
+
+const STRICT = ["apply", "--dry-run=server", "--validate=strict", "--warnings-as-errors"];
+const [SERVER, SERVICE] = parseAllDocuments(deployFile("kubernetes/server.yaml")).map((document) => document.toJS());
+const AGENTS = parse(deployFile("kubernetes/agents.yaml"));
+
+it("passes a real API server's strict dry run, as restricted pods", async (context) => {
+  const { kubectl } = await startKubernetes(context, newLab());
+  // A dry run does not make the namespace that the rest goes into.
+  expect(await kubectl(["apply", "-f", join(DEPLOY, "kubernetes/namespace.yaml")])).toMatchObject({ code: 0 });
+  const { code, stdout, stderr } = await kubectl([...STRICT, "-k", join(DEPLOY, "kubernetes")]);
+  expect([code, stderr]).toEqual([0, ""]);
+  expect(stdout.match(/ created \(server dry run\)/g)).toHaveLength(4);
+
+  const spoiled = (from: string, to: string) =>
+    kubectl([...STRICT, "-n", "muster", "-f", "-"], deployFile("kubernetes/agents.yaml").replace(from, to));
+  expect(await spoiled("args:", "arguments:")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("unknown field"),
+  });
+  expect(await spoiled("NonRoot: true", "NonRoot: false")).toMatchObject({
+    code: 1,
+    stderr: expect.stringContaining("PodSecurity"),
+  });
+});
+
+/** Runs a Deployment's container as a process, with the files of its Secret. */
+function runPod(lab: Lab, deployment: typeof SERVER, address: string, secret: Record<string, string>) {
+  const [{ name, args, env, volumeMounts }] = deployment.spec.template.spec.containers;
+  for (const [key, value] of Object.entries(secret)) {
+    const file = lab.path(name, volumeMounts[0].mountPath, key);
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, value);
+  }
+  const service = `${SERVICE.metadata.name}:${SERVICE.spec.ports[0].port}`;
+  const local = (value: string) => value.replace(/^\//, `${lab.path(name)}/`).replace(service, address);
+  const given = Object.fromEntries(env.map((variable) => [variable.name, local(variable.value)]));
+  return lab.muster(args, { env: { ...given, MUSTER_LISTEN: address, MUSTER_DATA_DIR: lab.path(name, "data") } });
+}
+
+it("has containers that answer their probes and find each other", async () => {
+  const lab = newLab();
+  const address = `127.0.0.1:${await lab.port()}`;
+  const { ports, startupProbe, livenessProbe, readinessProbe } = SERVER.spec.template.spec.containers[0];
+  expect(imageEnvironment().MUSTER_LISTEN).toBe(`0.0.0.0:${ports[0].containerPort}`);
+  expect(SERVER.spec.template.metadata.labels).toMatchObject(SERVICE.spec.selector);
+
+  runPod(lab, SERVER, address, {
+    "database-url": await newDatabase(lab, "migrated"),
+    "secret-key": "k".repeat(32),
+    "admin-token": ADMIN_TOKEN,
+  });
+  for (const { httpGet } of [startupProbe, livenessProbe, readinessProbe])
+    await until(httpGet.path, async () => (await (await fetch(`http://${address}${httpGet.path}`)).text()) === "ok\n");
+  const env = { MUSTER_URL: `http://${address}`, MUSTER_TOKEN: ADMIN_TOKEN };
+  const { stdout: token } = await lab.muster(["token", "create", "--agent-pool=default"], { env }).finished;
+  await runPod(lab, AGENTS, address, { token }).says(/registered in pool default/);
+});
+
+it("gives an agent's pod longer to stop than its drain takes", () => {
+  const { terminationGracePeriodSeconds, containers } = AGENTS.spec.template.spec;
+  const drain = containers[0].env.find(({ name }) => name === "MUSTER_DRAIN_TIMEOUT").value;
+  expect(terminationGracePeriodSeconds * 1000).toBeGreaterThan(parseDuration(drain));
+});
