@@ -1,3 +1,4 @@
+import { isatty } from "node:tty";
 import type { Command } from "commander";
 import { present } from "../../client/connect.js";
 import { loginFile, saveLogin } from "../../client/login.js";
@@ -20,7 +21,8 @@ export function addLoginCommand(program: Command): void {
 }
 
 async function login(serverUrl: string, _options: unknown, command: Command): Promise<void> {
-  const token = flagOf(command, "token") ?? (process.stdin.isTTY ? await askSecret("Token: ") : readText(0));
+  // Touching process.stdin would make a pipe non-blocking, and the read would then fail if its writer were slow.
+  const token = flagOf(command, "token") ?? (isatty(0) ? await askSecret("Token: ") : readText(0));
   if (!token) throw new UsageError("there is no token; type it at the prompt, or pipe it in");
   const endpoint = { url: serverUrl, token, caCert: caCertOf(command) };
   const { caller } = await connectFor(command, endpoint).tokens.whoAmI({});

@@ -1,6 +1,7 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { expect, it } from "vitest";
 import { newLab, newServer } from "../support/fixtures.js";
+import { MUSTER } from "../support/lab.js";
 import { ADMIN_TOKEN, shellJob } from "../support/server.js";
 
 it("logs in, keeps the file private, and sends its token to no other server", async () => {
@@ -109,6 +110,14 @@ it("shows the first admin token once, and resets it with or without the server r
   expect(lab.pidsIn()).toEqual([]);
   const restarted = await start();
   expect([await works(second), await works(third), restarted.stdout]).toEqual([false, true, ""]);
+});
+
+it("waits at a login for a token that is slow to come down the pipe", async () => {
+  const { lab, server } = await newServer();
+  // The blank lines overfill the pipe, so the token comes only after the command has begun to read.
+  const script = `{ yes "" | head -n 200000; "$1" -p '"${ADMIN_TOKEN}"'; } | "$@"`;
+  const login = lab.spawn(["sh", "-c", script, "sh", ...MUSTER, "login", server.url]);
+  expect(await login.finished).toMatchObject({ code: 0, stderr: expect.stringContaining("logged in") });
 });
 
 it("has muster dev leave the login for another server alone", async () => {
