@@ -15,6 +15,7 @@ import { type Offer, offerOf } from "./machine/offer.js";
 import { Calls } from "./session/calls.js";
 import { Courier } from "./session/courier.js";
 import { Heartbeats } from "./session/heartbeats.js";
+import { Pace } from "./session/pace.js";
 import type { Condition } from "./session/register.js";
 import { Session } from "./session/session.js";
 import { watchOrders } from "./session/watch.js";
@@ -72,7 +73,8 @@ export class Agent {
         this.#obey(reply);
       },
     });
-    const courier = new Courier(this.#session, this.#calls, concurrency);
+    const pace = new Pace();
+    const courier = new Courier(this.#session, this.#calls, pace);
     this.#roster = new Roster({
       workshop: {
         ...{ host, courier, ledger, log },
@@ -83,6 +85,7 @@ export class Agent {
       },
       identity,
       concurrency,
+      pace,
       accepts: () => this.#accepts(),
       onChange: () => {
         this.#departure.review();

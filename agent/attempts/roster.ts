@@ -1,9 +1,11 @@
 import PQueue from "p-queue";
 import { messageOf } from "../../model/errors.js";
 import { type AllocationId, allocationKey } from "../../model/ids.js";
+import { PACE } from "../../model/pace.js";
 import { deferred, pause } from "../../model/waiting.js";
 import { type Order, OrderKind, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Identity } from "../identity.js";
+import type { Pace } from "../session/pace.js";
 import { hasSucceeded } from "../supervisor/after.js";
 import type { StopReason } from "../supervisor/journal.js";
 import { createJournal, type Journal, readJournal } from "../supervisor/journal.js";
@@ -28,6 +30,7 @@ export interface RosterOptions {
   workshop: Workshop;
   identity: Identity;
   concurrency: number;
+  pace: Pace;
   /** Whether a new allocation is welcome. */
   accepts(): boolean;
   /** An attempt has come, ended or gone. */
@@ -196,11 +199,16 @@ export class Roster {
   }
 
   #run(owned: Owned, attempt: Attempt): void {
+    const { pace, concurrency } = this.options;
     const slot = deferred();
     const ended = attempt.run(slot.promise);
-    void this.#slots.add(() => {
+    const isAhead = this.#slots.pending >= concurrency && !attempt.asked && pace.hasAskedLately;
+    const patience = isAhead ? setTimeout(() => attempt.withdraw("shutdown"), PACE.patienceMs) : undefined;
+    void this.#slots.add(async () => {
+      clearTimeout(patience);
       slot.resolve();
-      return ended;
+      const since = performance.now();
+      if ((await ended).result.kind === "exit") pace.noteRun(performance.now() - since);
     });
     void this.#see(owned, ended, attempt);
   }

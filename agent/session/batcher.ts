@@ -4,8 +4,8 @@ export interface BatchLimits<Item> {
   items: number;
   bytes?: number;
   sizeOf?(item: Item): number;
-  /** A call waits up to `ms` for more items, for as long as that seems worth it with so many. */
-  linger?: { ms: number; isWorthIt(items: number): boolean };
+  /** A call waits up to `ms`, for as long as that seems worth it. */
+  linger?: { ms: number; isWorthIt(): boolean };
 }
 
 interface Waiting<Item, Answer> {
@@ -17,7 +17,7 @@ interface Waiting<Item, Answer> {
 /** Sends one call at a time, with all that has gathered meanwhile. An item that comes alone waits for nothing. */
 export class Batcher<Item, Answer> {
   readonly #waiting: Waiting<Item, Answer>[] = [];
-  readonly #arrival = new Wakeup();
+  readonly #lent = new Wakeup();
   #sending = false;
 
   /** `send` answers each item, in order. */
@@ -26,12 +26,29 @@ export class Batcher<Item, Answer> {
     private readonly limits: BatchLimits<Item>,
   ) {}
 
+  /** How many items wait for a call. */
+  get size(): number {
+    return this.#waiting.length;
+  }
+
   add(item: Item): Promise<Answer> {
     return new Promise((resolve, reject) => {
       this.#waiting.push({ item, resolve, reject });
-      this.#arrival.wake();
       if (!this.#sending) void this.#drain();
     });
+  }
+
+  /** Lets another call carry the waiting items. Unless it returns an answer for each, they are sent here after all. */
+  async lend(carry: (items: Item[]) => Promise<Answer[]>): Promise<void> {
+    const batch = this.#take();
+    this.#lent.wake();
+    let answers: Answer[] = [];
+    try {
+      answers = await carry(batch.map(({ item }) => item));
+    } finally {
+      if (answers.length === batch.length) answers.forEach((answer, index) => void batch[index]?.resolve(answer));
+      else if (this.#waiting.unshift(...batch) && !this.#sending) void this.#drain();
+    }
   }
 
   async #drain(): Promise<void> {
@@ -41,6 +58,7 @@ export class Batcher<Item, Answer> {
       await new Promise(setImmediate);
       await this.#linger();
       const batch = this.#take();
+      if (batch.length === 0) continue;
       try {
         const answers = await this.send(batch.map(({ item }) => item));
         if (answers.length !== batch.length) throw new Error("the server did not answer every item of a batch");
@@ -55,8 +73,8 @@ export class Batcher<Item, Answer> {
   async #linger(): Promise<void> {
     const { linger } = this.limits;
     const end = performance.now() + (linger?.ms ?? 0);
-    while (linger?.isWorthIt(this.#waiting.length) && performance.now() < end)
-      await this.#arrival.wait(end - performance.now());
+    while (this.#waiting.length > 0 && linger?.isWorthIt() && performance.now() < end)
+      await this.#lent.wait(end - performance.now());
   }
 
   #take(): Waiting<Item, Answer>[] {

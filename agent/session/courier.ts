@@ -1,9 +1,10 @@
-import { type AllocationId, allocationKey } from "../../model/ids.js";
+import type { AllocationId } from "../../model/ids.js";
 import { MiB } from "../../model/units.js";
 import type { Finish, LogUpload, Receipt, Start } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import { monotonicMs } from "../supervisor/protocol.js";
 import { Batcher } from "./batcher.js";
 import type { Calls } from "./calls.js";
+import type { Pace } from "./pace.js";
 import type { Session } from "./session.js";
 
 export interface Started {
@@ -20,29 +21,31 @@ interface Mailbox {
 // One upload of the largest size, or many small ones, stays under the 1 MiB that proxies allow by default.
 const BATCH_BYTES = MiB - 64 * 1024;
 const RECORD_OVERHEAD_BYTES = 24;
-// Short jobs that were started together end within about this time.
-const YOUNG_MS = 40;
-const FEWEST_WORTH_A_CALL = 8;
+const LONGEST_WAIT_FOR_A_START_MS = 40;
 
 /** Carries the calls that attempts make, in batches. */
 export class Courier {
   readonly #starts: Batcher<AllocationId, Started>;
-  /** When each young attempt that has not finished was asked for. */
-  readonly #askedAt = new Map<string, number>();
   readonly #mailboxes = new Map<string, Mailbox>();
 
   constructor(
     session: Session,
     private readonly calls: Calls,
-    private readonly slots: number,
+    pace: Pace,
   ) {
     const start = (allocations: AllocationId[]) =>
       session.call(
-        async (client, number, options) => {
+        async (client, number, options, secret) => {
           const sentAt = monotonicMs();
-          const { starts, timing } = await client.startJobs({ session: number, allocations }, options);
-          calls.follow(timing);
-          return starts.map(({ answer }) => ({ answer, leaseEnd: sentAt + calls.leaseMs }));
+          let started: Started[] = [];
+          await this.#mailbox(secret).finishes.lend(async (finishes) => {
+            const request = { session: number, allocations, finishes, appetite: pace.appetite() };
+            const { starts, receipts, timing } = await client.startJobs(request, options);
+            calls.follow(timing);
+            started = starts.map(({ answer }) => ({ answer, leaseEnd: sentAt + calls.leaseMs }));
+            return receipts;
+          });
+          return started;
         },
         { bulky: true },
       );
@@ -50,7 +53,6 @@ export class Courier {
   }
 
   start({ jobId, number }: AllocationId): Promise<Started> {
-    this.#askedAt.set(allocationKey({ jobId, number }), performance.now());
     return this.#starts.add({ jobId, number });
   }
 
@@ -60,17 +62,7 @@ export class Courier {
   }
 
   finish(secret: string, finish: Finish): Promise<Receipt> {
-    if (finish.upload?.allocation) this.#askedAt.delete(allocationKey(finish.upload.allocation));
     return this.#mailbox(secret).finishes.add(finish);
-  }
-
-  /**
-   * Each call sets off a scheduling pass, an order and a start, so results wait for those of other young attempts. On a
-   * large agent, one half of the slots runs while the other is on its way. A job by itself waits for nothing.
-   */
-  #expectsMore(finishes: number): boolean {
-    for (const [key, at] of this.#askedAt) if (performance.now() - at > YOUNG_MS) this.#askedAt.delete(key);
-    return this.#askedAt.size > 0 && finishes < Math.max(this.slots / 2, FEWEST_WORTH_A_CALL);
   }
 
   #mailbox(secret: string): Mailbox {
@@ -89,7 +81,8 @@ export class Courier {
         {
           ...limits,
           sizeOf: ({ upload }) => sizeOf(upload),
-          linger: { ms: YOUNG_MS, isWorthIt: (count) => this.#expectsMore(count) },
+          // A result goes with the start that takes its slot, if there is one.
+          linger: { ms: LONGEST_WAIT_FOR_A_START_MS, isWorthIt: () => this.#starts.size > 0 },
         },
       ),
     };

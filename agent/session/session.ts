@@ -6,7 +6,7 @@ import type { Drain } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { AgentClient, CallPolicy } from "./calls.js";
 import { type Registrant, register } from "./register.js";
 
-export type SessionCall<T> = (client: AgentClient, session: number, options: CallOptions) => Promise<T>;
+export type SessionCall<T> = (client: AgentClient, session: number, options: CallOptions, secret: string) => Promise<T>;
 
 interface Opened {
   number: number;
@@ -37,7 +37,7 @@ export class Session {
       const opened = this.#opened;
       const { number, secret, at } = await opened;
       try {
-        return await this.registrant.calls.make((client, options) => send(client, number, options), {
+        return await this.registrant.calls.make((client, options) => send(client, number, options, secret), {
           ...policy,
           secret,
           retryOn,

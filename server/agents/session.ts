@@ -23,8 +23,9 @@ export async function hear(
   tx: Transaction,
   caller: AgentCaller,
   session: number,
+  appetite?: number,
 ): Promise<AgentRow> {
-  const agent = await hearIfInSession(tx, caller.id, session, settings.agentTimeoutMs);
+  const agent = await hearIfInSession(tx, caller.id, session, settings.agentTimeoutMs, appetite);
   if (!agent) throw sessionEnded(await selectAgent(tx, caller.id), session);
   return agent;
 }

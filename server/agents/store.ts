@@ -1,4 +1,5 @@
 import type { Labels, Resources } from "../../model/fit.js";
+import { PACE } from "../../model/pace.js";
 import type { AgentStatusName } from "../../model/states.js";
 import { only, type Queries } from "../db/database.js";
 import type { Listening } from "../db/leadership.js";
@@ -95,7 +96,7 @@ export function selectListedAgents(db: Queries, pools: string[] | null, idOrName
     pools && sql`a.pool = any(${pools})`,
     idOrName !== undefined && sql`${idOrName} in (a.id, a.name)`,
   );
-  const use = sql`, ${SLOTS_IN_USE} as slots_in_use, array(select demand -> 'resources' ${ITS_JOBS} and demand ? 'resources') as held`;
+  const use = sql`, least(${SLOTS_IN_USE}, a.concurrency) as slots_in_use, array(select demand -> 'resources' ${ITS_JOBS} and demand ? 'resources') as held`;
   return selectAgentsWhere(db, sql`${filter} order by a.pool, a.name, a.id`, use);
 }
 
@@ -143,9 +144,11 @@ export async function openSession(tx: Queries, session: NewSession): Promise<voi
 }
 
 /** Notes that the agent was heard, and that the reply may give it a lease. Returns it, locked, if the session is live. */
-export async function hearIfInSession(tx: Queries, id: string, session: number, timeoutMs: number) {
+export async function hearIfInSession(tx: Queries, id: string, session: number, timeoutMs: number, appetite?: number) {
+  const wish = sql`, appetite = ${appetite}, appetite_until = now() + ${interval(PACE.windowMs)}`;
   const rows = await tx.rows<AgentRow>(sql`
     update agents a set heard_at = now(), lease_until = greatest(lease_until, now() + ${interval(timeoutMs)})
+      ${appetite === undefined ? sql`` : wish}
     from tokens t
     where a.id = ${id} and a.session = ${session} and not a.removed and a.status in ('idle', 'busy', 'unknown')
       and t.id = a.token_id

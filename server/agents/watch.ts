@@ -2,9 +2,12 @@ import { allocationKey } from "../../model/ids.js";
 import { type Drain, type Order, OrderKind } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { AgentCaller } from "../access/callers.js";
 import type { Context } from "../context.js";
-import { orderFor } from "../jobs/orders.js";
+import { offer, orderFor } from "../jobs/orders.js";
 import { drainOf, hasLiveSession, sessionEnded } from "./session.js";
 import { selectStandingWithJobs } from "./store.js";
+
+// Each heartbeat's reply repeats the orders, so a hint that got lost need not be made up for any sooner.
+const HEARTBEATS_PER_POLL = 3;
 
 /** Sends every order once, and an empty message as a keepalive. */
 export async function* watchOrders(
@@ -13,19 +16,23 @@ export async function* watchOrders(
   session: number,
   signal: AbortSignal,
 ) {
-  let sent: Set<string> | undefined;
-  let drain: Drain | undefined;
-  let sentAt = 0;
-  for await (const _ of hints.each([`agent:${caller.id}`], settings.heartbeatMs / 2, signal)) {
-    const agent = await selectStandingWithJobs(db, caller.id);
-    if (!agent || agent.session !== session || !hasLiveSession(agent)) throw sessionEnded(agent, session);
-    const all = agent.jobs.map(orderFor);
-    const orders = all.filter((order) => !sent?.has(gist(order)));
-    sent = new Set(all.map(gist));
-    const isQuiet = orders.length === 0 && drain === drainOf(agent);
-    if (isQuiet && performance.now() - sentAt < settings.heartbeatMs * 0.45) continue;
-    drain = drainOf(agent);
-    sentAt = performance.now();
+  let sent = new Set<string>();
+  let [drain, sentDrain]: (Drain | undefined)[] = [];
+  let [lookedAt, sentAt] = [0, 0];
+  const keepaliveIn = () => sentAt + settings.heartbeatMs * 0.9 - performance.now();
+  for await (const { mustLook, offers } of hints.each([`agent:${caller.id}`], keepaliveIn, signal)) {
+    const isLooking = mustLook || performance.now() - lookedAt > HEARTBEATS_PER_POLL * settings.heartbeatMs;
+    let all = offers.map(offer);
+    if (isLooking) {
+      const agent = await selectStandingWithJobs(db, caller.id);
+      if (!agent || agent.session !== session || !hasLiveSession(agent)) throw sessionEnded(agent, session);
+      [all, drain, lookedAt] = [agent.jobs.map(orderFor), drainOf(agent), performance.now()];
+    }
+    const orders = all.filter((order) => !sent.has(gist(order)));
+    if (isLooking) sent = new Set();
+    for (const order of all) sent.add(gist(order));
+    if (orders.length === 0 && drain === sentDrain && keepaliveIn() > 1) continue;
+    [sentDrain, sentAt] = [drain, performance.now()];
     yield { orders, drain };
   }
 }

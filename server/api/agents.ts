@@ -16,10 +16,7 @@ export function agentService(context: Context): ServiceImpl<typeof AgentService>
     register: async (request, call) => ({ verdict: await register(context, callerOf(call, "pool"), request), timing }),
     heartbeat: (request, call) => heartbeat(context, callerOf(call, "agent"), request),
     watch: ({ session }, call) => watchOrders(context, callerOf(call, "agent"), session, call.signal),
-    startJobs: async ({ session, allocations }, call) => ({
-      starts: await startJobs(context, callerOf(call, "agent"), session, allocations),
-      timing,
-    }),
+    startJobs: async (request, call) => ({ ...(await startJobs(context, callerOf(call, "agent"), request)), timing }),
     appendLogs: async ({ uploads }, call) => ({
       receipts: await appendLogs(context, callerOf(call, "agent"), uploads),
     }),

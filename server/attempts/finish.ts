@@ -14,51 +14,65 @@ import { allocationOf, receiptFor, storeUploads } from "../logs/append.js";
 import { type AttemptEnd, endAttemptsIfOpen, type OwnAttempt } from "./store.js";
 
 export function finishJobs(context: Context, agent: AgentCaller, given: Finish[]) {
-  const finishes = given.map(({ upload, outcome, logEnd }) => {
-    if (!upload || !outcome) throw refusal("invalid", "a finish needs an upload and an outcome");
-    return { upload, outcome, logEnd: Number(logEnd), allocation: allocationOf(upload) };
-  });
-  const ids = finishes.map(({ allocation }) => allocation.jobId);
-  const uploads = finishes.map(({ upload }) => upload);
+  const reports = given.map(reportOf);
+  const ids = reports.map(({ allocation }) => allocation.jobId);
+  const uploads = reports.map(({ upload }) => upload);
   return context.db.transaction(async (tx) => {
     const watched = agent.pausesAfterFailures ? await lockAgent(tx, agent.id) : undefined;
-    const [locked, attempts] = await Promise.all([lockJobs(tx, ids), storeUploads(context, tx, agent, uploads)]);
-    const jobs = new Map(locked.map((job) => [job.id, job]));
-    const moves = new Map<string, Move>();
-    const ends = new Map<string, AttemptEnd>();
-    const endings: FinalStateName[] = [];
-    const receipts = [];
-
-    for (const { allocation, outcome, logEnd } of finishes) {
-      const key = allocationKey(allocation);
-      const job = jobs.get(allocation.jobId);
-      const attempt = attempts.get(key);
-      const receipt = receiptFor(attempt);
-      receipts.push({ ...receipt, closed: receipt.closed || receipt.position >= logEnd });
-      if (!job || ends.has(key)) continue;
-      if (job.state === "allocated" && job.agentId === agent.id && job.allocation === allocation.number) {
-        moves.set(key, takeBack(job, "it declined the job"));
-      }
-      if (!attempt || attempt.closed || receipt.position < logEnd) continue;
-
-      const ending = endingOf(outcome, { ...attempt, canceledBy: job.canceledBy });
-      const end = { ...attempt, closed: outcome.result.case !== "lost", reported: true };
-      if (attempt.state === "running") {
-        ends.set(key, { ...end, ...ending });
-        const mayRunUntil = mayStillRun(outcome) ? await selectLeaseEnd(tx, agent.id) : undefined;
-        moves.set(key, { ...afterAttempt(job, ending, mayRunUntil), neverRan: neverRan(outcome), outcome });
-        endings.push(ending.state);
-      } else {
-        context.kinds[job.kind]?.reportedLate(tx, job.id, outcome);
-        ends.set(key, { ...end, exitCode: ending.exitCode, reason: lateReason(attempt, outcome, ending.reason) });
-      }
-    }
-
-    endAttemptsIfOpen(tx, [...ends.values()]);
-    moveJobs(context, tx, [...moves.values()]);
+    const [jobs, attempts] = await Promise.all([lockJobs(tx, ids), storeUploads(context, tx, agent, uploads)]);
+    const { moves, endings, receipts } = await endAttempts(context, tx, agent, reports, { jobs, attempts });
+    moveJobs(context, tx, moves);
     if (watched) await noteEndings(context, tx, watched, endings);
     return receipts;
   });
+}
+
+export function reportOf({ upload, outcome, logEnd }: Finish) {
+  if (!upload || !outcome) throw refusal("invalid", "a finish needs an upload and an outcome");
+  return { upload, outcome, logEnd: Number(logEnd), allocation: allocationOf(upload) };
+}
+
+/** Stores the end of each attempt whose whole log is in, and returns the moves that follow for their jobs. */
+export async function endAttempts(
+  context: Context,
+  tx: Transaction,
+  agent: AgentCaller,
+  reports: ReturnType<typeof reportOf>[],
+  locked: { jobs: LockedJob[]; attempts: Map<string, OwnAttempt> },
+) {
+  const jobs = new Map(locked.jobs.map((job) => [job.id, job]));
+  const moves = new Map<string, Move>();
+  const ends = new Map<string, AttemptEnd>();
+  const endings: FinalStateName[] = [];
+  const receipts = [];
+
+  for (const { allocation, outcome, logEnd } of reports) {
+    const key = allocationKey(allocation);
+    const job = jobs.get(allocation.jobId);
+    const attempt = locked.attempts.get(key);
+    const { closed, position } = receiptFor(attempt);
+    receipts.push({ position, closed: closed || position >= logEnd });
+    if (!job || ends.has(key)) continue;
+    if (job.state === "allocated" && job.agentId === agent.id && job.allocation === allocation.number) {
+      moves.set(key, takeBack(job, "it declined the job"));
+    }
+    if (!attempt || attempt.closed || position < logEnd) continue;
+
+    const { jobId, number, state, agentName, timeoutMs } = attempt;
+    const ending = endingOf(outcome, { agentName, timeoutMs, canceledBy: job.canceledBy });
+    const end = { jobId, number, exitCode: ending.exitCode, closed: outcome.result.case !== "lost", reported: true };
+    if (state === "running") {
+      ends.set(key, { ...end, state: ending.state, reason: ending.reason });
+      const mayRunUntil = mayStillRun(outcome) ? await selectLeaseEnd(tx, agent.id) : undefined;
+      moves.set(key, { ...afterAttempt(job, ending, mayRunUntil), neverRan: neverRan(outcome), outcome });
+      endings.push(ending.state);
+    } else {
+      context.kinds[job.kind]?.reportedLate(tx, job.id, outcome);
+      ends.set(key, { ...end, state, reason: lateReason(attempt, outcome, ending.reason) });
+    }
+  }
+  endAttemptsIfOpen(tx, [...ends.values()]);
+  return { moves: [...moves.values()], endings, receipts };
 }
 
 /** Gives up on what an agent holds: its attempts are lost, and its allocations go back to the queue. */

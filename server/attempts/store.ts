@@ -60,7 +60,12 @@ export function selectAttempts(db: Queries, jobId: string, number?: number): Pro
 }
 
 /** Only the attempts that this agent started. */
-export function lockOwnAttempts(tx: Queries, agentId: string, allocations: AllocationId[]): Promise<OwnAttempt[]> {
+export async function lockOwnAttempts(
+  tx: Queries,
+  agentId: string,
+  allocations: AllocationId[],
+): Promise<OwnAttempt[]> {
+  if (allocations.length === 0) return [];
   return tx.rows(sql`
     select a.job_id, a.number, allocation, agent_name, state, timeout_ms, closed, reason,
       log_limit, stdout_end, stderr_end, log_stored

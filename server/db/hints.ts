@@ -3,19 +3,30 @@ import { EventEmitter } from "node:events";
 import pg from "pg";
 import type { Logger } from "pino";
 import { messageOf } from "../../model/errors.js";
+import type { AllocationId } from "../../model/ids.js";
 import { pause, Wakeup } from "../../model/waiting.js";
 import type { Database } from "./database.js";
 import { sql } from "./sql.js";
 
 export type Topic = "schedule" | "leader" | "agents" | `agent:${string}` | `job:${string}` | `log:${string}`;
 
+/** Why a waiter was woken. */
+export interface Waking {
+  /** Something may have changed that only the database can tell. */
+  mustLook: boolean;
+  /** Allocations that this replica has just committed. */
+  offers: AllocationId[];
+}
+
 const CHANNEL = "muster";
 const DEBOUNCE_MS = 20;
 const PROBE_INTERVAL_MS = 5000;
 const PROBE_PATIENCE_MS = 2000;
 const DEAF_POLL_MS = 200;
-// A NOTIFY holds 8,000 bytes. Past that many topics, other replicas are told to look at everything.
+const SOON_MS = 50;
+// A NOTIFY holds 8,000 bytes. Past that many topics, other replicas are told to look at every job that they follow.
 const MOST_TOPICS = 150;
+const EVERY_JOB = "job:*";
 const EVERYTHING = "*";
 
 /** Tells waiters, here and on other replicas, that the database is worth another look. A hint may get lost. */
@@ -23,6 +34,7 @@ export class Hints {
   readonly #replica = randomUUID();
   readonly #topics = new EventEmitter().setMaxListeners(0);
   readonly #outbox = new Set<string>();
+  readonly #delayed = new Set<Topic>();
   readonly #stopping = new AbortController();
   readonly #probe = new Wakeup();
   #sending: Promise<void> | undefined;
@@ -37,9 +49,20 @@ export class Hints {
     private readonly log: Logger,
   ) {}
 
-  send(topic: Topic): void {
-    this.sendLocally(topic);
+  /** `offers` are all that has changed, and spare a waiter on this replica its look. */
+  send(topic: Topic, offers?: AllocationId[]): void {
+    this.#topics.emit(topic, offers);
     if (!this.isAlone) this.#post(topic);
+  }
+
+  /** Sends one hint for all that are asked for within a moment. */
+  sendSoon(topic: Topic): void {
+    if (this.#delayed.has(topic)) return;
+    this.#delayed.add(topic);
+    setTimeout(
+      () => this.#delayed.delete(topic) && !this.#stopping.signal.aborted && this.send(topic),
+      SOON_MS,
+    ).unref();
   }
 
   /** Every replica's probes are heard by the others, so one that hears none is alone. */
@@ -57,18 +80,27 @@ export class Hints {
   }
 
   /** Yields at once, then after each hint, and every `pollMs` without one, until the signal aborts. */
-  async *each(topics: Topic[], pollMs: number | (() => number), signal: AbortSignal): AsyncGenerator<void> {
+  async *each(topics: Topic[], pollMs: number | (() => number), signal: AbortSignal): AsyncGenerator<Waking> {
     const wakeup = new Wakeup();
+    let next: Waking = { mustLook: true, offers: [] };
+    const listener = (offers?: AllocationId[]) => {
+      if (offers) next.offers.push(...offers);
+      else next.mustLook = true;
+      wakeup.wake();
+    };
+    const names = [...topics, EVERYTHING, ...(topics.some(isOfJob) ? [EVERY_JOB] : [])];
     const unsubscribe = () => {
       signal.removeEventListener("abort", unsubscribe);
-      for (const topic of [...topics, EVERYTHING]) this.#topics.off(topic, wakeup.wake);
+      for (const name of names) this.#topics.off(name, listener);
     };
-    for (const topic of [...topics, EVERYTHING]) this.#topics.on(topic, wakeup.wake);
+    for (const name of names) this.#topics.on(name, listener);
     // A generator that is abandoned at a yield never reaches `finally`.
     signal.addEventListener("abort", unsubscribe);
     try {
       while (!signal.aborted) {
-        yield;
+        const waking = next;
+        next = { mustLook: !this.#hearing, offers: [] };
+        yield waking;
         const waitMs = typeof pollMs === "number" ? pollMs : pollMs();
         await wakeup.wait(this.#hearing ? waitMs : Math.min(waitMs, DEAF_POLL_MS), signal);
       }
@@ -93,9 +125,15 @@ export class Hints {
 
   async #flush(): Promise<void> {
     while (this.#outbox.size > 0) {
-      const topics = this.#outbox.size > MOST_TOPICS ? [EVERYTHING] : [...this.#outbox];
+      const all = [...this.#outbox];
+      const topics =
+        all.length > MOST_TOPICS ? [...new Set(all.map((topic) => (isOfJob(topic) ? EVERY_JOB : topic)))] : all;
       this.#outbox.clear();
-      await this.#notify(topics).catch((error) => this.log.debug(`cannot notify other replicas: ${messageOf(error)}`));
+      try {
+        while (topics.length > 0) await this.#notify(topics.splice(0, MOST_TOPICS));
+      } catch (error) {
+        this.log.debug(`cannot notify other replicas: ${messageOf(error)}`);
+      }
       await pause(DEBOUNCE_MS);
     }
     this.#sending = undefined;
@@ -170,4 +208,8 @@ export class Hints {
     this.#hearing = hearing;
     this.#topics.emit(EVERYTHING);
   }
+}
+
+function isOfJob(topic: string): boolean {
+  return topic.startsWith("job:");
 }

@@ -15,6 +15,10 @@ export function orderFor(job: LiveJob): Order {
   return create(OrderSchema, { allocation, kind: job.state === "running" ? OrderKind.RUNNING : OrderKind.ALLOCATED });
 }
 
+export function offer(allocation: AllocationId): Order {
+  return create(OrderSchema, { allocation, kind: OrderKind.ALLOCATED });
+}
+
 export function disown(allocation: AllocationId): Order {
   return create(OrderSchema, { allocation, kind: OrderKind.STOP, cause: StopCause.DISOWNED });
 }

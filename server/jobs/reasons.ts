@@ -4,8 +4,10 @@ import type { Queries } from "../db/database.js";
 import { groupKey, selectTurnHolders } from "../groups/store.js";
 import { selectOpenNeeds } from "../needs/store.js";
 import { describeNeeded } from "../needs/wording.js";
-import { explainWait } from "../scheduler/explain.js";
+import { explainWait, type ListedHost } from "../scheduler/explain.js";
+import { Fleet } from "../scheduler/fit.js";
 import { queueOf } from "../scheduler/place.js";
+import { isPartial, mayUseSample, SAMPLE_SIZE } from "../scheduler/sample.js";
 import { selectListedHosts } from "../scheduler/store.js";
 import { type JobRow, specIdOf } from "./store.js";
 
@@ -16,7 +18,7 @@ export async function reasonsOf({ db, settings }: Reader, rows: JobRow[]): Promi
   const isDue = (row: JobRow) => row.state === "queued" && row.notBefore === null && !row.awaitsTurn;
   const awaitsTurn = (row: JobRow) => row.state === "queued" && row.awaitsTurn;
   const [hosts, needs, holders] = await Promise.all([
-    selectListedHosts(db, [...new Set(rows.filter(isDue).map(({ pool }) => pool))]),
+    hostsToExplain(db, rows.filter(isDue)),
     selectOpenNeeds(db, [...new Set(rows.filter(({ state }) => state === "blocked").map(specIdOf))]),
     selectTurnHolders(db, rows.filter(awaitsTurn)),
   ]);
@@ -39,4 +41,16 @@ export async function reasonsOf({ db, settings }: Reader, rows: JobRow[]): Promi
     explained.set(queueOf(row), reason);
     return reason;
   };
+}
+
+/** Where a sample of a large pool has room for every job, the other agents would not change the reasons. */
+async function hostsToExplain(db: Queries, due: JobRow[]): Promise<ListedHost[]> {
+  const pools = [...new Set(due.map(({ pool }) => pool))];
+  const sample = await selectListedHosts(db, pools, SAMPLE_SIZE);
+  if (!isPartial(sample)) return sample;
+  const fleet = new Fleet(sample.filter(({ open }) => open));
+  const kinds = [...new Map(due.map((row) => [queueOf(row), row])).values()];
+  return mayUseSample(kinds, sample) && kinds.every((row) => fleet.roomFor(row) > 0)
+    ? sample
+    : selectListedHosts(db, pools);
 }

@@ -78,7 +78,8 @@ const ELAPSED = sql`
     now() - case when state = 'running' then started_at else coalesce(queued_at, created_at) end
   )) as elapsed_ms`;
 
-export type StartingJob = LockedJob & Pick<JobRow, "memberCount" | "item" | "targetAgentName"> & { spec: Buffer };
+export type StartingJob = LockedJob &
+  Pick<JobRow, "memberCount" | "item" | "targetAgentName"> & { spec: Buffer | null };
 
 export interface JobChange extends Pick<JobRow, "id" | "allocation" | "state"> {
   fromState: JobStateName;
@@ -143,11 +144,12 @@ export function lockJobsPastQueueDeadline(tx: Queries, limit: number): Promise<J
     order by queue_deadline limit ${limit} for no key update skip locked`);
 }
 
-export function lockJobsWithSpecs(tx: Queries, ids: string[]): Promise<StartingJob[]> {
+/** The `others` are locked with them, and come without specs. */
+export function lockJobsWithSpecs(tx: Queries, ids: string[], others: string[]): Promise<StartingJob[]> {
   return tx.rows(sql`
     select ${LOCKED_JOB}, ${ELAPSED}, member_count, item, target_agent_name,
-      (select spec from specs where id = coalesce(j.batch_id, j.id)) as spec
-    from jobs j where id = any(${ids}) order by id for no key update`);
+      case when id = any(${ids}) then (select spec from specs where id = coalesce(j.batch_id, j.id)) end as spec
+    from jobs j where id = any(${[...ids, ...others]}) order by id for no key update`);
 }
 
 export type LiveJob = Pick<JobRow, "id" | "allocation" | "state" | "canceledBy" | "forced">;

@@ -1,4 +1,5 @@
 import type { Ending } from "../../model/endings.js";
+import type { AllocationId } from "../../model/ids.js";
 import { isFinal, type JobStateName, jobMayMove } from "../../model/states.js";
 import { formatDuration } from "../../model/units.js";
 import type { Outcome } from "../../proto/gen/muster/v1/agent_service_pb.js";
@@ -60,11 +61,24 @@ export function moveJobs({ hints, kinds, observer }: Context, tx: Transaction, m
 
   tx.afterCommit(() => {
     observer.moved(moves);
-    for (const { to, agentId } of moves) if (to === "allocated") hints.send(`agent:${agentId}`);
-    if (moves.some(({ to }) => to !== "allocated" && to !== "running")) hints.send("schedule");
+    for (const [agentId, offers] of offersIn(moves)) hints.send(`agent:${agentId}`, offers);
+    const started = moves.filter(({ to }) => to === "running").length;
+    const stopped = moves.filter(({ to }) => to !== "allocated").length - started;
+    // Slots that are filled again at once leave the scheduler nothing urgent to do.
+    if (stopped > started) hints.send("schedule");
+    else if (stopped > 0) hints.sendSoon("schedule");
     for (const { job } of moves) hints.send(`job:${job.id}`);
     for (const { batchId } of tallies) hints.send(`job:${batchId}`);
   });
+}
+
+function offersIn(moves: Move[]): Map<Move["agentId"], AllocationId[]> {
+  const offers = new Map<Move["agentId"], AllocationId[]>();
+  for (const { job, to, agentId } of moves) {
+    const offer = { jobId: job.id, number: job.allocation + 1 };
+    if (to === "allocated" && !offers.get(agentId)?.push(offer)) offers.set(agentId, [offer]);
+  }
+  return offers;
 }
 
 /** Stores a cancel on those of the locked jobs that are running, and tells their agents. */

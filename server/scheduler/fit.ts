@@ -34,6 +34,10 @@ export interface Host {
   resources: Resources;
   /** The built-in agent, whose jobs can reach the server's files. */
   adminOnly: boolean;
+  /** How many allocations it wants beyond its slots. */
+  appetite: number;
+  /** The lowest among its jobs that have not started. */
+  lowestPriority: number | null;
   /** Its allocated and running jobs. */
   jobs: { name: string; resources: Resources | null }[];
 }

@@ -2,12 +2,15 @@ import { settleBatches } from "../batches/settle.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
 import { giveTurns } from "../groups/turns.js";
+import { takeBackAllocations } from "../jobs/orders.js";
 import { timeOutQueuedJobs } from "../jobs/queue-timeout.js";
 import { type Move, moveJobs } from "../jobs/transitions.js";
 import { settleNeeds } from "../needs/settle.js";
+import { isOutranked, placeAhead, roomAhead } from "./ahead.js";
 import { Fleet, type Host } from "./fit.js";
 import { isCrowded, parkUnfitJobs } from "./parking.js";
-import { place, queueOf, type Waiting } from "./place.js";
+import { type Placement, place, queueOf, type Waiting } from "./place.js";
+import { isPartial, MOST_JOBS_PER_SAMPLE, mayUseSample, SAMPLE_SIZE } from "./sample.js";
 import {
   type Candidate,
   lockQueueFronts,
@@ -23,21 +26,25 @@ const MOST_JOBS_PER_PASS = 500;
 export async function scheduleOnce(context: Context): Promise<boolean> {
   // Passes take turns across replicas and count capacity afresh, so two leaders cannot overfill an agent.
   const inTurn = <T>(work: (tx: Transaction) => Promise<T>) => context.db.transaction(work, { lock: "schedule" });
-  const first = await inTurn(async (tx) => {
+  const chores = await inTurn(async (tx) => {
     const [unsettled, hosts, heads] = await Promise.all([
       selectUnsettled(tx),
-      selectOpenHosts(tx),
+      selectOpenHosts(tx, SAMPLE_SIZE),
       selectQueueHeads(tx),
     ]);
     const chores = { ...unsettled, crowded: isCrowded(heads, hosts) };
     // A job that the chores free must not lose its place to a younger one.
-    return Object.values(chores).includes(true) ? chores : allocate(context, tx, hosts, heads);
+    if (Object.values(chores).includes(true)) return chores;
+    if (!isPartial(hosts)) return allocate(context, tx, hosts, heads, MOST_JOBS_PER_PASS);
+    if (mayUseSample(heads, hosts)) await allocate(context, tx, hosts, heads, MOST_JOBS_PER_SAMPLE);
+    return chores;
   });
-  if (typeof first === "boolean") return first;
-  const hasDoneChores = await doChores(context, first);
-  const more = await inTurn(async (tx) =>
-    allocate(context, tx, ...(await Promise.all([selectOpenHosts(tx), selectQueueHeads(tx)]))),
-  );
+  if (typeof chores === "boolean") return chores;
+  const hasDoneChores = await doChores(context, chores);
+  const more = await inTurn(async (tx) => {
+    const [hosts, heads] = await Promise.all([selectOpenHosts(tx), selectQueueHeads(tx)]);
+    return allocate(context, tx, hosts, heads, MOST_JOBS_PER_PASS);
+  });
   return more || hasDoneChores;
 }
 
@@ -55,34 +62,39 @@ async function doChores(
 }
 
 /** Returns whether another pass could place more. */
-async function allocate(context: Context, tx: Transaction, hosts: Host[], heads: Waiting[]): Promise<boolean> {
+async function allocate(context: Context, tx: Transaction, hosts: Host[], heads: Waiting[], most: number) {
+  const outranked = hosts.filter((host) => isOutranked(host, heads));
+  for (const { id } of outranked) await takeBackAllocations(context, tx, id, "a more urgent job has come");
+  if (outranked.length > 0) return true;
+
   // A trial with the heads alone finds the few queues that are worth reading.
-  const promising = new Set(place(heads, hosts).map(({ job }) => job));
+  const promising = new Set(placeAll(heads, hosts).map(({ job }) => job));
   if (promising.size === 0) return false;
   const fleet = new Fleet(hosts);
-  const fronts = [...promising].map((head) => ({ ...head, length: lengthToRead(head, fleet) }));
+  const fronts = [...promising].map((head) => {
+    // One more than fits, so that the first job to be left waiting claims its room.
+    const room = fleet.roomFor(head) + (head.demand.resources ? 1 : 0) + roomAhead(head, hosts);
+    return { ...head, length: head.demand.together ?? Math.min(room, most) };
+  });
   const headOf = new Map(fronts.map((head) => [queueOf(head), head]));
   const read = (await lockQueueFronts(tx, fronts)).flatMap((row) => {
     const head = headOf.get(queueOf(row));
-    return head ? { ...head, seq: row.seq, name: row.name, count: 1, row } : [];
+    return head ? { ...head, seq: row.seq, name: row.name, groupName: row.groupName, count: 1, row } : [];
   });
   // The other heads still keep their claims on room.
   const waiting: (Waiting & { row?: Candidate })[] = [...read, ...heads.filter((head) => !promising.has(head))];
-  const placements = place(waiting, hosts);
+  const placements = placeAll(waiting, hosts);
   // Past this point, a job that was not read may have a better claim. A batch that is placed whole is not cut, though.
-  const { demand, batchId } = placements[MOST_JOBS_PER_PASS - 1]?.job ?? {};
-  const sure = placements.filter(
-    ({ job }, index) => index < MOST_JOBS_PER_PASS || (demand?.together && job.batchId === batchId),
-  );
+  const { demand, batchId } = placements[most - 1]?.job ?? {};
+  const sure = placements.filter(({ job }, index) => index < most || (demand?.together && job.batchId === batchId));
   const moves = sure.flatMap(({ job: { row }, agent: { id, name } }): Move | [] =>
     row ? { job: row, to: "allocated", cause: `allocated to agent ${name}`, agentId: id, agentName: name } : [],
   );
   moveJobs(context, tx, moves);
-  return moves.length > 0 && (heads.length > 1 || moves.length >= MOST_JOBS_PER_PASS);
+  return moves.length > 0 && (heads.length > 1 || moves.length >= most);
 }
 
-function lengthToRead(head: Waiting, fleet: Fleet): number {
-  // One more than fits, so that the first job to be left waiting claims its room.
-  const claimant = head.demand.resources ? 1 : 0;
-  return head.demand.together ?? Math.min(fleet.roomFor(head) + claimant, MOST_JOBS_PER_PASS);
+function placeAll<Job extends Waiting>(waiting: Job[], hosts: Host[]): Placement<Job>[] {
+  const inSlots = place(waiting, hosts);
+  return [...inSlots, ...placeAhead(waiting, hosts, inSlots)];
 }

@@ -6,6 +6,9 @@ export interface Waiting extends Wish {
   /** Jobs of one pool and queue fit in the same places. */
   queue: string;
   batchId: string | null;
+  groupName: string | null;
+  /** Its batch stops at some number of failures. */
+  stopsEarly: boolean;
   waitedMs: number;
   /** How many members of an all-or-nothing batch it stands for, where it is not only itself. */
   count?: number;
@@ -60,10 +63,13 @@ export function queueOf({ pool, queue }: Pick<Waiting, "pool" | "queue">): strin
   return `${pool} ${queue}`;
 }
 
+export function inOrder<Job extends Waiting>(waiting: Job[]): Job[] {
+  return waiting.toSorted((a, b) => (b.demand.priority ?? 0) - (a.demand.priority ?? 0) || a.seq - b.seq);
+}
+
 /** What is placed as one, in order: a job, or an all-or-nothing batch of which every member is there. */
 function unitsOf<Job extends Waiting>(waiting: Job[]): [Job, ...Job[]][] {
-  const inOrder = waiting.toSorted((a, b) => (b.demand.priority ?? 0) - (a.demand.priority ?? 0) || a.seq - b.seq);
-  const jobs = inOrder.flatMap((job) => Array<Job>(job.count ?? 1).fill(job));
+  const jobs = inOrder(waiting).flatMap((job) => Array<Job>(job.count ?? 1).fill(job));
   const units = groupsOf(jobs, (job) => (job.demand.together ? job.batchId : job));
   return units.filter((unit) => unit.length === (unit[0].demand.together ?? 1));
 }

@@ -1,6 +1,7 @@
+import { randomBytes } from "node:crypto";
 import { IS_LEAVING, IS_OPEN } from "../agents/store.js";
 import { only, type Queries } from "../db/database.js";
-import { sql, table } from "../db/sql.js";
+import { type Sql, sql, table } from "../db/sql.js";
 import { LOCKED_JOB, type LockedJob } from "../jobs/store.js";
 import type { ListedHost } from "./explain.js";
 import type { Host } from "./fit.js";
@@ -8,37 +9,48 @@ import type { Waiting } from "./place.js";
 import { PARKING_LOCK } from "./unpark.js";
 
 export const DUE = sql`state = 'queued' and not_before is null and not awaits_turn and not parked`;
-const HEAD = sql`pool, queue, seq, name, demand, batch_id, target_agent_id, avoid_agent_id, changed_at`;
-const HOSTS = sql`
-  a.id, a.name, a.pool, p.strategy, a.concurrency, a.labels, a.resources,
+const HEAD = sql`pool, queue, seq, name, demand, batch_id, group_name, target_agent_id, avoid_agent_id, changed_at`;
+const HOST = sql`
+  a.id, a.name, a.pool, p.strategy, a.concurrency, a.labels, a.resources, held.jobs, held.lowest_priority,
   t.origin is not distinct from 'built-in' as admin_only,
-  (
-    select coalesce(json_agg(json_build_object('name', name, 'resources', demand -> 'resources')), '[]')
-    from jobs where agent_id = a.id and state in ('allocated', 'running')
-  ) as jobs
-  from agents a join tokens t on t.id = a.token_id join pools p on p.name = a.pool`;
+  case when a.appetite_until > now() and a.pause_after_failures = 0 then a.appetite else 0 end as appetite`;
+const LISTED_HOST = sql`
+  ${HOST}, a.status in ('idle', 'busy') as online, ${IS_OPEN} as open, ${IS_LEAVING} as leaving, a.paused, a.unfit_reason`;
+// Only in pools where a job is due.
+const IS_NEEDED = sql`(select true from jobs where pool = p.name and ${DUE} order by queue, seq limit 1)`;
 
-/** Only those in pools where a job is due. */
-export function selectOpenHosts(tx: Queries): Promise<Host[]> {
-  return tx.rows(sql`
-    select ${HOSTS}
-    where ${IS_OPEN} and (select true from jobs where pool = a.pool and ${DUE} order by queue, seq limit 1)
-    order by a.id`);
+/** The listed agents `a` of pools `p`, with their tokens `t`: all, or up to `most` of each pool at random. */
+function hostsFrom(pools: Sql, agents: Sql, most?: number): Sql {
+  const listed = sql`
+    select a.* from agents a join tokens t on t.id = a.token_id where a.pool = p.name and not a.removed and ${agents}`;
+  const start = randomBytes(4);
+  const sample = sql`
+    (${listed} and a.secret_hash >= ${start} order by a.secret_hash limit ${most})
+    union all (${listed} and a.secret_hash < ${start} order by a.secret_hash limit ${most}) limit ${most}`;
+  // The offsets keep the planner from weighing the pool's condition once for each agent.
+  return sql`
+    from (select * from pools p where ${pools} offset 0) p, lateral (${most ? sample : listed} offset 0) a
+    join tokens t on t.id = a.token_id, lateral (
+      select coalesce(json_agg(json_build_object('name', name, 'resources', demand -> 'resources')), '[]') as jobs,
+        min(coalesce((demand -> 'priority')::integer, 0)) filter (where state = 'allocated') as lowest_priority
+      from jobs where agent_id = a.id and state in ('allocated', 'running')
+    ) held`;
+}
+
+export function selectOpenHosts(tx: Queries, mostOfEachPool?: number): Promise<Host[]> {
+  return tx.rows(sql`select ${HOST} ${hostsFrom(IS_NEEDED, IS_OPEN, mostOfEachPool)} order by a.id`);
 }
 
 /** Those that could take work without registering again. None registers until the transaction ends. */
 export async function selectHostsInSession(tx: Queries): Promise<Host[]> {
   await tx.rows(sql`select pg_advisory_xact_lock(${PARKING_LOCK})`);
-  return tx.rows(sql`select ${HOSTS} where not a.removed and a.status in ('idle', 'busy', 'unknown')`);
+  return tx.rows(sql`select ${HOST} ${hostsFrom(sql`true`, sql`a.status in ('idle', 'busy', 'unknown')`)}`);
 }
 
-export async function selectListedHosts(db: Queries, pools: string[]): Promise<ListedHost[]> {
+export async function selectListedHosts(db: Queries, pools: string[], mostOfEachPool?: number): Promise<ListedHost[]> {
   if (pools.length === 0) return [];
-  return db.rows(sql`
-    select a.status in ('idle', 'busy') as online, ${IS_OPEN} as open, ${IS_LEAVING} as leaving,
-      a.paused, a.unfit_reason, ${HOSTS}
-    where a.pool = any(${pools}) and not a.removed
-    order by a.name, a.id`);
+  const from = hostsFrom(sql`p.name = any(${pools})`, sql`true`, mostOfEachPool);
+  return db.rows(sql`select ${LISTED_HOST} ${from} order by a.name, a.id`);
 }
 
 /** The first job of every queue, by one step down the index for each, however long the queues are. */
@@ -51,7 +63,8 @@ export function selectQueueHeads(tx: Queries): Promise<Waiting[]> {
         select ${HEAD} from jobs where ${DUE} and (pool, queue) > (h.pool, h.queue) order by pool, queue, seq limit 1
       ) next
     )
-    select pool, queue, seq, name, demand, batch_id, target_agent_id, avoid_agent_id,
+    select pool, queue, seq, name, demand, batch_id, group_name, target_agent_id, avoid_agent_id,
+      batch_id is not null and (select max_failures > 0 from batches where id = h.batch_id) as stops_early,
       extract(epoch from now() - changed_at)::float8 * 1000 as waited_ms,
       case when demand ? 'together' then (select count(*) from jobs where ${DUE} and pool = h.pool and queue = h.queue)
         else 1 end as count

@@ -55,13 +55,17 @@ create table agents (
   -- What the agent says of itself.
   unfit_reason text not null default '',
   leaving boolean not null default false,
+  -- How many allocations it wants beyond its slots, and until when that holds.
+  appetite integer not null default 0,
+  appetite_until timestamptz not null default now(),
   -- What operators say of it.
   paused boolean not null default false,
   draining boolean not null default false,
   removed boolean not null default false
 ) with (fillfactor = 50);
 
-create index agents_listed on agents (pool) where not removed;
+-- The hashes are in a random order, from which a sample of a large pool is taken.
+create index agents_listed on agents (pool, secret_hash) where not removed;
 create index agents_live on agents (token_id) where status in ('idle', 'busy', 'unknown');
 
 create table agent_events (

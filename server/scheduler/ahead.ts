@@ -1,0 +1,51 @@
+import { type Host, suits } from "./fit.js";
+import { inOrder, type Placement, type Waiting } from "./place.js";
+
+/**
+ * Gives the jobs that found no free slot to agents that are about to have one, so that a stream of short jobs never
+ * waits for a pass. None goes ahead to an agent that a job before it is waiting for.
+ */
+export function placeAhead<Job extends Waiting>(
+  waiting: Job[],
+  hosts: Host[],
+  placed: Placement<Job>[],
+): Placement<Job>[] {
+  let hungry = hosts.filter(({ appetite }) => appetite > 0).map((host) => ({ host, room: roomOf(host) }));
+  if (hungry.length === 0) return [];
+  for (const entry of hungry) entry.room -= placed.filter(({ agent }) => agent === entry.host).length;
+  const done = new Set(placed.map(({ job }) => job));
+  const placements: Placement<Job>[] = [];
+  for (const job of inOrder(waiting.filter((job) => !done.has(job)))) {
+    const suitable = hungry.filter(({ host, room }) => room > 0 && suits(host, job));
+    if (!mayGoAhead(job)) {
+      hungry = hungry.filter((entry) => !suitable.includes(entry));
+    } else if (suitable.length > 0) {
+      const hungriest = suitable.reduce((a, b) => (b.room > a.room ? b : a));
+      hungriest.room--;
+      placements.push({ job, agent: hungriest.host });
+    }
+  }
+  return placements;
+}
+
+/** At least as many such jobs as could go ahead. */
+export function roomAhead(job: Waiting, hosts: Host[]): number {
+  if (!mayGoAhead(job)) return 0;
+  return hosts.reduce((sum, host) => sum + (suits(host, job) ? Math.min(host.appetite, roomOf(host)) : 0), 0);
+}
+
+/** Whether the jobs that went ahead to this agent stand before a more urgent one. */
+export function isOutranked(host: Host, heads: Waiting[]): boolean {
+  const { jobs, concurrency, lowestPriority } = host;
+  if (jobs.length <= concurrency || lowestPriority === null) return false;
+  return heads.some((head) => (head.demand.priority ?? 0) > lowestPriority && suits(host, head));
+}
+
+/** Only a job that needs a slot and nothing else, and whose start cannot depend on how another ends. */
+function mayGoAhead({ demand, groupName, stopsEarly, avoidAgentId }: Waiting): boolean {
+  return !(demand.resources || demand.maxPerAgent || demand.together || groupName || stopsEarly || avoidAgentId);
+}
+
+function roomOf({ concurrency, appetite, jobs }: Host): number {
+  return Math.max(0, concurrency + appetite - jobs.length);
+}
