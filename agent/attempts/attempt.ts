@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import { messageOf } from "../../model/errors.js";
 import { allocationKey } from "../../model/ids.js";
 import { deferred } from "../../model/waiting.js";
@@ -123,7 +124,8 @@ export class Attempt {
     this.asked = true;
     // The answer is awaited even after a withdrawal: a start that lands after the report would be left running.
     const starting = courier.start(this.allocation).catch(() => undefined);
-    const folders = makeWorkFolders(this.key);
+    // Made while the call is on its way.
+    const folders = setImmediate().then(() => makeWorkFolders(this.key));
     const [started] = await Promise.all([starting, folders.catch(() => {})]);
     if (started?.answer.case !== "grant" || this.#withdrawn) return neverLaunched();
     const grant = started.answer.value;

@@ -34,9 +34,10 @@ export function workFoldersOf(key: string): WorkFolders {
   return { folder: resolve(WORK, key), temp: resolve(WORK, `${key}.tmp`) };
 }
 
-export async function makeWorkFolders(key: string): Promise<WorkFolders> {
+export function makeWorkFolders(key: string): WorkFolders {
   const folders = workFoldersOf(key);
-  await Promise.all(Object.values(folders).map((path) => mkdir(path, { recursive: true, mode: 0o700 })));
+  // Handing these to another thread would cost more than making them.
+  for (const path of Object.values(folders)) mkdirSync(path, { recursive: true, mode: 0o700 });
   return folders;
 }
 
@@ -70,8 +71,8 @@ export async function removeWorkFolders(key: string): Promise<void> {
 }
 
 /** The journal goes first: a spool without one is rubbish, but a journal without its spool would be a damaged log. */
-export function removeRecords(key: string): void {
-  for (const path of [journalPath(key), ...spoolOf(key)]) {
+export function removeRecords(key: string, logEnd?: number): void {
+  for (const path of [journalPath(key), ...spoolOf(key, logEnd)]) {
     try {
       unlinkSync(path);
     } catch (error) {
@@ -92,6 +93,6 @@ async function syncRecords(key: string): Promise<void> {
   }
 }
 
-function spoolOf(key: string): string[] {
-  return listSegments(key).map((start) => segmentPath(key, start));
+function spoolOf(key: string, logEnd?: number): string[] {
+  return listSegments(key, logEnd).map((start) => segmentPath(key, start));
 }

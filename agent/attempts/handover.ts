@@ -7,7 +7,7 @@ import { makeWorkFolders, removeWorkFolders, workFoldersOf } from "./folders.js"
 export async function takeBack(key: string, { uid }: Account): Promise<void> {
   if (Object.values(workFoldersOf(key)).every((folder) => lstatSync(folder).uid !== uid)) return;
   await removeWorkFolders(key);
-  await makeWorkFolders(key);
+  makeWorkFolders(key);
 }
 
 /** Gives an attempt's folders to the account. Each goes after its contents, so until the end only root can get in. */

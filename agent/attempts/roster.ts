@@ -1,3 +1,4 @@
+import { setImmediate } from "node:timers/promises";
 import PQueue from "p-queue";
 import { messageOf } from "../../model/errors.js";
 import { type AllocationId, allocationKey } from "../../model/ids.js";
@@ -238,14 +239,16 @@ export class Roster {
         await pause(RETRY_MS);
       }
     }
-    await this.#cleanUp(key);
+    // The reply may have brought grants too, and their launches go first.
+    await setImmediate();
+    await this.#cleanUp(key, (await ended).logEnd);
     this.#entries.delete(key);
     onChange();
   }
 
-  async #cleanUp(key: string): Promise<void> {
+  async #cleanUp(key: string, logEnd?: number): Promise<void> {
     try {
-      removeRecords(key);
+      removeRecords(key, logEnd);
       await removeWorkFolders(key);
     } catch (error) {
       this.options.workshop.log.warn(`cannot clean up after ${key}: ${messageOf(error)}`);

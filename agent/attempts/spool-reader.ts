@@ -57,7 +57,7 @@ export class SpoolReader {
 
   /** What was discarded goes as a gap. The server skips it, unless it has been restored to a time before it had it. */
   #begin(): Page {
-    const [start = START] = listSegments(this.key);
+    const [start = START] = existsSync(segmentPath(this.key, START)) ? [] : listSegments(this.key);
     this.#enter(start);
     return { position: 0, records: gapsOf(start).map((gap) => recordOf(0, [gap])), full: true };
   }

@@ -5,7 +5,7 @@ export type Offsets = Record<StreamName, number>;
 export type Frame = { stream: StreamName; data: Buffer } | { stream: StreamName; dropped: number };
 
 // A frame is a byte of flags, a 48-bit count and, unless they were dropped, that many bytes.
-const HEADER_BYTES = 7;
+export const HEADER_BYTES = 7;
 const STDERR = 1;
 const DROPPED = 2;
 

@@ -63,7 +63,7 @@ async function launch(spec: Launch): Promise<void> {
   const { key } = spec;
   if (runs.has(key)) return;
   // An agent that is not reading catches up when it reads again, so these need not pile up.
-  const hint = (report: Report) => agent?.writableLength || send(agent, report);
+  const hint = (report: Report) => agent?.writableNeedDrain || send(agent, report);
   const run = new Run(spec, tools, {
     onOutput: () => hint({ type: "output", key }),
     onCramped: (succeeded) => hint({ type: "cramped", key, succeeded }),

@@ -89,7 +89,13 @@ export function monotonicMs(): number {
 }
 
 export function send(socket: Socket | undefined, message: Command | Report): void {
-  if (socket?.writable) socket.write(`${JSON.stringify(message)}\n`);
+  if (!socket?.writable) return;
+  // Messages that come from one event leave in one write.
+  if (!socket.writableCorked) {
+    socket.cork();
+    process.nextTick(() => socket.uncork());
+  }
+  socket.write(`${JSON.stringify(message)}\n`);
 }
 
 export function receive<Message extends Command | Report>(socket: Socket, handle: (message: Message) => void): void {

@@ -1,5 +1,5 @@
 import { existsSync, readdirSync } from "node:fs";
-import type { Offsets } from "./frames.js";
+import { HEADER_BYTES, type Offsets } from "./frames.js";
 import { RECORDS } from "./journal.js";
 
 /**
@@ -12,8 +12,9 @@ export function segmentPath(key: string, { stdout, stderr }: Offsets): string {
   return `${RECORDS}/${key}.spool${stdout + stderr > 0 ? `.${stdout}-${stderr}` : ""}`;
 }
 
-/** Where each segment on disk starts, oldest first. */
-export function listSegments(key: string): Offsets[] {
+/** Where each segment on disk starts, oldest first. With the length of a short log, it need not look. */
+export function listSegments(key: string, logEnd = Number.POSITIVE_INFINITY): Offsets[] {
+  if (logEnd * (HEADER_BYTES + 1) < SEGMENT_BYTES) return logEnd > 0 ? [{ stdout: 0, stderr: 0 }] : [];
   const prefix = `${key}.spool`;
   const starts = (existsSync(RECORDS) ? readdirSync(RECORDS) : []).flatMap((name) => {
     const match = name.startsWith(prefix) && /^(?:\.(\d+)-(\d+))?$/.exec(name.slice(prefix.length));

@@ -4,6 +4,9 @@ import type { Sql } from "./sql.js";
 // Beyond this, a statement's text varies with its data, and preparing each variant would fill the session.
 const MOST_PREPARED_VALUES = 30;
 
+/** A replica that freezes or is cut off in mid-transaction must not keep its locks. */
+export const IDLE_LIMIT = "idle_in_transaction_session_timeout = '3s'";
+
 const direct = new WeakSet<pg.ClientBase>();
 const statementNames = new Map<string, string>();
 const camelNames = new Map<string, string>();
@@ -21,7 +24,7 @@ export async function setUp(client: pg.ClientBase): Promise<void> {
   // still use its index when a million rows have arrived.
   const text = "set plan_cache_mode = force_generic_plan; set enable_seqscan = off; set jit = off";
   // A wait for a lock ends with an answer before the connection can be taken for a silent one.
-  await client.query(limited({ text: `${text}; set lock_timeout = '4s'` }, 10_000));
+  await client.query(limited({ text: `${text}; set lock_timeout = '4s'; set ${IDLE_LIMIT}` }, 10_000));
   direct.add(client);
 }
 

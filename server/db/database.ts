@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import pg from "pg";
 import type { Logger } from "pino";
 import { codeOf, messageOf } from "../../model/errors.js";
-import { command, isDirect, run, setUp } from "./connection.js";
+import { command, IDLE_LIMIT, isDirect, run, setUp } from "./connection.js";
 import type { Sql } from "./sql.js";
 
 export interface Queries {
@@ -109,7 +109,7 @@ export class Database implements Queries {
     };
     let result: T;
     try {
-      const begun = tx.script(opening(options));
+      const begun = tx.script(opening(options, isDirect(client)));
       [, result] = await Promise.all([begun, isDirect(client) ? (async () => work(tx))() : begun.then(() => work(tx))]);
       isOpen = false;
       // PostgreSQL answers the commit of a failed transaction with a rollback, and no error.
@@ -142,13 +142,11 @@ export class Database implements Queries {
   }
 }
 
-function opening({ lock, slow, snapshot }: TransactionOptions): string {
-  const statements = [
-    snapshot ? "begin isolation level repeatable read read only" : "begin isolation level read committed",
-    // A replica that freezes or is cut off in mid-transaction must not keep its locks.
-    `set local idle_in_transaction_session_timeout = '${slow ? "10min" : "3s"}'`,
-  ];
-  if (slow) statements.push("set local enable_seqscan = on", "set local lock_timeout = 0");
+function opening({ lock, slow, snapshot }: TransactionOptions, keepsSettings: boolean): string {
+  const statements = [snapshot ? "begin isolation level repeatable read read only" : "begin isolation level read committed"];
+  const unlimited = ["idle_in_transaction_session_timeout = '10min'", "enable_seqscan = on", "lock_timeout = 0"];
+  if (slow) statements.push(...unlimited.map((setting) => `set local ${setting}`));
+  else if (!keepsSettings) statements.push(`set local ${IDLE_LIMIT}`);
   if (lock) {
     const key = createHash("sha256").update(`muster ${lock}`).digest().readInt32BE();
     statements.push(`select pg_advisory_xact_lock(${key})`);
