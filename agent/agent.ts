@@ -7,6 +7,7 @@ import { Drain, type WatchResponse } from "../proto/gen/muster/v1/agent_service_
 import { findAgentHooks } from "./attempts/hooks.js";
 import { type HostOptions, hostOf } from "./attempts/host.js";
 import { Roster } from "./attempts/roster.js";
+import { Slots } from "./attempts/slots.js";
 import { Departure, type DepartureOptions, type Stage } from "./departure.js";
 import { diskTrouble } from "./fitness.js";
 import { Identity } from "./identity.js";
@@ -84,8 +85,7 @@ export class Agent {
         secretOf: ({ agentId }) => identity.secretOf(agentId) ?? "",
       },
       identity,
-      concurrency,
-      pace,
+      slots: new Slots(concurrency, pace),
       accepts: () => this.#accepts(),
       onChange: () => {
         this.#departure.review();

@@ -1,12 +1,9 @@
 import { setImmediate } from "node:timers/promises";
-import PQueue from "p-queue";
 import { messageOf } from "../../model/errors.js";
 import { type AllocationId, allocationKey } from "../../model/ids.js";
-import { PACE } from "../../model/pace.js";
-import { deferred, pause } from "../../model/waiting.js";
+import { pause } from "../../model/waiting.js";
 import { type Order, OrderKind, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { Identity } from "../identity.js";
-import type { Pace } from "../session/pace.js";
 import { hasSucceeded } from "../supervisor/after.js";
 import type { StopReason } from "../supervisor/journal.js";
 import { createJournal, type Journal, readJournal } from "../supervisor/journal.js";
@@ -17,6 +14,7 @@ import { Delivery } from "./delivery.js";
 import { credentialsFolderOf, openFolders, removeRecords, removeUnowned, removeWorkFolders } from "./folders.js";
 import { type Conclusion, lost } from "./outcome.js";
 import { ACTIONS, type Word } from "./reconcile.js";
+import type { Slots } from "./slots.js";
 import { hasWholeLog } from "./spool-reader.js";
 import type { Owned, Workshop } from "./workshop.js";
 
@@ -30,8 +28,7 @@ interface Entry {
 export interface RosterOptions {
   workshop: Workshop;
   identity: Identity;
-  concurrency: number;
-  pace: Pace;
+  slots: Slots;
   /** Whether a new allocation is welcome. */
   accepts(): boolean;
   /** An attempt has come, ended or gone. */
@@ -52,11 +49,9 @@ export class Roster {
   readonly #entries = new Map<string, Entry>();
   /** Recorded before a reboot, or in the folder that this one is a copy of. */
   readonly #foreign = new Map<string, Journal>();
-  readonly #slots: PQueue;
   #writeFailure: { message: string; at: number } | undefined;
 
   constructor(private readonly options: RosterOptions) {
-    this.#slots = new PQueue({ concurrency: options.concurrency });
     options.workshop.supervisor.onOutput = (key) => this.#entries.get(key)?.delivery.noteOutput();
     options.workshop.supervisor.onCramped = (key, succeeded) => this.#entries.get(key)?.attempt?.makeRoom(succeeded);
   }
@@ -160,8 +155,7 @@ export class Roster {
     const { log, supervisor } = this.options.workshop;
     log.warn(`killing ${key}, of which this agent has no record`);
     supervisor.send({ type: "stop", key, reason: "disowned", force: true });
-    const released = supervisor.released(key).then(() => this.#cleanUp(key));
-    void this.#slots.add(() => released);
+    this.options.slots.holdUntil(supervisor.released(key).then(() => this.#cleanUp(key)));
   }
 
   /** A complete result is true wherever it is read, so it need not wait for the question of identity. */
@@ -200,18 +194,7 @@ export class Roster {
   }
 
   #run(owned: Owned, attempt: Attempt): void {
-    const { pace, concurrency } = this.options;
-    const slot = deferred();
-    const ended = attempt.run(slot.promise);
-    const isAhead = this.#slots.pending >= concurrency && !attempt.asked && pace.hasAskedLately;
-    const patience = isAhead ? setTimeout(() => attempt.withdraw("shutdown"), PACE.patienceMs) : undefined;
-    void this.#slots.add(async () => {
-      clearTimeout(patience);
-      slot.resolve();
-      const since = performance.now();
-      if ((await ended).result.kind === "exit") pace.noteRun(performance.now() - since);
-    });
-    void this.#see(owned, ended, attempt);
+    void this.#see(owned, this.options.slots.run(attempt), attempt);
   }
 
   #report(owned: Owned, end: Conclusion | Promise<Conclusion>): void {

@@ -143,7 +143,9 @@ export class Database implements Queries {
 }
 
 function opening({ lock, slow, snapshot }: TransactionOptions, keepsSettings: boolean): string {
-  const statements = [snapshot ? "begin isolation level repeatable read read only" : "begin isolation level read committed"];
+  const statements = [
+    snapshot ? "begin isolation level repeatable read read only" : "begin isolation level read committed",
+  ];
   const unlimited = ["idle_in_transaction_session_timeout = '10min'", "enable_seqscan = on", "lock_timeout = 0"];
   if (slow) statements.push(...unlimited.map((setting) => `set local ${setting}`));
   else if (!keepsSettings) statements.push(`set local ${IDLE_LIMIT}`);

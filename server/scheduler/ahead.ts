@@ -1,15 +1,16 @@
 import { type Host, suits } from "./fit.js";
-import { inOrder, type Placement, type Waiting } from "./place.js";
+import { inOrder, type Placement, place, type Waiting } from "./place.js";
+
+export function placeAll<Job extends Waiting>(waiting: Job[], hosts: Host[]): Placement<Job>[] {
+  const inSlots = place(waiting, hosts);
+  return [...inSlots, ...placeAhead(waiting, hosts, inSlots)];
+}
 
 /**
  * Gives the jobs that found no free slot to agents that are about to have one, so that a stream of short jobs never
  * waits for a pass. None goes ahead to an agent that a job before it is waiting for.
  */
-export function placeAhead<Job extends Waiting>(
-  waiting: Job[],
-  hosts: Host[],
-  placed: Placement<Job>[],
-): Placement<Job>[] {
+function placeAhead<Job extends Waiting>(waiting: Job[], hosts: Host[], placed: Placement<Job>[]): Placement<Job>[] {
   let hungry = hosts.filter(({ appetite }) => appetite > 0).map((host) => ({ host, room: roomOf(host) }));
   if (hungry.length === 0) return [];
   for (const entry of hungry) entry.room -= placed.filter(({ agent }) => agent === entry.host).length;

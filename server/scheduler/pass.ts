@@ -6,10 +6,10 @@ import { takeBackAllocations } from "../jobs/orders.js";
 import { timeOutQueuedJobs } from "../jobs/queue-timeout.js";
 import { type Move, moveJobs } from "../jobs/transitions.js";
 import { settleNeeds } from "../needs/settle.js";
-import { isOutranked, placeAhead, roomAhead } from "./ahead.js";
+import { isOutranked, placeAll, roomAhead } from "./ahead.js";
 import { Fleet, type Host } from "./fit.js";
 import { isCrowded, parkUnfitJobs } from "./parking.js";
-import { type Placement, place, queueOf, type Waiting } from "./place.js";
+import { queueOf, type Waiting } from "./place.js";
 import { isPartial, MOST_JOBS_PER_SAMPLE, mayUseSample, SAMPLE_SIZE } from "./sample.js";
 import {
   type Candidate,
@@ -92,9 +92,4 @@ async function allocate(context: Context, tx: Transaction, hosts: Host[], heads:
   );
   moveJobs(context, tx, moves);
   return moves.length > 0 && (heads.length > 1 || moves.length >= most);
-}
-
-function placeAll<Job extends Waiting>(waiting: Job[], hosts: Host[]): Placement<Job>[] {
-  const inSlots = place(waiting, hosts);
-  return [...inSlots, ...placeAhead(waiting, hosts, inSlots)];
 }

@@ -1,9 +1,10 @@
+import { placeAll } from "../../server/scheduler/ahead.js";
 import type { Host } from "../../server/scheduler/fit.js";
-import { place, type Waiting } from "../../server/scheduler/place.js";
+import type { Waiting } from "../../server/scheduler/place.js";
 
 export function host(id: string, concurrency: number, more: Partial<Host> = {}): Host {
   const plain = { pool: "p", strategy: "balance", labels: {}, resources: {}, adminOnly: false } as const;
-  return { ...plain, jobs: [], id, name: id, concurrency, ...more };
+  return { ...plain, jobs: [], appetite: 0, lowestPriority: null, id, name: id, concurrency, ...more };
 }
 
 export function running(count: number, name = "job", resources: Host["resources"] | null = null) {
@@ -14,13 +15,13 @@ export function running(count: number, name = "job", resources: Host["resources"
 export function line(...jobs: Partial<Waiting>[]): Waiting[] {
   return jobs.map((given, seq) => {
     const plain = { name: "job", pool: "p", demand: {}, targetAgentId: null, avoidAgentId: null, batchId: null };
-    const job = { ...plain, waitedMs: 0, ...given };
+    const job = { ...plain, waitedMs: 0, groupName: null, stopsEarly: false, ...given };
     return { ...job, seq, queue: JSON.stringify({ ...job, waitedMs: 0 }) };
   });
 }
 
 /** For each job, the agent that gets it, or "-". */
 export function destinations(jobs: Waiting[], agents: Host[]) {
-  const placed = new Map(place(jobs, agents).map(({ job, agent }) => [job, agent.id]));
+  const placed = new Map(placeAll(jobs, agents).map(({ job, agent }) => [job, agent.id]));
   return jobs.map((job) => placed.get(job) ?? "-").join("");
 }

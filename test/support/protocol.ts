@@ -183,15 +183,18 @@ export class PuppetAgent {
     return (await this.rpc.appendLogs({ uploads: [{ allocation, position: BigInt(position), records }] })).receipts[0];
   }
 
-  /** A number is an exit code. */
-  async finish(allocation, outcome: number | object, { position = 0, records = [], logEnd = 0 } = {}) {
-    const finish = {
-      upload: { allocation, position: BigInt(position), records },
-      logEnd: BigInt(logEnd),
-      outcome: typeof outcome === "number" ? { result: { case: "exit" as const, value: { code: outcome } } } : outcome,
-    };
-    return (await this.rpc.finishJobs({ finishes: [finish] })).receipts[0];
+  async finish(...report: Parameters<typeof finishOf>) {
+    return (await this.rpc.finishJobs({ finishes: [finishOf(...report)] })).receipts[0];
   }
+}
+
+/** A number is an exit code. */
+export function finishOf(allocation, outcome: number | object, { position = 0, records = [], logEnd = 0 } = {}) {
+  return {
+    upload: { allocation, position: BigInt(position), records },
+    logEnd: BigInt(logEnd),
+    outcome: typeof outcome === "number" ? { result: { case: "exit" as const, value: { code: outcome } } } : outcome,
+  };
 }
 
 /** Why the server refuses the call, or "accepted". */

@@ -15,13 +15,24 @@ it("batches within its limits, answers each item, and goes on after a failed cal
   expect(answers).toEqual([-1, -1, -1, -4, -6, "failed", -2]);
 });
 
-it("lingers for more items for as long as it is told to", async () => {
+it("lingers while it is told to, and lets another call carry its items", async () => {
   const calls: number[][] = [];
-  const asked: number[] = [];
-  const linger = { ms: 3_600_000, isWorthIt: (items: number) => asked.push(items) > 0 && items < 2 };
+  let asked = 0;
+  const linger = { ms: 3_600_000, isWorthIt: () => ++asked > 0 };
   const batcher = new Batcher(async (items: number[]) => calls[calls.push(items) - 1], { items: 9, linger });
-  const first = batcher.add(1);
-  await until("it lingers", () => asked.length > 0);
-  await Promise.all([first, batcher.add(2)]);
-  expect(calls).toEqual([[1, 2]]);
+  const answers = Promise.all([batcher.add(1), batcher.add(2)]);
+  await until("it lingers", () => asked > 0);
+  await batcher.lend(async (items) => items.map((item) => -item));
+  expect(await answers).toEqual([-1, -2]);
+  expect(calls).toEqual([]);
+});
+
+it.for([
+  ["fails", () => Promise.reject(new Error("refused"))],
+  ["does not answer them", async () => []],
+] as const)("sends lent items itself if the other call %s", async ([, carry]) => {
+  const batcher = new Batcher(async (items: number[]) => items.map((item) => 10 * item), { items: 9 });
+  const answers = Promise.all([batcher.add(1), batcher.add(2)]);
+  await batcher.lend(() => new Promise(setImmediate).then(carry)).catch(() => {});
+  expect(await answers).toEqual([10, 20]);
 });

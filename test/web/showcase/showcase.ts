@@ -1,7 +1,7 @@
 import { connect, type JobInit } from "../../../client/index.js";
-import { WebhookEvent } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
 import { countEnded } from "../../../model/batches.js";
 import { type RoleName, roleOf } from "../../../model/tokens.js";
+import { WebhookEvent } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
 import type { Lab } from "../../support/lab.js";
 import { query } from "../../support/postgres.js";
 import { TestServer } from "../../support/server.js";

@@ -1,0 +1,38 @@
+import PQueue from "p-queue";
+import { PACE } from "../../model/pace.js";
+import { deferred } from "../../model/waiting.js";
+import type { Pace } from "../session/pace.js";
+import type { Attempt } from "./attempt.js";
+import type { Conclusion } from "./outcome.js";
+
+/** Lets attempts run in the order in which they came, so many at a time. */
+export class Slots {
+  readonly #queue: PQueue;
+
+  constructor(
+    private readonly concurrency: number,
+    private readonly pace: Pace,
+  ) {
+    this.#queue = new PQueue({ concurrency });
+  }
+
+  /** An attempt that was allocated ahead is given back if its turn is slow to come, so that another agent can have it. */
+  run(attempt: Pick<Attempt, "run" | "asked" | "withdraw">): Promise<Conclusion> {
+    const isAhead = this.#queue.pending >= this.concurrency && !attempt.asked && this.pace.hasAskedLately;
+    const patience = isAhead ? setTimeout(() => attempt.withdraw("shutdown"), PACE.patienceMs) : undefined;
+    const slot = deferred();
+    const ended = attempt.run(slot.promise);
+    void this.#queue.add(async () => {
+      clearTimeout(patience);
+      slot.resolve();
+      const since = performance.now();
+      if ((await ended).result.kind === "exit") this.pace.noteRun(performance.now() - since);
+    });
+    return ended;
+  }
+
+  /** Keeps a slot for processes that belong to no attempt. */
+  holdUntil(gone: Promise<void>): void {
+    void this.#queue.add(() => gone);
+  }
+}
