@@ -11,24 +11,29 @@ for (const stream of [process.stdout, process.stderr]) {
   });
 }
 
-try {
-  const args = process.argv.slice(2);
-  const program = createProgram(args);
-  // A bad flag before the command is refused before any hook of that command could run.
-  const names = program.commands.map((command) => command.name());
-  if (args.find((word) => names.includes(word)) === "tf") failPlainlyOnBadUsage();
-  await program.parseAsync();
-} catch (error) {
-  if (error instanceof CommanderError) {
-    process.exitCode = error.exitCode === 0 ? 0 : exitCodeFor(error);
-  } else {
-    reportFailure(error);
-    process.exitCode = exitCodeFor(error);
+void run(process.argv.slice(2)).then(exit);
+
+async function run(args: string[]): Promise<void> {
+  try {
+    const program = await createProgram(args);
+    // A bad flag before the command is refused before any hook of that command could run.
+    const names = program.commands.map((command) => command.name());
+    if (args.find((word) => names.includes(word)) === "tf") failPlainlyOnBadUsage();
+    await program.parseAsync();
+  } catch (error) {
+    if (error instanceof CommanderError) {
+      process.exitCode = error.exitCode === 0 ? 0 : exitCodeFor(error);
+    } else {
+      reportFailure(error);
+      process.exitCode = exitCodeFor(error);
+    }
   }
 }
 
-// What is left of a stopped server or agent must not keep the process up, but its output must get out.
-await Promise.all(
-  [process.stdout, process.stderr].map((stream) => new Promise((resolve) => stream.write("", resolve))),
-);
-process.exit();
+/** What is left of a stopped server or agent must not keep the process up, but its output must get out. */
+async function exit(): Promise<void> {
+  await Promise.all(
+    [process.stdout, process.stderr].map((stream) => new Promise((resolve) => stream.write("", resolve))),
+  );
+  process.exit();
+}

@@ -1,28 +1,35 @@
 import { Command } from "commander";
 import { VERSION } from "../model/version.js";
-import { addAgentCommands } from "./commands/agent.js";
-import { addAuditCommand } from "./commands/audit.js";
-import { addBackupCommands } from "./commands/backup.js";
-import { addCompletionCommand } from "./commands/completion.js";
-import { addDashboardCommand } from "./commands/dashboard.js";
-import { addDevCommand } from "./commands/dev.js";
-import { addDownloadCommand } from "./commands/download.js";
-import { addJobCommands } from "./commands/job.js";
-import { addLoginCommand } from "./commands/login.js";
-import { addPoolCommands } from "./commands/pool.js";
-import { addRunCommand } from "./commands/run.js";
-import { addScheduleCommands } from "./commands/schedule.js";
-import { addSecretCommands } from "./commands/secret.js";
-import { addServerCommands } from "./commands/server.js";
-import { addSubmitCommand } from "./commands/submit.js";
-import { addTerraformCommands } from "./commands/tf.js";
-import { addTokenCommands } from "./commands/token.js";
-import { addWebhookCommands } from "./commands/webhook.js";
 import { note } from "./failure.js";
 import { addConnectionOptions } from "./remote.js";
 
-/** Given the arguments, it may leave out commands that they cannot reach. */
-export function createProgram(args?: string[]): Command {
+/** In the order of the help. */
+const COMMANDS: Record<string, (program: Command) => Promise<void>> = {
+  dev: async (program) => (await import("./commands/dev.js")).addDevCommand(program),
+  run: async (program) => (await import("./commands/run.js")).addRunCommand(program),
+  submit: async (program) => (await import("./commands/submit.js")).addSubmitCommand(program),
+  job: async (program) => {
+    (await import("./commands/job.js")).addJobCommands(program);
+    (await import("./commands/download.js")).addDownloadCommand(program);
+  },
+  schedule: async (program) => (await import("./commands/schedule.js")).addScheduleCommands(program),
+  tf: async (program) => (await import("./commands/tf.js")).addTerraformCommands(program),
+  agent: async (program) => (await import("./commands/agent.js")).addAgentCommands(program),
+  server: async (program) => (await import("./commands/server.js")).addServerCommands(program),
+  pool: async (program) => (await import("./commands/pool.js")).addPoolCommands(program),
+  token: async (program) => (await import("./commands/token.js")).addTokenCommands(program),
+  secret: async (program) => (await import("./commands/secret.js")).addSecretCommands(program),
+  webhook: async (program) => (await import("./commands/webhook.js")).addWebhookCommands(program),
+  audit: async (program) => (await import("./commands/audit.js")).addAuditCommand(program),
+  login: async (program) => (await import("./commands/login.js")).addLoginCommand(program),
+  dashboard: async (program) => (await import("./commands/dashboard.js")).addDashboardCommand(program),
+  backup: async (program) => (await import("./commands/backup.js")).addBackupCommands(program),
+  completion: async (program) =>
+    (await import("./commands/completion.js")).addCompletionCommand(program, createProgram),
+};
+
+/** If the arguments start with one of the names above, no other command is loaded. */
+export async function createProgram(args: string[] = []): Promise<Command> {
   const program = new Command("muster")
     .description("Runs commands and Terraform or OpenTofu plans on pools of your own machines.")
     .version(VERSION)
@@ -38,23 +45,7 @@ export function createProgram(args?: string[]): Command {
         ),
     });
   addConnectionOptions(program);
-  addDevCommand(program);
-  addRunCommand(program);
-  addSubmitCommand(program);
-  addJobCommands(program);
-  addScheduleCommands(program);
-  addTerraformCommands(program, args);
-  addDownloadCommand(program);
-  addAgentCommands(program);
-  addServerCommands(program);
-  addPoolCommands(program);
-  addTokenCommands(program);
-  addSecretCommands(program);
-  addWebhookCommands(program);
-  addAuditCommand(program);
-  addLoginCommand(program);
-  addDashboardCommand(program);
-  addBackupCommands(program);
-  addCompletionCommand(program, () => createProgram());
+  const [name = ""] = args;
+  for (const load of Object.hasOwn(COMMANDS, name) ? [COMMANDS[name]] : Object.values(COMMANDS)) await load?.(program);
   return program;
 }

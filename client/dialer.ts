@@ -3,7 +3,6 @@ import type { ClientRequest } from "node:http";
 import net from "node:net";
 import tls from "node:tls";
 import { Agent, type AgentConnectOpts } from "agent-base";
-import { HttpsProxyAgent } from "https-proxy-agent";
 import { codeOf, messageOf } from "../model/errors.js";
 import { NOT_CONNECTED, UNTRUSTED } from "./retry.js";
 
@@ -73,6 +72,7 @@ async function tunnel(
   target: { host: string; port: number },
   signal: AbortSignal,
 ) {
+  const { HttpsProxyAgent } = await import("https-proxy-agent");
   let status: number | undefined;
   request.once("proxyConnect", (reply: { statusCode: number }) => {
     status = reply.statusCode;

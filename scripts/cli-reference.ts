@@ -8,8 +8,9 @@ import { OPTIONS_BY_HEADING } from "../cli/specs/options.js";
 const PAGE = new URL("../docs/cli.md", import.meta.url);
 const MARKER = "<!-- The rest of this page is written by `npm run generate`. -->";
 
+const { commands } = await createProgram();
 const [prose] = readFileSync(PAGE, "utf8").split(MARKER);
-writeFileSync(PAGE, `${prose}${MARKER}\n\n${createProgram().commands.flatMap(sections).join("\n\n")}\n`);
+writeFileSync(PAGE, `${prose}${MARKER}\n\n${commands.flatMap(sections).join("\n\n")}\n`);
 
 function sections(command: Command): string[] {
   const below = command.commands.flatMap(sections);

@@ -1,17 +1,18 @@
 // Installs and builds whatever is out of date. It runs on a fresh clone, so it may use only Node itself.
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { cpSync, existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { fileURLToPath } from "node:url";
 
 process.chdir(fileURLToPath(new URL("..", import.meta.url)));
 const COMPILER = "node_modules/typescript/bin/tsc";
+const SETTINGS = ["tsconfig.json", "tsconfig.library.json", "package-lock.json"];
 
 // As the `prepare` script, this follows an install by npm itself, which lacks the compiler only under `--global`.
 const installedByNpm = process.argv.includes("--from-npm") && existsSync(COMPILER);
 refresh("node_modules/.installed", ["package-lock.json"], () => installedByNpm || install());
 const compiled = JSON.parse(readFileSync("tsconfig.json", "utf8")).include;
-refresh("dist/.built", ["tsconfig.json", "package-lock.json", ...filesIn(compiled)], compile);
+refresh("dist/.built", [...SETTINGS, ...filesIn([...compiled, "scripts"])], compile);
 refresh("dist/.built-web", ["package-lock.json", ...filesIn(["proto/gen", "model", "client", "web"])], bundle);
 
 function install() {
@@ -32,8 +33,8 @@ function compile() {
   for (const name of existsSync("dist") ? readdirSync("dist") : []) {
     if (name !== "web" && name !== ".built-web") rmSync(`dist/${name}`, { recursive: true });
   }
-  run(process.execPath, [COMPILER]);
-  cpSync("server/db/migrations", "dist/server/db/migrations", { recursive: true });
+  run(process.execPath, [COMPILER, "--project", "tsconfig.library.json"]);
+  run(process.execPath, ["scripts/bundle.js"]);
 }
 
 function bundle() {

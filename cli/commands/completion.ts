@@ -4,7 +4,7 @@ import { oneOf } from "../values.js";
 
 const SHELLS = ["bash", "zsh", "fish"] as const;
 
-export function addCompletionCommand(program: Command, wholeProgram: () => Command | Promise<Command>): void {
+export function addCompletionCommand(program: Command, wholeProgram: () => Promise<Command>): void {
   program
     .command("completion")
     .description("Print the script that completes commands, flags and their values in bash, zsh or fish.")

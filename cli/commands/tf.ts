@@ -9,10 +9,8 @@ const runs = () => import("../terraform/runs.js");
 const history = () => import("../terraform/history.js");
 const state = () => import("../terraform/state.js");
 
-export function addTerraformCommands(program: Command, args: string[] | undefined): void {
+export function addTerraformCommands(program: Command): void {
   const tf = program.command("tf").description("Plan and apply Terraform and OpenTofu on agents.");
-  // Declaring them takes milliseconds, which every other command would pay.
-  if (args && !args.includes("tf")) return;
   addWorkspaceCommands(tf);
 
   planning(

@@ -38,7 +38,7 @@ interface Manner {
 }
 
 const STOP_PATIENCE_MS = 20_000;
-const MAIN = fileURLToPath(new URL("../main.js", import.meta.url));
+const MAIN = fileURLToPath(new URL("main.cjs", import.meta.url));
 
 const address = parser((text): Address => {
   const [, bracketed, plain, port] = /^(?:(?:\[([^\]]+)\]|([^:\s]*)):)?(\d{1,5})$/.exec(text.trim()) ?? [];

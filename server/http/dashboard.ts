@@ -5,7 +5,7 @@ import type { FastifyInstance, FastifyReply, FastifyRequest } from "fastify";
 import { codeOf } from "../../model/errors.js";
 
 // From the source, `../../web` would be the dashboard's own source.
-const BUILT = fileURLToPath(new URL(import.meta.url.endsWith(".ts") ? "../../dist/web" : "../../web", import.meta.url));
+const BUILT = fileURLToPath(new URL(import.meta.url.endsWith(".ts") ? "../../dist/web" : "../web", import.meta.url));
 
 const WELCOME = "This is a Muster server. Log in with: muster login URL\n";
 const NOT_BUILT = "This copy of Muster has no dashboard built. In its folder, run: npm run build\n";

@@ -4,7 +4,7 @@ import { describe, expect, it, onTestFinished } from "vitest";
 import { newLab } from "../support/fixtures.js";
 import { planRounds } from "./plan.js";
 import { type Options, runChaos } from "./run.js";
-import { SABOTAGES, sabotage } from "./sabotage.js";
+import { sabotage } from "./sabotage.js";
 import { summarize } from "./summary.js";
 
 // Only a bound on a run that hangs.
@@ -36,7 +36,7 @@ describe.runIf(process.platform === "linux")("a chaos run", { timeout: (MINUTES 
 
 it("refuses a sabotage that no longer applies", () => {
   const lab = newLab();
-  const file = lab.path(SABOTAGES.fencing.file);
+  const file = lab.path("program/agent.cjs");
   mkdirSync(dirname(file), { recursive: true });
   writeFileSync(file, "rewritten");
   expect(() => sabotage(lab.dir, "fencing")).toThrow("no longer applies");

@@ -9,7 +9,7 @@ import { needs, needsProgram, newLab } from "../support/fixtures.js";
 import type { Lab } from "../support/lab.js";
 import { until } from "../support/until.js";
 
-const PROGRAM = createProgram();
+const PROGRAM = await createProgram();
 
 function suggested(line: string) {
   const found = suggest(PROGRAM, line);

@@ -8,7 +8,7 @@ import { ROOT } from "../support/lab.js";
 const FILES = ["systemd", "launchd", "docker", "kubernetes"]
   .flatMap((folder) => readdirSync(join(ROOT, "deploy", folder)).map((name) => `deploy/${folder}/${name}`))
   .concat("docs/deploy.md");
-const PROGRAM = createProgram();
+const PROGRAM = await createProgram();
 
 function variablesOf({ options, commands }: Command): string[] {
   const own = options.flatMap(({ description }) => /\[(MUSTER_\w+)\]$/.exec(description)?.[1] ?? []);

@@ -29,7 +29,7 @@ export class TestSupervisor {
 
   static async create(lab: Lab, dataDir: string, env: NodeJS.ProcessEnv = {}, stdio?: StdioOptions) {
     mkdirSync(join(dataDir, RECORDS), { recursive: true });
-    const proc = lab.spawn([process.execPath, join(ROOT, "dist/agent/supervisor/main.js")], {
+    const proc = lab.spawn([process.execPath, join(ROOT, "dist/program/supervisor/main.js")], {
       cwd: dataDir,
       env,
       stdio,

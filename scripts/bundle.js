@@ -1,0 +1,36 @@
+// Bundles the `muster` command and the supervisor, with their libraries, into dist/program.
+// Node takes several times longer to find and load hundreds of small modules than a few large ones.
+import { cpSync } from "node:fs";
+import { build } from "rolldown";
+import { writeNotices } from "./notices.js";
+
+const FOLDER = "dist/program";
+
+const built = await Promise.all([
+  // CommonJS loads faster than ES modules do.
+  bundle("cli/main.ts", {
+    dir: FOLDER,
+    format: "cjs",
+    strict: true,
+    dynamicImportInCjs: false,
+    entryFileNames: "[name].cjs",
+    chunkFileNames: "[name]-[hash].cjs",
+  }),
+  bundle("agent/supervisor/main.ts", { dir: `${FOLDER}/supervisor` }),
+]);
+cpSync("server/db/migrations", `${FOLDER}/migrations`, { recursive: true });
+writeNotices(
+  `${FOLDER}/NOTICES.txt`,
+  built.flatMap(({ output }) => output.flatMap((chunk) => chunk.moduleIds ?? [])),
+);
+
+/** Each `import()` starts a file of its own. Nothing is minified, so that a stack trace can be read. */
+function bundle(input, output) {
+  return build({
+    input,
+    platform: "node",
+    resolve: { extensionAlias: { ".js": [".ts", ".js"] } },
+    external: ["pg-native"],
+    output: { comments: false, ...output },
+  });
+}
