@@ -1,10 +1,11 @@
 import { readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 
+/** The texts are as the bundler writes them. */
 export const SABOTAGES = {
   /** The supervisor is given no lease, so a fenced attempt runs on when its agent is cut off. */
   fencing: {
-    find: "grant.spec?.fence ? this.#leaseEnd : undefined",
+    find: "grant.spec?.fence ? this.#leaseEnd : void 0",
     put: "undefined",
   },
   /** The server ignores the offsets of an upload, so whatever is sent twice is stored twice. */
