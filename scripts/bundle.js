@@ -1,6 +1,7 @@
 // Bundles the `muster` command and the supervisor, with their libraries, into dist/program.
 // Node takes several times longer to find and load hundreds of small modules than a few large ones.
 import { cpSync } from "node:fs";
+import { resolve } from "node:path";
 import { build } from "rolldown";
 import { writeNotices } from "./notices.js";
 
@@ -30,7 +31,13 @@ function bundle(input, output) {
     input,
     platform: "node",
     resolve: { extensionAlias: { ".js": [".ts", ".js"] } },
+    plugins: [{ name: "rules-placeholder", resolveId: placeholderOfRules }],
     external: ["pg-native"],
     output: { comments: false, ...output },
   });
+}
+
+function placeholderOfRules(specifier, importer = "") {
+  const isRules = specifier.startsWith("@bufbuild/protovalidate/gen/") && importer.startsWith(resolve("proto/gen"));
+  return isRules ? resolve("scripts/rules-placeholder.js") : null;
 }

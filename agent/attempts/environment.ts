@@ -1,3 +1,4 @@
+import { readlinkSync } from "node:fs";
 import { userInfo } from "node:os";
 
 const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -15,9 +16,22 @@ export function baseEnvironment(own: NodeJS.ProcessEnv, passGlobs: string[]): Re
     USER: account.username,
     LANG: own.LANG || (process.platform === "darwin" ? "en_US.UTF-8" : "C.UTF-8"),
     // Naming the machine's own zone keeps a job's `date` the same as the agent's.
-    TZ: own.TZ || new Intl.DateTimeFormat().resolvedOptions().timeZone || "UTC",
+    TZ: own.TZ || zoneOfMachine(),
     ...(Object.fromEntries(passed) as Record<string, string>),
   };
+}
+
+/** Intl is asked last, because its data would take 8 MiB for as long as the agent runs. */
+function zoneOfMachine(): string {
+  return linkedZone() || new Intl.DateTimeFormat().resolvedOptions().timeZone || "UTC";
+}
+
+function linkedZone(): string | undefined {
+  try {
+    return readlinkSync("/etc/localtime").split("/zoneinfo/")[1];
+  } catch {
+    return undefined;
+  }
 }
 
 function patternOf(glob: string): RegExp {

@@ -1,5 +1,6 @@
 import { createRegistry, type DescFile, type DescService, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
 import { FileDescriptorProtoSchema } from "@bufbuild/protobuf/wkt";
+import { file_buf_validate_validate as RULES } from "@bufbuild/protovalidate/gen/buf/validate/validate_pb.js";
 import { Code, type ServiceImpl } from "@connectrpc/connect";
 import type {
   ServerReflection,
@@ -39,5 +40,7 @@ export function reflectionService(services: DescService[]): ServiceImpl<typeof S
 }
 
 function withImports(file: DescFile): DescFile[] {
-  return [...new Set([file, ...file.dependencies.flatMap(withImports)])];
+  // The bundle has an empty file in the place of that one.
+  const imports = file.dependencies.map((imported) => (imported.name === RULES.name ? RULES : imported));
+  return [...new Set([file, ...imports.flatMap(withImports)])];
 }

@@ -41,6 +41,7 @@ it("answers grpcurl, which finds the API by reflection", async (context) => {
     lab.spawn([grpcurl, "-plaintext", ...flags, `127.0.0.1:${server.port}`, ...args]).finished;
   expect((await call([], "list")).stdout).toContain("muster.v1.JobService\n");
   expect((await call([], "describe", "muster.v1.JobService.GetJob")).stdout).toContain("rpc GetJob");
+  expect((await call([], "describe", "buf.validate.FieldRules")).stdout).toContain("message FieldRules");
   expect(
     JSON.parse((await call(["-H", AUTHORIZATION, "-d", SUBMISSION], "muster.v1.JobService/SubmitJobs")).stdout),
   ).toMatchObject(QUEUED);
