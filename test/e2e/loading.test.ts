@@ -15,8 +15,8 @@ it("submits a job without loading other commands, the daemons or their libraries
 
   const files = readFileSync(lab.path("loaded"), "utf8").split("\n");
   // The bundler marks where each module's code starts.
-  const modules = files.flatMap((file) => readFileSync(file, "utf8").match(/(?<=^\/\/#region ).*/gm) ?? []);
-  const packages = new Set(modules.flatMap((path) => path.match(/(?<=node_modules\/)(@[^/]+\/)?[^/]+/) ?? []));
+  const modules = files.flatMap((file) => readFileSync(file, "utf8").match(/(?<=^\/\/ )\S+$/gm) ?? []);
+  const packages = new Set(modules.flatMap((path) => path.match(/(?<=node_modules\/)(?:@[^/]+\/)?[^/]+/) ?? []));
   expect(modules.filter((path) => /^(server|agent|cli\/(commands|daemons))\//.test(path))).toEqual([
     "cli/commands/run.ts",
   ]);
