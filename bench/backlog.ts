@@ -3,18 +3,19 @@ import { Hints } from "../server/db/hints.js";
 import { openDatabase } from "../server/db/open.js";
 import { Observer } from "../server/observer.js";
 import { scheduleOnce } from "../server/scheduler/pass.js";
-import type { Lab } from "../test/support/lab.js";
 import { createDatabase, Postgres } from "../test/support/postgres.js";
 import { TestServer } from "../test/support/server.js";
-import { command, percentile } from "./setup.js";
+import type { Bench } from "./harness/bench.js";
+import { unplaceable } from "./harness/muster.js";
+import { callSizes } from "./harness/probes.js";
+import { percentile } from "./harness/rounds.js";
 
 const [SMALL, LARGE] = [10_000, 100_000];
-const PER_CALL = 10_000;
 const [WARM_UP, SAMPLES] = [200, 500];
 const TARGET = 1.2;
 
 /** The time of one scheduling pass over waiting jobs that fit nowhere, with an idle agent. The passes alternate. */
-export async function backlog(lab: Lab) {
+export async function backlog(lab: Bench) {
   const postgres = await Postgres.create(lab);
   const results = [
     await compare(lab, postgres, 100, "100 different demands"),
@@ -23,8 +24,9 @@ export async function backlog(lab: Lab) {
   return { lines: results.map(({ line }) => line), met: results.every(({ met }) => met) };
 }
 
-async function compare(lab: Lab, postgres: Postgres, sorts: number, label: string) {
-  const contexts = [await withBacklog(lab, postgres, SMALL, sorts), await withBacklog(lab, postgres, LARGE, sorts)];
+async function compare(lab: Bench, postgres: Postgres, sorts: number, label: string) {
+  const [few, many] = [lab.sized(SMALL), lab.sized(LARGE)];
+  const contexts = [await withBacklog(lab, postgres, few, sorts), await withBacklog(lab, postgres, many, sorts)];
   for (const context of contexts) while (await scheduleOnce(context));
   const samples = contexts.map((): number[] => []);
   for (let round = 0; round < WARM_UP + SAMPLES; round++) {
@@ -36,23 +38,17 @@ async function compare(lab: Lab, postgres: Postgres, sorts: number, label: strin
   }
   await Promise.all(contexts.map(({ db }) => db.close()));
   const [small, large] = samples.map((times) => percentile(times.slice(WARM_UP), 0.5));
-  const line = `${label}: median pass ${small.toFixed(2)} ms over ${SMALL} jobs, ${large.toFixed(2)} ms over ${LARGE}`;
+  const line = `${label}: median pass ${small.toFixed(2)} ms over ${few} jobs, ${large.toFixed(2)} ms over ${many}`;
   return { line: `${line}, ratio ${(large / small).toFixed(2)} (target ${TARGET})`, met: large / small <= TARGET };
 }
 
-async function withBacklog(lab: Lab, postgres: Postgres, jobs: number, sorts: number) {
+async function withBacklog(lab: Bench, postgres: Postgres, jobs: number, sorts: number) {
   const databaseUrl = await createDatabase(postgres.url);
   const server = await TestServer.create(lab, { databaseUrl });
   const agent = await server.agent({ flags: ["--resource=disk=1"] });
-  const wishes = (index: number) =>
-    index % 2 ? { resources: { disk: 2 + index } } : { require: { rack: `${index}` } };
-  for (let stored = 0; stored < jobs; stored += PER_CALL) {
-    const specs = Array.from({ length: PER_CALL }, (_, index) => ({
-      ...command("true"),
-      ...wishes((stored + index) % sorts),
-    }));
-    await server.client.submitAll(specs);
-  }
+  let stored = 0;
+  for (const length of callSizes(jobs))
+    await server.client.submitAll(Array.from({ length }, () => unplaceable(stored++ % sorts)));
   // With no server to sweep it, the agent stays online, and the passes here are the only ones.
   await server.proc.stop();
   await agent.proc.stop("SIGKILL");

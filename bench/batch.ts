@@ -1,14 +1,13 @@
-import type { Lab } from "../test/support/lab.js";
-import { TestServer } from "../test/support/server.js";
-import { command } from "./setup.js";
+import type { Bench } from "./harness/bench.js";
+import { command, startServer } from "./harness/muster.js";
 
 const [SMALL, LARGE] = [100_000, 1_000_000];
 // Ten times the members may cost this many times as much for each.
 const TARGET = 1.5;
 
 /** The time to store a batch of items, and to cancel all of it. No agent is online. */
-export async function batch(lab: Lab) {
-  const { client } = await TestServer.create(lab, { heartbeatMs: 10_000, agentTimeoutMs: 300_000 });
+export async function batch(lab: Bench) {
+  const { client } = await startServer(lab);
   const measure = async (members: number) => {
     const items = Array.from({ length: members }, (_, index) => `item-${index}`);
     const started = performance.now();
@@ -19,7 +18,7 @@ export async function batch(lab: Lab) {
     if ((await client.wait(id)).members?.canceled !== members) throw new Error("not every member was canceled");
     return { members, submit: stored - started, answer: answered - stored, cancel: performance.now() - stored };
   };
-  const [small, large] = [await measure(SMALL), await measure(LARGE)];
+  const [small, large] = [await measure(lab.sized(SMALL)), await measure(lab.sized(LARGE))];
   const seconds = (ms: number) => `${(ms / 1000).toFixed(1)} s`;
   const lines = [small, large].map(
     ({ members, submit, answer, cancel }) =>

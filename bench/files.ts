@@ -1,7 +1,8 @@
 import { mkdirSync, rmSync } from "node:fs";
-import type { Lab } from "../test/support/lab.js";
 import type { Proc } from "../test/support/proc.js";
-import { peakOf, startMuster } from "./setup.js";
+import type { Bench } from "./harness/bench.js";
+import { startMuster } from "./harness/muster.js";
+import { peakOf } from "./harness/usage.js";
 
 const [SMALL_MB, LARGE_MB] = [100, 1000];
 // Ten times the bytes may cost this many times the memory. Holding them would cost over four times.
@@ -9,22 +10,23 @@ const TARGET = 1.5;
 const SAMPLE_MS = 20;
 
 /** Peak resident memory of each process while a file goes in as an input and comes back as an artifact. Needs Linux. */
-export async function files(lab: Lab) {
-  const small = await roundTrip(lab, SMALL_MB);
-  const large = await roundTrip(lab, LARGE_MB);
+export async function files(lab: Bench) {
+  const [smallMb, largeMb] = [lab.sized(SMALL_MB), lab.sized(LARGE_MB)];
+  const small = await roundTrip(lab, smallMb);
+  const large = await roundTrip(lab, largeMb);
   const rows = Object.keys(small.peaks).map((name) => ({ name, ratio: large.peaks[name] / small.peaks[name] }));
   const lines = rows.map(({ name, ratio }) => {
     const at = (size: number, peak: number) => `${peak.toFixed(0)} MiB at ${size} MB`;
-    return `${name}: ${at(SMALL_MB, small.peaks[name])}, ${at(LARGE_MB, large.peaks[name])}, ratio ${ratio.toFixed(2)} (target ${TARGET})`;
+    return `${name}: ${at(smallMb, small.peaks[name])}, ${at(largeMb, large.peaks[name])}, ratio ${ratio.toFixed(2)} (target ${TARGET})`;
   });
   const times = Object.entries(large.seconds).map(([name, seconds]) => `${name} ${seconds.toFixed(0)} s`);
   return {
-    lines: [...lines, `at ${LARGE_MB} MB: ${times.join(", ")}`],
+    lines: [...lines, `at ${largeMb} MB: ${times.join(", ")}`],
     met: rows.every(({ ratio }) => ratio <= TARGET),
   };
 }
 
-async function roundTrip(lab: Lab, megabytes: number) {
+async function roundTrip(lab: Bench, megabytes: number) {
   const { server, agent } = await startMuster(lab);
   const cwd = lab.path(lab.name("files"));
   mkdirSync(cwd);

@@ -1,37 +1,107 @@
-// npm run bench [-- NAME...]
+// npm run bench [-- [--scale SHARE] [--chart FILE] NAME...]
+import { writeFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
-import { Lab } from "../test/support/lab.js";
+import { inspect, parseArgs } from "node:util";
+import { messageOf } from "../model/errors.js";
+import { agents } from "./agents.js";
 import { backlog } from "./backlog.js";
 import { batch } from "./batch.js";
+import { cancel } from "./cancel.js";
+import { capture } from "./capture.js";
+import { cli } from "./cli.js";
 import { drain } from "./drain.js";
+import { endurance } from "./endurance.js";
 import { files } from "./files.js";
+import { Bench, type Panel, type Result } from "./harness/bench.js";
+import { chart } from "./harness/chart.js";
+import { history } from "./history.js";
+import { idleMemory } from "./idle-memory.js";
+import { jobMemory } from "./job-memory.js";
 import { latency } from "./latency.js";
 import { logView } from "./log-view.js";
 import { memory } from "./memory.js";
+import { noOp } from "./no-op.js";
 
-const BENCHMARKS = { latency, drain, memory, files, backlog, batch, "log-view": logView };
-const LONGEST_MS = 10 * 60_000;
+const SPEED = {
+  ...{ drain, "no-op": noOp, latency, cancel, capture, "job-memory": jobMemory, "idle-memory": idleMemory },
+  ...{ cli, agents, history, endurance },
+};
+const BENCHMARKS: Record<string, (lab: Bench) => Promise<Result>> = {
+  ...SPEED,
+  memory,
+  files,
+  backlog,
+  batch,
+  "log-view": logView,
+};
+const GROUPS: Record<string, string[]> = { speed: Object.keys(SPEED), all: Object.keys(BENCHMARKS) };
+const LONGEST_MINUTES = 20;
 
-const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
-const unknown = names.find((name) => !Object.hasOwn(BENCHMARKS, name));
-if (unknown) {
-  console.error(`there is no benchmark ${unknown}; choose from ${Object.keys(BENCHMARKS).join(", ")}`);
-  process.exit(2);
+const { names, scale, chartFile } = readArguments();
+const machine = `Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0].model}`;
+const heading = scale < 1 ? `TRIAL at ${scale} of the full sizes: the figures mean nothing. ${machine}` : machine;
+const panels: Panel[] = [];
+let current: Bench | undefined;
+let interrupted = false;
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) {
+  process.on(signal, () => {
+    interrupted = true;
+    void Promise.resolve(current?.close()).finally(() => process.exit(1));
+  });
 }
 
-console.log(`Node ${process.version}, ${availableParallelism()} cores of ${cpus()[0].model}`);
-for (const name of names) {
-  const lab = new Lab();
-  const abandon = () => lab.close().finally(() => process.exit(1));
-  const deadline = setTimeout(abandon, LONGEST_MS);
-  process.once("SIGINT", abandon);
+console.log(heading);
+for (const name of names) if (!interrupted) await run(name);
+if (chartFile && !interrupted) {
+  if (panels.length > 0) writeFileSync(chartFile, chart(panels, heading));
+  console.log(panels.length > 0 ? `\nwrote ${chartFile}` : "\nno chart: none of these benchmarks has a part in it");
+}
+// A benchmark that was given up may still be waiting for something.
+process.exit(interrupted ? 1 : process.exitCode);
+
+async function run(name: string) {
+  const lab = new Bench(scale);
+  current = lab;
+  const started = performance.now();
+  const report = (verdict: string, lines: string[]) => {
+    const seconds = Math.round((performance.now() - started) / 1000);
+    if (!interrupted) console.log([`\n${name}: ${verdict} (took ${seconds} s)`, ...lines].join("\n  "));
+  };
+  const overdue = new Promise<never>((_, reject) => {
+    setTimeout(() => reject(new Error(`it took over ${LONGEST_MINUTES} minutes`)), LONGEST_MINUTES * 60_000);
+  });
   try {
-    const { lines, met } = await BENCHMARKS[name](lab);
-    console.log([`\n${name}: target ${met ? "met" : "MISSED"}`, ...lines.map((line) => `  ${line}`)].join("\n"));
-    if (!met) process.exitCode = 1;
+    const { lines, met, panel } = await Promise.race([BENCHMARKS[name](lab), overdue]);
+    if (panel) panels.push(panel);
+    report(verdictOf(lab, met), [...lab.missing, ...lines]);
+    if (lab.missing.size > 0 || (scale === 1 && !met)) process.exitCode = 1;
+  } catch (error) {
+    report("FAILED", [inspect(error)]);
+    process.exitCode = 1;
   } finally {
-    clearTimeout(deadline);
-    process.off("SIGINT", abandon);
     await lab.close();
+  }
+}
+
+function verdictOf({ missing }: Bench, met: boolean) {
+  if (missing.size > 0) return "NOT JUDGED, since a peer is missing";
+  if (scale < 1) return "a trial, which judges no target";
+  return met ? "target met" : "target MISSED";
+}
+
+function readArguments() {
+  try {
+    const options = { scale: { type: "string", default: "1" }, chart: { type: "string" } } as const;
+    const { values, positionals } = parseArgs({ options, allowPositionals: true });
+    const choices = [...Object.keys(GROUPS), ...GROUPS.all];
+    const unknown = positionals.find((name) => !choices.includes(name));
+    if (unknown !== undefined) throw new Error(`there is no benchmark ${unknown}; choose from ${choices.join(", ")}`);
+    const scale = Number(values.scale);
+    if (!(scale > 0 && scale <= 1)) throw new Error("--scale must be above 0 and at most 1, such as 0.02");
+    const names = (positionals.length > 0 ? positionals : ["all"]).flatMap((name) => GROUPS[name] ?? name);
+    return { names, scale, chartFile: values.chart };
+  } catch (error) {
+    console.error(messageOf(error));
+    process.exit(2);
   }
 }

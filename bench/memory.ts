@@ -1,23 +1,25 @@
-import type { Lab } from "../test/support/lab.js";
-import { peakOf, startMuster } from "./setup.js";
+import type { Bench } from "./harness/bench.js";
+import { startMuster } from "./harness/muster.js";
+import { peakOf } from "./harness/usage.js";
 
 const [SMALL_MB, LARGE_MB] = [20, 200];
 // Ten times the output may cost this many times the memory. Holding it would cost over twice.
 const TARGET = 1.5;
 
 /** Peak resident memory of each process while `muster run` follows a job's output, in fresh processes. Needs Linux. */
-export async function memory(lab: Lab) {
-  const small = await peaks(lab, SMALL_MB);
-  const large = await peaks(lab, LARGE_MB);
+export async function memory(lab: Bench) {
+  const [smallMb, largeMb] = [lab.sized(SMALL_MB), lab.sized(LARGE_MB)];
+  const small = await peaks(lab, smallMb);
+  const large = await peaks(lab, largeMb);
   const rows = Object.keys(small).map((name) => ({ name, ratio: large[name] / small[name] }));
   const lines = rows.map(({ name, ratio }) => {
     const at = (size: number, peak: number) => `${peak.toFixed(0)} MiB at ${size} MB`;
-    return `${name}: ${at(SMALL_MB, small[name])}, ${at(LARGE_MB, large[name])}, ratio ${ratio.toFixed(2)} (target ${TARGET})`;
+    return `${name}: ${at(smallMb, small[name])}, ${at(largeMb, large[name])}, ratio ${ratio.toFixed(2)} (target ${TARGET})`;
   });
   return { lines, met: rows.every(({ ratio }) => ratio <= TARGET) };
 }
 
-async function peaks(lab: Lab, megabytes: number) {
+async function peaks(lab: Bench, megabytes: number) {
   const { server, agent } = await startMuster(lab);
   const run = server.cli(["run", "--", "head", "-c", `${megabytes * 1e6}`, "/dev/urandom"]);
   let [received, cli] = [0, 0];

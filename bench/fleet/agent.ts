@@ -1,0 +1,115 @@
+import { create } from "@bufbuild/protobuf";
+import { pino } from "pino";
+import type { Conclusion } from "../../agent/attempts/outcome.js";
+import { Slots } from "../../agent/attempts/slots.js";
+import type { Identity } from "../../agent/identity.js";
+import { Calls } from "../../agent/session/calls.js";
+import { Courier } from "../../agent/session/courier.js";
+import { Heartbeats } from "../../agent/session/heartbeats.js";
+import { Pace } from "../../agent/session/pace.js";
+import { Session } from "../../agent/session/session.js";
+import { watchOrders } from "../../agent/session/watch.js";
+import { type Endpoint, openConnection } from "../../client/transport.js";
+import { type AllocationId, allocationKey, newId } from "../../model/ids.js";
+import { newToken } from "../../model/tokens.js";
+import { deferred } from "../../model/waiting.js";
+import { FinishSchema, type Order, OrderKind, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { monotonicMs } from "../harness/rounds.js";
+
+export interface Witness {
+  granted(jobId: string): void;
+  /** The server has stored a job's success. */
+  finished(): void;
+}
+
+const log = pino({ level: "silent" });
+const EXITED = { result: { case: "exit", value: { code: 0 } } } as const;
+const GIVEN_BACK = { result: { case: "neverLaunched", value: {} }, stopCause: StopCause.SHUTDOWN } as const;
+
+/** The real agent's session, with connections of its own, but no disk or processes: a job succeeds once it is granted. */
+export class SyntheticAgent {
+  /** When a heartbeat was last answered, and when the stream of orders last spoke. */
+  readonly heardAt = { heartbeat: 0, watch: 0 };
+  readonly #held = new Map<string, AllocationId>();
+  readonly #identity = identityInMemory();
+  readonly #courier: Courier;
+  readonly #slots: Slots;
+  readonly #heartbeats: Heartbeats;
+
+  constructor(
+    endpoint: Endpoint,
+    name: string,
+    concurrency: number,
+    private readonly witness: Witness,
+  ) {
+    const calls = new Calls(openConnection(endpoint).transport, log);
+    const condition = () => ({ busy: this.#held.size > 0, unfitReason: "", leaving: false });
+    const profile = {
+      name,
+      concurrency,
+      labels: { os: "linux", host: name },
+      resources: { cpu: concurrency },
+      pauseAfterFailures: 0,
+    };
+    const session = new Session(
+      { calls, identity: this.#identity, log, profile, condition, disown: () => [] },
+      () => {},
+    );
+    const pace = new Pace();
+    this.#courier = new Courier(session, calls, pace);
+    this.#slots = new Slots(concurrency, pace);
+    this.#heartbeats = new Heartbeats(session, calls, {
+      condition,
+      held: () => [...this.#held.values()],
+      onReply: ({ orders }) => this.#obey("heartbeat", orders),
+    });
+    const { signal } = new AbortController();
+    void this.#heartbeats.run(signal);
+    void watchOrders(session, calls, ({ orders }) => this.#obey("watch", orders), signal);
+  }
+
+  #obey(source: keyof typeof this.heardAt, orders: Order[]) {
+    this.heardAt[source] = monotonicMs();
+    for (const { kind, allocation } of orders)
+      if (kind === OrderKind.ALLOCATED && allocation && !this.#held.has(allocationKey(allocation)))
+        void this.#take(allocation);
+  }
+
+  async #take(allocation: AllocationId) {
+    this.#hold(() => this.#held.set(allocationKey(allocation), allocation));
+    const withdrawn = deferred();
+    let outcome: typeof EXITED | typeof GIVEN_BACK | undefined;
+    const run = async (slot: Promise<void>) => {
+      if (await Promise.race([slot.then(() => false), withdrawn.promise.then(() => true)])) {
+        outcome = GIVEN_BACK;
+      } else if ((await this.#courier.start(allocation)).answer.case === "grant") {
+        this.witness.granted(allocation.jobId);
+        outcome = EXITED;
+      }
+      return { result: { kind: outcome?.result.case } } as Conclusion;
+    };
+    await this.#slots.run({ run, asked: false, withdraw: () => withdrawn.resolve() });
+    if (outcome)
+      await this.#courier.finish(
+        this.#identity.current.secret,
+        create(FinishSchema, { upload: { allocation }, outcome }),
+      );
+    if (outcome === EXITED) this.witness.finished();
+    this.#hold(() => this.#held.delete(allocationKey(allocation)));
+  }
+
+  #hold(change: () => void) {
+    const wasIdle = this.#held.size === 0;
+    change();
+    if (wasIdle || this.#held.size === 0) this.#heartbeats.noteChange();
+  }
+}
+
+function identityInMemory() {
+  const current = { id: newId("agent"), secret: newToken("agent"), counter: 0, lastSession: 0 };
+  return {
+    current,
+    place: current.id,
+    update: (change: object) => Object.assign(current, change),
+  } as unknown as Identity;
+}

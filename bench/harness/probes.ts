@@ -1,0 +1,61 @@
+// The commands that every contender runs, and the ways of timing them.
+import { readFileSync, rmSync } from "node:fs";
+import { setTimeout } from "node:timers/promises";
+import { isAlive } from "../../test/support/proc.js";
+import { until } from "../../test/support/until.js";
+
+/** How many jobs go in one call, for those that take a list. */
+export const PER_CALL = 1000;
+export const SLOTS = 8;
+/** Long enough for the work of the sample before to be over. */
+export const QUIET_MS = 60;
+/** Needs GNU date. */
+export const READ_CLOCK = ["date", "+%s%N"];
+export const SLEEP = ["sleep", "600"];
+
+export interface Throughput {
+  perSecond: number;
+  /** For each job, by process. */
+  cpuMs?: Record<string, number>;
+}
+
+/** From just before `submit` until READ_CLOCK has run. What `submit` returns fetches the job's output. */
+export async function timeStart(submit: () => Promise<() => Promise<string>>) {
+  await setTimeout(QUIET_MS);
+  const before = wallClockMs();
+  const output = await submit();
+  // Asking sooner would load the system that is being measured.
+  await setTimeout(QUIET_MS);
+  const printed = await output();
+  if (!/^\d{19}\n$/.test(printed)) throw new Error(`the job printed ${JSON.stringify(printed)}, not the time`);
+  return Number(printed) / 1e6 - before;
+}
+
+/** From just before the cancel call until the process is dead. `start` resolves once its system shows the job as running. */
+export async function timeCancel(pidFile: string, start: (argv: string[]) => Promise<() => Promise<unknown>>) {
+  const cancel = await start(["sh", "-c", `echo $$ > "$0"; exec ${SLEEP.join(" ")}`, pidFile]);
+  const pid = await until("the job has started", () => Number(readFileSync(pidFile, "utf8")));
+  rmSync(pidFile);
+  await setTimeout(QUIET_MS);
+  if (!isAlive(pid)) throw new Error("the job died before it was canceled");
+  const started = performance.now();
+  const died = async () => {
+    while (isAlive(pid)) await setTimeout(1);
+    return performance.now() - started;
+  };
+  return (await Promise.all([cancel(), died()]))[1];
+}
+
+/** The sizes of the calls that submit so many jobs. */
+export function callSizes(jobs: number) {
+  return Array.from({ length: Math.ceil(jobs / PER_CALL) }, (_, call) => Math.min(PER_CALL, jobs - call * PER_CALL));
+}
+
+/** Date.now() has no fractions and performance.timeOrigin drifts from it, so this waits for the next millisecond. */
+function wallClockMs() {
+  const last = Date.now();
+  for (;;) {
+    const now = Date.now();
+    if (now !== last) return now;
+  }
+}

@@ -1,0 +1,86 @@
+import { query } from "../test/support/postgres.js";
+import type { TestServer } from "../test/support/server.js";
+import type { Bench, Result } from "./harness/bench.js";
+import { databaseOf, startMuster, submitTrue, succeeded, unplaceable } from "./harness/muster.js";
+import { callSizes } from "./harness/probes.js";
+import { elapsedMs, interleave, median, ROUNDS, wholeProcessMs } from "./harness/rounds.js";
+import { figure } from "./harness/wording.js";
+
+const [FINISHED, UNPLACEABLE, DEMANDS] = [1_000_000, 100_000, 100];
+const [DRAINED, SAMPLES] = [5000, 41];
+const TARGET = 1.5;
+/** The tables that a job has rows in, with the column that names it. */
+const TABLES = { specs: "id", jobs: "id", attempts: "job_id", job_events: "job_id" };
+
+/** A server with a long history and a backlog that fits nowhere, taking turns with one that starts empty. */
+export async function history(lab: Bench): Promise<Result> {
+  const servers = { empty: await startMuster(lab), full: await startMuster(lab) };
+  const [finished, waiting] = [lab.sized(FINISHED), lab.sized(UNPLACEABLE)];
+  const { server } = servers.full;
+  await copyFinishedJob(server, finished);
+  for (const length of callSizes(waiting))
+    await server.client.submitAll(Array.from({ length }, (_, index) => unplaceable(index % DEMANDS)));
+  // Autovacuum would have done this while the history grew.
+  for (const statement of ["vacuum analyze", "checkpoint"]) await query(databaseOf(server), statement);
+
+  const compare = async (label: string, measure: (each: typeof servers.full) => Promise<number>, rounds: number) => {
+    const samples = await interleave(servers, measure, { rounds, warmUp: Math.ceil(rounds / 3) });
+    const [empty, full] = [median(samples.empty), median(samples.full)];
+    const line = `${label}: ${figure(empty)} ms empty, ${figure(full)} ms full, ratio ${figure(full / empty)}`;
+    return { line: `${line} (target: at most ${TARGET})`, met: full / empty <= TARGET };
+  };
+  const [jobs, samples] = [lab.sized(DRAINED), lab.sized(SAMPLES, ROUNDS)];
+  const rows = [
+    await compare(`drain of ${jobs} jobs`, async (each) => (1000 * jobs) / (await each.drain(jobs)).perSecond, ROUNDS),
+    await compare("submit to process start", (each) => each.latency(), samples),
+    await compare(
+      "muster job list",
+      (each) => wholeProcessMs(() => each.server.cli(["job", "list"])),
+      Math.max(ROUNDS, samples >> 2),
+    ),
+    await compare("its ListJobs call alone", (each) => elapsedMs(() => each.server.client.jobs.listJobs({})), samples),
+  ];
+  const [stored] = await query(
+    databaseOf(server),
+    `select count(*) filter (where state = 'succeeded')::int as finished, count(*) filter (where state = 'queued')::int as waiting,
+       pg_size_pretty(pg_database_size(current_database())) as size from jobs`,
+  );
+  if (stored.finished < finished || stored.waiting !== waiting)
+    throw new Error(`the database holds ${JSON.stringify(stored)}`);
+  return {
+    lines: [
+      `${finished} finished jobs and ${waiting} unplaceable ones of ${DEMANDS} demands, in ${stored.size}`,
+      ...rows.map(({ line }) => line),
+    ],
+    met: rows.every(({ met }) => met),
+  };
+}
+
+/** Runs one job, and copies its rows with every column that the schema has, as if one had run each second until now. */
+async function copyFinishedJob(server: TestServer, copies: number) {
+  const [id] = await submitTrue(server, 1);
+  await succeeded(server, id);
+  const url = databaseOf(server);
+  for (const [table, key] of Object.entries(TABLES)) {
+    const columns = await query(
+      url,
+      `select column_name as name, data_type as type from information_schema.columns
+       where table_schema = current_schema() and table_name = $1 and is_generated = 'NEVER' and is_identity = 'NO'`,
+      [table],
+    );
+    const values = columns.map(({ name, type }) => {
+      if (name === key) return `'job_' || lpad(n::text, ${id.length - "job_".length}, '0')`;
+      return type.startsWith("timestamp") ? `t."${name}" - (${copies} - n) * interval '1 second'` : `t."${name}"`;
+    });
+    // As a replica it skips the foreign key checks, which would take most of the time.
+    await query(
+      url,
+      `set session_replication_role = replica;
+       insert into ${table} (${columns.map(({ name }) => `"${name}"`)})
+       select ${values} from generate_series(1, ${copies}) n,
+         lateral (select * from ${table} where ${key} = '${id}' and n > 0 offset 0) t`,
+    );
+  }
+  const { job } = await server.client.jobs.getJob({ id: `job_${"1".padStart(id.length - "job_".length, "0")}` });
+  if (job?.attempts.length !== 1) throw new Error("a copied job does not read back with its attempt");
+}

@@ -1,0 +1,53 @@
+import { setTimeout } from "node:timers/promises";
+import { until } from "../test/support/until.js";
+import type { Bench, Result } from "./harness/bench.js";
+import { startMuster } from "./harness/muster.js";
+import { SLEEP } from "./harness/probes.js";
+import { interleave, mapValues, median } from "./harness/rounds.js";
+import { memoryOf, programOf } from "./harness/usage.js";
+import { figure, withRounds } from "./harness/wording.js";
+import { nomad } from "./peers/start.js";
+
+const JOBS: Record<string, number> = { Muster: 200, Nomad: 20 };
+const SETTLE_MS = 3000;
+const TARGET_MIB = 1;
+
+/** How much all of a system's processes grow for each sleeping job, without the jobs' own and PostgreSQL's. */
+export async function jobMemory(lab: Bench): Promise<Result> {
+  const jobsOf = (name: string) => lab.sized(JOBS[name], 2);
+  const starters = {
+    Muster: (fresh: Bench) => startMuster(fresh, jobsOf("Muster")),
+    Nomad: async (fresh: Bench) => (await nomad(fresh)).Nomad,
+  };
+  // Each round has new processes, since used ones would hold the jobs in memory that they had already.
+  const measure = (start: (typeof starters)[keyof typeof starters], name: string) =>
+    lab.apart(async (fresh) => {
+      const system = await start(fresh);
+      if (!system) return [];
+      const isJob = (pid: number) => programOf(pid) === SLEEP[0];
+      const settled = async () => {
+        await setTimeout(lab.sized(SETTLE_MS));
+        return memoryOf(...(await system.pids()).filter((pid) => !isJob(pid)));
+      };
+      await system.latency();
+      const before = await settled();
+      await system.sleepers(jobsOf(name));
+      await until("every job runs", async () => (await system.pids()).filter(isJob).length === jobsOf(name));
+      const after = await settled();
+      return [{ pss: (after.pss - before.pss) / jobsOf(name), rss: (after.rss - before.rss) / jobsOf(name) }];
+    });
+  const measured = mapValues(await interleave(starters, measure, { warmUp: 0 }), (rounds) => rounds.flat());
+  const samples = Object.fromEntries(Object.entries(measured).filter(([, rounds]) => rounds.length > 0));
+  const medians = mapValues(samples, (rounds) => median(rounds.map(({ pss }) => pss)));
+  return {
+    lines: [
+      ...Object.entries(samples).map(([name, rounds]) => {
+        const [pss, rss] = [rounds.map((round) => round.pss), rounds.map((round) => round.rss)];
+        return `${name}, at ${jobsOf(name)} jobs: PSS ${withRounds(pss, "MiB a job")}, RSS ${figure(median(rss))}`;
+      }),
+      `target: at most ${TARGET_MIB} MiB of PSS`,
+    ],
+    met: medians.Muster <= TARGET_MIB,
+    panel: { title: "Memory for each running job", unit: "MiB", better: "less", bars: medians },
+  };
+}

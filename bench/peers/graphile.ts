@@ -1,0 +1,95 @@
+// Runs graphile-worker on a PostgreSQL that is started as Muster's own is, and submits to it.
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync } from "node:fs";
+import { createRequire } from "node:module";
+import { setTimeout } from "node:timers/promises";
+import { pino } from "pino";
+import { EmbeddedPostgres } from "../../server/db/embedded/postgres.js";
+import { databaseOf, postmasterOf } from "../harness/muster.js";
+import { callSizes, READ_CLOCK, type Throughput, timeStart } from "../harness/probes.js";
+import { givenOptions, serve } from "../harness/remote.js";
+import { elapsedMs, mapValues, sum } from "../harness/rounds.js";
+import { cpuMsOf, familyCpuMs, withCpu } from "../harness/usage.js";
+
+export interface GraphileOptions {
+  /** Where it is installed. */
+  folder: string;
+  dataDir: string;
+  processes: number;
+  /** Of each process. */
+  concurrency: number;
+  batched: boolean;
+}
+export type Graphile = typeof methods;
+
+const POLL_MS = 20;
+
+const options = givenOptions<GraphileOptions>();
+const connectionString = databaseOf(options);
+mkdirSync(options.dataDir);
+await new EmbeddedPostgres(options.dataDir, pino({ level: "silent" })).start();
+const queue = await createRequire(`${options.folder}/`)("graphile-worker").makeWorkerUtils({ connectionString });
+await queue.migrate();
+const workers = Array.from({ length: options.processes }, () =>
+  fork(new URL("graphile-tasks.js", import.meta.url), [JSON.stringify({ ...options, connectionString })], {
+    execArgv: [],
+  }).on("exit", () => process.exit(1)),
+);
+await Promise.all(workers.map((worker) => once(worker, "message")));
+
+const methods = {
+  drain: (jobs: number) => throughput(jobs, { identifier: "command", payload: { argv: ["true"] } }),
+  noOp: (jobs: number) => throughput(jobs, { identifier: "nothing", payload: {} }),
+  latency: () =>
+    timeStart(async () => {
+      await queue.addJob("command", { argv: READ_CLOCK, keepOutput: true });
+      return async () => {
+        await emptied();
+        return (await tallies())[0].output;
+      };
+    }),
+};
+serve(methods);
+
+async function throughput(jobs: number, job: object): Promise<Throughput> {
+  const succeeded = async () => sum((await tallies()).map((tally) => tally.succeeded));
+  const before = await succeeded();
+  const work = async () => {
+    for (const size of callSizes(jobs)) await queue.addJobs(Array(size).fill(job));
+    // The workers are asked first, since each look at the table reads past all its dead rows.
+    while ((await succeeded()) - before < jobs) await setTimeout(POLL_MS);
+    await emptied();
+  };
+  const { value: ms, cpuMs } = await withCpu(meters, () => elapsedMs(work));
+  // Its manual's performance test starts from a new database, so no round inherits the dead rows of the one before.
+  await sql("vacuum graphile_worker._private_jobs");
+  return { perSecond: (1000 * jobs) / ms, cpuMs: mapValues(cpuMs, (total) => total / jobs) };
+}
+
+function meters() {
+  const used = workers.map(({ pid }) => cpuMsOf(pid as number));
+  return {
+    worker: sum(used.map(({ own }) => own)),
+    PostgreSQL: familyCpuMs(postmasterOf(options)),
+    jobs: sum(used.map(({ children }) => children)),
+    client: cpuMsOf(process.pid).own,
+  };
+}
+
+async function emptied() {
+  while ((await sql("select from graphile_worker._private_jobs limit 1")).rowCount > 0) await setTimeout(2);
+}
+
+function sql(text: string): Promise<{ rowCount: number }> {
+  return queue.withPgClient((client: { query(text: string): unknown }) => client.query(text));
+}
+
+function tallies(): Promise<{ succeeded: number; output: string }[]> {
+  return Promise.all(
+    workers.map(async (worker) => {
+      worker.send("tally");
+      return (await once(worker, "message"))[0];
+    }),
+  );
+}

@@ -1,0 +1,91 @@
+import { execFile } from "node:child_process";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { messageOf } from "../../model/errors.js";
+import type { Bench } from "../harness/bench.js";
+import { remote } from "../harness/remote.js";
+import type { Graphile, GraphileOptions } from "./graphile.js";
+import type { Nomad } from "./nomad.js";
+
+const run = promisify(execFile);
+const CACHE = join(homedir(), ".cache/muster-bench");
+const CGROUPS = "/sys/fs/cgroup";
+// Nomad probes cloud metadata addresses by default, so it never gets a network. Its mounts end with the namespace.
+const OFFLINE = ["unshare", "-n", "-m", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"];
+
+/** Each of these returns the peer under its name, or nothing if it cannot be had. */
+export async function graphile(
+  lab: Bench,
+  options: Pick<GraphileOptions, "processes" | "concurrency" | "batched">,
+  name = "graphile-worker",
+) {
+  const folder = join(CACHE, "graphile-worker");
+  const install = ["npm", "install", "--prefix", folder, "--ignore-scripts", "graphile-worker@0.17"];
+  if (!(await obtain(lab, name, () => installOnce(folder, install)))) return {};
+  const dataDir = lab.path(lab.name("graphile"));
+  return {
+    [name]: await remote<Graphile>(lab, new URL("graphile.ts", import.meta.url), { ...options, folder, dataDir }),
+  };
+}
+
+export async function nomad(lab: Bench): Promise<Record<string, Awaited<ReturnType<typeof remote<Nomad>>>>> {
+  const folder = join(CACHE, "nomad");
+  const prepare = async () => {
+    await run(OFFLINE[0], [...OFFLINE.slice(1), "true"]);
+    await installOnce(folder, [
+      "micromamba",
+      "create",
+      "-y",
+      "-p",
+      folder,
+      "--override-channels",
+      "-c",
+      "conda-forge",
+      "nomad=1.11",
+    ]);
+  };
+  if (!(await obtain(lab, "Nomad", prepare))) return {};
+  const before = nomadCgroups();
+  lab.onClose(() => {
+    for (const path of nomadCgroups()) if (!before.includes(path)) removeCgroup(path);
+  });
+  const options = { program: join(folder, "bin/nomad"), dataDir: lab.path(lab.name("nomad")) };
+  return { Nomad: await remote<Nomad>(lab, new URL("nomad.ts", import.meta.url), options, OFFLINE) };
+}
+
+async function obtain(lab: Bench, name: string, prepare: () => Promise<void>) {
+  try {
+    await prepare();
+    return true;
+  } catch (error) {
+    lab.missing.add(`${name} cannot be had: ${messageOf(error).trim().split("\n").at(-1)}`);
+    return false;
+  }
+}
+
+async function installOnce(folder: string, argv: string[]) {
+  const stamp = join(folder, ".installed");
+  if (existsSync(stamp) && readFileSync(stamp, "utf8") === argv.join(" ")) return;
+  console.error(`installing ${argv.at(-1)} in ${folder}`);
+  mkdirSync(CACHE, { recursive: true });
+  await run(argv[0], argv.slice(1), { cwd: CACHE });
+  writeFileSync(stamp, argv.join(" "));
+}
+
+function nomadCgroups() {
+  const roots = existsSync(CGROUPS) ? [CGROUPS, ...foldersIn(CGROUPS)] : [];
+  return roots.flatMap((root) => [join(root, "nomad"), join(root, "nomad.slice")]).filter(existsSync);
+}
+
+function removeCgroup(path: string) {
+  for (const child of foldersIn(path)) removeCgroup(child);
+  rmdirSync(path);
+}
+
+function foldersIn(path: string) {
+  return readdirSync(path, { withFileTypes: true }).flatMap((entry) =>
+    entry.isDirectory() ? join(path, entry.name) : [],
+  );
+}
