@@ -19,7 +19,8 @@ export interface Admission {
   recheck(): Promise<unknown>;
 }
 
-const RECENT_MS = 250;
+// How long an agent's secret is remembered. Without hints, only time can tell of an eviction on another replica.
+const RECENT_MS = { hearing: 30_000, deaf: 250 };
 const RECHECK_MS = 2000;
 
 /** The gate's verdict on a call. */
@@ -37,9 +38,11 @@ export class Gate {
 
   readonly #recentAgents = new Map<string, Promise<Caller>>();
   readonly #db: Queries;
+  readonly #hints: Context["hints"];
 
   constructor({ db, hints }: Pick<Context, "db" | "hints">) {
     this.#db = db;
+    this.#hints = hints;
     hints.on("agents", () => this.#recentAgents.clear());
   }
 
@@ -85,16 +88,16 @@ export class Gate {
     const forget = () => this.#recentAgents.get(account) === checking && this.#recentAgents.delete(account);
     this.#recentAgents.set(account, checking);
     checking.catch(forget);
-    setTimeout(forget, RECENT_MS).unref();
+    setTimeout(forget, this.#hints.isHearing ? RECENT_MS.hearing : RECENT_MS.deaf).unref();
     return checking;
   }
 }
 
-/** A stream must not outlive its token or its session. */
+/** A stream must not outlive its token or its session. An agent's ends with its session by itself. */
 export async function* whileAdmitted<T>(admission: Admission, messages: AsyncIterable<T>): AsyncGenerator<T> {
   let checkedAt = performance.now();
   for await (const message of messages) {
-    if (performance.now() - checkedAt > RECHECK_MS) {
+    if (admission.caller?.kind !== "agent" && performance.now() - checkedAt > RECHECK_MS) {
       await admission.recheck();
       checkedAt = performance.now();
     }

@@ -65,6 +65,10 @@ export class Hints {
     ).unref();
   }
 
+  get isHearing(): boolean {
+    return this.#hearing;
+  }
+
   /** Every replica's probes are heard by the others, so one that hears none is alone. */
   get isAlone(): boolean {
     return this.#hearing && performance.now() - this.#peerHeardAt >= 3 * PROBE_INTERVAL_MS;
