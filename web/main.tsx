@@ -6,10 +6,13 @@ import { LocationProvider } from "preact-iso/router";
 import { App } from "./app.js";
 import { takeSignInCode } from "./data/session.js";
 
+// Links to pages are relative. Any other, such as a download, is left to the browser.
+const RELATIVE = /^(?!https?:)/;
+
 const code = takeSignInCode();
 
 render(
-  <LocationProvider>
+  <LocationProvider scope={RELATIVE}>
     <App code={code} />
   </LocationProvider>,
   document.body,

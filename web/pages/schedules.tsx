@@ -38,16 +38,8 @@ export function SchedulesPage() {
                   cell: (schedule) => <Subject name={schedule.name}>{gistOf(schedule)}</Subject>,
                 },
                 { title: "Status", cell: statusOf },
-                {
-                  title: "When",
-                  minor: true,
-                  cell: ({ cron, timezone }) => (
-                    <>
-                      <code class="clipped">{cron}</code>
-                      <small>{timezone}</small>
-                    </>
-                  ),
-                },
+                { title: "Pools", minor: true, cell: ({ pools }) => pools.join(", ") },
+                { title: "By", minor: true, cell: ({ createdBy }) => createdBy },
                 { title: "Last tick", minor: true, cell: lastTickOf },
                 { title: "Next", minor: true, cell: ({ nextTickAt }) => <Time at={nextTickAt} /> },
                 mayChange && {
@@ -64,8 +56,8 @@ export function SchedulesPage() {
   );
 }
 
-function gistOf({ obstacle, lastTick, pools, createdBy }: Schedule): string {
-  return printable(obstacle || lastTick?.reason || `${pools.join(", ")} · by ${createdBy}`);
+function gistOf({ cron, timezone, obstacle, lastTick }: Schedule): string {
+  return printable([cron, timezone, obstacle || lastTick?.reason].filter(Boolean).join(" · "));
 }
 
 function statusOf({ obstacle, paused }: Schedule) {

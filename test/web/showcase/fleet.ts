@@ -1,6 +1,7 @@
 import { LogStream } from "../../../client/index.js";
 import { openConnection } from "../../../client/transport.js";
 import { pause } from "../../../model/waiting.js";
+import { OrderKind } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import { PuppetAgent } from "../../support/protocol.js";
 import type { TestServer } from "../../support/server.js";
 
@@ -43,17 +44,23 @@ export async function startFleet(server: TestServer, fate: (name: string, index:
     await agent.register();
     return agent;
   };
+  const busy = new Set<PuppetAgent>();
   const stop = new AbortController();
   server.lab.onClose(() => stop.abort());
 
   async function work(agent: PuppetAgent) {
-    const allocations = await agent.takeAll();
+    const { orders } = await agent.heartbeat({ condition: { busy: busy.has(agent) } });
+    const allocations = orders.flatMap(({ kind, allocation }) =>
+      kind === OrderKind.ALLOCATED && allocation ? [allocation] : [],
+    );
+    if (allocations.length > 0) await agent.rpc.startJobs({ session: agent.session, allocations });
     for (const allocation of allocations) {
       const { name, member } = await server.job(allocation.jobId);
       const code = fate(name, member?.index ?? 0);
       const value = Buffer.from(code ? FAILING : PASSING);
       await agent.append(allocation, 0, [{ stream: LogStream.STDOUT, content: { case: "data", value } }]);
-      if (code !== undefined) await agent.finish(allocation, code, { position: value.length, logEnd: value.length });
+      if (code === undefined) busy.add(agent);
+      else await agent.finish(allocation, code, { position: value.length, logEnd: value.length });
     }
     await pause(allocations.length > 0 ? 20 : 250, stop.signal);
   }

@@ -29,14 +29,14 @@ export async function inventPast(databaseUrl: string) {
       lost, canceled
     )
     select span, start, 'ci', queued, least(12, 5 + 12 * load + random() * 2), done, done * wait, wait * (1.4 + random()),
-      done, (random() * 2 * load + random() ^ 6)::integer, (random() < 0.04)::integer, (random() < 0.015)::integer,
+      done, (random() < 0.03 + load / 4)::integer, (random() < 0.02)::integer, (random() < 0.008)::integer,
       (random() < 0.03)::integer
     from (select distinct span_seconds as span from activity) spans,
-      generate_series(1, 400) n,
+      generate_series(0, 400) n,
       lateral (select date_bin(span * interval '1 second', now(), 'epoch') - n * span * interval '1 second' as start,
-        exp(0 - ((n - 230) / 38.0) ^ 2) + 0.55 * exp(0 - ((n - 30) / 45.0) ^ 2) as load) wave,
+        exp(0 - ((n - 230) / 38.0) ^ 2) + 0.55 * exp(0 - ((n - 85) / 35.0) ^ 2) as load) wave,
       lateral (select (42 * load * (0.85 + random() * 0.15))::integer as queued,
-        (1.6 + 3 * load + random() * 2)::integer as done, 900 + 30000 * load * (0.7 + random() * 0.3) as wait) figures
+        (1.6 + 3 * load + random() * 2)::integer as done, 900 + 25000 * load * (0.7 + random() * 0.3) as wait) figures
     on conflict (span_seconds, start, pool) do update set (queued, active, succeeded, failed) =
       (excluded.queued, excluded.active, excluded.succeeded, excluded.failed);
     `,

@@ -1,5 +1,5 @@
-import { connect, type JobInit } from "../../../client/index.js";
-import { WebhookEvent } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
+import { connect, type JobInit, WebhookEvent } from "../../../client/index.js";
+
 import { countEnded } from "../../../model/batches.js";
 import { type RoleName, roleOf } from "../../../model/tokens.js";
 import type { Lab } from "../../support/lab.js";
@@ -46,7 +46,11 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
   const [[agent], plans] = await Promise.all([startFleet(server, fateOf), planInfrastructure(server, planner.muster)]);
   const ids = await submitJobs(server, operator.muster);
   await addSettings(admin.muster);
-  await until("activity is counted", async () => (await query(databaseUrl, "select from activity")).length);
+  await until("all that has ended is counted", async () => {
+    const counted = "select sum(succeeded) from activity where span_seconds = (select min(span_seconds) from activity)";
+    return (await query(databaseUrl, `select from jobs where state = 'succeeded' having count(*) = (${counted})`))
+      .length;
+  });
   await inventPast(databaseUrl);
 
   const lists = ["jobs", "agents", "pools", "workspaces", "schedules", "secrets", "tokens", "webhooks", "audit"];

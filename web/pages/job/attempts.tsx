@@ -53,7 +53,7 @@ function Artifacts({ id, attempt }: { id: string; attempt: number }) {
   const [saved] = data?.artifacts ?? [];
   if (!saved) return <span class="muted">{data && "None"}</span>;
   return (
-    <a class="button small" href={client.downloadUrl(id, "artifacts", attempt)} download={`${id}-${attempt}.tar.gz`}>
+    <a class="button small" href={client.downloadUrl(id, "artifacts", attempt)} download>
       <Download />
       <span class="visually-hidden">Download the artifacts of attempt {attempt}, </span>
       {formatSize(Number(saved.size))}

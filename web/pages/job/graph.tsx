@@ -8,6 +8,7 @@ import { lookOf } from "../../components/badge.js";
 import { titleOf } from "../../components/job-table.js";
 import { Card } from "../../components/page.js";
 import { lasted } from "../../components/time.js";
+import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
 import { layOut } from "./graph-layout.js";
@@ -28,6 +29,13 @@ export function Dependencies({ job }: { job: Job }) {
 }
 
 function Graph({ graph: { jobs, edges }, currentId }: { graph: GetJobGraphResponse; currentId: string }) {
+  const { go } = useAddress();
+  // The router sees only HTML's links, and not SVG's.
+  const open = (id: string) => (event: MouseEvent) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    go(`jobs/${id}`);
+  };
   const places = layOut(
     jobs.map(({ id }) => id),
     edges,
@@ -58,6 +66,7 @@ function Graph({ graph: { jobs, edges }, currentId }: { graph: GetJobGraphRespon
           <a
             key={job.id}
             href={`jobs/${job.id}`}
+            onClick={open(job.id)}
             data-tone={tone}
             aria-current={job.id === currentId ? "page" : undefined}
           >

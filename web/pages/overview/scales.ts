@@ -7,7 +7,7 @@ export interface Scale {
 }
 
 const COMPACT = new Intl.NumberFormat(undefined, { notation: "compact", maximumSignificantDigits: 3 });
-const ROUND_DURATIONS = "100ms 400ms 1s 2s 4s 10s 20s 40s 1m 2m 4m 10m 20m 40m 1h 2h 4h 12h 1d"
+const ROUND_DURATIONS = "100ms 400ms 1s 2s 4s 10s 20s 40s 1m 2m 4m 6m 10m 20m 40m 1h 2h 4h 12h 1d"
   .split(" ")
   .map(parseDuration);
 const DAY_MS = parseDuration("1d");

@@ -116,7 +116,7 @@ function Differences({ differences, unchanged = 0 }: { differences: Difference[]
                   <Value shown={before} />
                 </del>
               )}
-              {before && after && (
+              {before && (
                 <span aria-hidden="true" class="muted">
                   →
                 </span>
@@ -127,6 +127,7 @@ function Differences({ differences, unchanged = 0 }: { differences: Difference[]
                   <Value shown={after} />
                 </ins>
               )}
+              {!after && <em>removed</em>}
               {forcesReplacement && (
                 <small class="toned" data-tone="bad">
                   forces replacement

@@ -50,6 +50,8 @@ export function detailsOf(json: string): Details {
 function compare(change: Change, root: Step[], secrets: string[]) {
   const differences: Difference[] = [];
   let unchanged = 0;
+  // Within one resource, even a number or a short text that equals a marked one is likely a copy of it.
+  const ownSecrets = new Set(markedIn(change));
   const visit = (sides: Sides, steps: Step[]): void => {
     const { before, after } = sides;
     // A mark on either side hides both, since the value may well be the same.
@@ -66,7 +68,9 @@ function compare(change: Change, root: Step[], secrets: string[]) {
     const isHidden = isSensitive || [sides.before_sensitive, sides.after_sensitive].some(hasMark);
     const show = (value: unknown): Shown | undefined => {
       if (value == null) return undefined;
-      const isCopy = stringsIn(value, true).some((text) => secrets.some((secret) => text.includes(secret)));
+      const isCopy = leavesOf(value, true).some(
+        (leaf) => ownSecrets.has(leaf) || (typeof leaf === "string" && secrets.some((secret) => leaf.includes(secret))),
+      );
       return isHidden || isCopy ? "sensitive" : { text: truncate(textOf(value), LONGEST_VALUE) };
     };
     const forcesReplacement = change.replace_paths?.some((path) => path.every((step, at) => step === steps[at]));
@@ -85,21 +89,24 @@ function compare(change: Change, root: Step[], secrets: string[]) {
 function secretsOf({ resource_changes = [], output_changes = {}, variables = {}, configuration }: ShownPlan): string[] {
   const changes = [...resource_changes.map(({ change }) => change), ...Object.values(output_changes)];
   const declared = configuration?.root_module?.variables ?? {};
-  const strings = [
-    ...changes.flatMap((change) => [
-      ...stringsIn(change.before, change.before_sensitive),
-      ...stringsIn(change.after, change.after_sensitive),
-    ]),
-    ...Object.entries(variables).flatMap(([name, { value }]) => stringsIn(value, declared[name]?.sensitive)),
+  const leaves = [
+    ...changes.flatMap(markedIn),
+    ...Object.entries(variables).flatMap(([name, { value }]) => leavesOf(value, declared[name]?.sensitive)),
   ];
-  return [...new Set(strings)].filter((text) => text.length >= LIMITS.leastMaskedBytes);
+  return [...new Set(leaves)]
+    .filter((leaf) => typeof leaf === "string")
+    .filter((text) => text.length >= LIMITS.leastMaskedBytes);
 }
 
-/** The strings of a value that lie under a mark. */
-function stringsIn(value: unknown, marks: unknown): string[] {
-  if (typeof value === "string") return marks === true ? [value] : [];
-  if (!marks) return [];
-  return keysOf(value).flatMap((key) => stringsIn(at(value, key), marks === true || at(marks, key)));
+function markedIn({ before, after, before_sensitive, after_sensitive }: Change): unknown[] {
+  return [...leavesOf(before, before_sensitive), ...leavesOf(after, after_sensitive)];
+}
+
+/** The strings and numbers of a value that lie under a mark. */
+function leavesOf(value: unknown, marks: unknown): unknown[] {
+  if (!marks || value == null || value === "" || typeof value === "boolean") return [];
+  if (!isContainer(value)) return marks === true ? [value] : [];
+  return keysOf(value).flatMap((key) => leavesOf(value[key], marks === true || at(marks, key)));
 }
 
 function hasMark(marks: unknown): boolean {

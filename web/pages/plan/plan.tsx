@@ -61,7 +61,7 @@ export function PlanPage({ id }: { id: string }) {
             Planned: <Time at={plan.createdAt} />,
             By: plan.plannedBy,
             "Approved by": plan.approvedBy,
-            Jobs: (
+            Logs: (
               <span class="row">
                 <a href={`jobs/${plan.id}`}>Plan</a> {plan.applyId && <a href={`jobs/${plan.applyId}`}>Apply</a>}
               </span>
@@ -69,9 +69,8 @@ export function PlanPage({ id }: { id: string }) {
           }}
         />
       </Card>
-      {plan.applyId && log}
+      {(plan.applyId || !summary) && log}
       {summary && <Changes plan={plan} summary={summary} mayRead={mayManage} />}
-      {!plan.applyId && log}
     </Page>
   );
 }

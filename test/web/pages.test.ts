@@ -1,0 +1,103 @@
+import { beforeEach, expect, it } from "vitest";
+import { PlanStatus } from "../../client/index.js";
+import { needsEngines } from "../support/terraform.js";
+import { sharedDashboard } from "./dashboard.js";
+import { DATABASE_PASSWORD } from "./showcase/infrastructure.js";
+import { startShowcase } from "./showcase/showcase.js";
+
+// All of this is under a base path.
+const open = sharedDashboard(startShowcase);
+beforeEach(needsEngines);
+
+it("has every page pass axe in both themes, fit a phone, and stay under the base path", async (context) => {
+  const { tab, page, pages, url } = await open(context);
+  const strays: string[] = [];
+  page.on("request", (request) => request.url().startsWith(`${url}/`) || strays.push(request.url()));
+  for (const [name, address] of Object.entries(pages)) {
+    await page.setViewportSize({ width: 1280, height: 720 });
+    await page.emulateMedia({ colorScheme: "light" });
+    await tab.visit(address);
+    expect.soft(await page.getByRole("alert").allTextContents(), name).toEqual([]);
+    expect.soft(await tab.violations(), `${name}, light`).toEqual([]);
+    await page.emulateMedia({ colorScheme: "dark" });
+    expect
+      .soft(await tab.violations({ runOnly: ["color-contrast", "link-in-text-block"] }), `${name}, dark`)
+      .toEqual([]);
+    await page.setViewportSize({ width: 360, height: 720 });
+    expect.soft(await page.evaluate("document.documentElement.scrollWidth"), `${name}, phone`).toBe(360);
+  }
+  expect(strays).toEqual([]);
+});
+
+it("leads from the overview to what is stuck, and from a batch to its members and neighbours", async (context) => {
+  const { page, pages, url, ids, sees, stateIs, follow } = await open(context);
+  await page.goto(pages.overview);
+  await sees("build-04 has gone silent");
+  await page.getByRole("link", { name: /train embeddings can run nowhere/ }).click();
+  await stateIs("Queued");
+  await sees("needs gpu=8; the most any agent has is 4");
+  expect(page.url()).toBe(`${url}/jobs/${ids.stuck}`);
+
+  await page.goto(pages.batch);
+  await page.getByTitle("#27: Failed").click();
+  await sees("rounds each line");
+  await follow("Batch");
+  await follow("publish: Blocked, needs lint, test, package");
+  await stateIs("Blocked");
+});
+
+it("offers a viewer no action, and no value of a plan", async (context) => {
+  const { tab, page, pages, sees } = await open(context, ({ tokens }) => ({ token: tokens.viewer }));
+  for (const name of ["agents", "pools", "schedules", "secrets", "batch", "run", "job-failed", "plan"]) {
+    await tab.visit(pages[name]);
+    const buttons = page.locator("main :is(button, a.primary):not(.copyable *, .log-view *)");
+    expect(await buttons.allTextContents(), name).toEqual([]);
+  }
+  await sees("terraform_data.database");
+  expect(await page.textContent("main")).not.toContain("storage_gb");
+  expect(await page.getByRole("link", { name: /Tokens|Webhooks|Audit/ }).count()).toBe(0);
+});
+
+it("shows a plan's values except the sensitive ones, and applies it", async (context) => {
+  const { server, page, pages, plans, sees, confirm, stateIs, follow, row } = await open(context);
+  await page.goto(pages.plan);
+  await sees("input.storage_gb");
+  const text = await page.textContent("main");
+  expect(text).toMatch(/input.storage_gbfrom 200→to 500/);
+  expect(text).toMatch(/input.passwordfrom +sensitive→to +sensitive/);
+  expect(await page.content()).not.toContain(DATABASE_PASSWORD);
+
+  await confirm("Apply", "Apply the plan");
+  await sees("Apply complete! Resources: 2 added, 1 changed, 2 destroyed.");
+  await stateIs("Applied");
+  expect((await server.client.terraform.getPlan({ id: plans.production })).plan?.approvedBy).toBe("admin");
+  await page.getByLabel("Breadcrumb").getByText("storefront-prod").click();
+  await follow("State versions");
+  await row("Current").waitFor();
+});
+
+it("lets a planner discard a plan of their own, and not apply it", async (context) => {
+  const { server, page, plans, sees, confirm, stateIs } = await open(context, ({ tokens }) => ({
+    token: tokens.planner,
+  }));
+  await page.goto(`plans/${plans.staging}`);
+  await sees("input.storage_gb");
+  expect(await page.getByRole("button", { name: "Apply" }).count()).toBe(0);
+  await confirm("Discard", "Discard the plan");
+  await stateIs("Discarded");
+  expect((await server.client.terraform.getPlan({ id: plans.staging })).plan?.status).toBe(PlanStatus.DISCARDED);
+});
+
+it("opens its menu on a phone, remembers a theme, and says what is not there", async (context) => {
+  const { page, press, follow, sees } = await open(context, { viewport: { width: 360, height: 720 } });
+  await page.goto("no/such/page");
+  await sees("There is no page at this address");
+  await press("Menu");
+  await press("Theme: system");
+  await follow("Pools");
+  await sees("Builds and tests");
+  await page.getByRole("navigation", { name: "Main" }).waitFor({ state: "hidden" });
+  await page.goto("jobs/job_unknown");
+  await sees(/job_unknown/);
+  expect(await page.evaluate("getComputedStyle(document.body).backgroundColor")).toBe("rgb(14, 15, 19)");
+});
