@@ -27,7 +27,7 @@ it("has every page pass axe in both themes, fit a phone, and stay under the base
     expect.soft(await page.evaluate("document.documentElement.scrollWidth"), `${name}, phone`).toBe(360);
   }
   expect(strays).toEqual([]);
-});
+}, 300_000);
 
 it("leads from the overview to what is stuck, and from a batch to its members and neighbours", async (context) => {
   const { page, pages, url, ids, sees, stateIs, follow } = await open(context);

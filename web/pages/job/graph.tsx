@@ -45,7 +45,6 @@ function Graph({ graph: { jobs, edges }, currentId }: { graph: GetJobGraphRespon
     return { x: MARGIN + column * (WIDTH + GAP_X), y: MARGIN + row * (HEIGHT + GAP_Y) };
   };
   const corners = jobs.map(({ id }) => corner(id));
-  const names = new Map(jobs.map((job) => [job.id, titleOf(job)]));
   const curves = edges.map(({ neededId, waiterId }) => {
     const [from, to] = [corner(neededId), corner(waiterId)];
     const drop = to.y - from.y;
@@ -60,7 +59,8 @@ function Graph({ graph: { jobs, edges }, currentId }: { graph: GetJobGraphRespon
       <path class="edges" d={curves.join("")} />
       {jobs.map((job) => {
         const { label, tone, Icon } = lookOf(job.state);
-        const needs = edges.filter(({ waiterId }) => waiterId === job.id).map(({ neededId }) => names.get(neededId));
+        const needed = new Set(edges.filter(({ waiterId }) => waiterId === job.id).map(({ neededId }) => neededId));
+        const needs = jobs.filter(({ id }) => needed.has(id)).map(titleOf);
         const { x, y } = corner(job.id);
         return (
           <a
