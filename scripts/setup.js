@@ -39,6 +39,9 @@ function compile() {
 function bundle() {
   console.error("Building the dashboard...");
   run(process.execPath, ["node_modules/vite/bin/vite.js", "build", "web", "--logLevel=warn"]);
+  // Vite gathers the licences only of what scripts import.
+  for (const font of ["inter", "jetbrains-mono"])
+    cpSync(`node_modules/@fontsource-variable/${font}/LICENSE`, `dist/web/license-${font}.txt`);
 }
 
 function filesIn(folders) {
