@@ -1,4 +1,4 @@
-import { formatSize } from "../../model/units.js";
+import { bytesOf } from "../../model/log-bytes.js";
 import { type LogRecord, LogStream } from "../../proto/gen/muster/v1/log_pb.js";
 import { progressLine } from "./progress-line.js";
 
@@ -20,13 +20,4 @@ export function writeInTurn(target: NodeJS.WriteStream, chunk: Uint8Array | stri
 
 export function targetOf({ stream }: LogRecord): NodeJS.WriteStream {
   return stream === LogStream.STDERR ? process.stderr : process.stdout;
-}
-
-/** The notice of a gap stands in the stream itself, so that no redirection can make the gap a silent one. */
-export function bytesOf({ content }: LogRecord): Uint8Array {
-  if (content.case === "data") return content.value;
-  const bytes = Number(content.value);
-  return Buffer.from(
-    `\n[muster: ${bytes} bytes (${formatSize(bytes)}) dropped here, as the log passed --max-log-size]\n`,
-  );
 }

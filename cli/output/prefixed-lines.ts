@@ -1,7 +1,8 @@
+import { bytesOf } from "../../model/log-bytes.js";
 import { printable } from "../../model/text.js";
 import { MiB } from "../../model/units.js";
 import type { LogRecord } from "../../proto/gen/muster/v1/log_pb.js";
-import { bytesOf, targetOf, writeInTurn } from "./job-output.js";
+import { targetOf, writeInTurn } from "./job-output.js";
 
 const NEWLINE = Buffer.from("\n");
 // Memory must stay bounded, so a longer line goes on in another, with the prefix again.

@@ -1,6 +1,7 @@
 import { Readable } from "node:stream";
 import { create, type DescMethod } from "@bufbuild/protobuf";
 import type { FastifyInstance, FastifyRequest } from "fastify";
+import { bytesOf } from "../../model/log-bytes.js";
 import { refusal } from "../../model/refusal.js";
 import { quoted } from "../../model/text.js";
 import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
@@ -77,7 +78,7 @@ async function openLog(context: Context, { user, id, attempt, signal }: Wanted):
   signal.addEventListener("abort", end);
   async function* content() {
     for (let page = first; !page.done; page = await pages.next()) {
-      yield Buffer.concat(page.value.records.flatMap(({ content }) => (content.case === "data" ? content.value : [])));
+      yield Buffer.concat(page.value.records.map(bytesOf));
     }
   }
   return { name: `${id}-${first.value?.attempt}.log`, content: content() };

@@ -59,3 +59,18 @@ it("hands a viewer a job's exact log and archive, as attachments", async () => {
     expect(await answer(`a%00b/${what}`)).toMatch(/^404 /);
   }
 });
+
+it("marks where a log lost its middle", async () => {
+  const rig = await newRig();
+  const agent = await rig.agent();
+  const id = await rig.submit();
+  const records = [
+    { offset: 0n, content: { case: "data", value: Buffer.from("head") } },
+    { offset: 4n, content: { case: "dropped", value: 2048n } },
+    { offset: 2052n, content: { case: "data", value: Buffer.from("tail") } },
+  ].map((record) => ({ ...record, stream: LogStream.STDOUT }));
+  await agent.append((await agent.take()).allocation, 0, records);
+  const headers = { authorization: `Bearer ${(await rig.userToken("viewer")).secret}` };
+  const response = await fetch(`${rig.url}/download/jobs/${id}/log`, { headers });
+  expect(await response.text()).toMatch(/^head\n\[muster: 2048 bytes .* dropped here, .*\]\ntail$/);
+});
