@@ -1,6 +1,6 @@
-import type { LookupAddress, LookupOptions } from "node:dns";
 import { BlockList, isIP, type LookupFunction } from "node:net";
 import { refusal } from "../../model/refusal.js";
+import type { Resolve } from "./lookups.js";
 
 // Clouds hand out a machine's credentials at these addresses. The IPv4 rules match IPv4-mapped addresses too.
 const LINK_LOCAL = new BlockList();
@@ -22,9 +22,7 @@ export function receiverUrl(text: string): URL {
 }
 
 /** Checks the very answers that the socket then uses, so that a name cannot change between check and use. */
-export function guardedLookup(
-  resolve: (name: string, options: LookupOptions & { all: true }) => Promise<LookupAddress[]>,
-): LookupFunction {
+export function guardedLookup(resolve: Resolve): LookupFunction {
   return (name, options, done) => {
     const fail = (error: Error) => done(error, []);
     resolve(name, { ...options, all: true }).then((found) => {

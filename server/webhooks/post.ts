@@ -4,6 +4,9 @@ import https from "node:https";
 import { formatDuration } from "../../model/units.js";
 import { VERSION } from "../../model/version.js";
 import { guardedLookup, receiverUrl } from "./addresses.js";
+import { sparingThreads } from "./lookups.js";
+
+const LOOKUP = guardedLookup(sparingThreads(lookup));
 
 export interface Post {
   url: string;
@@ -19,7 +22,7 @@ export function post({ url, headers, body }: Post, deadlineMs: number, signal: A
       method: "POST",
       headers: { ...headers, "content-type": "application/json", "user-agent": `Muster/${VERSION}` },
       agent: false,
-      lookup: guardedLookup(lookup),
+      lookup: LOOKUP,
       signal,
     });
     const late = () => request.destroy(new Error(`it did not answer within ${formatDuration(deadlineMs)}`));

@@ -59,16 +59,18 @@ export async function claimDue(db: Queries, webhookId: string, forMs: number): P
 }
 
 // These write the two tables in separate statements, so that they cannot deadlock with a webhook's deletion.
+// A restore starts `seq` again, so by the time a POST is answered its number may be another event's.
 
-export async function noteDelivered(db: Queries, { seq, webhookId }: Delivery): Promise<void> {
-  await db.rows(sql`delete from deliveries where seq = ${seq}`);
+export async function noteDelivered(db: Queries, { seq, messageId, webhookId }: Delivery): Promise<void> {
+  await db.rows(sql`delete from deliveries where seq = ${seq} and message_id = ${messageId}`);
   await db.rows(sql`update webhooks set last_delivered_at = now(), last_error = '' where id = ${webhookId}`);
 }
 
-export async function noteFailed(db: Queries, { seq, webhookId, tries }: Delivery, error: string, waitMs: number) {
-  await db.rows(
-    sql`update deliveries set due_at = now() + ${interval(waitMs)} where seq = ${seq} and tries = ${tries}`,
-  );
+export async function noteFailed(db: Queries, delivery: Delivery, error: string, waitMs: number) {
+  const { seq, messageId, webhookId, tries } = delivery;
+  await db.rows(sql`
+    update deliveries set due_at = now() + ${interval(waitMs)}
+    where seq = ${seq} and message_id = ${messageId} and tries = ${tries}`);
   await db.rows(sql`update webhooks set last_error = ${error} where id = ${webhookId}`);
 }
 

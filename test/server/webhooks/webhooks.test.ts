@@ -193,6 +193,16 @@ it("sends each event once with two leaders, while another receiver hangs", async
   expect(await hanging.status()).toMatchObject({ pending: 0, lastError: "" });
 });
 
+it("does not take a late answer for that of an event that has the same number after a restore", async () => {
+  const rig = await newRig();
+  const receiver = await subscribe(rig);
+  await failJobs(rig, 1);
+  const renumbered = sql`update deliveries set message_id = gen_random_uuid()`;
+  receiver.answer = (response) => void rig.db.rows(renumbered).then(() => response.end());
+  await deliver(rig);
+  expect(await receiver.status()).toMatchObject({ pending: 1, lastDeliveredAt: expect.anything() });
+});
+
 it("keeps only the newest events of a receiver that is far behind", async () => {
   const rig = await newRig();
   const [behind, other] = [await subscribe(rig, ["lost"]), await subscribe(rig, ["failed"])];
