@@ -31,4 +31,6 @@ export const LIMITS = {
   pendingPerWebhook: 10_000,
   streamsPerCaller: 5000,
   failedLoginsPerMinute: 100,
+  /** Of one token. Each stays in the audit trail for a year, which a viewer must not be able to flood. */
+  signInsPerMinute: 60,
 } as const;

@@ -1,7 +1,9 @@
 import { randomBytes } from "node:crypto";
+import { LIMITS } from "../../model/limits.js";
 import { refusal } from "../../model/refusal.js";
 import { kindOfToken } from "../../model/tokens.js";
 import { audit } from "../audit/audit.js";
+import { countInLastMinute } from "../audit/store.js";
 import type { Database, Queries } from "../db/database.js";
 import { authenticate, requireLive, type User } from "./callers.js";
 import { deleteSessions, findSession, insertSignIn, takeCode } from "./sign-in-store.js";
@@ -13,6 +15,7 @@ export interface Session {
   seconds: number;
 }
 
+const ACTION = "session.create";
 const CODE_MS = 10 * 60_000;
 const SESSION_MS = 7 * 86_400_000;
 
@@ -20,13 +23,20 @@ const SESSION_MS = 7 * 86_400_000;
 export function signIn(db: Database, proof: Proof, earlier: string[]): Promise<Session> {
   return db.transaction(async (tx) => {
     const user = await ("code" in proof ? userOfCode(tx, proof.code) : userOfToken(tx, proof.token));
+    await limitSignIns(tx, user);
     await deleteSessions(tx, earlier);
     const detail = "code" in proof ? "with a link" : "with the token";
-    audit(tx, user, { action: "session.create", subject: user.token.id, pool: user.token.pools, detail });
+    audit(tx, user, { action: ACTION, subject: user.token.id, pool: user.token.pools, detail });
     const secret = newSecret();
     const session = { secret, tokenId: user.token.id, lastsMs: SESSION_MS, notAfter: user.sessionEndsAt };
     return { secret, seconds: await insertSignIn(tx, { kind: "session", ...session }) };
   });
+}
+
+async function limitSignIns(db: Queries, { token }: User): Promise<void> {
+  const limit = LIMITS.signInsPerMinute;
+  if ((await countInLastMinute(db, token.id, ACTION)) < limit) return;
+  throw refusal("throttled", `this token has reached the limit of ${limit} sign-ins a minute; wait, and try again`);
 }
 
 async function userOfCode(db: Queries, code: string): Promise<User> {

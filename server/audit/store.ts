@@ -1,5 +1,6 @@
 import { only, type Queries, type Transaction } from "../db/database.js";
 import { allOf, sql } from "../db/sql.js";
+import { anyHas } from "../jobs/search.js";
 
 export interface EntryRow {
   sequence: number;
@@ -34,11 +35,18 @@ export function selectEntries(db: Queries, { within, pool, search, before }: Fil
   const matches = allOf(
     within && sql`pools <@ ${within}::text[]`,
     pool !== "" && sql`${pool} = any(pools)`,
-    search !== "" && sql`strpos(lower(concat_ws(chr(10), actor, action, subject, detail)), lower(${search})) > 0`,
+    search !== "" && anyHas([sql`actor`, sql`action`, sql`subject`, sql`detail`], search),
   );
   return db.rows<EntryRow>(
     sql`select * from audit_entries where sequence < ${before} and ${matches} order by sequence desc limit ${limit}`,
   );
+}
+
+export async function countInLastMinute(db: Queries, tokenId: string, action: string): Promise<number> {
+  const rows = await db.rows<{ count: number }>(sql`
+    select count(*) from audit_entries
+    where time > now() - interval '1 minute' and token_id = ${tokenId} and action = ${action}`);
+  return only(rows).count;
 }
 
 export async function deleteEntriesBefore(db: Queries, time: Date, limit: number): Promise<number> {

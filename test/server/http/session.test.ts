@@ -1,6 +1,6 @@
 import { createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
-import { expect, it } from "vitest";
+import { expect, it, onTestFinished, vi } from "vitest";
 import { JobService } from "../../../client/index.js";
 import { LIMITS } from "../../../model/limits.js";
 import { withPin } from "../../../model/tokens.js";
@@ -130,6 +130,20 @@ it("honours a link once, for ten minutes, and lets no session prolong itself wit
   expect([await who(rig.url, cookie), await who(rig.url, renewed)]).toEqual([401, 401]);
   await expireOnce(rig.context, new Date());
   expect(await rig.db.rows(sql`select from sign_ins`)).toEqual([]);
+});
+
+it("lets no token flood the audit trail with sign-ins, and keeps a link that it turns away", async () => {
+  const limit = vi.spyOn(LIMITS as { signInsPerMinute: number }, "signInsPerMinute", "get").mockReturnValue(2);
+  onTestFinished(() => limit.mockRestore());
+  const rig = await newRig();
+  const { secret: token } = await rig.userToken("viewer");
+  const link = codeOf(await rig.clientFor(token).tokens.createSignInLink({}));
+  const statuses = [];
+  for (const proof of [{ token }, { token }, { token }, link, ADMIN])
+    statuses.push((await postSession(rig.url, proof)).status);
+  expect(statuses).toEqual([204, 204, 429, 429, 204]);
+  await rig.db.rows(sql`update audit_entries set time = time - interval '1 minute'`);
+  expect((await postSession(rig.url, link)).status).toBe(204);
 });
 
 it("ends a session, its streams and its links with their token", async () => {
