@@ -17,7 +17,7 @@ import type { Transaction } from "../db/database.js";
 import type { Admitted } from "../jobs/kinds.js";
 import { findSpec } from "../jobs/specs.js";
 import { DEFAULT_POOL } from "../pools/pools.js";
-import { settingsOf, standingOf, whyLocked } from "./describe.js";
+import { needsOtherApprover, settingsOf, standingOf, whyLocked } from "./describe.js";
 import { claimPlanIfUnused, insertPlan } from "./plan-store.js";
 import { lockPlan } from "./plans.js";
 import { checkAsked } from "./rules.js";
@@ -79,7 +79,7 @@ export async function admitApply(
   if (status !== PlanStatus.READY || !plan.summary)
     throw spent(status === PlanStatus.PLANNING ? reason : `${reason}; plan again`);
   requireUsable(workspace, spec);
-  if (settingsOf(workspace).requireApproval && plan.tokenId === user.token.id) {
+  if (needsOtherApprover(user, plan)) {
     throw refusal(
       "forbidden",
       `workspace ${workspace.name} requires approval, so another token than the one that planned must apply`,

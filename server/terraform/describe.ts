@@ -16,25 +16,36 @@ import {
   WorkspaceSettingsSchema,
 } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { hasRole, type User } from "../access/callers.js";
-import type { Queries } from "../db/database.js";
+import { only, type Queries } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
-import type { PlanRow } from "./plan-store.js";
-import { type StateRow, selectState, type WorkspaceRow } from "./workspace-store.js";
+import { type PlanRow, selectLatestPlans } from "./plan-store.js";
+import { type StateRow, selectCurrentStates, type WorkspaceRow } from "./workspace-store.js";
 
 export function settingsOf(row: WorkspaceRow): WorkspaceSettings {
   return fromBinary(WorkspaceSettingsSchema, row.settings);
 }
 
 export async function describeWorkspace(db: Queries, user: User, row: WorkspaceRow): Promise<Workspace> {
+  return only(await describeWorkspaces(db, user, [row]));
+}
+
+export async function describeWorkspaces(db: Queries, user: User, rows: WorkspaceRow[]): Promise<Workspace[]> {
+  const names = rows.map(({ name }) => name);
+  const states = new Map((await selectCurrentStates(db, rows)).map((state) => [state.workspace, state]));
+  const plans = new Map((await selectLatestPlans(db, names)).map((plan) => [plan.workspace, plan]));
+  return rows.map((row) => workspaceOf(user, row, states.get(row.name), plans.get(row.name)));
+}
+
+function workspaceOf(user: User, row: WorkspaceRow, state?: StateRow, latestPlan?: PlanRow): Workspace {
   const settings = settingsOf(row);
   const hidden = { env: namesOnly(settings.env), engine: settings.engine && engineWithoutValues(settings.engine) };
-  const state = await selectState(db, row.name, row.stateVersion);
   return create(WorkspaceSchema, {
     name: row.name,
     settings: hasRole(user, "operator") ? settings : { ...settings, ...hidden },
     revision: row.revision,
     lock: describeLock(row),
     state: state && describeState(state),
+    latestPlan: latestPlan && describePlanBriefly(user, latestPlan),
     createdAt: timestampOf(row.createdAt),
   });
 }
@@ -73,7 +84,7 @@ export function describeState({ version, serial, lineage, resources, size, autho
   });
 }
 
-export function describePlan(row: PlanRow): Plan {
+export function describePlan(user: User, row: PlanRow): Plan {
   const { id, workspace, destroy, stateVersion } = row;
   return create(PlanSchema, {
     ...{ id, workspace, destroy, stateVersion, ...standingOf(row) },
@@ -82,7 +93,20 @@ export function describePlan(row: PlanRow): Plan {
     createdAt: timestampOf(row.createdAt),
     applyId: row.applyId ?? "",
     approvedBy: row.approvedBy ?? "",
+    own: row.tokenId === user.token.id,
+    needsOtherApprover: needsOtherApprover(user, row),
   });
+}
+
+/** For lists, which leave out its changes. */
+export function describePlanBriefly(user: User, row: PlanRow): Plan {
+  const plan = describePlan(user, row);
+  if (plan.summary) plan.summary.changes = [];
+  return plan;
+}
+
+export function needsOtherApprover(user: User, { tokenId, workspaceSettings }: PlanRow): boolean {
+  return tokenId === user.token.id && fromBinary(WorkspaceSettingsSchema, workspaceSettings).requireApproval;
 }
 
 export function standingOf(plan: PlanRow): { status: PlanStatus; reason: string } {

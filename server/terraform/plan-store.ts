@@ -27,6 +27,7 @@ export interface PlanRow {
   applyState: JobStateName | null;
   applyReason: string | null;
   workspacePool: string;
+  workspaceSettings: Buffer;
   currentVersion: number;
 }
 
@@ -44,7 +45,7 @@ function selectPlansWhere(db: Queries, rest: Sql): Promise<PlanRow[]> {
   return db.rows(sql`
     select p.*, j.pool, j.state, j.reason, j.submitted_by, j.by_admin, j.created_at,
       ${ofJob(sql`state`, sql`p.apply_id`)} as apply_state, ${ofJob(sql`reason`, sql`p.apply_id`)} as apply_reason,
-      w.pool as workspace_pool, w.state_version as current_version
+      w.pool as workspace_pool, w.settings as workspace_settings, w.state_version as current_version
     from plans p, lateral (select * from jobs where id = p.id offset 0) j,
       lateral (select * from workspaces where name = p.workspace offset 0) w
     where ${rest}`);
@@ -59,6 +60,14 @@ export function selectPlanPage(db: Queries, workspace: string, beforeSeq: number
   return selectPlansWhere(
     db,
     sql`p.workspace = ${workspace} and p.seq < ${beforeSeq} order by p.seq desc limit ${limit}`,
+  );
+}
+
+export function selectLatestPlans(db: Queries, workspaces: string[]): Promise<PlanRow[]> {
+  const latest = sql`select id from plans where workspace = asked.name order by seq desc limit 1`;
+  return selectPlansWhere(
+    db,
+    sql`p.id = any(array(select (${latest}) from unnest(${workspaces}::text[]) asked (name)))`,
   );
 }
 

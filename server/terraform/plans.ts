@@ -14,7 +14,7 @@ import { type JobCaller, reaches, requireRole, type User } from "../access/calle
 import { audit } from "../audit/audit.js";
 import type { Context } from "../context.js";
 import type { Queries, Transaction } from "../db/database.js";
-import { describePlan, standingOf } from "./describe.js";
+import { describePlan, describePlanBriefly, standingOf } from "./describe.js";
 import { markInUse } from "./file-store.js";
 import { sendFile, withFile } from "./files.js";
 import { markDiscarded, type PlanRow, selectPlan, selectPlanPage, storePlanIfRunning } from "./plan-store.js";
@@ -35,15 +35,14 @@ export async function lockPlan(tx: Transaction, user: User, id: string) {
 }
 
 export async function getPlan({ db }: Context, user: User, id: string): Promise<Plan> {
-  return describePlan(await findPlan(db, user, id));
+  return describePlan(user, await findPlan(db, user, id));
 }
 
 export async function listPlans({ db }: Context, user: User, { workspace, pageSize, pageToken }: ListPlansRequest) {
   await findWorkspace(db, user, workspace);
   const size = pageSize || DEFAULT_PAGE_SIZE;
   const rows = await selectPlanPage(db, workspace, Number(pageToken || Number.MAX_SAFE_INTEGER), size + 1);
-  const plans = rows.slice(0, size).map(describePlan);
-  for (const { summary } of plans) if (summary) summary.changes = [];
+  const plans = rows.slice(0, size).map((row) => describePlanBriefly(user, row));
   return { plans, nextPageToken: rows.length > size ? String(rows[size - 1]?.seq) : "" };
 }
 
@@ -57,7 +56,7 @@ export function discardPlan({ db }: Context, user: User, id: string): Promise<Pl
     markDiscarded(tx, plan.id, user.token.name);
     const detail = `in workspace ${plan.workspace}`;
     audit(tx, user, { action: "plan.discard", subject: plan.id, pool: plan.workspacePool, detail });
-    return describePlan(await findPlan(tx, user, id));
+    return describePlan(user, await findPlan(tx, user, id));
   });
 }
 

@@ -90,6 +90,13 @@ export function settleLockOf(tx: Transaction, jobId: string, heldBecause: string
     where name = (select workspace from applies where id = ${jobId}) and lock_job_id = ${jobId}`);
 }
 
+export function selectCurrentStates(db: Queries, workspaces: WorkspaceRow[]): Promise<StateRow[]> {
+  const [names, versions] = [workspaces.map(({ name }) => name), workspaces.map(({ stateVersion }) => stateVersion)];
+  return db.rows(sql`
+    select s.* from unnest(${names}::text[], ${versions}::integer[]) asked (name, version),
+      lateral (select * from states where workspace = asked.name and version = asked.version offset 0) s`);
+}
+
 export async function selectState(db: Queries, workspace: string, version: number): Promise<StateRow | undefined> {
   return (
     await db.rows<StateRow>(sql`select * from states where workspace = ${workspace} and version = ${version}`)

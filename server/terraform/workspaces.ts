@@ -18,7 +18,7 @@ import type { Context } from "../context.js";
 import type { Queries, Transaction } from "../db/database.js";
 import { DEFAULT_POOL, holdPools } from "../pools/pools.js";
 import { admit } from "../submissions/admit.js";
-import { describeLock, describeWorkspace, settingsOf, whyLocked } from "./describe.js";
+import { describeLock, describeWorkspace, describeWorkspaces, settingsOf, whyLocked } from "./describe.js";
 import { countLiveJobsOf } from "./plan-store.js";
 import { checkEngineSettings } from "./rules.js";
 import * as store from "./workspace-store.js";
@@ -72,10 +72,7 @@ export async function getWorkspace({ db }: Context, user: User, name: string): P
 }
 
 export async function listWorkspaces({ db }: Context, user: User): Promise<Workspace[]> {
-  const workspaces: Workspace[] = [];
-  for (const row of await store.selectWorkspaces(db, user.token.pools))
-    workspaces.push(await describeWorkspace(db, user, row));
-  return workspaces;
+  return describeWorkspaces(db, user, await store.selectWorkspaces(db, user.token.pools));
 }
 
 export function deleteWorkspace({ db }: Context, user: User, { name, force }: DeleteWorkspaceRequest): Promise<void> {

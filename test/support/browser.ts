@@ -1,5 +1,6 @@
 import axe from "axe-core";
-import { type Browser, type BrowserContextOptions, chromium, type Page } from "playwright-core";
+import { type Browser, type BrowserContextOptions, chromium, type Page, type Request } from "playwright-core";
+import { until } from "./until.js";
 
 /** Keeps the browser from looking up or calling anything but loopback. */
 const FLAGS = [
@@ -11,6 +12,12 @@ const FLAGS = [
 
 /** Chromium logs every refused or broken call as an error, even one that the page expects and handles. */
 const FAILED_CALL = /\/(muster\.v1\.\w+\/\w+|session)$/;
+
+/** An answer is drawn in one frame, and what that adds to the page starts its own calls in the next. */
+const IS_DRAWN = `(async () => {
+  for (let frames = 0; frames < 4; frames++) await new Promise(requestAnimationFrame);
+  return document.querySelector("main:has(h1):not(:has([aria-busy]))") !== null;
+})()`;
 
 export function launchBrowser(executablePath: string) {
   return chromium.launch({ executablePath, args: FLAGS });
@@ -24,6 +31,7 @@ export interface TabOptions extends BrowserContextOptions {
 /** A page with cookies of its own. Closing it fails if it logged an error, broke its policy or called elsewhere. */
 export class Tab {
   readonly problems: string[] = [];
+  readonly #unanswered = new Set<Request>();
 
   private constructor(readonly page: Page) {
     page.on("pageerror", (error) => this.problems.push(`uncaught: ${error.stack}`));
@@ -36,7 +44,10 @@ export class Tab {
       const isCall = message.text().startsWith("Failed to load resource") && FAILED_CALL.test(message.location().url);
       if (message.type() === "error" && !isCall) this.problems.push(`${message.text()} (${message.location().url})`);
     });
+    page.on("requestfinished", (request) => this.#unanswered.delete(request));
+    page.on("requestfailed", (request) => this.#unanswered.delete(request));
     page.on("request", (request) => {
+      this.#unanswered.add(request);
       if (new URL(request.url()).hostname !== "127.0.0.1") this.problems.push(`asked for ${request.url()}`);
     });
   }
@@ -52,10 +63,18 @@ export class Tab {
     return new Tab(await context.newPage());
   }
 
-  /** Loads a page, and waits until all that it first asks for has come. */
+  /** Goes to a page as a link would, so that scripts load only once, and waits until all that it asks for has come. */
   async visit(address: string) {
-    await this.page.goto(address, { waitUntil: "networkidle" });
-    await this.page.locator("main:has(h1):not(:has([aria-busy]))").waitFor();
+    const { page } = this;
+    if (page.url() === "about:blank") await page.goto(address);
+    else
+      await page.evaluate(
+        `history.pushState(null, "", ${JSON.stringify(address)}); dispatchEvent(new Event("popstate"))`,
+      );
+    await until(`${address} has loaded`, async () => {
+      if (this.#unanswered.size > 0) return false;
+      return (await page.evaluate<boolean>(IS_DRAWN)) && this.#unanswered.size === 0;
+    });
   }
 
   /** What axe finds wrong with the page as it is now, a line for each element. */

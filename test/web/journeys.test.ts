@@ -1,5 +1,6 @@
 import { readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
+import type { Route } from "playwright-core";
 import { expect, it } from "vitest";
 import { Role } from "../../client/index.js";
 import { MUSTER } from "../support/lab.js";
@@ -173,6 +174,56 @@ it("adds an agent by its command, and pauses and drains it", async (context) => 
   await confirm(`Drain ${name}`, "Drain the agent");
   expect((await agent.finished).code).toBe(0);
   await row(name).getByText("Exited").waitFor();
+  await confirm(`Remove ${name}`, "Remove the agent");
+  await row(name).waitFor({ state: "hidden" });
+});
+
+it("creates, edits and deletes a pool, and retries a batch of it", async (context) => {
+  const { server, page, fill, press, confirm, row, stateIs } = await open(context);
+  await page.goto("pools");
+  await press("New pool");
+  await fill({ Name: "spare", Description: "at first" });
+  await press("Create the pool");
+  await press("Edit spare");
+  expect(await page.getByLabel("Description").inputValue()).toBe("at first");
+  await fill({ Description: "later" });
+  await page.getByLabel("Strategy").selectOption("pack");
+  await press("Save");
+  await row("later").getByText("pack").waitFor();
+
+  const id = await server.submit("true", { pool: "spare", batch: { count: 2 } });
+  await page.goto(`jobs/${id}`);
+  await confirm("Cancel", "Cancel the batch");
+  await press("Retry the rest");
+  await stateIs("Queued");
+  expect(page.url()).not.toContain(id);
+  await confirm("Cancel", "Cancel the batch");
+  await page.goto("pools");
+  await confirm("Delete spare", "Delete the pool");
+  await row("spare").waitFor({ state: "hidden" });
+});
+
+it("drops another filter's rows while the server is slow, and tells of a refusal after its dialog has closed", async (context) => {
+  const { server, page, follow, press, fill, row } = await open(context);
+  await server.ended(await server.submit("true", { name: "did not fail" }));
+  await page.goto("jobs");
+  await row("did not fail").waitFor();
+  await page.route(/ListJobs$/, () => {});
+  await follow("Failed");
+  await page.locator("main [aria-busy]").waitFor();
+  expect(await row("did not fail").count()).toBe(0);
+
+  await follow("Pools");
+  await press("New pool");
+  await fill({ Name: "default" });
+  const held = new Promise<Route>((hold) => void page.route(/CreatePool$/, hold).then(() => press("Create the pool")));
+  const call = await held;
+  await press("Go back");
+  await call.continue();
+  await page
+    .getByRole("dialog")
+    .getByText(/already exists/)
+    .waitFor();
 });
 
 it("manages tokens, secrets, schedules and webhooks, and shows who did", async (context) => {

@@ -1,5 +1,5 @@
 import { beforeEach, expect, it } from "vitest";
-import { PlanStatus } from "../../client/index.js";
+import { Engine, PlanStatus } from "../../client/index.js";
 import { needsEngines } from "../support/terraform.js";
 import { sharedDashboard } from "./dashboard.js";
 import { DATABASE_PASSWORD } from "./showcase/infrastructure.js";
@@ -74,6 +74,30 @@ it("shows a plan's values except the sensitive ones, and applies it", async (con
   await page.getByLabel("Breadcrumb").getByText("storefront-prod").click();
   await follow("State versions");
   await row("Current").waitFor();
+});
+
+it("offers no Apply on one's own plan where another must approve, and offers it again after a canceled apply", async (context) => {
+  const { server, page, plans, sees, confirm, stateIs } = await open(context);
+  const { terraform, jobs, fleet } = server.client;
+  const { spec } = await server.job(plans.staging);
+  const settings = { pool: "infra", engine: { engine: Engine.TOFU } };
+  await terraform.updateWorkspace({ name: "network", settings: { ...settings, requireApproval: true } });
+  const { id } = await server.client.submit({
+    kind: { case: "terraform", value: { workspace: "network" } },
+    inputs: spec?.inputs,
+  });
+  await page.goto(`plans/${id}`);
+  await sees("This workspace requires approval");
+  expect(await page.getByRole("button", { name: "Apply" }).count()).toBe(0);
+
+  await fleet.pauseAgent({ id: "deployer" });
+  await terraform.updateWorkspace({ name: "network", settings });
+  for (const _ of ["first", "second"]) {
+    await confirm("Apply", "Apply the plan");
+    await stateIs("Applying");
+    await jobs.cancelJobs({ ids: [(await terraform.getPlan({ id })).plan?.applyId ?? ""] });
+  }
+  await fleet.resumeAgent({ id: "deployer" });
 });
 
 it("lets a planner discard a plan of their own, and not apply it", async (context) => {

@@ -1,6 +1,7 @@
 import "./dialog.css";
 import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useRef } from "preact/hooks";
+import { messageOf } from "../../model/errors.js";
 import { Shared } from "../data/shared.js";
 import { Form } from "./form.js";
 import { Notice } from "./notice.js";
@@ -21,7 +22,13 @@ const open = new Shared<{ title: string; content: ComponentChildren } | undefine
 /** Asks before a change, and stays open to say why if it is refused. */
 export function ask({ title, body, verb, isDangerous, run }: Question): void {
   const submit = async (form: FormData) => {
-    await run(form);
+    try {
+      await run(form);
+    } catch (error) {
+      // Closing the dialog does not take the call back, so its refusal must still be seen.
+      if (open.value !== asked) showProblem(messageOf(error));
+      throw error;
+    }
     if (open.value === asked) close();
   };
   const back = (

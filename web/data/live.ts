@@ -13,7 +13,10 @@ type Load<T> = (call: { signal: AbortSignal; timeoutMs: number }) => Promise<T>;
 
 export const SLOWLY_MS = 10_000;
 const EVERY_MS = 2000;
+const SEARCH_MS = 30_000;
 const TIMEOUT_MS = 15_000;
+/** How long the answer to earlier inputs may stay, which spares a quick change of filter a flicker. */
+const OUTDATED_MS = 300;
 
 const pollers = new Set<Wakeup>();
 
@@ -25,10 +28,22 @@ export function useLive<T>(load: Load<T>, inputs: unknown[], everyMs = EVERY_MS)
   const [live, setLive] = useState<Live<T>>({});
   useEffect(() => {
     const stop = new AbortController();
-    void poll(load, everyMs, stop.signal, setLive);
-    return () => stop.abort();
+    const outdated = setTimeout(() => setLive({}), OUTDATED_MS);
+    void poll(load, everyMs, stop.signal, (answer) => {
+      clearTimeout(outdated);
+      setLive(answer);
+    });
+    return () => {
+      clearTimeout(outdated);
+      stop.abort();
+    };
   }, [...inputs, everyMs]);
   return live;
+}
+
+/** A search that finds little reads every row, so it is repeated rarely. */
+export function paceOfSearch(search: string): number {
+  return search ? SEARCH_MS : EVERY_MS;
 }
 
 /** Has everything on the page load again now. */
@@ -62,8 +77,9 @@ async function poll<T>(load: Load<T>, everyMs: number, signal: AbortSignal, show
       if (!isCutOff) data = undefined;
       show({ data, error: messageOf(error) });
     }
-    // A server that is slow to answer is asked less often.
-    const waitMs = isCutOff ? EVERY_MS : Math.max(everyMs, 2 * (performance.now() - started));
+    // A server that is slow to answer, or too slow, is asked less often.
+    const tookMs = performance.now() - started;
+    const waitMs = isCutOff ? Math.max(EVERY_MS, tookMs) : Math.max(everyMs, 2 * tookMs);
     do await wakeup.wait(waitMs, signal);
     while (document.hidden && !signal.aborted);
   }

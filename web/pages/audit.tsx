@@ -9,13 +9,14 @@ import { Pager, Table } from "../components/table.js";
 import { Time } from "../components/time.js";
 import { useAddress } from "../data/address.js";
 import { client } from "../data/client.js";
-import { useLive } from "../data/live.js";
+import { paceOfSearch, useLive } from "../data/live.js";
 
 export function AuditPage() {
   const { pool = "", q = "", page = "" } = useAddress().query;
   const live = useLive(
     (call) => client.audit.listAuditEntries({ pool, search: q.trim(), pageToken: page }, call),
     [pool, q, page],
+    paceOfSearch(q.trim()),
   );
   return (
     <Page title="Audit trail" about="Who changed what, newest first.">

@@ -118,11 +118,27 @@ it("makes a workspace that requires approval refuse the token that planned", asy
   const { rig, plan, submitApply } = await newTerraformRig({ requireApproval: true });
   const [alice, bob] = [await rig.user("operator"), await rig.user("operator")];
   const id = await plan(alice);
+  expect((await alice.terraform.getPlan({ id })).plan).toMatchObject({ own: true, needsOtherApprover: true });
+  expect((await bob.terraform.getPlan({ id })).plan).toMatchObject({ own: false, needsOtherApprover: false });
   expect(await verdictOn(alice.terraform.updateWorkspace({ name: "w", settings: {} }))).toBe("forbidden");
   expect([await verdictOn(submitApply(id, alice)), await verdictOn(submitApply(id, bob))]).toEqual([
     "forbidden",
     "accepted",
   ]);
+});
+
+it("lists each workspace with its current state, and its latest plan without the changes", async () => {
+  const { admin, plan } = await newTerraformRig();
+  await admin.terraform.createWorkspace({ name: "unused" });
+  for (const serial of [1, 2]) await saveState(admin, stateFile(serial));
+  await plan();
+  const id = await plan(admin, {}, { changes: [{ address: "a.b", action: "create" }] });
+  const [unused, used] = (await admin.terraform.listWorkspaces({})).workspaces;
+  expect([unused.state, unused.latestPlan]).toEqual([undefined, undefined]);
+  expect(used).toMatchObject({
+    state: { version: 2 },
+    latestPlan: { id, own: true, needsOtherApprover: false, summary: { add: 1, changes: [] } },
+  });
 });
 
 it("refuses a typo, another pool's workspace, and what an apply must never be", async () => {

@@ -7,16 +7,24 @@ import { Action } from "../../components/action.js";
 import { titleOf } from "../../components/job-table.js";
 import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
-import { currentUser, hasRole } from "../../data/session.js";
+import { SLOWLY_MS, useLive } from "../../data/live.js";
+import { hasRole } from "../../data/session.js";
 
 export function JobActions({ job }: { job: Job }) {
-  const { go } = useAddress();
-  const idempotencyKey = useMemo(() => newId("job"), []);
   const terraform = job.spec?.kind.case === "terraform" ? job.spec.kind.value : undefined;
   const isApply = Boolean(terraform?.planId);
-  const isOwnPlan = terraform && !isApply && job.submittedBy === currentUser()?.name;
-  if (!hasRole(isOwnPlan ? "planner" : "operator")) return null;
+  if (hasRole("operator")) return <Buttons job={job} isApply={isApply} />;
+  return terraform && !isApply && hasRole("planner") ? <ButtonsIfOwnPlan job={job} /> : null;
+}
 
+function ButtonsIfOwnPlan({ job }: { job: Job }) {
+  const { data } = useLive((call) => client.terraform.getPlan({ id: job.id }, call), [job.id], SLOWLY_MS);
+  return data?.plan?.own ? <Buttons job={job} /> : null;
+}
+
+function Buttons({ job, isApply }: { job: Job; isApply?: boolean }) {
+  const { go } = useAddress();
+  const idempotencyKey = useMemo(() => newId("job"), []);
   if (hasEnded(job)) {
     if (isApply || (job.members && job.state === JobState.SUCCEEDED)) return null;
     const retry = async () => go(`jobs/${(await client.jobs.retryJob({ id: job.id, idempotencyKey })).job?.id}`);

@@ -17,7 +17,7 @@ const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [184, 52, 48, 14, 4];
 const LONGEST_NAME = 18;
 
 export function Dependencies({ job }: { job: Job }) {
-  const { data } = useLive((call) => client.jobs.getJobGraph({ id: job.id }, call), [job.id, job.state]);
+  const { data } = useLive((call) => client.jobs.getJobGraph({ id: job.id }, call), [job.id]);
   if (!data?.edges.length) return null;
   return (
     <Card title="Dependencies" actions={data.truncated && <small>The nearest {data.jobs.length}</small>} flush>

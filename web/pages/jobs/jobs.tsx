@@ -8,7 +8,7 @@ import { PoolFilter } from "../../components/pool-field.js";
 import { Pager } from "../../components/table.js";
 import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
-import { useLive } from "../../data/live.js";
+import { paceOfSearch, useLive } from "../../data/live.js";
 import { RunButton } from "./run.js";
 import { StateChoice, statesOf } from "./state-choice.js";
 
@@ -17,7 +17,11 @@ export function JobsPage() {
   const search = q.trim();
   // A filter looks for jobs, and would miss a failed member of a batch that is still running.
   const request = { states: statesOf(state), pool, search, pageToken: page, foldBatches: !state && !search };
-  const live = useLive((call) => client.jobs.listJobs(request, call), [state, pool, search, page]);
+  const live = useLive(
+    (call) => client.jobs.listJobs(request, call),
+    [state, pool, search, page],
+    paceOfSearch(search),
+  );
   const empty =
     state || pool || search || page ? (
       <Empty title="No job matches" icon={SearchX}>

@@ -1,7 +1,5 @@
 import type { CallOptions } from "@connectrpc/connect";
 import { Check, Trash2 } from "lucide-preact";
-import { useMemo } from "preact/hooks";
-import { newId } from "../../../model/ids.js";
 import { changesOf, engineName } from "../../../model/plans.js";
 import { refusalOf } from "../../../model/refusal.js";
 import { printable } from "../../../model/text.js";
@@ -13,7 +11,7 @@ import { Card, Page, Pending } from "../../components/page.js";
 import { Time } from "../../components/time.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
-import { currentUser, hasRole } from "../../data/session.js";
+import { hasRole } from "../../data/session.js";
 import { Output } from "../job/job.js";
 import { Changes } from "./changes.js";
 import { ChangeCounts, lookOfPlan, PlanBadge } from "./status.js";
@@ -35,8 +33,7 @@ export function PlanPage({ id }: { id: string }) {
     );
   const { plan, job } = data;
   const { summary, workspace } = plan;
-  const isOwn = plan.plannedBy === currentUser()?.name;
-  const mayManage = hasRole(isOwn ? "planner" : "operator");
+  const mayManage = hasRole(plan.own ? "planner" : "operator");
   const log = job && (
     <>
       <h2>{plan.applyId ? "Log of the apply" : "Log of the plan"}</h2>
@@ -52,6 +49,9 @@ export function PlanPage({ id }: { id: string }) {
       actions={mayManage && <PlanActions plan={plan} />}
     >
       {plan.reason && <Notice tone={lookOfPlan(plan).tone}>{printable(plan.reason)}</Notice>}
+      {awaitsApply(plan) && plan.needsOtherApprover && (
+        <Notice tone="quiet">This workspace requires approval. Send this page's link to another operator.</Notice>
+      )}
       <Card>
         <Facts
           across
@@ -77,7 +77,6 @@ export function PlanPage({ id }: { id: string }) {
 
 function PlanActions({ plan }: { plan: Plan }) {
   const { id, workspace, status, summary } = plan;
-  const idempotencyKey = useMemo(() => newId("job"), []);
   if (status !== PlanStatus.READY && status !== PlanStatus.STALE) return null;
   return (
     <>
@@ -92,7 +91,7 @@ function PlanActions({ plan }: { plan: Plan }) {
           run: () => client.terraform.discardPlan({ id }),
         }}
       />
-      {status === PlanStatus.READY && summary?.hasChanges && hasRole("operator") && (
+      {awaitsApply(plan) && !plan.needsOtherApprover && hasRole("operator") && (
         <Action
           label="Apply"
           icon={Check}
@@ -105,17 +104,21 @@ function PlanActions({ plan }: { plan: Plan }) {
               </p>
             ),
             verb: "Apply the plan",
-            isDangerous: summary.destroy > 0,
+            isDangerous: Boolean(summary?.destroy),
+            // No idempotency key: a plan is applied only once anyway, and a key would answer with a canceled apply.
             run: () =>
               client.jobs.submitJobs({
                 jobs: [{ kind: { case: "terraform", value: { planId: id } } }],
-                idempotencyKey,
               }),
           }}
         />
       )}
     </>
   );
+}
+
+function awaitsApply({ status, summary }: Plan): boolean {
+  return status === PlanStatus.READY && Boolean(summary?.hasChanges);
 }
 
 /** A plan's record can outlive the job of its apply. */

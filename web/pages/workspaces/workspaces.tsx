@@ -1,6 +1,6 @@
 import { Layers } from "lucide-preact";
 import { engineOf } from "../../../model/plans.js";
-import type { Plan, Workspace } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
+import type { Workspace } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { Badge } from "../../components/badge.js";
 import { Copyable } from "../../components/copyable.js";
 import { Empty } from "../../components/empty.js";
@@ -10,38 +10,14 @@ import { Subject, Table } from "../../components/table.js";
 import { Time } from "../../components/time.js";
 import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
-import { SLOWLY_MS, useLive } from "../../data/live.js";
+import { useLive } from "../../data/live.js";
 import { PlanBadge } from "../plan/status.js";
-
-/** Each latest plan takes a call of its own, so a longer list goes without until it is searched. */
-const MOST_WITH_PLANS = 30;
 
 export function WorkspacesPage() {
   const { q = "" } = useAddress().query;
   const live = useLive((call) => client.terraform.listWorkspaces({}, call), []);
   const workspaces =
     live.data?.workspaces.filter(({ name }) => name.toLowerCase().includes(q.trim().toLowerCase())) ?? [];
-  const names = workspaces.length > MOST_WITH_PLANS ? [] : workspaces.map(({ name }) => name);
-  const latest = useLive(
-    async (call) => {
-      const plans = new Map<string, Plan | undefined>();
-      for (const workspace of names)
-        plans.set(workspace, (await client.terraform.listPlans({ workspace, pageSize: 1 }, call)).plans[0]);
-      return plans;
-    },
-    [names.join()],
-    SLOWLY_MS,
-  );
-  const planOf = ({ name }: Workspace) => {
-    const plan = latest.data?.get(name);
-    return plan ? (
-      <a href={`plans/${plan.id}`}>
-        <PlanBadge plan={plan} />
-      </a>
-    ) : (
-      <span class="muted">–</span>
-    );
-  };
   const empty = q ? (
     <Empty title="No workspace matches" icon={Layers}>
       Try part of a name.
@@ -77,7 +53,7 @@ export function WorkspacesPage() {
                     </Subject>
                   ),
                 },
-                names.length > 0 && { title: "Latest plan", cell: planOf },
+                { title: "Latest plan", cell: latestPlanOf },
                 {
                   title: "Lock",
                   cell: (workspace) =>
@@ -97,6 +73,15 @@ export function WorkspacesPage() {
         </Loaded>
       </Card>
     </Page>
+  );
+}
+
+function latestPlanOf({ latestPlan }: Workspace) {
+  if (!latestPlan) return <span class="muted">–</span>;
+  return (
+    <a href={`plans/${latestPlan.id}`}>
+      <PlanBadge plan={latestPlan} />
+    </a>
   );
 }
 
