@@ -65,6 +65,7 @@ it("runs a job from the form, follows it live, and downloads what it made", asyn
   await fill({ Timeout: "5m" });
   await press("Run");
   await sees("said a=b");
+  expect(await page.textContent("h1")).toMatch(/^echo "said \$WORD" /);
   await stateIs("Running");
   await lab.spawn(["touch", "go"]).finished;
   await sees("kept-42");

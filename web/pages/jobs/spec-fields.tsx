@@ -1,9 +1,12 @@
 import { create } from "@bufbuild/protobuf";
 import { parseLabel, parseResource } from "../../../model/fit.js";
+import { printable, truncate } from "../../../model/text.js";
 import { type JobSpec, JobSpecSchema } from "../../../proto/gen/muster/v1/job_pb.js";
 import { Field } from "../../components/form.js";
 import { PoolField } from "../../components/pool-field.js";
 import { duration, integer, lines, pairs, text } from "../../data/form-values.js";
+
+const LONGEST_DEFAULT_NAME = 60;
 
 export function SpecFields({ pool }: { pool?: string }) {
   return (
@@ -76,11 +79,13 @@ export function SpecFields({ pool }: { pool?: string }) {
 }
 
 export function specOf(form: FormData): JobSpec {
+  const command = text(form, "command");
   const count = integer(form, "count");
   const secrets = pairs(form, "secrets", (variable, name) => [variable, name.trim()]);
   return create(JobSpecSchema, {
-    kind: { case: "command", value: { argv: ["sh", "-c", text(form, "command")] } },
-    name: text(form, "name"),
+    kind: { case: "command", value: { argv: ["sh", "-c", command] } },
+    // The server's default would be the quoted "sh -c" line, which nobody typed.
+    name: text(form, "name") || truncate(printable(command.replace(/\s+/g, " ")), LONGEST_DEFAULT_NAME),
     pool: text(form, "pool"),
     timeout: duration(form, "timeout"),
     retries: integer(form, "retries"),
