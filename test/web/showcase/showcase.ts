@@ -1,7 +1,7 @@
-import { connect, type JobInit } from "../../../client/index.js";
+import { connect, type JobInit, WebhookEvent } from "../../../client/index.js";
+
 import { countEnded } from "../../../model/batches.js";
 import { type RoleName, roleOf } from "../../../model/tokens.js";
-import { WebhookEvent } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
 import type { Lab } from "../../support/lab.js";
 import { query } from "../../support/postgres.js";
 import { TestServer } from "../../support/server.js";
@@ -37,16 +37,20 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
     return { secret, muster };
   };
   const [admin, operator, planner, viewer] = [
-    await user("priya", "admin"),
+    await user("platform", "admin"),
     await user("github-actions", "operator"),
-    await user("tomas", "planner"),
+    await user("pull-requests", "planner"),
     await user("wallboard", "viewer"),
   ];
 
   const [[agent], plans] = await Promise.all([startFleet(server, fateOf), planInfrastructure(server, planner.muster)]);
   const ids = await submitJobs(server, operator.muster);
   await addSettings(admin.muster);
-  await until("activity is counted", async () => (await query(databaseUrl, "select from activity")).length);
+  await until("all that has ended is counted", async () => {
+    const counted = "select sum(succeeded) from activity where span_seconds = (select min(span_seconds) from activity)";
+    return (await query(databaseUrl, `select from jobs where state = 'succeeded' having count(*) = (${counted})`))
+      .length;
+  });
   await inventPast(databaseUrl);
 
   const lists = ["jobs", "agents", "pools", "workspaces", "schedules", "secrets", "tokens", "webhooks", "audit"];

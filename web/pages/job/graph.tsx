@@ -8,6 +8,7 @@ import { lookOf } from "../../components/badge.js";
 import { titleOf } from "../../components/job-table.js";
 import { Card } from "../../components/page.js";
 import { lasted } from "../../components/time.js";
+import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
 import { layOut } from "./graph-layout.js";
@@ -16,7 +17,7 @@ const [WIDTH, HEIGHT, GAP_X, GAP_Y, MARGIN] = [184, 52, 48, 14, 4];
 const LONGEST_NAME = 18;
 
 export function Dependencies({ job }: { job: Job }) {
-  const { data } = useLive((call) => client.jobs.getJobGraph({ id: job.id }, call), [job.id, job.state]);
+  const { data } = useLive((call) => client.jobs.getJobGraph({ id: job.id }, call), [job.id]);
   if (!data?.edges.length) return null;
   return (
     <Card title="Dependencies" actions={data.truncated && <small>The nearest {data.jobs.length}</small>} flush>
@@ -28,6 +29,13 @@ export function Dependencies({ job }: { job: Job }) {
 }
 
 function Graph({ graph: { jobs, edges }, currentId }: { graph: GetJobGraphResponse; currentId: string }) {
+  const { go } = useAddress();
+  // The router sees only HTML's links, and not SVG's.
+  const open = (id: string) => (event: MouseEvent) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    go(`jobs/${id}`);
+  };
   const places = layOut(
     jobs.map(({ id }) => id),
     edges,
@@ -37,7 +45,6 @@ function Graph({ graph: { jobs, edges }, currentId }: { graph: GetJobGraphRespon
     return { x: MARGIN + column * (WIDTH + GAP_X), y: MARGIN + row * (HEIGHT + GAP_Y) };
   };
   const corners = jobs.map(({ id }) => corner(id));
-  const names = new Map(jobs.map((job) => [job.id, titleOf(job)]));
   const curves = edges.map(({ neededId, waiterId }) => {
     const [from, to] = [corner(neededId), corner(waiterId)];
     const drop = to.y - from.y;
@@ -52,12 +59,14 @@ function Graph({ graph: { jobs, edges }, currentId }: { graph: GetJobGraphRespon
       <path class="edges" d={curves.join("")} />
       {jobs.map((job) => {
         const { label, tone, Icon } = lookOf(job.state);
-        const needs = edges.filter(({ waiterId }) => waiterId === job.id).map(({ neededId }) => names.get(neededId));
+        const needed = new Set(edges.filter(({ waiterId }) => waiterId === job.id).map(({ neededId }) => neededId));
+        const needs = jobs.filter(({ id }) => needed.has(id)).map(titleOf);
         const { x, y } = corner(job.id);
         return (
           <a
             key={job.id}
             href={`jobs/${job.id}`}
+            onClick={open(job.id)}
             data-tone={tone}
             aria-current={job.id === currentId ? "page" : undefined}
           >
