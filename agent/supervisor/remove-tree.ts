@@ -1,4 +1,4 @@
-import { constants, rmdirSync } from "node:fs";
+import { constants } from "node:fs";
 import { chmod, lstat, open, readdir, rm, rmdir, unlink } from "node:fs/promises";
 import { codeOf } from "../../model/errors.js";
 
@@ -6,12 +6,11 @@ const IS_ROOT_ON_LINUX = process.platform === "linux" && process.getuid?.() === 
 
 /** Removes whatever a job left at the path, read-only folders too. It follows no link. */
 export async function removeTree(path: string): Promise<void> {
-  try {
-    // Most are empty folders, and handing those to another thread would cost more than removing them.
-    rmdirSync(path);
-  } catch (error) {
-    if (codeOf(error) !== "ENOENT") await (IS_ROOT_ON_LINUX ? removePinned(Buffer.from(path)) : removeOwn(path));
-  }
+  // Most are empty folders.
+  await rmdir(path).catch((error) => {
+    if (codeOf(error) === "ENOENT") return;
+    return IS_ROOT_ON_LINUX ? removePinned(Buffer.from(path)) : removeOwn(path);
+  });
 }
 
 async function removeOwn(path: string): Promise<void> {
