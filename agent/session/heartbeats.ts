@@ -13,8 +13,8 @@ export interface Pulse {
   onReply(reply: HeartbeatResponse, leaseEnd: number): void;
 }
 
-// A stream of short jobs would otherwise cost two heartbeats each.
-const SHORTEST_GAP_MS = 100;
+// A change is reported once it has lasted this long. Sooner, the heartbeat would hold up the start that caused it.
+const SETTLE_MS = 50;
 
 export class Heartbeats {
   readonly #wakeup = new Wakeup();
@@ -33,11 +33,11 @@ export class Heartbeats {
       const { sentAt, reply } = await this.#beat(false);
       this.calls.follow(reply.timing);
       this.pulse.onReply(reply, sentAt + this.calls.leaseMs);
-      await pause(Math.min(SHORTEST_GAP_MS, this.calls.heartbeatMs), signal);
       const dueIn = () => sentAt + this.calls.heartbeatMs - monotonicMs();
-      while (dueIn() > 0 && !signal.aborted && JSON.stringify(this.pulse.condition()) === this.#reported) {
+      do {
         await this.#wakeup.wait(dueIn(), signal);
-      }
+        await pause(Math.min(SETTLE_MS, dueIn()), signal);
+      } while (dueIn() > 0 && !signal.aborted && JSON.stringify(this.pulse.condition()) === this.#reported);
     }
   }
 
