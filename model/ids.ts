@@ -3,16 +3,18 @@ const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
 const TIME_LENGTH = 7;
 const RANDOM_LENGTH = 11;
 
+// Asking for it takes longer than the rest of making an ID.
+let entropy: number[] = [];
+
 /** An ID starts with the second it was made in, which keeps new rows together in an index. */
 export function newId(kind: "job" | "batch" | "agent" | "token" | "schedule" | "webhook"): string {
-  const digits = [
-    ...Math.floor(Date.now() / 1000)
-      .toString(32)
-      .padStart(TIME_LENGTH, "0"),
-  ];
-  const time = digits.map((digit) => Number.parseInt(digit, 32));
-  const random = crypto.getRandomValues(new Uint8Array(RANDOM_LENGTH));
-  return `${kind}_${[...time, ...random].map((value) => ALPHABET[value % 32]).join("")}`;
+  let id = "";
+  for (let time = Math.floor(Date.now() / 1000); id.length < TIME_LENGTH; time = Math.floor(time / 32)) {
+    id = ALPHABET[time % 32] + id;
+  }
+  if (entropy.length < RANDOM_LENGTH) entropy = [...crypto.getRandomValues(new Uint8Array(100 * RANDOM_LENGTH))];
+  for (const value of entropy.splice(-RANDOM_LENGTH)) id += ALPHABET[value % 32];
+  return `${kind}_${id}`;
 }
 
 export function isBatchId(id: string): boolean {

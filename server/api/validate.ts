@@ -25,7 +25,7 @@ function check(schema: DescMessage, request: Message, prefix: string): void {
   if (result.kind === "error") throw result.error;
   const violation = result.violations?.[0];
   if (violation) throw invalid(prefix + pathToString(violation.field), violation.message);
-  const nul = pathToNul(reflect(schema, request, false));
+  const nul = hasNul(request) ? pathToNul(reflect(schema, request, false)) : undefined;
   if (nul !== undefined) throw invalid(prefix + nul.slice(1), "must not contain a NUL character");
 }
 
@@ -34,6 +34,12 @@ function invalid(path: string, problem: string): Error {
 }
 
 /** Neither PostgreSQL nor a command line can hold one, so this is a rule for every field. */
+function hasNul(value: unknown): boolean {
+  if (typeof value === "string") return value.includes("\0");
+  if (typeof value !== "object" || value === null || value instanceof Uint8Array) return false;
+  return Array.isArray(value) ? value.some(hasNul) : Object.entries(value).some(hasNul);
+}
+
 function pathToNul(value: unknown): string | undefined {
   if (typeof value === "string") return value.includes("\0") ? "" : undefined;
   for (const [step, part] of partsOf(value)) {

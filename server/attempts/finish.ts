@@ -60,16 +60,23 @@ export async function endAttempts(
 
     const { jobId, number, state, agentName, timeoutMs } = attempt;
     const ending = endingOf(outcome, { agentName, timeoutMs, canceledBy: job.canceledBy });
-    const end = { jobId, number, exitCode: ending.exitCode, closed: outcome.result.case !== "lost", reported: true };
-    if (state === "running") {
-      ends.set(key, { ...end, state: ending.state, reason: ending.reason });
-      const mayRunUntil = mayStillRun(outcome) ? await selectLeaseEnd(tx, agent.id) : undefined;
-      moves.set(key, { ...afterAttempt(job, ending, mayRunUntil), neverRan: neverRan(outcome), outcome });
-      endings.push(ending.state);
-    } else {
+    const isLate = state !== "running";
+    ends.set(key, {
+      jobId,
+      number,
+      state: isLate ? state : ending.state,
+      reason: isLate ? lateReason(attempt, outcome, ending.reason) : ending.reason,
+      exitCode: ending.exitCode,
+      closed: outcome.result.case !== "lost",
+      reported: true,
+    });
+    if (isLate) {
       context.kinds[job.kind]?.reportedLate(tx, job.id, outcome);
-      ends.set(key, { ...end, state, reason: lateReason(attempt, outcome, ending.reason) });
+      continue;
     }
+    const mayRunUntil = mayStillRun(outcome) ? await selectLeaseEnd(tx, agent.id) : undefined;
+    moves.set(key, Object.assign(afterAttempt(job, ending, mayRunUntil), { neverRan: neverRan(outcome), outcome }));
+    endings.push(ending.state);
   }
   endAttemptsIfOpen(tx, [...ends.values()]);
   return { moves: [...moves.values()], endings, receipts };

@@ -5,7 +5,7 @@ import { allocationKey } from "../../model/ids.js";
 import { jobTokenOf } from "../../model/job-token.js";
 import { withPin } from "../../model/tokens.js";
 import type { StartJobsRequest, StartSchema } from "../../proto/gen/muster/v1/agent_service_pb.js";
-import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import type { AgentCaller } from "../access/callers.js";
 import { hashOf } from "../access/store.js";
 import { noteEndings } from "../agents/failures.js";
@@ -53,7 +53,7 @@ export function startJobs(context: Context, caller: AgentCaller, request: StartJ
 /** Stores an attempt for each job that may start, and returns the answers by allocation key, with the moves to make. */
 async function startAttempts(context: Context, tx: Transaction, agent: AgentRow, secret: string, jobs: StartingJob[]) {
   const { maxLogBytes, pin } = context.settings;
-  const own = jobs.flatMap((job) => (job.spec ? { job, spec: fromBinary(JobSpecSchema, job.spec) } : []));
+  const own = withSpecs(jobs);
   const stopCauses = await lockStopCauses(
     tx,
     jobs.flatMap(({ batchId }) => batchId ?? []),
@@ -113,6 +113,16 @@ async function startAttempts(context: Context, tx: Transaction, agent: AgentRow,
   }
   insertAttempts(tx, attempts, agent, maxLogBytes);
   return { answers, moves };
+}
+
+/** Neighbours often have the same spec, as all members of a batch do, and then share it. */
+function withSpecs(jobs: StartingJob[]): { job: StartingJob; spec: JobSpec }[] {
+  let last: { bytes: Buffer; spec: JobSpec } | undefined;
+  return jobs.flatMap((job) => {
+    if (!job.spec) return [];
+    if (!last?.bytes.equals(job.spec)) last = { bytes: job.spec, spec: fromBinary(JobSpecSchema, job.spec) };
+    return { job, spec: last.spec };
+  });
 }
 
 function keyOf(job: LockedJob): string {

@@ -3,8 +3,8 @@ import { setTimeout } from "node:timers/promises";
 import pg from "pg";
 import type { Logger } from "pino";
 import { codeOf, messageOf } from "../../model/errors.js";
-import { command, IDLE_LIMIT, isDirect, run, setUp } from "./connection.js";
-import type { Sql } from "./sql.js";
+import { IDLE_LIMIT, isDirect, run, script, setUp } from "./connection.js";
+import { raw, type Sql, sql } from "./sql.js";
 
 export interface Queries {
   /** Runs a statement, and returns its rows with camelCase keys. */
@@ -51,7 +51,6 @@ export class Database implements Queries {
       types,
       // With the one that listens, two replicas fit in a default PgBouncer pool of 20.
       max: 9,
-      pipeline: true,
       onConnect: setUp,
       idleTimeoutMillis: 60_000,
       connectionTimeoutMillis: 10_000,
@@ -68,9 +67,9 @@ export class Database implements Queries {
   async rows<Row = never>(statement: Sql): Promise<Row[]> {
     const client = await this.#pool.connect();
     try {
-      const rows = await run<Row>(client, statement, QUERY_TIMEOUT_MS);
+      const { rows } = await run(client, statement, QUERY_TIMEOUT_MS);
       client.release();
-      return rows;
+      return rows as Row[];
     } catch (error) {
       client.release(true);
       throw error;
@@ -99,27 +98,27 @@ export class Database implements Queries {
     const whileOpen = <R>(send: () => Promise<R>) =>
       isOpen ? send() : Promise.reject(new Error("the transaction is over"));
     const tx: Transaction = {
-      rows: (statement) => whileOpen(() => run(client, statement, timeoutMs)),
+      rows: async <Row>(statement: Sql) => (await whileOpen(() => run(client, statement, timeoutMs))).rows as Row[],
       write: (statement) =>
         void tx.rows(statement).catch((error) => {
           writeFailure ??= error;
         }),
-      script: (text) => whileOpen(() => command(client, text, timeoutMs)),
+      script: (text) => whileOpen(() => script(client, text, timeoutMs)),
       afterCommit: (action) => actions.push(action),
     };
     let result: T;
     try {
-      const begun = tx.script(opening(options, isDirect(client)));
+      const begun = Promise.all(opening(options, isDirect(client)).map(tx.rows));
       [, result] = await Promise.all([begun, isDirect(client) ? (async () => work(tx))() : begun.then(() => work(tx))]);
       isOpen = false;
       // PostgreSQL answers the commit of a failed transaction with a rollback, and no error.
-      if ((await command(client, "commit", timeoutMs)) !== "COMMIT" || writeFailure)
+      if ((await run(client, sql`commit`, timeoutMs)).tag !== "COMMIT" || writeFailure)
         throw new Error("the transaction was rolled back");
       client.release();
     } catch (consequence) {
       const error = writeFailure ?? consequence;
       isOpen = false;
-      await command(client, "rollback", 1000).then(
+      await script(client, "rollback", 1000).then(
         () => client.release(codeOf(error) === STALE_PLAN),
         () => client.release(true),
       );
@@ -142,7 +141,7 @@ export class Database implements Queries {
   }
 }
 
-function opening({ lock, slow, snapshot }: TransactionOptions, keepsSettings: boolean): string {
+function opening({ lock, slow, snapshot }: TransactionOptions, keepsSettings: boolean): Sql[] {
   const statements = [
     snapshot ? "begin isolation level repeatable read read only" : "begin isolation level read committed",
   ];
@@ -153,7 +152,7 @@ function opening({ lock, slow, snapshot }: TransactionOptions, keepsSettings: bo
     const key = createHash("sha256").update(`muster ${lock}`).digest().readInt32BE();
     statements.push(`select pg_advisory_xact_lock(${key})`);
   }
-  return statements.join("; ");
+  return statements.map(raw);
 }
 
 /** The row of a statement that always returns one. */

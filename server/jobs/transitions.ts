@@ -34,11 +34,26 @@ export function moveJobs({ hints, kinds, observer }: Context, tx: Transaction, m
   if (moves.length === 0) return;
   const tallies = talliesOf(moves);
   const stillToEnd = new Map<string | null, number>(tallies.map(({ batchId, ended }) => [batchId, ended]));
-  const changes = moves.map(({ job, to, ...change }) => {
+  const changes = moves.map((move): JobChange => {
+    const { job, to, cause, agentId, agentName, avoidAgentId, exitCode, delayMs, notBefore } = move;
+    const { id, allocation, state: fromState } = job;
     if (!jobMayMove(job.state, to)) throw new Error(`job ${job.id} cannot go from ${job.state} to ${to}`);
     const endsBefore = job.batchId !== null && isFinal(to) ? (stillToEnd.get(job.batchId) ?? 0) - 1 : undefined;
     if (endsBefore !== undefined) stillToEnd.set(job.batchId, endsBefore);
-    return { ...change, id: job.id, allocation: job.allocation, fromState: job.state, state: to, endsBefore };
+    return {
+      id,
+      allocation,
+      fromState,
+      state: to,
+      cause,
+      agentId,
+      agentName,
+      avoidAgentId,
+      exitCode,
+      delayMs,
+      notBefore,
+      endsBefore,
+    };
   });
   for (const tally of tallies) applyTally(tx, tally, TOO_MANY_FAILURES);
   changeJobsIfUnmoved(tx, changes);
@@ -53,7 +68,9 @@ export function moveJobs({ hints, kinds, observer }: Context, tx: Transaction, m
     moves.filter(({ job, to }) => job.awaited && isFinal(to)).map(({ job }) => job.id),
   );
   for (const { batchId, ended } of tallies) if (ended > 0) copyOutcomeOfBatchIfEnded(tx, batchId);
-  const changingLine = moves.filter(({ job, to }) => job.state === "blocked" || isFinal(to));
+  const changingLine = moves.filter(
+    ({ job, to }) => job.groupName !== null && (job.state === "blocked" || isFinal(to)),
+  );
   insertVacancies(
     tx,
     changingLine.map(({ job, mayRunUntil }) => ({ ...job, opensAt: mayRunUntil ?? job.mayRunUntil ?? undefined })),
