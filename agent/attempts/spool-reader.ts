@@ -1,4 +1,4 @@
-import { closeSync, existsSync, fstatSync, openSync, readSync, rmSync } from "node:fs";
+import { closeSync, existsSync, openSync, readSync, rmSync } from "node:fs";
 import { create } from "@bufbuild/protobuf";
 import { codeOf } from "../../model/errors.js";
 import { type LogRecord, LogRecordSchema, LogStream } from "../../proto/gen/muster/v1/log_pb.js";
@@ -17,6 +17,8 @@ export interface Page {
 const PAGE_BYTES = 768 * 1024;
 const PAGE_RECORDS = 4096;
 const START: Readonly<Offsets> = { stdout: 0, stderr: 0 };
+
+const scratch = Buffer.allocUnsafeSlow(PAGE_BYTES);
 
 /** Reads a spool a page at a time, while the supervisor may still be writing it. */
 export class SpoolReader {
@@ -98,6 +100,7 @@ export function hasWholeLog(key: string, { logEnd = 0 }: End): boolean {
   return reader.position >= logEnd;
 }
 
+/** The bytes are good only until the next call. */
 function readChunk(path: string, offset: number): Buffer {
   let file: number;
   try {
@@ -108,8 +111,7 @@ function readChunk(path: string, offset: number): Buffer {
     throw error;
   }
   try {
-    const chunk = Buffer.allocUnsafe(Math.max(0, Math.min(PAGE_BYTES, fstatSync(file).size - offset)));
-    return chunk.subarray(0, readSync(file, chunk, 0, chunk.length, offset));
+    return scratch.subarray(0, readSync(file, scratch, 0, PAGE_BYTES, offset));
   } finally {
     closeSync(file);
   }
