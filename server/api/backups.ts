@@ -3,9 +3,10 @@ import type { BackupService, RestoreRequest } from "../../proto/gen/muster/v1/ba
 import { backUp } from "../backups/backup.js";
 import { restore } from "../backups/restore.js";
 import type { Context } from "../context.js";
+import { EVERYTHING } from "../db/hints.js";
 import { callerOf } from "./gate.js";
 
-export function backupService({ db }: Context): ServiceImpl<typeof BackupService> {
+export function backupService({ db, hints }: Context): ServiceImpl<typeof BackupService> {
   return {
     async *backup(_request, call) {
       for await (const chunk of backUp(db, callerOf(call, "user"), call.signal) as AsyncIterable<Buffer>)
@@ -17,7 +18,9 @@ export function backupService({ db }: Context): ServiceImpl<typeof BackupService
       async function* chunks() {
         for (let next = first; !next.done; next = await messages.next()) yield next.value.chunk;
       }
-      return { jobs: BigInt(await restore(db, chunks(), first.value?.replace ?? false, {}, callerOf(call, "user"))) };
+      const jobs = await restore(db, chunks(), first.value?.replace ?? false, {}, callerOf(call, "user"));
+      hints.send(EVERYTHING);
+      return { jobs: BigInt(jobs) };
     },
   };
 }

@@ -22,6 +22,13 @@ import { openSecrets } from "../secrets/uses.js";
 import { endAttempts, reportOf } from "./finish.js";
 import { insertAttempts, type NewAttempt, selectAttempts } from "./store.js";
 
+interface Starter {
+  agent: AgentRow;
+  secret: string;
+  /** By batch. */
+  stopCauses: Map<string, string | null>;
+}
+
 /** Starts attempts, and ends those whose slots they take, in one transaction. */
 export function startJobs(context: Context, caller: AgentCaller, request: StartJobsRequest) {
   const { session, allocations, appetite } = request;
@@ -39,9 +46,12 @@ export function startJobs(context: Context, caller: AgentCaller, request: StartJ
     const wanted = new Set(allocations.map(allocationKey));
     for (const { job } of ended.moves) wanted.delete(keyOf(job));
     const own = jobs.filter((job) => job.agentId === agent.id && wanted.has(keyOf(job)));
-    const { answers, moves } = await startAttempts(context, tx, agent, caller.secret, own);
+    // The batches of the jobs that end are locked with the others, to keep to the one order.
+    const batchIds = [...own, ...ended.moves.map(({ job }) => job)].flatMap(({ batchId }) => batchId ?? []);
+    const stopCauses = await lockStopCauses(tx, batchIds);
+    const { answers, moves } = await startAttempts(context, tx, { agent, secret: caller.secret, stopCauses }, own);
     moveJobs(context, tx, [...ended.moves, ...moves]);
-    if (caller.pausesAfterFailures && reports.length > 0) await noteEndings(context, tx, agent, ended.endings);
+    if (agent.pauseAfterFailures > 0 && reports.length > 0) await noteEndings(context, tx, agent, ended.endings);
     if (appetite > 0) tx.afterCommit(() => context.hints.sendSoon("schedule"));
 
     const gone = { case: "refusal", value: "the allocation was taken back" } as const;
@@ -51,13 +61,10 @@ export function startJobs(context: Context, caller: AgentCaller, request: StartJ
 }
 
 /** Stores an attempt for each job that may start, and returns the answers by allocation key, with the moves to make. */
-async function startAttempts(context: Context, tx: Transaction, agent: AgentRow, secret: string, jobs: StartingJob[]) {
+async function startAttempts(context: Context, tx: Transaction, starter: Starter, jobs: StartingJob[]) {
+  const { agent, secret, stopCauses } = starter;
   const { maxLogBytes, pin } = context.settings;
   const own = withSpecs(jobs);
-  const stopCauses = await lockStopCauses(
-    tx,
-    jobs.flatMap(({ batchId }) => batchId ?? []),
-  );
   const secretsFor = await openSecrets(
     context,
     tx,

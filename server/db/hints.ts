@@ -8,7 +8,8 @@ import { pause, Wakeup } from "../../model/waiting.js";
 import type { Database } from "./database.js";
 import { sql } from "./sql.js";
 
-export type Topic = "schedule" | "leader" | "agents" | `agent:${string}` | `job:${string}` | `log:${string}`;
+export type Topic =
+  typeof EVERYTHING | "schedule" | "leader" | "agents" | `agent:${string}` | `job:${string}` | `log:${string}`;
 
 /** Why a waiter was woken. */
 export interface Waking {
@@ -27,7 +28,7 @@ const SOON_MS = 50;
 // A NOTIFY holds 8,000 bytes. Past that many topics, other replicas are told to look at every job that they follow.
 const MOST_TOPICS = 150;
 const EVERY_JOB = "job:*";
-const EVERYTHING = "*";
+export const EVERYTHING = "*";
 
 /** Tells waiters, here and on other replicas, that the database is worth another look. A hint may get lost. */
 export class Hints {

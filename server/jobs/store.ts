@@ -134,6 +134,14 @@ export function lockLiveJobsOf(tx: Queries, agentId: string): Promise<LockedJob[
   return lockJobsWhere(tx, sql`agent_id = ${agentId} and state in ('allocated', 'running')`);
 }
 
+export const PRIORITY = sql`coalesce((demand -> 'priority')::integer, 0)`;
+/** To take back a member of an all-or-nothing batch would cancel the batch. */
+export const MAY_YIELD = sql`state = 'allocated' and not demand ? 'together'`;
+
+export function lockJobsOutranked(tx: Queries, agentId: string, priority: number): Promise<LockedJob[]> {
+  return lockJobsWhere(tx, sql`agent_id = ${agentId} and ${MAY_YIELD} and ${PRIORITY} < ${priority}`);
+}
+
 export function lockJobsAllocatedBefore(tx: Queries, time: Date): Promise<LockedJob[]> {
   return lockJobsWhere(tx, sql`state = 'allocated' and changed_at < ${time}`);
 }
@@ -154,12 +162,15 @@ export function lockJobsWithSpecs(tx: Queries, ids: string[], others: string[]):
 
 export type LiveJob = Pick<JobRow, "id" | "allocation" | "state" | "canceledBy" | "forced">;
 
-/** A JSON array of `LiveJob`, so that it can be read in one statement with its agent. */
+/**
+ * A JSON array of `LiveJob`, so that it can be read in one statement with its agent. Allocations are in the order in
+ * which they were made, since the agent fills its slots in that order.
+ */
 export function liveJobsOf(agentId: string | Sql): Sql {
   return sql`(
     select coalesce(json_agg(json_build_object(
       'id', id, 'allocation', allocation, 'state', state, 'canceledBy', canceled_by, 'forced', forced
-    ) order by seq), '[]')
+    ) order by changed_at, ${PRIORITY} desc, seq), '[]')
     from jobs where agent_id = ${agentId} and state in ('allocated', 'running')
   )`;
 }

@@ -14,7 +14,7 @@ export interface PoolRow {
   jobsActive: number;
 }
 
-/** Null selects every pool. */
+/** Null selects every pool. A job that was allocated ahead of a free slot counts as queued. */
 export function selectPools(db: Queries, names: string[] | null): Promise<PoolRow[]> {
   return db.rows(sql`
     select p.name, p.description, p.strategy, p.created_at, online.*,
@@ -22,12 +22,20 @@ export function selectPools(db: Queries, names: string[] | null): Promise<PoolRo
       (select count(*) from jobs where pool = p.name and state = 'queued' and not_before is null and not awaits_turn and not parked)
         + (select count(*) from jobs where pool = p.name and state = 'queued' and parked)
         + (select count(*) from jobs where pool = p.name and state = 'queued' and awaits_turn)
-        + (select count(*) from jobs where pool = p.name and not_before is not null) as jobs_queued,
-      (select count(*) from jobs where pool = p.name and state in ('allocated', 'running')) as jobs_active
+        + (select count(*) from jobs where pool = p.name and not_before is not null)
+        + held.jobs - held.in_slots as jobs_queued,
+      held.in_slots as jobs_active
     from pools p, lateral (
       select count(*) as agents_online, coalesce(sum(concurrency), 0) as slots
       from agents where pool = p.name and not removed and status in ('idle', 'busy')
-    ) online
+    ) online, lateral (
+      select coalesce(sum(jobs), 0)::bigint as jobs,
+        coalesce(sum(greatest(running, least(jobs, (select concurrency from agents where id = agent_id)))), 0)::bigint as in_slots
+      from (
+        select agent_id, count(*) as jobs, count(*) filter (where state = 'running') as running
+        from jobs where pool = p.name and state in ('allocated', 'running') group by agent_id
+      ) by_agent
+    ) held
     where ${allOf(names && sql`p.name = any(${names})`)}
     order by p.name`);
 }

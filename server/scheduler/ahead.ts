@@ -29,17 +29,24 @@ function placeAhead<Job extends Waiting>(waiting: Job[], hosts: Host[], placed: 
   return placements;
 }
 
-/** At least as many such jobs as could go ahead. */
-export function roomAhead(job: Waiting, hosts: Host[]): number {
-  if (!mayGoAhead(job)) return 0;
-  return hosts.reduce((sum, host) => sum + (suits(host, job) ? Math.min(host.appetite, roomOf(host)) : 0), 0);
+/** How many jobs of a queue to read beyond the free slots: those that could go ahead, or one to keep others from it. */
+export function roomAhead(head: Waiting, hosts: Host[]): number {
+  const room = hosts.reduce((sum, host) => sum + (suits(host, head) ? Math.min(host.appetite, roomOf(host)) : 0), 0);
+  // The jobs of a queue differ in their groups.
+  return mayGoAhead({ ...head, groupName: null }) ? room : Math.min(room, 1);
 }
 
-/** Whether the jobs that went ahead to this agent stand before a more urgent one. */
-export function isOutranked(host: Host, heads: Waiting[]): boolean {
-  const { jobs, concurrency, lowestPriority } = host;
-  if (jobs.length <= concurrency || lowestPriority === null) return false;
-  return heads.some((head) => (head.demand.priority ?? 0) > lowestPriority && suits(host, head));
+/** The agents on which jobs that went ahead stand before a more urgent one, with that one's priority. */
+export function outrankedAmong(hosts: Host[], heads: Waiting[]): { agentId: string; priority: number }[] {
+  return hosts.flatMap((host) => {
+    const { id, jobs, concurrency, lowestPriority } = host;
+    if (jobs.length <= concurrency || lowestPriority === null) return [];
+    const priority = heads.reduce(
+      (highest, head) => (suits(host, head) ? Math.max(highest, head.demand.priority ?? 0) : highest),
+      lowestPriority,
+    );
+    return priority > lowestPriority ? { agentId: id, priority } : [];
+  });
 }
 
 /** Only a job that needs a slot and nothing else, and whose start cannot depend on how another ends. */

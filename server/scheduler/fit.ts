@@ -36,7 +36,7 @@ export interface Host {
   adminOnly: boolean;
   /** How many allocations it wants beyond its slots. */
   appetite: number;
-  /** The lowest among its jobs that have not started. */
+  /** The lowest among its jobs that could be taken back. */
   lowestPriority: number | null;
   /** Its allocated and running jobs. */
   jobs: { name: string; resources: Resources | null }[];

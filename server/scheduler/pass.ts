@@ -2,11 +2,11 @@ import { settleBatches } from "../batches/settle.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
 import { giveTurns } from "../groups/turns.js";
-import { takeBackAllocations } from "../jobs/orders.js";
 import { timeOutQueuedJobs } from "../jobs/queue-timeout.js";
-import { type Move, moveJobs } from "../jobs/transitions.js";
+import { lockJobsOutranked } from "../jobs/store.js";
+import { type Move, moveJobs, takeBack } from "../jobs/transitions.js";
 import { settleNeeds } from "../needs/settle.js";
-import { isOutranked, placeAll, roomAhead } from "./ahead.js";
+import { outrankedAmong, placeAll, roomAhead } from "./ahead.js";
 import { Fleet, type Host } from "./fit.js";
 import { isCrowded, parkUnfitJobs } from "./parking.js";
 import { queueOf, type Waiting } from "./place.js";
@@ -63,8 +63,12 @@ async function doChores(
 
 /** Returns whether another pass could place more. */
 async function allocate(context: Context, tx: Transaction, hosts: Host[], heads: Waiting[], most: number) {
-  const outranked = hosts.filter((host) => isOutranked(host, heads));
-  for (const { id } of outranked) await takeBackAllocations(context, tx, id, "a more urgent job has come");
+  const outranked = outrankedAmong(hosts, heads);
+  for (const { agentId, priority } of outranked) {
+    const jobs = await lockJobsOutranked(tx, agentId, priority);
+    const moves = jobs.map((job) => takeBack(job, "a more urgent job has come"));
+    moveJobs(context, tx, moves);
+  }
   if (outranked.length > 0) return true;
 
   // A trial with the heads alone finds the few queues that are worth reading.

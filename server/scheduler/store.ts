@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { IS_LEAVING, IS_OPEN } from "../agents/store.js";
 import { only, type Queries } from "../db/database.js";
 import { type Sql, sql, table } from "../db/sql.js";
-import { LOCKED_JOB, type LockedJob } from "../jobs/store.js";
+import { LOCKED_JOB, type LockedJob, MAY_YIELD, PRIORITY } from "../jobs/store.js";
 import type { ListedHost } from "./explain.js";
 import type { Host } from "./fit.js";
 import type { Waiting } from "./place.js";
@@ -32,7 +32,7 @@ function hostsFrom(pools: Sql, agents: Sql, most?: number): Sql {
     from (select * from pools p where ${pools} offset 0) p, lateral (${most ? sample : listed} offset 0) a
     join tokens t on t.id = a.token_id, lateral (
       select coalesce(json_agg(json_build_object('name', name, 'resources', demand -> 'resources')), '[]') as jobs,
-        min(coalesce((demand -> 'priority')::integer, 0)) filter (where state = 'allocated') as lowest_priority
+        min(${PRIORITY}) filter (where ${MAY_YIELD}) as lowest_priority
       from jobs where agent_id = a.id and state in ('allocated', 'running')
     ) held`;
 }

@@ -1,6 +1,7 @@
 import { describe, expect, it } from "vitest";
 import { sql } from "../../../server/db/sql.js";
 import { finishOf, newRig, verdictOn } from "../../support/protocol.js";
+import { until } from "../../support/until.js";
 
 /** One job runs on the agent, and another is allocated to it. */
 async function withTwoJobs(claim = {}) {
@@ -49,5 +50,24 @@ describe("results that come with a start", () => {
     const { rig, old, call } = await withTwoJobs({ pauseAfterFailures: 1 });
     await call([finishOf(old, 1)]);
     expect((await rig.admin.fleet.listAgents({})).agents).toMatchObject([{ paused: true }]);
+  });
+
+  it("have their batch locked in order with that of the start, so that two such calls cannot deadlock", async () => {
+    const rig = await newRig();
+    const agent = await rig.agent({ concurrency: 2 });
+    const batchIds = [await rig.submit({ batch: { count: 1 } }), await rig.submit({ batch: { count: 1 } })];
+    const [low, high] = batchIds.toSorted();
+    const allocations = await agent.allocations();
+    const [old, next] = batchIds[0] === low ? allocations : allocations.toReversed();
+    await agent.start(old);
+    let call: Promise<unknown>;
+    await rig.db.transaction(async (tx) => {
+      await tx.rows(sql`select from batches where id = ${low} for update`);
+      call = agent.rpc.startJobs({ session: agent.session, allocations: [next], finishes: [finishOf(old, 0)] });
+      const waiters = sql`select from pg_locks where not granted and pg_backend_pid() = any(pg_blocking_pids(pid))`;
+      await until("the call waits", async () => (await tx.rows(waiters)).length > 0);
+      await tx.rows(sql`select from batches where id = ${high} for update nowait`);
+    });
+    expect(await call).toMatchObject({ starts: [{ answer: { case: "grant" } }] });
   });
 });

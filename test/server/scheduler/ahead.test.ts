@@ -1,5 +1,6 @@
 import { describe, expect, it } from "vitest";
 import { sql } from "../../../server/db/sql.js";
+import { scheduleOnce } from "../../../server/scheduler/pass.js";
 import { destinations, host, line, running } from "../../support/placement.js";
 import { newRig } from "../../support/protocol.js";
 
@@ -45,7 +46,7 @@ describe("an agent with an appetite", () => {
     const ids = [await rig.submit(), await rig.submit(), await rig.submit()];
     expect(await allocated()).toEqual(ids.slice(0, 2));
     expect((await rig.admin.fleet.listAgents({})).agents).toMatchObject([{ slotsInUse: 1 }]);
-    expect((await rig.admin.pools.getPool({ name: "default" })).pool).toMatchObject({ jobsActive: 3, jobsQueued: 1 });
+    expect((await rig.admin.pools.getPool({ name: "default" })).pool).toMatchObject({ jobsActive: 1, jobsQueued: 3 });
   });
 
   it("gets none once it has stopped asking", async () => {
@@ -77,5 +78,31 @@ describe("an agent with an appetite", () => {
     const { orders } = await agent.heartbeat();
     await agent.finish(orders[0].allocation, 0);
     expect(await allocated()).toContain(urgent);
+  });
+
+  it("is told of them in the order of their priority", async () => {
+    const { rig, allocated } = await withHungryAgent();
+    const [plain, urgent] = [await rig.submit(), await rig.submit({ priority: 1 })];
+    expect(await allocated()).toEqual([urgent, plain]);
+  });
+
+  it("gets none past a queue of which only the first found a slot", async () => {
+    const { rig, allocated } = await withHungryAgent({ concurrency: 2 });
+    const first = await rig.submit({ name: "capped", maxPerAgent: 5 });
+    await rig.submit({ name: "capped", maxPerAgent: 5 });
+    await rig.submit();
+    await scheduleOnce(rig.context);
+    expect(await rig.db.rows(sql`select id from jobs where state = 'allocated'`)).toEqual([{ id: first }]);
+    expect(await allocated()).toEqual([first]);
+  });
+
+  it("keeps a member of an all-or-nothing batch when a more urgent job comes", async () => {
+    const { rig, allocated } = await withHungryAgent({ concurrency: 3 });
+    await rig.submit({ batch: { count: 2, allOrNothing: true } });
+    const members = await allocated();
+    const plain = await rig.submit();
+    expect(await allocated()).toEqual([...members, plain]);
+    const urgent = await rig.submit({ priority: 1 });
+    expect(await allocated()).toEqual([...members, urgent, plain]);
   });
 });

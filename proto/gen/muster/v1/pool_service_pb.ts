@@ -51,7 +51,7 @@ export type Pool = Message<"muster.v1.Pool"> & {
   jobsQueued: number;
 
   /**
-   * Allocated or running.
+   * Running, or allocated to a free slot. Those that wait for a slot on an agent count as queued.
    *
    * @generated from field: int32 jobs_active = 6;
    */
