@@ -1,4 +1,4 @@
-import { type JobInit, type Muster, present } from "../client/connect.js";
+import { type JobClient, type JobInit, present } from "../client/job-client.js";
 import { argvOf } from "../model/kinds.js";
 import { commandLine, printable } from "../model/text.js";
 import { counted } from "../model/units.js";
@@ -10,7 +10,7 @@ import type { Output } from "./remote.js";
 
 /** Has the server check the jobs, and says what each would make, where it would go and which files would travel. */
 export async function dryRun(
-  muster: Muster,
+  muster: JobClient,
   wanted: { spec: JobInit; inputs: string[] }[],
   { json }: Output,
 ): Promise<void> {

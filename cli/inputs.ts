@@ -1,5 +1,5 @@
-import type { Muster } from "../client/connect.js";
 import { textOf } from "../client/files/paths.js";
+import type { JobClient } from "../client/job-client.js";
 import { note } from "./failure.js";
 import { showingTransfer } from "./output/transfer-line.js";
 
@@ -16,7 +16,10 @@ export async function* listInputs(path: string): AsyncIterable<string> {
 }
 
 /** Returns each entry's digests. */
-export async function uploadInputs(muster: Muster, wanted: { pool: string; paths: string[] }[]): Promise<string[][]> {
+export async function uploadInputs(
+  muster: JobClient,
+  wanted: { pool: string; paths: string[] }[],
+): Promise<string[][]> {
   const paths = new Set(wanted.flatMap((entry) => entry.paths));
   if (paths.size === 0) return wanted.map(() => []);
   for (const path of paths) {

@@ -1,5 +1,5 @@
 import { type Command, Option } from "commander";
-import { connect, type Muster } from "../client/connect.js";
+import type { ConnectOptions, JobClient } from "../client/job-client.js";
 import { messageOf } from "../model/errors.js";
 import { clearTextWarning } from "../model/network.js";
 import { note, showStacks } from "./failure.js";
@@ -35,10 +35,11 @@ export function remoteCommand(parent: Command, usage: string, description: strin
   return addConnectionOptions(parent.command(usage).description(description).option("--json", "print Protobuf JSON"));
 }
 
-export function connectFor(
+export function connectWith<Client extends JobClient>(
+  connect: (options: ConnectOptions) => Client,
   command: Command,
-  { retryForMs = RETRY_MS, ...given }: Parameters<typeof connect>[0] = {},
-): Muster {
+  { retryForMs = RETRY_MS, ...given }: ConnectOptions = {},
+): Client {
   const isDebug = flagOf(command, "logLevel") === "debug";
   if (isDebug) showStacks();
   const muster = connect({

@@ -1,11 +1,11 @@
 import type { Command } from "commander";
-import type { Muster } from "../client/connect.js";
+import type { ConnectOptions, JobClient } from "../client/job-client.js";
 import { EXIT } from "../model/endings.js";
 import { isPassing } from "../model/refusal.js";
 import type { Job } from "../proto/gen/muster/v1/job_pb.js";
 import { note, reportFailure } from "./failure.js";
 import { Progress } from "./output/progress.js";
-import { connectFor } from "./remote.js";
+import { connectWith } from "./remote.js";
 import { onStopSignal } from "./signals.js";
 
 // Long enough for a server to restart.
@@ -13,8 +13,8 @@ const SUBMIT_RETRY_MS = 10_000;
 const KILLING = "killing; press Ctrl-C again to stop waiting";
 
 /** A connection to submit on. Ctrl-C cancels the jobs that it guards, twice forces, and three times gives up. */
-export class Submitter {
-  readonly muster: Muster;
+export class Submitter<Client extends JobClient> {
+  readonly muster: Client;
   readonly progress = new Progress();
   readonly #words: string[];
   #guarded: Promise<Job[]> | undefined;
@@ -23,14 +23,14 @@ export class Submitter {
   #interrupts = 0;
 
   /** `canceling` is what the first Ctrl-C says. */
-  constructor(command: Command, canceling: string) {
+  constructor(connect: (options: ConnectOptions) => Client, command: Command, canceling: string) {
     this.#words = [canceling, KILLING];
     const onRetry = (error: unknown, inDoubt: boolean) => {
       // Nothing has reached the server, so there is nothing to cancel, and nothing must be submitted now.
       if (this.wasInterrupted && !this.#isAccepted && !inDoubt) process.exit(EXIT.canceled);
       this.progress.onRetry(error, inDoubt);
     };
-    this.muster = connectFor(command, { retryForMs: SUBMIT_RETRY_MS, onRetry });
+    this.muster = connectWith(connect, command, { retryForMs: SUBMIT_RETRY_MS, onRetry });
   }
 
   /** A cancel may come too late for its own job, and must then stop the next. */

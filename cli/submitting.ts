@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { JobInit, Muster } from "../client/connect.js";
+import { connectForJobs, type JobClient, type JobInit } from "../client/job-client.js";
 import { exitCodeOfAll } from "../model/batches.js";
 import { type Job, JobState } from "../proto/gen/muster/v1/job_pb.js";
 import { dryRun } from "./dry-run.js";
@@ -28,7 +28,7 @@ export interface Manner extends Output {
 /** All that `run` and `submit` do once they know what is wanted. */
 export async function submitAndFollow(command: Command, manner: Manner, wanted: WantedJob[]): Promise<void> {
   failAsMuster();
-  const submitter = new Submitter(command, "canceling; press Ctrl-C again to force");
+  const submitter = new Submitter(connectForJobs, command, "canceling; press Ctrl-C again to force");
   const { muster, progress } = submitter;
   if (manner.dryRun) return dryRun(muster, wanted, manner);
   const submitted = muster.submitAll(await withInputs(muster, wanted), { idempotencyKey: manner.idempotencyKey });
@@ -53,7 +53,7 @@ export async function submitAndFollow(command: Command, manner: Manner, wanted: 
 }
 
 /** Uploads the inputs, and returns the specs with their digests. */
-export async function withInputs(muster: Muster, wanted: WantedJob[]): Promise<JobInit[]> {
+export async function withInputs(muster: JobClient, wanted: WantedJob[]): Promise<JobInit[]> {
   const digests = await uploadInputs(
     muster,
     wanted.map(({ spec, inputs }) => ({ pool: spec.pool ?? "", paths: inputs })),
@@ -61,7 +61,7 @@ export async function withInputs(muster: Muster, wanted: WantedJob[]): Promise<J
   return wanted.map(({ spec }, index) => ({ ...spec, inputs: digests[index] ?? [] }));
 }
 
-async function seeThrough(muster: Muster, job: Job, { json }: Output, progress: Progress): Promise<Job> {
+async function seeThrough(muster: JobClient, job: Job, { json }: Output, progress: Progress): Promise<Job> {
   progress.see(job);
   const ended = await (json ? waitFor : followJob)(muster, job.id, progress);
   const { id, state, reason, exitCode } = ended;

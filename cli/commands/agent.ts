@@ -1,11 +1,13 @@
 import type { Command } from "commander";
-import { type Muster, present } from "../../client/connect.js";
+import type { Muster } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { pause } from "../../model/waiting.js";
 import { type Agent, AgentStatus } from "../../proto/gen/muster/v1/fleet_service_pb.js";
+import { connectFor } from "../connect.js";
 import { AGENT_SETTINGS, runAgent } from "../daemons/agent.js";
 import { printDone, printList, printOne } from "../output/print.js";
 import { AGENT } from "../output/views.js";
-import { connectFor, type Output, remoteCommand } from "../remote.js";
+import { type Output, remoteCommand } from "../remote.js";
 import { addSettings, readSettings } from "../settings.js";
 import { nonEmpty } from "../values.js";
 

@@ -1,9 +1,10 @@
 import { type Command, Option } from "commander";
 import { type AuditEntry, AuditEntrySchema } from "../../proto/gen/muster/v1/audit_service_pb.js";
+import { connectFor } from "../connect.js";
 import { note } from "../failure.js";
 import { moment } from "../output/cells.js";
 import { type Columns, printList, type View } from "../output/print.js";
-import { connectFor, type Output, remoteCommand } from "../remote.js";
+import { type Output, remoteCommand } from "../remote.js";
 import { integer, nonEmpty } from "../values.js";
 
 interface Options extends Output {

@@ -5,11 +5,12 @@ import { unlessSilent } from "../../client/silence.js";
 import { messageOf } from "../../model/errors.js";
 import { refusalOf } from "../../model/refusal.js";
 import { counted, formatSize, KiB } from "../../model/units.js";
+import { connectFor } from "../connect.js";
 import { DATABASE_SETTINGS, type DatabaseSettings, withDatabase } from "../daemons/database.js";
 import { type KeyFlags, keySetting, keySettingsOf } from "../daemons/secret-key.js";
 import { note, UsageError } from "../failure.js";
 import { confirm } from "../prompts.js";
-import { addConnectionOptions, connectFor } from "../remote.js";
+import { addConnectionOptions } from "../remote.js";
 import { addSettings, flagOf, readSettings } from "../settings.js";
 import { path } from "../values.js";
 

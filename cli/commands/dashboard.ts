@@ -1,8 +1,9 @@
 import type { Command } from "commander";
 import type { Muster } from "../../client/connect.js";
+import { connectFor } from "../connect.js";
 import { note } from "../failure.js";
 import { printLines } from "../output/print.js";
-import { addConnectionOptions, connectFor } from "../remote.js";
+import { addConnectionOptions } from "../remote.js";
 
 export function addDashboardCommand(program: Command): void {
   const dashboard = program.command("dashboard").description("Print a link that signs a browser in to the dashboard.");

@@ -1,11 +1,12 @@
 import type { Command } from "commander";
-import { present } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { hasEnded } from "../../model/states.js";
 import { counted } from "../../model/units.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
+import { connectFor } from "../connect.js";
 import { note } from "../failure.js";
 import { showingTransfer } from "../output/transfer-line.js";
-import { addConnectionOptions, connectFor } from "../remote.js";
+import { addConnectionOptions } from "../remote.js";
 import { integer, path } from "../values.js";
 
 interface Options {

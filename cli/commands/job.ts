@@ -1,10 +1,12 @@
 import type { Command } from "commander";
-import { type Muster, present } from "../../client/connect.js";
+import type { Muster } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { exitCodeOfAll } from "../../model/batches.js";
 import { isBatchId } from "../../model/ids.js";
 import { JOB_STATES, type JobStateName, jobStateOf, LIVE_JOB_STATES } from "../../model/states.js";
 import { counted } from "../../model/units.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
+import { connectFor } from "../connect.js";
 import { failAsMuster, UsageError } from "../failure.js";
 import { showLogs, waitFor } from "../following/job.js";
 import { followAll, showMembers } from "../following/many.js";
@@ -12,7 +14,7 @@ import { JOB, printJobs } from "../output/jobs.js";
 import { printLines, printList, printOne } from "../output/print.js";
 import { Progress } from "../output/progress.js";
 import { confirm } from "../prompts.js";
-import { addConnectionOptions, connectFor, type Output, remoteCommand } from "../remote.js";
+import { addConnectionOptions, type Output, remoteCommand } from "../remote.js";
 import { integer, listed, nonEmpty, offering, oneOf } from "../values.js";
 
 interface Filters {

@@ -1,12 +1,13 @@
 import { isatty } from "node:tty";
 import type { Command } from "commander";
-import { present } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { loginFile, saveLogin } from "../../client/login.js";
+import { connectFor } from "../connect.js";
 import { note, UsageError } from "../failure.js";
 import { readText } from "../files.js";
 import { reachOf } from "../output/views.js";
 import { askSecret } from "../prompts.js";
-import { caCertOf, connectFor } from "../remote.js";
+import { caCertOf } from "../remote.js";
 import { flagOf } from "../settings.js";
 import { url } from "../values.js";
 

@@ -1,10 +1,11 @@
 import type { Command } from "commander";
-import { present } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { CHOOSING, type Choosing, strategyOf } from "../../model/strategies.js";
+import { connectFor } from "../connect.js";
 import { note, UsageError } from "../failure.js";
 import { printDone, printList, printOne } from "../output/print.js";
 import { POOL } from "../output/views.js";
-import { addConnectionOptions, connectFor, type Output, remoteCommand } from "../remote.js";
+import { addConnectionOptions, type Output, remoteCommand } from "../remote.js";
 import { oneOf } from "../values.js";
 
 type PoolOptions = Output & { description?: string; strategy?: Choosing };

@@ -1,10 +1,12 @@
 import { type Command, Option } from "commander";
-import { type JobInit, type Muster, present } from "../../client/connect.js";
+import type { Muster } from "../../client/connect.js";
+import { type JobInit, present } from "../../client/job-client.js";
 import type { Schedule } from "../../proto/gen/muster/v1/schedule_service_pb.js";
+import { connectFor } from "../connect.js";
 import { note, UsageError } from "../failure.js";
 import { printDone, printList, printOne } from "../output/print.js";
 import { nextTickOf, SCHEDULE } from "../output/schedules.js";
-import { connectFor, type Output, remoteCommand } from "../remote.js";
+import { type Output, remoteCommand } from "../remote.js";
 import { addJobFlags, givenJobFlags, jobFromFlags } from "../specs/flags.js";
 import { type WantedJob, withInputs } from "../submitting.js";
 import { addPlanFlags, givenPlanFlag, type PlanFlags, workspaceFlag } from "../terraform/flags.js";

@@ -1,13 +1,14 @@
 import type { Command } from "commander";
-import { present } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { LIMITS } from "../../model/limits.js";
 import { secretNameProblem } from "../../model/secrets.js";
 import { formatSize } from "../../model/units.js";
+import { connectFor } from "../connect.js";
 import { note, UsageError } from "../failure.js";
 import { printDone, printList } from "../output/print.js";
 import { SECRET } from "../output/secrets.js";
 import { askSecret } from "../prompts.js";
-import { addConnectionOptions, connectFor, type Output, remoteCommand } from "../remote.js";
+import { addConnectionOptions, type Output, remoteCommand } from "../remote.js";
 import { nonEmpty } from "../values.js";
 
 interface Options extends Output {

@@ -1,14 +1,15 @@
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { type Command, Option } from "commander";
-import { present } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { ROLES, type RoleName, roleOf } from "../../model/tokens.js";
 import { counted } from "../../model/units.js";
 import { CreateTokenResponseSchema } from "../../proto/gen/muster/v1/token_service_pb.js";
+import { connectFor } from "../connect.js";
 import { UsageError } from "../failure.js";
 import { jsonOf, printDone, printJson, printLines, printList } from "../output/print.js";
 import { TOKEN } from "../output/views.js";
 import { confirm } from "../prompts.js";
-import { connectFor, type Output, remoteCommand } from "../remote.js";
+import { type Output, remoteCommand } from "../remote.js";
 import { duration, listed, nonEmpty, oneOf } from "../values.js";
 
 interface CreateOptions extends Output {

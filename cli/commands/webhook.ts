@@ -1,15 +1,16 @@
 import type { Command } from "commander";
-import { present } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { WEBHOOK_EVENTS, type WebhookEventName, webhookEventNames, webhookEventOf } from "../../model/webhooks.js";
 import {
   CreateWebhookResponseSchema,
   type Webhook,
   WebhookSchema,
 } from "../../proto/gen/muster/v1/webhook_service_pb.js";
+import { connectFor } from "../connect.js";
 import { note } from "../failure.js";
 import { ago } from "../output/cells.js";
 import { type Columns, jsonOf, printJson, printLines, printList, type View } from "../output/print.js";
-import { addConnectionOptions, connectFor, type Output, remoteCommand } from "../remote.js";
+import { addConnectionOptions, type Output, remoteCommand } from "../remote.js";
 import { listed, nonEmpty, oneOf } from "../values.js";
 
 const COLUMNS: Columns<Webhook> = {

@@ -1,5 +1,5 @@
-import { type Muster, present } from "../../client/connect.js";
 import type { LogOptions } from "../../client/follow.js";
+import { type JobClient, present } from "../../client/job-client.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
 import type { ReadLogsResponse } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { note } from "../failure.js";
@@ -7,7 +7,7 @@ import { writeRecords } from "../output/job-output.js";
 import type { Progress } from "../output/progress.js";
 
 /** Shows the output of every attempt, and returns the job once it has ended. */
-export function followJob(muster: Muster, id: string, progress: Progress): Promise<Job> {
+export function followJob(muster: JobClient, id: string, progress: Progress): Promise<Job> {
   return showLogs(
     muster,
     id,
@@ -17,7 +17,7 @@ export function followJob(muster: Muster, id: string, progress: Progress): Promi
 }
 
 /** Returns the job as it was at the end of the output. */
-export async function showLogs(muster: Muster, id: string, options: LogOptions, progress: Progress): Promise<Job> {
+export async function showLogs(muster: JobClient, id: string, options: LogOptions, progress: Progress): Promise<Job> {
   let last: ReadLogsResponse | undefined;
   const closeAttempt = () =>
     last?.incomplete && note(`attempt ${last.attempt} was lost, so the end of its log may be missing`);
@@ -34,7 +34,7 @@ export async function showLogs(muster: Muster, id: string, options: LogOptions, 
   return present(last?.job);
 }
 
-export async function waitFor(muster: Muster, id: string, progress: Progress): Promise<Job> {
+export async function waitFor(muster: JobClient, id: string, progress: Progress): Promise<Job> {
   let latest: Job | undefined;
   for await (const job of muster.watch(id, { retryForMs: Number.POSITIVE_INFINITY })) {
     latest = job;

@@ -1,6 +1,6 @@
 import PQueue from "p-queue";
-import { type Muster, present } from "../../client/connect.js";
 import type { LogOptions } from "../../client/follow.js";
+import { type JobClient, present } from "../../client/job-client.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
 import type { ReadLogsResponse } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { labelOf } from "../output/jobs.js";
@@ -23,7 +23,7 @@ const MOST_MEMBERS_FOLLOWED = 64;
 const MOST_READS = 8;
 
 /** Follows jobs and batches together, sums up, and returns them as they ended. */
-export async function followAll(muster: Muster, jobs: Job[], showing: Showing, progress: Progress): Promise<Job[]> {
+export async function followAll(muster: JobClient, jobs: Job[], showing: Showing, progress: Progress): Promise<Job[]> {
   const board = new Scoreboard(jobs, progress, showing.results);
   const follow = (job: Job) => (job.members ? followBatch : followOne)(muster, job, showing, board);
   const ended = await new PQueue({ concurrency: MOST_FOLLOWED }).addAll(jobs.map((job) => () => follow(job)));
@@ -31,7 +31,7 @@ export async function followAll(muster: Muster, jobs: Job[], showing: Showing, p
   return ended;
 }
 
-async function followOne(muster: Muster, job: Job, { output }: Showing, board: Scoreboard): Promise<Job> {
+async function followOne(muster: JobClient, job: Job, { output }: Showing, board: Scoreboard): Promise<Job> {
   let latest = job;
   const see = (news: Job) => {
     latest = news;
@@ -43,7 +43,7 @@ async function followOne(muster: Muster, job: Job, { output }: Showing, board: S
   return latest;
 }
 
-async function followBatch(muster: Muster, batch: Job, { output }: Showing, board: Scoreboard): Promise<Job> {
+async function followBatch(muster: JobClient, batch: Job, { output }: Showing, board: Scoreboard): Promise<Job> {
   const followed = new Map<string, Promise<void>>();
   const reads = new PQueue({ concurrency: MOST_READS });
   const show = (member: Job) => showPrefixed(muster, member.id, board.labelOf(member), EVERY_ATTEMPT);
@@ -70,13 +70,19 @@ async function followBatch(muster: Muster, batch: Job, { output }: Showing, boar
 }
 
 /** What the members have written so far, one after the other. */
-export async function showMembers(muster: Muster, members: Job[], attempt: number | undefined): Promise<void> {
+export async function showMembers(muster: JobClient, members: Job[], attempt: number | undefined): Promise<void> {
   for (const member of members) {
     if (member.attempt >= (attempt ?? 1)) await showPrefixed(muster, member.id, labelOf(member, false), { attempt });
   }
 }
 
-async function showPrefixed(muster: Muster, id: string, label: string, options: LogOptions, see?: (job: Job) => void) {
+async function showPrefixed(
+  muster: JobClient,
+  id: string,
+  label: string,
+  options: LogOptions,
+  see?: (job: Job) => void,
+) {
   const lines = new PrefixedLines(label);
   let last: ReadLogsResponse | undefined;
   const closeAttempt = async () => {

@@ -1,4 +1,4 @@
-import { present } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { formatLabels, formatResources } from "../../model/fit.js";
 import { argvOf } from "../../model/kinds.js";
 import { strategyName } from "../../model/strategies.js";

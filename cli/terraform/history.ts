@@ -1,10 +1,12 @@
 import type { Command } from "commander";
-import { type Muster, present } from "../../client/connect.js";
+import type { Muster } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { PlanFile } from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import { connectFor } from "../connect.js";
 import { note } from "../failure.js";
 import { printDone, printList, printOne } from "../output/print.js";
 import { PLAN, printExactly, printHistory, STATE_VERSION } from "../output/terraform.js";
-import { connectFor, type Output } from "../remote.js";
+import type { Output } from "../remote.js";
 import { workspaceNameOf } from "./flags.js";
 import { downloaded, getPlan, getWorkspace } from "./remote.js";
 

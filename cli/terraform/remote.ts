@@ -1,5 +1,6 @@
 import type { Command } from "commander";
-import { type Muster, present } from "../../client/connect.js";
+import type { Muster } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { findEndpoint } from "../../client/login.js";
 import { TerraformTransfer } from "../../client/terraform/transfer.js";
 import { openConnection } from "../../client/transport.js";

@@ -1,5 +1,6 @@
 import type { Command } from "commander";
-import type { JobInit } from "../../client/connect.js";
+import { connect, type Muster } from "../../client/connect.js";
+import type { JobInit } from "../../client/job-client.js";
 import { EXIT } from "../../model/endings.js";
 import { type Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
 import { note } from "../failure.js";
@@ -7,9 +8,13 @@ import { followJob, waitFor } from "../following/job.js";
 import { Submitter } from "../submitter.js";
 
 /** Submits one job after another and follows each. */
-export class Runner extends Submitter {
+export class Runner extends Submitter<Muster> {
   constructor(command: Command) {
-    super(command, "canceling, once what is in flight is done; Ctrl-C again kills the engine, which can lose state");
+    super(
+      connect,
+      command,
+      "canceling, once what is in flight is done; Ctrl-C again kills the engine, which can lose state",
+    );
   }
 
   /** Returns the job as it ended. If that was badly, it has said so and set the exit code. */

@@ -1,16 +1,17 @@
 import { clone, create } from "@bufbuild/protobuf";
 import type { Command } from "commander";
-import { present } from "../../client/connect.js";
+import { present } from "../../client/job-client.js";
 import { refusalOf } from "../../model/refusal.js";
 import { quoted } from "../../model/text.js";
 import { counted } from "../../model/units.js";
 import { Engine, EngineSettingsSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import { type WorkspaceSettings, WorkspaceSettingsSchema } from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import { connectFor } from "../connect.js";
 import { note, UsageError } from "../failure.js";
 import { printDone, printList, printOne } from "../output/print.js";
 import { workspaceView } from "../output/terraform.js";
 import { confirm } from "../prompts.js";
-import { connectFor, isConnectionOption, type Output } from "../remote.js";
+import { isConnectionOption, type Output } from "../remote.js";
 import { type Pair, specFromFlags, workspaceNameOf } from "./flags.js";
 import { getWorkspace } from "./remote.js";
 

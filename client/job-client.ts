@@ -1,0 +1,110 @@
+import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { type Client, createClient, type Transport } from "@connectrpc/connect";
+import { LIMITS } from "../model/limits.js";
+import { refusal } from "../model/refusal.js";
+import { formatSize } from "../model/units.js";
+import type { Job, JobSpecSchema } from "../proto/gen/muster/v1/job_pb.js";
+import {
+  JobService,
+  type ReadLogsResponse,
+  SubmitJobsRequestSchema,
+  type WatchBatchResponse,
+} from "../proto/gen/muster/v1/job_service_pb.js";
+import type { Downloaded, DownloadOptions } from "./files/artifacts.js";
+import { Channel, type TransferOptions } from "./files/channel.js";
+import type { WantedInputs } from "./files/inputs.js";
+import { type LogOptions, readLogs, type WatchOptions, watchBatch, watchJob } from "./follow.js";
+import { findEndpoint } from "./login.js";
+import { type Patience, retrying } from "./retry.js";
+import { type Endpoint, openConnection } from "./transport.js";
+
+export type ConnectOptions = Partial<Endpoint & Patience>;
+export type JobInit = MessageInitShape<typeof JobSpecSchema>;
+
+export interface SubmitOptions {
+  /** Defaults to a random one, which makes this call's own retries safe. */
+  idempotencyKey?: string;
+  signal?: AbortSignal;
+}
+
+export interface JobClient {
+  readonly url: string;
+  readonly jobs: Client<typeof JobService>;
+  submit(job: JobInit, options?: SubmitOptions): Promise<Job>;
+  /** All or none. */
+  submitAll(jobs: JobInit[], options?: SubmitOptions): Promise<Job[]>;
+  /** A job's output, which goes on from the same byte after a broken connection. */
+  logs(id: string, options?: LogOptions): AsyncGenerator<ReadLogsResponse>;
+  /** The job now and as it changes, until it has ended. */
+  watch(id: string, options?: WatchOptions): AsyncGenerator<Job>;
+  /** A batch as it changes, with each member's result once, until it has ended. */
+  watchBatch(id: string, options?: WatchOptions): AsyncGenerator<WatchBatchResponse>;
+  /** The job or batch once it has ended. */
+  wait(id: string, options?: WatchOptions): Promise<Job>;
+  /** Packs and sends each file or folder once, unless its pool has it. Returns each entry's digests, for `inputs`. */
+  uploadInputs(wanted: WantedInputs[], options?: TransferOptions): Promise<string[][]>;
+  /** Unpacks a job's artifacts in the folder, or those of a batch's members in a folder each, named by index. */
+  downloadArtifacts(id: string, folder: string, options?: DownloadOptions): Promise<Downloaded>;
+  close(): void;
+}
+
+const DEFAULT_RETRY_MS = 10_000;
+
+/** The part of the client that runs jobs. It loads sooner by itself, since each service takes time to describe. */
+export function connectForJobs({
+  retryForMs = DEFAULT_RETRY_MS,
+  onRetry,
+  ...given
+}: ConnectOptions): JobClient & { transport: Transport } {
+  const endpoint = findEndpoint(given);
+  const { url } = endpoint;
+  const connection = openConnection(endpoint);
+  const transport = retrying(connection.transport, url, { retryForMs, onRetry });
+  const jobs = createClient(JobService, transport);
+  const source = { jobs, url, retryForMs, onRetry };
+  const channel = (options: TransferOptions) =>
+    new Channel(connection.transport, { url, retryForMs, onRetry, ...options });
+
+  async function submitAll(specs: JobInit[], { idempotencyKey, signal }: SubmitOptions = {}): Promise<Job[]> {
+    const request = create(SubmitJobsRequestSchema, {
+      jobs: specs,
+      idempotencyKey: idempotencyKey || crypto.randomUUID(),
+    });
+    // The server would hang up in mid-upload, which looks like an outage.
+    if (toBinary(SubmitJobsRequestSchema, request).length > LIMITS.requestBytes) {
+      throw refusal(
+        "invalid",
+        `the jobs are larger than the limit of ${formatSize(LIMITS.requestBytes)} a request; split them`,
+      );
+    }
+    return (await jobs.submitJobs(request, { signal })).jobs;
+  }
+
+  return {
+    url,
+    transport,
+    jobs,
+    submitAll,
+    submit: async (job, options) => present((await submitAll([job], options))[0]),
+    logs: (id, options = {}) => readLogs(source, id, options),
+    watch: (id, options = {}) => watchJob(source, id, options),
+    watchBatch: (id, options = {}) => watchBatch(source, id, options),
+    async wait(id, options = {}) {
+      let last: Job | undefined;
+      for await (const job of watchJob(source, id, options)) last = job;
+      return present(last);
+    },
+    // Loaded on demand, since most commands move no files.
+    uploadInputs: async (wanted, options = {}) =>
+      (await import("./files/inputs.js")).uploadInputs(channel(options), wanted),
+    downloadArtifacts: async (id, folder, { attempt, ...options } = {}) =>
+      (await import("./files/artifacts.js")).downloadArtifacts(channel(options), id, folder, attempt),
+    close: connection.close,
+  };
+}
+
+/** Protobuf makes every message field optional, even those that a reply always has. */
+export function present<T>(value: T | undefined): T {
+  if (value === undefined) throw new Error("the server's reply is incomplete");
+  return value;
+}
