@@ -1,6 +1,6 @@
 import { CommanderError } from "commander";
-import { EXIT } from "../model/endings.js";
 import { messageOf } from "../model/errors.js";
+import { EXIT } from "../model/exit-codes.js";
 import { refusalOf } from "../model/refusal.js";
 import { printable } from "../model/text.js";
 import { progressLine } from "./output/progress-line.js";

@@ -1,5 +1,5 @@
 import { CommanderError } from "commander";
-import { EXIT } from "../model/endings.js";
+import { EXIT } from "../model/exit-codes.js";
 import { exitCodeFor, failPlainlyOnBadUsage, reportFailure } from "./failure.js";
 import { createProgram } from "./program.js";
 

@@ -1,6 +1,6 @@
 import { createInterface } from "node:readline/promises";
 import { Writable } from "node:stream";
-import { EXIT } from "../model/endings.js";
+import { EXIT } from "../model/exit-codes.js";
 import { printable } from "../model/text.js";
 import { UsageError } from "./failure.js";
 

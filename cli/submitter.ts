@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { ConnectOptions, JobClient } from "../client/job-client.js";
-import { EXIT } from "../model/endings.js";
+import { EXIT } from "../model/exit-codes.js";
 import { isPassing } from "../model/refusal.js";
 import type { Job } from "../proto/gen/muster/v1/job_pb.js";
 import { note, reportFailure } from "./failure.js";

@@ -1,5 +1,5 @@
 // The package's public import. Whatever is listed here stays in every later release.
-export { exitCodeOf } from "../model/endings.js";
+export { exitCodeOf } from "../model/exit-codes.js";
 export { type RefusalName, refusalOf } from "../model/refusal.js";
 export { hasEnded } from "../model/states.js";
 export * from "../proto/gen/muster/v1/activity_service_pb.js";

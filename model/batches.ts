@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { type Job, type MemberCounts, MemberCountsSchema } from "../proto/gen/muster/v1/job_pb.js";
-import { exitCodeOf } from "./endings.js";
+import { exitCodeOf } from "./exit-codes.js";
 import { jobStateName } from "./states.js";
 
 /** As in "2 succeeded, 1 failed, 3 running". */

@@ -1,5 +1,5 @@
 import { type Outcome, StopCause } from "../proto/gen/muster/v1/agent_service_pb.js";
-import { type Job, JobState } from "../proto/gen/muster/v1/job_pb.js";
+import { EXIT } from "./exit-codes.js";
 import type { FinalStateName } from "./states.js";
 import { formatDuration } from "./units.js";
 
@@ -14,8 +14,6 @@ export interface Circumstances {
   canceledBy: string | null;
   timeoutMs: number | null;
 }
-
-export const EXIT = { failure: 1, usage: 2, timedOut: 124, muster: 125, canceled: 130 } as const;
 
 /** What an outcome means. Without its files an attempt cannot succeed, but any other ending stands. */
 export function endingOf(outcome: Outcome, circumstances: Circumstances): Ending {
@@ -64,20 +62,4 @@ export function lostEnding(cause: string): Ending {
 export function canceledWhileWaiting(canceledBy: string, attempts: number): Ending {
   const when = attempts === 0 ? "before it started" : `before attempt ${attempts + 1}`;
   return { state: "canceled", reason: `canceled by ${canceledBy} ${when}`, exitCode: null };
-}
-
-/** What `muster run` and `muster job wait` exit with. */
-export function exitCodeOf(job: Pick<Job, "state" | "exitCode">): number {
-  switch (job.state) {
-    case JobState.SUCCEEDED:
-      return 0;
-    case JobState.FAILED:
-      return job.exitCode || EXIT.muster;
-    case JobState.TIMED_OUT:
-      return EXIT.timedOut;
-    case JobState.CANCELED:
-      return EXIT.canceled;
-    default:
-      return EXIT.muster;
-  }
 }

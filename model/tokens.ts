@@ -1,10 +1,4 @@
-import { Role } from "../proto/gen/muster/v1/token_service_pb.js";
-
 export type TokenKind = "user" | "pool" | "agent" | "job";
-export type RoleName = Lowercase<Exclude<keyof typeof Role, "UNSPECIFIED">>;
-
-/** From narrowest to widest. */
-export const ROLES: readonly RoleName[] = ["viewer", "planner", "operator", "admin"];
 
 const PIN = /\.sha256-([0-9a-f]{64})$/;
 
@@ -34,12 +28,4 @@ export function splitPin(token: string): { secret: string; pin: string | undefin
 /** Whether an HTTP header can carry it unchanged. */
 export function isSendable(token: string): boolean {
   return /^[!-~]([ -~]*[!-~])?$/.test(token);
-}
-
-export function roleOf(name: RoleName): Role {
-  return Role[name.toUpperCase() as Uppercase<RoleName>];
-}
-
-export function roleName(role: Role): RoleName {
-  return Role[role].toLowerCase() as RoleName;
 }

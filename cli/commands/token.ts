@@ -1,7 +1,7 @@
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { type Command, Option } from "commander";
 import { present } from "../../client/job-client.js";
-import { ROLES, type RoleName, roleOf } from "../../model/tokens.js";
+import { ROLES, type RoleName, roleOf } from "../../model/roles.js";
 import { counted } from "../../model/units.js";
 import { CreateTokenResponseSchema } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { connectFor } from "../connect.js";

@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
-import { EXIT } from "../../model/endings.js";
 import { messageOf } from "../../model/errors.js";
+import { EXIT } from "../../model/exit-codes.js";
 import { isSendable, kindOfToken } from "../../model/tokens.js";
 import { KiB } from "../../model/units.js";
 import type { Address } from "../../server/http/listener.js";

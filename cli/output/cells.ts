@@ -1,8 +1,7 @@
 import { type Duration, durationMs, type Timestamp, timestampDate, timestampMs } from "@bufbuild/protobuf/wkt";
-import { type AgentStatusName, agentStatusName, type JobStateName, jobStateName } from "../../model/states.js";
+import { type JobStateName, jobStateName } from "../../model/states.js";
 import { formatDuration } from "../../model/units.js";
-import type { AgentStatus } from "../../proto/gen/muster/v1/fleet_service_pb.js";
-import type { Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
+import type { Job, JobSpec, JobState } from "../../proto/gen/muster/v1/job_pb.js";
 import type { Cell } from "./print.js";
 
 const COLOURS = {
@@ -15,19 +14,10 @@ const COLOURS = {
   timed_out: "red",
   lost: "red",
   canceled: "dim",
-  idle: "green",
-  busy: "cyan",
-  unknown: "yellow",
-  errored: "red",
-  exited: "dim",
-} as const satisfies Record<JobStateName | AgentStatusName, string>;
+} as const satisfies Record<JobStateName, string>;
 
 export function stateCell(state: JobState): Cell {
   return { text: jobStateName(state), colour: COLOURS[jobStateName(state)] };
-}
-
-export function statusCell(status: AgentStatus): Cell {
-  return { text: agentStatusName(status), colour: COLOURS[agentStatusName(status)] };
 }
 
 export function took({ startedAt, endedAt }: Pick<Job, "startedAt" | "endedAt">): string {
@@ -45,4 +35,16 @@ export function ago(time: Timestamp | undefined): string {
 
 export function moment(time: Timestamp | undefined): string {
   return time ? timestampDate(time).toISOString() : "";
+}
+
+export function formatSecrets(uses: JobSpec["secrets"] = []): string {
+  return uses
+    .map(({ variable, name, asFile }) => `${variable === name ? "" : `${variable}=`}${name}${asFile ? " (file)" : ""}`)
+    .join(", ");
+}
+
+export function formatIdentities(identities: JobSpec["identities"] = {}): string {
+  return Object.entries(identities)
+    .map((entry) => entry.join("="))
+    .join(", ");
 }

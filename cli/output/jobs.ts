@@ -5,9 +5,8 @@ import { strategyName } from "../../model/strategies.js";
 import { commandLine, printable, truncate } from "../../model/text.js";
 import { type Job, JobSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import type { Output } from "../remote.js";
-import { ago, moment, span, stateCell, took } from "./cells.js";
+import { ago, formatIdentities, formatSecrets, moment, span, stateCell, took } from "./cells.js";
 import { printList, printOne, table, type View } from "./print.js";
-import { formatIdentities, formatSecrets } from "./secrets.js";
 
 const LONGEST_LABEL_PART = 40;
 

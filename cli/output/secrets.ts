@@ -1,4 +1,3 @@
-import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import { type Secret, SecretSchema } from "../../proto/gen/muster/v1/secret_service_pb.js";
 import { ago } from "./cells.js";
 import type { Columns, View } from "./print.js";
@@ -17,15 +16,3 @@ export const SECRET: View<typeof SecretSchema> = {
   columns: COLUMNS,
   fields: COLUMNS,
 };
-
-export function formatSecrets(uses: JobSpec["secrets"] = []): string {
-  return uses
-    .map(({ variable, name, asFile }) => `${variable === name ? "" : `${variable}=`}${name}${asFile ? " (file)" : ""}`)
-    .join(", ");
-}
-
-export function formatIdentities(identities: JobSpec["identities"] = {}): string {
-  return Object.entries(identities)
-    .map((entry) => entry.join("="))
-    .join(", ");
-}

@@ -1,12 +1,23 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
+import type { AgentStatusName } from "../../model/agent-statuses.js";
+import { agentStatusName } from "../../model/agent-statuses.js";
 import { amountOf, formatAmount, formatLabels } from "../../model/fit.js";
+import { roleName } from "../../model/roles.js";
 import { strategyName } from "../../model/strategies.js";
-import { roleName } from "../../model/tokens.js";
-import { type Agent, AgentSchema } from "../../proto/gen/muster/v1/fleet_service_pb.js";
+import { type Agent, AgentSchema, type AgentStatus } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { PoolSchema } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { type Token, TokenSchema } from "../../proto/gen/muster/v1/token_service_pb.js";
-import { ago, moment, statusCell } from "./cells.js";
+import { ago, moment } from "./cells.js";
+import type { Cell } from "./print.js";
 import { table, type View } from "./print.js";
+
+const COLOURS = {
+  idle: "green",
+  busy: "cyan",
+  unknown: "yellow",
+  errored: "red",
+  exited: "dim",
+} as const satisfies Record<AgentStatusName, string>;
 
 export const AGENT: View<typeof AgentSchema> = {
   schema: AgentSchema,
@@ -103,4 +114,8 @@ function usesOf({ resources, resourcesInUse }: Agent): string {
   return Object.entries(resources)
     .map(([name, total]) => `${name} ${use(name, total)}`)
     .join(", ");
+}
+
+function statusCell(status: AgentStatus): Cell {
+  return { text: agentStatusName(status), colour: COLOURS[agentStatusName(status)] };
 }

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { connect, type Muster } from "../../client/connect.js";
 import type { JobInit } from "../../client/job-client.js";
-import { EXIT } from "../../model/endings.js";
+import { EXIT } from "../../model/exit-codes.js";
 import { type Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
 import { note } from "../failure.js";
 import { followJob, waitFor } from "../following/job.js";

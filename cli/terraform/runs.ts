@@ -2,7 +2,7 @@ import { create } from "@bufbuild/protobuf";
 import type { Command } from "commander";
 import type { Muster } from "../../client/connect.js";
 import type { JobInit } from "../../client/job-client.js";
-import { EXIT } from "../../model/endings.js";
+import { EXIT } from "../../model/exit-codes.js";
 import { changesOf } from "../../model/plans.js";
 import { JobState, TerraformSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import { PlanStatus } from "../../proto/gen/muster/v1/terraform_service_pb.js";

@@ -1,6 +1,7 @@
 import { refusal } from "../../model/refusal.js";
+import { ROLES, type RoleName } from "../../model/roles.js";
 import { quoted } from "../../model/text.js";
-import { kindOfToken, ROLES, type RoleName } from "../../model/tokens.js";
+import { kindOfToken } from "../../model/tokens.js";
 import type { Queries } from "../db/database.js";
 import { findAgentBySecret, findAttemptByToken, findTokenBySecret, type TokenRow } from "./store.js";
 

@@ -1,6 +1,6 @@
 import type { DescMethod, DescService } from "@bufbuild/protobuf";
 import { refusal } from "../../model/refusal.js";
-import type { RoleName } from "../../model/tokens.js";
+import type { RoleName } from "../../model/roles.js";
 import { ServerReflection } from "../../proto/gen/grpc/reflection/v1/reflection_pb.js";
 import { ActivityService } from "../../proto/gen/muster/v1/activity_service_pb.js";
 import { AgentService } from "../../proto/gen/muster/v1/agent_service_pb.js";

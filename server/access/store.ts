@@ -1,5 +1,6 @@
 import { createHash } from "node:crypto";
-import { type RoleName, splitPin } from "../../model/tokens.js";
+import type { RoleName } from "../../model/roles.js";
+import { splitPin } from "../../model/tokens.js";
 import { only, type Queries } from "../db/database.js";
 import { interval, sql } from "../db/sql.js";
 

@@ -1,5 +1,5 @@
 import { create, fromBinary } from "@bufbuild/protobuf";
-import { isOnline } from "../../model/states.js";
+import { isOnline } from "../../model/agent-statuses.js";
 import { type Concern, ConcernKind, ConcernSchema } from "../../proto/gen/muster/v1/activity_service_pb.js";
 import { PlanSummarySchema } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import type { User } from "../access/callers.js";

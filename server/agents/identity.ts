@@ -1,4 +1,4 @@
-import { isOnline } from "../../model/states.js";
+import { isOnline } from "../../model/agent-statuses.js";
 import type { RegisterRequest } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { AgentRow } from "./store.js";
 

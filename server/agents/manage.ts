@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
+import { agentStatusOf, isOnline } from "../../model/agent-statuses.js";
 import { sumOf } from "../../model/fit.js";
 import { refusal } from "../../model/refusal.js";
-import { agentStatusOf, isOnline } from "../../model/states.js";
 import { quoted } from "../../model/text.js";
 import { type Agent, AgentEventSchema, AgentSchema } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import type { User } from "../access/callers.js";

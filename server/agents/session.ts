@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { type AgentStatusName, agentMayMove, isOnline } from "../../model/agent-statuses.js";
 import { refusal } from "../../model/refusal.js";
-import { type AgentStatusName, agentMayMove, isOnline } from "../../model/states.js";
 import { Drain, type Timing, TimingSchema } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { AgentCaller } from "../access/callers.js";
 import type { Context, Settings } from "../context.js";

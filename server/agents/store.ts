@@ -1,6 +1,6 @@
+import type { AgentStatusName } from "../../model/agent-statuses.js";
 import type { Labels, Resources } from "../../model/fit.js";
 import { PACE } from "../../model/pace.js";
-import type { AgentStatusName } from "../../model/states.js";
 import { only, type Queries } from "../db/database.js";
 import type { Listening } from "../db/leadership.js";
 import { allOf, interval, type Sql, sql } from "../db/sql.js";

@@ -1,5 +1,5 @@
+import { isOnline } from "../../model/agent-statuses.js";
 import { messageOf } from "../../model/errors.js";
-import { isOnline } from "../../model/states.js";
 import { formatDuration } from "../../model/units.js";
 import { loseJobsOf } from "../attempts/finish.js";
 import type { Context } from "../context.js";

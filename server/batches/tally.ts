@@ -1,4 +1,4 @@
-import { exitCodeOf } from "../../model/endings.js";
+import { exitCodeOf } from "../../model/exit-codes.js";
 import { isFinal, JOB_STATES, type JobStateName, jobStateOf } from "../../model/states.js";
 import type { LockedJob } from "../jobs/store.js";
 import type { Tally } from "./store.js";

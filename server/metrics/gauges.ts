@@ -1,6 +1,7 @@
 import { Gauge, Registry } from "prom-client";
+import { AGENT_STATUSES, isOnline } from "../../model/agent-statuses.js";
 import { amountOf, sumOf } from "../../model/fit.js";
-import { AGENT_STATUSES, isOnline, LIVE_JOB_STATES } from "../../model/states.js";
+import { LIVE_JOB_STATES } from "../../model/states.js";
 import type { LiveCount } from "../activity/live-store.js";
 import type { ListedAgent } from "../agents/store.js";
 import type { WorkspaceRow } from "../terraform/workspace-store.js";

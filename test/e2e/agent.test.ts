@@ -1,6 +1,6 @@
 import { writeFileSync } from "node:fs";
 import { describe, expect, it } from "vitest";
-import { agentStatusName } from "../../model/states.js";
+import { agentStatusName } from "../../model/agent-statuses.js";
 import { newServer } from "../support/fixtures.js";
 import { isAlive } from "../support/proc.js";
 import { gate } from "../support/server.js";

@@ -20,6 +20,8 @@ it("submits a job without loading other commands, the daemons or their libraries
   expect(modules.filter((path) => /^(server|agent|cli\/(commands|daemons))\//.test(path))).toEqual([
     "cli/commands/run.ts",
   ]);
+  const services = modules.flatMap((path) => path.match(/(?<=muster\/v1\/)\w+(?=_service_pb)/) ?? []);
+  expect(services.sort()).toEqual(["file", "job"]);
   expect([...packages].sort()).toEqual([
     "@bufbuild/protobuf",
     "@connectrpc/connect",

@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { expect, it } from "vitest";
-import { endingOf, exitCodeOf } from "../../model/endings.js";
+import { endingOf } from "../../model/endings.js";
+import { exitCodeOf } from "../../model/exit-codes.js";
 import { jobStateOf } from "../../model/states.js";
 import { OutcomeSchema, StopCause } from "../../proto/gen/muster/v1/agent_service_pb.js";
 

@@ -1,6 +1,7 @@
 import { expect, it } from "vitest";
 import { AgentStatus, JobState } from "../../client/index.js";
-import { agentMayMove, JOB_STATES, jobMayMove, jobStateName, jobStateOf } from "../../model/states.js";
+import { agentMayMove } from "../../model/agent-statuses.js";
+import { JOB_STATES, jobMayMove, jobStateName, jobStateOf } from "../../model/states.js";
 
 const namesOf = (enumeration: object) =>
   Object.keys(enumeration)

@@ -1,5 +1,5 @@
 import type { Muster } from "../../client/index.js";
-import { type AgentStatusName, agentStatusName } from "../../model/states.js";
+import { type AgentStatusName, agentStatusName } from "../../model/agent-statuses.js";
 import { type Lab, MUSTER } from "./lab.js";
 import { type Proc, type ProcOptions, parentOf } from "./proc.js";
 import { until } from "./until.js";

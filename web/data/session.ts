@@ -1,6 +1,6 @@
 import { messageOf } from "../../model/errors.js";
 import { isPassing, refusalOf } from "../../model/refusal.js";
-import { ROLES, type RoleName, roleName } from "../../model/tokens.js";
+import { ROLES, type RoleName, roleName } from "../../model/roles.js";
 import { pause } from "../../model/waiting.js";
 import { client } from "./client.js";
 import { Shared } from "./shared.js";

@@ -1,6 +1,6 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import { KeyRound, Plus } from "lucide-preact";
-import { ROLES, type RoleName, roleName, roleOf } from "../../model/tokens.js";
+import { ROLES, type RoleName, roleName, roleOf } from "../../model/roles.js";
 import type { Token } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { Action } from "../components/action.js";
 import { Badge } from "../components/badge.js";

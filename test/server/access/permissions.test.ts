@@ -1,6 +1,6 @@
 import { createClient } from "@connectrpc/connect";
 import { expect, it } from "vitest";
-import { ROLES } from "../../../model/tokens.js";
+import { ROLES } from "../../../model/roles.js";
 import { SERVICES } from "../../../server/api/routes.js";
 import { sql } from "../../../server/db/sql.js";
 import { newRig, verdictOn } from "../../support/protocol.js";

@@ -1,7 +1,7 @@
 import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import type { FastifyInstance } from "fastify";
 import { expect, it } from "vitest";
-import { ROLES } from "../../../model/tokens.js";
+import { ROLES } from "../../../model/roles.js";
 import { SERVICES } from "../../../server/api/routes.js";
 import { CSRF, sessionOf } from "../../support/browser-session.js";
 import { newRig } from "../../support/protocol.js";

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { agentStatusName } from "../../../model/states.js";
+import { agentStatusName } from "../../../model/agent-statuses.js";
 import { sweepOnce } from "../../../server/agents/sweep.js";
 import { Leadership } from "../../../server/db/leadership.js";
 import { raw, sql } from "../../../server/db/sql.js";

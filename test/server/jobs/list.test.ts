@@ -1,7 +1,7 @@
 import { expect, it } from "vitest";
 import { JobState } from "../../../client/index.js";
 import { memberId } from "../../../model/ids.js";
-import { roleOf } from "../../../model/tokens.js";
+import { roleOf } from "../../../model/roles.js";
 import { newRig, type Rig } from "../../support/protocol.js";
 
 async function names({ admin }: Rig, request, client = admin) {

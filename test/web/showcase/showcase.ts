@@ -1,7 +1,7 @@
 import { connect, type JobInit, WebhookEvent } from "../../../client/index.js";
 
 import { countEnded } from "../../../model/batches.js";
-import { type RoleName, roleOf } from "../../../model/tokens.js";
+import { type RoleName, roleOf } from "../../../model/roles.js";
 import type { Lab } from "../../support/lab.js";
 import { query } from "../../support/postgres.js";
 import { TestServer } from "../../support/server.js";

@@ -1,4 +1,4 @@
-import { agentStatusName } from "../../../model/states.js";
+import { agentStatusName } from "../../../model/agent-statuses.js";
 import { printable } from "../../../model/text.js";
 import { pairsOf, Tags } from "../../components/badge.js";
 import { Facts, History, Meter } from "../../components/facts.js";

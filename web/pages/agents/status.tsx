@@ -1,6 +1,6 @@
 import { LogOut, Pause, Play, Trash2 } from "lucide-preact";
+import { type AgentStatusName, agentStatusName, isOnline } from "../../../model/agent-statuses.js";
 import { amountOf, formatAmount } from "../../../model/fit.js";
-import { type AgentStatusName, agentStatusName, isOnline } from "../../../model/states.js";
 import type { Agent } from "../../../proto/gen/muster/v1/fleet_service_pb.js";
 import { Action } from "../../components/action.js";
 import { Badge, type Look } from "../../components/badge.js";

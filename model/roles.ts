@@ -1,0 +1,14 @@
+import { Role } from "../proto/gen/muster/v1/token_service_pb.js";
+
+export type RoleName = Lowercase<Exclude<keyof typeof Role, "UNSPECIFIED">>;
+
+/** From narrowest to widest. */
+export const ROLES: readonly RoleName[] = ["viewer", "planner", "operator", "admin"];
+
+export function roleOf(name: RoleName): Role {
+  return Role[name.toUpperCase() as Uppercase<RoleName>];
+}
+
+export function roleName(role: Role): RoleName {
+  return Role[role].toLowerCase() as RoleName;
+}
