@@ -1,4 +1,3 @@
-import { setMaxListeners } from "node:events";
 import { hostname } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Logger } from "pino";
@@ -104,7 +103,6 @@ async function serve(context: Context, options: ServerOptions, later: (step: () 
 
   const loops = new Loops(context);
   const shutdown = new AbortController();
-  setMaxListeners(0, shutdown.signal);
   let keyTrouble = (): string | undefined => undefined;
   const trouble = () => loops.trouble() ?? keyTrouble();
   const listener = await createListener(context, {

@@ -10,14 +10,17 @@ import { type AgentRow, insertAgentEvent, storeFlags, storePulse } from "./store
 
 export function heartbeat(context: Context, caller: AgentCaller, request: HeartbeatRequest) {
   return context.db.transaction(async (tx) => {
-    const agent = await hear(context, tx, caller, request.session);
+    const [agent, jobs] = await Promise.all([
+      hear(context, tx, caller, request.session),
+      selectLiveJobsOf(tx, caller.id),
+    ]);
     const wasClosed = whyClosed(agent);
     await notePulse(tx, agent, request);
     const closed = whyClosed(agent);
     if (closed) await takeBackAllocations(context, tx, agent.id, closed);
     else if (wasClosed) tx.afterCommit(() => context.hints.send("schedule"));
 
-    const orders = (await selectLiveJobsOf(tx, agent.id)).map(orderFor);
+    const orders = (closed ? await selectLiveJobsOf(tx, agent.id) : jobs).map(orderFor);
     const kinds = new Map(orders.map(({ allocation, kind }) => [allocation && allocationKey(allocation), kind]));
     const kindOf = request.held.map((held) => ({ held, kind: kinds.get(allocationKey(held)) }));
     return {
@@ -39,7 +42,7 @@ async function notePulse(tx: Transaction, agent: AgentRow, request: HeartbeatReq
   if (isLatest) Object.assign(agent, { heartbeatSequence: Number(request.sequence), unfitReason, leaving });
   // An agent cannot have seen a reply that was never sent.
   agent.acknowledgedBeat = Math.max(agent.acknowledgedBeat, Math.min(Number(request.acknowledgedBeat), agent.beat));
-  await storePulse(tx, agent.id, agent);
+  storePulse(tx, agent.id, agent);
   if (fitnessChanged)
     await insertAgentEvent(tx, agent.id, unfitReason ? `unfit: ${unfitReason}` : "fit for work again");
 

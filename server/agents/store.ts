@@ -1,7 +1,7 @@
 import type { AgentStatusName } from "../../model/agent-statuses.js";
 import type { Labels, Resources } from "../../model/fit.js";
 import { PACE } from "../../model/pace.js";
-import { only, type Queries } from "../db/database.js";
+import { only, type Queries, type Transaction } from "../db/database.js";
 import type { Listening } from "../db/leadership.js";
 import { allOf, interval, type Sql, sql } from "../db/sql.js";
 import { type LiveJob, liveJobsOf } from "../jobs/store.js";
@@ -156,8 +156,8 @@ export async function hearIfInSession(tx: Queries, id: string, session: number, 
   return rows[0];
 }
 
-export async function storePulse(tx: Queries, id: string, pulse: Pulse): Promise<void> {
-  await tx.rows(sql`
+export function storePulse(tx: Transaction, id: string, pulse: Pulse): void {
+  tx.write(sql`
     update agents
     set beat = beat + 1, heartbeat_sequence = ${pulse.heartbeatSequence}, acknowledged_beat = ${pulse.acknowledgedBeat},
       unfit_reason = ${pulse.unfitReason}, leaving = ${pulse.leaving}

@@ -12,6 +12,7 @@ import { addServices, SERVICES } from "../api/routes.js";
 import { addStateBackend } from "../api/state-backend.js";
 import type { Context } from "../context.js";
 import type { Certificate } from "./certificate.js";
+import { crowdSignal } from "./crowd-signal.js";
 import { addDashboard } from "./dashboard.js";
 import { addDownloads } from "./downloads.js";
 import { Listener } from "./listener.js";
@@ -107,7 +108,7 @@ async function addApi(
     readMaxBytes: LIMITS.requestBytes,
     // A misspelt field must not be ignored.
     jsonOptions: { alwaysEmitImplicit: true, ignoreUnknownFields: false },
-    shutdownSignal,
+    shutdownSignal: crowdSignal(shutdownSignal),
   });
 }
 
