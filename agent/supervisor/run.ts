@@ -62,7 +62,7 @@ export class Run {
     const ended: End = { ...verdict, logEnd: await this.#spool.close() };
     for (;;) {
       try {
-        appendJournal(this.launch.key, { ended });
+        this.tools.spare.lendIfNeeded(() => appendJournal(this.launch.key, { ended }));
         return ended;
       } catch (error) {
         if (!(await this.#waitOut(error))) return ended;

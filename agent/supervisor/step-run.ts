@@ -1,5 +1,6 @@
 import { Wakeup } from "../../model/waiting.js";
 import { Alarm } from "./alarm.js";
+import type { SpareDescriptor } from "./descriptors.js";
 import { appendJournal, type Leader, type Result } from "./journal.js";
 import type { Child, Launcher } from "./launcher.js";
 import { descendantOf, inspect, signal, startTimeOf } from "./processes.js";
@@ -10,6 +11,7 @@ import type { Spool } from "./spool.js";
 export interface Tools {
   launcher: Launcher;
   reaper: Reaper;
+  spare: SpareDescriptor;
 }
 
 // Lets a helper such as the `tee` in `cmd > >(tee log)` pass on the last of the output before it is killed.
