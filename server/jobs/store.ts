@@ -170,7 +170,7 @@ export function liveJobsOf(agentId: string | Sql): Sql {
   return sql`(
     select coalesce(json_agg(json_build_object(
       'id', id, 'allocation', allocation, 'state', state, 'canceledBy', canceled_by, 'forced', forced
-    ) order by changed_at, ${PRIORITY} desc, seq), '[]')
+    ) order by state = 'allocated', changed_at, ${PRIORITY} desc, seq), '[]')
     from jobs where agent_id = ${agentId} and state in ('allocated', 'running')
   )`;
 }
