@@ -21,7 +21,7 @@ it("submits a job without loading other commands, the daemons or their libraries
     "cli/commands/run.ts",
   ]);
   const services = modules.flatMap((path) => path.match(/(?<=muster\/v1\/)\w+(?=_service_pb)/) ?? []);
-  expect(services.sort()).toEqual(["file", "job"]);
+  expect(services).toEqual(["job"]);
   expect([...packages].sort()).toEqual([
     "@bufbuild/protobuf",
     "@connectrpc/connect",

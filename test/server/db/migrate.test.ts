@@ -17,15 +17,19 @@ it("migrates once when replicas start together, and refuses a newer schema", asy
   await expect(openDatabase({ url }, log)).rejects.toThrow(/has schema 999.*upgrade Muster/);
 });
 
-it("does not take a transaction that failed for committed, even if its error was swallowed", async () => {
+it.each([
+  ["in the trip that begins it", false, /division by zero/],
+  ["in a later trip", true, /rolled back/],
+])("does not take a transaction for committed if an error %s was swallowed", async (_, isLater, error) => {
   const { db } = await newRig();
   let announced = false;
   const swallowing = db.transaction(async (tx) => {
     tx.afterCommit(() => {
       announced = true;
     });
+    if (isLater) await tx.rows(sql`select 1`);
     await tx.rows(sql`select 1 / 0`).catch(() => {});
   });
-  await expect(swallowing).rejects.toThrow(/rolled back/);
+  await expect(swallowing).rejects.toThrow(error);
   expect(announced).toBe(false);
 });
