@@ -1,4 +1,5 @@
 import { type Connection, openConnection } from "../client/transport.js";
+import type { Feature } from "../model/features.js";
 import { refusalOf } from "../model/refusal.js";
 import { printable, truncate } from "../model/text.js";
 import { counted } from "../model/units.js";
@@ -50,7 +51,8 @@ export class Agent {
   constructor(private readonly options: AgentOptions) {
     const { endpoint, name, log, pauseAfterFailures } = options;
     const concurrency = options.once ? 1 : options.concurrency;
-    const profile = { name, concurrency, pauseAfterFailures, ...offerOf(name, options) };
+    const features: Feature[] = options.containerEngine ? ["containers"] : [];
+    const profile = { name, concurrency, pauseAfterFailures, features, ...offerOf(name, options) };
     const ledger = new Ledger(profile.resources, process.env.CUDA_VISIBLE_DEVICES);
     const hooks = options.hooksDir === undefined ? undefined : findAgentHooks(options.hooksDir);
     if (hooks && !hooks.before && !hooks.after) log.warn(`${hooks.folder} has no hook named before or after`);
@@ -69,6 +71,7 @@ export class Agent {
     this.#heartbeats = new Heartbeats(this.#session, this.#calls, {
       condition,
       held: () => this.#roster.live.map(({ allocation: { jobId, number } }) => ({ jobId, number })),
+      ready: () => this.#roster.ready,
       onReply: (reply, leaseEnd) => {
         this.#roster.renew(reply.renewed, leaseEnd);
         this.#obey(reply);

@@ -17,6 +17,7 @@ const COMMANDS: Record<string, (program: Command) => Promise<void>> = {
   agent: async (program) => (await import("./commands/agent.js")).addAgentCommands(program),
   server: async (program) => (await import("./commands/server.js")).addServerCommands(program),
   pool: async (program) => (await import("./commands/pool.js")).addPoolCommands(program),
+  machine: async (program) => (await import("./commands/machine.js")).addMachineCommands(program),
   token: async (program) => (await import("./commands/token.js")).addTokenCommands(program),
   secret: async (program) => (await import("./commands/secret.js")).addSecretCommands(program),
   webhook: async (program) => (await import("./commands/webhook.js")).addWebhookCommands(program),

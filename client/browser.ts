@@ -6,6 +6,7 @@ import { AuditService } from "../proto/gen/muster/v1/audit_service_pb.js";
 import { FileService } from "../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
 import { JobService } from "../proto/gen/muster/v1/job_service_pb.js";
+import { MachineService } from "../proto/gen/muster/v1/machine_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
@@ -41,6 +42,7 @@ export function connectBrowser(baseUrl: string) {
     audit: createClient(AuditService, transport),
     files: createClient(FileService, transport),
     fleet: createClient(FleetService, transport),
+    machines: createClient(MachineService, transport),
     pools: createClient(PoolService, transport),
     schedules: createClient(ScheduleService, transport),
     secrets: createClient(SecretService, transport),

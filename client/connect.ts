@@ -5,6 +5,7 @@ import { BackupService } from "../proto/gen/muster/v1/backup_service_pb.js";
 import { FileService } from "../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
 import { IdentityService } from "../proto/gen/muster/v1/identity_service_pb.js";
+import { MachineService } from "../proto/gen/muster/v1/machine_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
@@ -22,6 +23,7 @@ export interface Muster extends JobClient {
   readonly fleet: Client<typeof FleetService>;
   readonly activity: Client<typeof ActivityService>;
   readonly pools: Client<typeof PoolService>;
+  readonly machines: Client<typeof MachineService>;
   readonly tokens: Client<typeof TokenService>;
   readonly audit: Client<typeof AuditService>;
   readonly webhooks: Client<typeof WebhookService>;
@@ -41,6 +43,7 @@ export function connect(options: ConnectOptions = {}): Muster {
     fleet: createClient(FleetService, transport),
     activity: createClient(ActivityService, transport),
     pools: createClient(PoolService, transport),
+    machines: createClient(MachineService, transport),
     tokens: createClient(TokenService, transport),
     audit: createClient(AuditService, transport),
     webhooks: createClient(WebhookService, transport),

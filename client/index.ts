@@ -11,6 +11,8 @@ export * from "../proto/gen/muster/v1/identity_service_pb.js";
 export * from "../proto/gen/muster/v1/job_pb.js";
 export * from "../proto/gen/muster/v1/job_service_pb.js";
 export * from "../proto/gen/muster/v1/log_pb.js";
+export * from "../proto/gen/muster/v1/machine_providers_pb.js";
+export * from "../proto/gen/muster/v1/machine_service_pb.js";
 export * from "../proto/gen/muster/v1/pool_service_pb.js";
 export * from "../proto/gen/muster/v1/refusal_pb.js";
 export * from "../proto/gen/muster/v1/schedule_service_pb.js";

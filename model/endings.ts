@@ -35,9 +35,10 @@ function endingOfProcesses({ result, stopCause }: Outcome, circumstances: Circum
     if (!stop) return lostEnding(`agent ${circumstances.agentName} never launched it`);
     return { state: stop.state, reason: `${stop.reason} before it started`, exitCode: null };
   }
-  const { code, signal, hook } = result.value;
+  const { code, signal, hook, outOfMemory } = result.value;
   const how = signal ? `killed by ${signal}` : `exited with code ${code}`;
-  const exit = hook ? `${hook} ${signal ? "was " : ""}${how}` : how;
+  const plain = hook ? `${hook} ${signal ? "was " : ""}${how}` : how;
+  const exit = outOfMemory && code !== 0 ? `ran out of memory: ${plain}` : plain;
   const stop = stopOf(stopCause, circumstances);
   if (stop) return { state: stop.state, reason: `${stop.reason} (${exit})`, exitCode: code };
   return { state: code === 0 && !hook ? "succeeded" : "failed", reason: exit, exitCode: code };

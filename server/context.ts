@@ -22,6 +22,10 @@ export interface Settings extends KeySettings {
   maxLogBytes: number;
   /** How users reach this server, for the commands that messages suggest. It is the issuer of identities too. */
   publicUrl?: string;
+  /** How other replicas reach this one. */
+  advertiseUrl?: string;
+  /** The folder of the programs that the provider "command" may run. */
+  providersDir?: string;
   /** The fingerprint of the self-signed certificate, which new tokens carry. */
   pin?: string;
 }

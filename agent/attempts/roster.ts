@@ -11,6 +11,7 @@ import { removeTree } from "../supervisor/remove-tree.js";
 import { Attempt } from "./attempt.js";
 import { Collection } from "./collection.js";
 import { Delivery } from "./delivery.js";
+import type { Entrance } from "./entrance.js";
 import { credentialsFolderOf, openFolders, removeRecords, removeUnowned, removeWorkFolders } from "./folders.js";
 import { type Conclusion, lost } from "./outcome.js";
 import { ACTIONS, type Word } from "./reconcile.js";
@@ -63,6 +64,16 @@ export class Roster {
   /** The attempts that have not ended. */
   get live(): Attempt[] {
     return [...this.#entries.values()].flatMap(({ attempt }) => (attempt && attempt.phase !== "ended" ? attempt : []));
+  }
+
+  /** The attempts whose probes pass. */
+  get ready(): AllocationId[] {
+    return [];
+  }
+
+  /** Undefined unless that attempt is running here. */
+  entranceOf(_allocation: AllocationId): Entrance | undefined {
+    return undefined;
   }
 
   /** Why it could not record an order just now. */

@@ -13,6 +13,7 @@ export interface IsolationOptions {
   /** What else a sandbox shows. */
   sandboxRead: string[];
   jobUser: string | undefined;
+  containerEngine: "docker" | "podman" | undefined;
   /** The file that the agent's token came from. */
   tokenFile: string | undefined;
   /** Where Muster keeps data and logins on this machine, besides the agent's own folder. */

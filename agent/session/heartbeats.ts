@@ -9,6 +9,7 @@ import type { Session } from "./session.js";
 export interface Pulse {
   condition(): Condition;
   held(): AllocationId[];
+  ready(): AllocationId[];
   /** `leaseEnd` is for the attempts that the reply renews, on the monotonic clock. */
   onReply(reply: HeartbeatResponse, leaseEnd: number): void;
 }
@@ -37,11 +38,11 @@ export class Heartbeats {
       do {
         await this.#wakeup.wait(dueIn(), signal);
         await pause(Math.min(SETTLE_MS, dueIn()), signal);
-      } while (dueIn() > 0 && !signal.aborted && JSON.stringify(this.pulse.condition()) === this.#reported);
+      } while (dueIn() > 0 && !signal.aborted && this.#news() === this.#reported);
     }
   }
 
-  /** Brings the next heartbeat forward, if the agent's condition is not the one last sent. */
+  /** Brings the next heartbeat forward, if the agent's condition or its ready jobs are not those last sent. */
   noteChange(): void {
     this.#wakeup.wake();
   }
@@ -56,6 +57,10 @@ export class Heartbeats {
     await this.#beat(true);
   }
 
+  #news(condition = this.pulse.condition()): string {
+    return JSON.stringify([condition, this.pulse.ready()]);
+  }
+
   #beat(exited: boolean): Promise<{ sentAt: number; reply: HeartbeatResponse }> {
     return this.session.call(async (client, session, options) => {
       const condition = this.pulse.condition();
@@ -67,9 +72,10 @@ export class Heartbeats {
         acknowledgedBeat,
         condition,
         held: this.pulse.held(),
+        ready: this.pulse.ready(),
         exited,
       };
-      this.#reported = JSON.stringify(condition);
+      this.#reported = this.#news(condition);
       // A lease runs from the sending, since the reply may be any amount of time on its way.
       const sentAt = monotonicMs();
       const reply = await client.heartbeat(request, options);

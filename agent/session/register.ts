@@ -16,7 +16,7 @@ export interface Registrant {
   calls: Calls;
   identity: Identity;
   log: Logger;
-  profile: Pick<RegisterRequest, "name" | "concurrency" | "labels" | "resources" | "pauseAfterFailures">;
+  profile: Pick<RegisterRequest, "name" | "concurrency" | "labels" | "resources" | "features" | "pauseAfterFailures">;
   condition(): Condition;
   /** Lets go of the attempts made under an identity that is another agent's. Returns the IDs that are still needed. */
   disown(): string[];

@@ -2,12 +2,13 @@ import type { Command } from "commander";
 import type { Muster } from "../../client/connect.js";
 import { present } from "../../client/job-client.js";
 import { exitCodeOfAll } from "../../model/batches.js";
+import { EXIT, exitCodeOf } from "../../model/exit-codes.js";
 import { isBatchId } from "../../model/ids.js";
 import { JOB_STATES, type JobStateName, jobStateOf, LIVE_JOB_STATES } from "../../model/states.js";
 import { counted } from "../../model/units.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
 import { connectFor } from "../connect.js";
-import { failAsMuster, UsageError } from "../failure.js";
+import { failAsMuster, note, UsageError } from "../failure.js";
 import { showLogs, waitFor } from "../following/job.js";
 import { followAll, showMembers } from "../following/many.js";
 import { JOB, printJobs } from "../output/jobs.js";
@@ -59,9 +60,9 @@ export function addJobCommands(program: Command): void {
     .option("--attempt <n>", "only this attempt (default: the latest)", integer(1, 1_000_000))
     .action(logs);
 
-  remoteCommand(job, "wait <id...>", "Wait for jobs, and exit with the code of the first that did not succeed.").action(
-    wait,
-  );
+  remoteCommand(job, "wait <id...>", "Wait for jobs, and exit with the code of the first that did not succeed.")
+    .option("--ready", "wait only until each job's probe passes; one that ends first is a failure")
+    .action(wait);
 
   withFilters(
     remoteCommand(job, "cancel [id...]", "Cancel jobs, by ID or by filter. Returns once the cancel is stored."),
@@ -133,19 +134,36 @@ async function logs(
   }
 }
 
-async function wait(ids: string[], options: Output, command: Command): Promise<void> {
+async function wait(ids: string[], options: Output & { ready?: boolean }, command: Command): Promise<void> {
   failAsMuster();
   const progress = new Progress();
   const muster = connectFor(command, { onRetry: progress.onRetry, retryForMs: 10_000 });
   // A mistyped ID is reported now, and not after the others have ended.
   let jobs: Job[] = [];
   for (const id of new Set(ids)) jobs.push(present((await muster.jobs.getJob({ id })).job));
+  if (options.ready) return waitUntilReady(muster, jobs, options, progress);
   const streams = ids.some(isBatchId) && !options.json;
   if (streams) jobs = await followAll(muster, jobs, { output: false, results: process.stdout }, progress);
   else for (const [index, { id }] of jobs.entries()) jobs[index] = await waitFor(muster, id, progress);
   jobs.sort((a, b) => Number(a.sequence - b.sequence));
   if (!streams) printJobs(jobs, ids.length === 1, options);
   process.exitCode = exitCodeOfAll(jobs);
+}
+
+/** A batch stands for its members. */
+async function waitUntilReady(muster: Muster, given: Job[], options: Output, progress: Progress): Promise<void> {
+  const unprobed = given.find(({ spec }) => !spec?.ready);
+  if (unprobed) throw new Error(`${unprobed.id} was submitted without --ready, so nothing tells when it is ready`);
+  const jobs: Job[] = [];
+  for (const job of given) {
+    const members = job.members ? (await list(muster, { batch: job.id }, Number.POSITIVE_INFINITY)).reverse() : [job];
+    for (const { id } of members) jobs.push(await waitFor(muster, id, progress, ({ ready }) => ready));
+  }
+  printJobs(jobs, given.length === 1 && !given[0]?.members, options);
+  const ended = jobs.find(({ ready }) => !ready);
+  if (!ended) return;
+  note(`${ended.id} ended before it was ready: ${ended.reason}`);
+  process.exitCode = exitCodeOf(ended) || EXIT.muster;
 }
 
 async function cancel(

@@ -15,7 +15,7 @@ import { readCaCert } from "../files.js";
 import { createLogger, type LogSettings, logSettings } from "../logger.js";
 import type { Setting } from "../settings.js";
 import { onStopSignal } from "../signals.js";
-import { duration, integer, listed, nonEmpty, parser, path, size, url } from "../values.js";
+import { duration, integer, listed, nonEmpty, oneOf, parser, path, size, url } from "../values.js";
 
 interface AgentSettings extends LogSettings {
   url: string;
@@ -38,6 +38,7 @@ interface AgentSettings extends LogSettings {
   sandbox?: boolean;
   sandboxRead?: string[];
   jobUser?: string;
+  containerEngine?: IsolationOptions["containerEngine"];
   pluginCache?: boolean;
   enginesDir?: string;
   engineMirror?: string;
@@ -104,6 +105,11 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
   { flags: "--sandbox", help: "run jobs under bubblewrap, where they can write only to their own folders" },
   { flags: "--sandbox-read <path>", help: "let sandboxed jobs read this too; may be repeated", parse: listed(path) },
   { flags: "--job-user <user>", help: "run jobs as this account; the agent must be root", parse: nonEmpty },
+  {
+    flags: "--container-engine <docker|podman>",
+    help: "take jobs that name an image, and run them with this",
+    parse: oneOf(["docker", "podman"]),
+  },
   { flags: "--plugin-cache", help: "keep Terraform providers in the data folder, for later jobs" },
   {
     flags: "--engines-dir <dir>",
@@ -154,13 +160,21 @@ export async function runAgent(settings: AgentSettings): Promise<void> {
 }
 
 /** To be called before the process moves to its data folder, since paths may be relative. */
-function isolationOf({ sandbox = false, sandboxRead = [], jobUser, tokenFile }: AgentSettings): IsolationOptions {
+function isolationOf(settings: AgentSettings): IsolationOptions {
+  const { sandbox = false, sandboxRead = [], jobUser, containerEngine, tokenFile } = settings;
   if (sandboxRead.length > 0 && !sandbox) throw new UsageError("--sandbox-read needs --sandbox");
   const file = tokenFile ?? process.env.MUSTER_AGENT_TOKEN_FILE;
   // A token that came through a pipe, as from /dev/stdin, is in no file.
   const isFile = file && existsSync(file) && statSync(file).isFile();
   const privatePaths = [dataRoot(), dirname(loginFile())];
-  return { sandbox, sandboxRead, jobUser, tokenFile: isFile ? realpathSync(file) : undefined, privatePaths };
+  return {
+    sandbox,
+    sandboxRead,
+    jobUser,
+    containerEngine,
+    tokenFile: isFile ? realpathSync(file) : undefined,
+    privatePaths,
+  };
 }
 
 function obeySignals(agent: Agent): void {

@@ -24,6 +24,8 @@ interface ServerSettings extends KeyFlags, LogSettings {
   tlsKey?: string;
   tlsSelfSigned?: boolean;
   publicUrl?: string;
+  advertiseUrl?: string;
+  providersDir?: string;
   basePath?: string;
   retention: number;
   maxLogSize: number;
@@ -90,6 +92,8 @@ export const SERVER_SETTINGS: Setting<unknown>[] = [
     help: "how users reach the server, for identities and suggested commands",
     parse: url,
   },
+  { flags: "--advertise-url <url>", help: "how other replicas reach this one, to relay tunnels", parse: url },
+  { flags: "--providers-dir <dir>", help: "the programs that pools may make their machines with", parse: path },
   { flags: "--base-path <path>", help: "serve under this prefix too", parse: basePath },
   {
     flags: "--retention <duration>",
@@ -146,6 +150,8 @@ export async function serve(settings: ServerSettings, manner: Manner): Promise<v
       retentionMs: settings.retention,
       maxLogBytes: settings.maxLogSize,
       publicUrl: settings.publicUrl,
+      advertiseUrl: settings.advertiseUrl,
+      providersDir: settings.providersDir,
       ...keySettingsOf(settings),
     },
     log,

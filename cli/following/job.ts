@@ -34,11 +34,18 @@ export async function showLogs(muster: JobClient, id: string, options: LogOption
   return present(last?.job);
 }
 
-export async function waitFor(muster: JobClient, id: string, progress: Progress): Promise<Job> {
+/** Returns the job once it has ended, or before that, once it is enough. */
+export async function waitFor(
+  muster: JobClient,
+  id: string,
+  progress: Progress,
+  isEnough?: (job: Job) => boolean,
+): Promise<Job> {
   let latest: Job | undefined;
   for await (const job of muster.watch(id, { retryForMs: Number.POSITIVE_INFINITY })) {
     latest = job;
     progress.see(job);
+    if (isEnough?.(job)) break;
   }
   return present(latest);
 }

@@ -1,6 +1,7 @@
 import { present } from "../../client/job-client.js";
 import { formatLabels, formatResources } from "../../model/fit.js";
 import { argvOf } from "../../model/kinds.js";
+import { formatRetries } from "../../model/retries.js";
 import { strategyName } from "../../model/strategies.js";
 import { commandLine, printable, truncate } from "../../model/text.js";
 import { type Job, JobSchema } from "../../proto/gen/muster/v1/job_pb.js";
@@ -21,7 +22,7 @@ export const JOB: View<typeof JobSchema> = {
     AGENT: (job) => job.agentName,
     SUBMITTED: (job) => ago(job.createdAt),
     TOOK: took,
-    REASON: (job) => job.reason,
+    REASON: (job) => (job.ready && !job.cancelRequested ? "ready" : job.reason),
   },
   fields: {
     ID: (job) => job.id,
@@ -30,7 +31,11 @@ export const JOB: View<typeof JobSchema> = {
     Batch: ({ member }) => member && `${member.batchId}, index ${member.index} of ${member.count}`,
     Item: ({ member }) => member?.item,
     Members: ({ members }) => members?.total,
+    Image: ({ spec }) => spec?.image,
+    Ports: ({ spec }) => spec?.ports.join(", "),
     Before: ({ spec }) => spec?.before,
+    "After start": ({ spec }) => spec?.afterStart,
+    "Before stop": ({ spec }) => spec?.beforeStop,
     After: ({ spec }) => spec?.after,
     Workdir: ({ spec }) => spec?.workdir,
     Artifacts: ({ spec }) => spec?.artifacts.join(", "),
@@ -45,11 +50,12 @@ export const JOB: View<typeof JobSchema> = {
     Group: ({ spec }) => spec?.group && `${spec.group.name}, ${spec.group.limit} at a time`,
     Needs: ({ spec }) => spec?.needs.join(", "),
     State: (job) => stateCell(job.state),
+    Ready: ({ spec, ready }) => spec?.ready && `${ready ? "yes" : "no"}, by ${spec.ready}`,
     Reason: (job) => job.reason,
     "Exit code": (job) => job.exitCode,
     Agent: (job) => job.agentName,
     Timeout: ({ spec }) => span(spec?.timeout),
-    Retries: ({ spec }) => spec?.retries || undefined,
+    Retries: ({ spec }) => formatRetries(spec?.retries ?? 0),
     Fenced: ({ spec }) => (spec?.fence ? "yes" : ""),
     Submitted: (job) => `${moment(job.createdAt)} by ${job.submittedBy}`,
     Took: took,

@@ -41,6 +41,7 @@ export const AGENT: View<typeof AgentSchema> = {
     Slots: (agent) => `${agent.slotsInUse} of ${agent.concurrency} in use`,
     Resources: usesOf,
     Labels: (agent) => formatLabels(agent.labels),
+    Features: (agent) => agent.features.join(", "),
     Heard: (agent) => ago(agent.lastHeardAt),
     Session: (agent) => agent.session,
     Token: (agent) => agent.tokenId,

@@ -1,5 +1,8 @@
 import { type Duration, durationFromMs } from "@bufbuild/protobuf/wkt";
 import { parseLabel, parseResource } from "../../model/fit.js";
+import { imageProblem } from "../../model/images.js";
+import { parseProbe } from "../../model/probes.js";
+import { UNLIMITED } from "../../model/retries.js";
 import { printable } from "../../model/text.js";
 import { duration, integer, nonEmpty, oneOf, type Parser, truth } from "../values.js";
 
@@ -18,6 +21,7 @@ export const ANY_TEXT: JsonSchema = { type: ["string", "number", "boolean"] };
 
 const STOP_SIGNALS = ["TERM", "INT", "HUP", "QUIT", "KILL", "USR1", "USR2", "ABRT", "ALRM", "WINCH"];
 const LONGEST_NAME = 200;
+const MOST_RETRIES = 1000;
 const LARGEST_INT32 = 2 ** 31 - 1;
 
 export const SWITCH: Kind<boolean> = {
@@ -69,6 +73,36 @@ export const GROUP: Kind<{ name: string; limit: number }> = {
       throw new Error("expected NAME or NAME:LIMIT with a limit from 1, as in deploy:2 or deploy:eu:1");
     return { name: NAME.parse(name), limit: Number(limit) };
   },
+};
+
+export const RETRIES: Kind<number> = {
+  placeholder: "n",
+  parse(given) {
+    if (given.trim().toLowerCase() === "unlimited") return UNLIMITED;
+    if (!/^\+?\d+$/.test(given.trim()) || Number(given) > MOST_RETRIES)
+      throw new Error(`expected a whole number from 0 to ${MOST_RETRIES}, or unlimited`);
+    return Number(given);
+  },
+  schema: { ...wholeNumber(0, MOST_RETRIES).schema, pattern: "^(\\+?[0-9]+|unlimited)$" },
+};
+
+export const IMAGE: Kind<string> = {
+  placeholder: "image",
+  parse(given) {
+    const problem = imageProblem(given.trim());
+    if (problem) throw new Error(problem);
+    return given.trim();
+  },
+  schema: { type: "string" },
+};
+
+export const PROBE: Kind<string> = {
+  placeholder: "probe",
+  parse(given) {
+    parseProbe(given);
+    return given.trim();
+  },
+  schema: { type: "string", pattern: "^(tcp:[0-9]+$|http://)" },
 };
 
 export const GLOB: Kind<string> = {

@@ -46,3 +46,10 @@ export function option<Value>(
     },
   };
 }
+
+/** The `set` of an option that is one field of the spec. */
+export function field<Key extends keyof JobSpec>(key: Key) {
+  return ({ spec }: JobInMaking, value: JobSpec[Key]) => {
+    spec[key] = value;
+  };
+}

@@ -1,10 +1,11 @@
 import { create } from "@bufbuild/protobuf";
 import { LIMITS } from "../../model/limits.js";
 import { CHOOSING, EXPANDING, isExpanding, strategyName, strategyOf } from "../../model/strategies.js";
-import { type BatchSpec, BatchSpecSchema, GroupSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
+import { type BatchSpec, BatchSpecSchema, GroupSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import * as kinds from "./kinds.js";
-import { type JobInMaking, type JobOption, option } from "./option.js";
+import { field, type JobInMaking, type JobOption, option } from "./option.js";
 import { SECRET_OPTIONS } from "./secrets.js";
+import { SERVICE_OPTIONS } from "./services.js";
 
 const { choice, text, timeSpan, wholeNumber } = kinds;
 const STRATEGIES = [...CHOOSING, ...EXPANDING];
@@ -31,11 +32,12 @@ const JOB = [
     kind: kinds.VARIABLE,
     set: ({ spec }, variable) => Object.assign(spec.env, variable),
   }),
+  option({ name: "image", help: "run in a container of this image", kind: kinds.IMAGE, set: field("image") }),
   option({ name: "timeout", help: "stop each attempt after this long", kind: timeSpan(1, 365), set: field("timeout") }),
   option({
     name: "retries",
-    help: "try again after a failure, a timeout or a loss (default: 0)",
-    kind: wholeNumber(0, 1000),
+    help: "try again after a failure, a timeout or a loss; a number, or unlimited (default: 0)",
+    kind: kinds.RETRIES,
     set: field("retries"),
   }),
   option({
@@ -162,7 +164,7 @@ const BATCH = [
     help: "start all members together, or none",
     needsBatch: true,
     rival: ({ spec: { group, batch, retries } }) =>
-      group ? "group" : batch?.maxParallel ? "max-parallel" : retries > 0 && "retries",
+      group ? "group" : batch?.maxParallel ? "max-parallel" : retries !== 0 && "retries",
     kind: kinds.SWITCH,
     set: batchField("allOrNothing"),
   }),
@@ -195,7 +197,7 @@ const FILES = [
   option({
     name: "workdir",
     help: "run in this existing folder on the agent, which is never cleaned",
-    rival: ({ inputs }) => inputs.length > 0 && "input",
+    rival: ({ inputs, spec }) => (spec.image ? "image" : inputs.length > 0 && "input"),
     kind: kinds.FOLDER_ON_AGENT,
     set: field("workdir"),
   }),
@@ -208,16 +210,11 @@ export const OPTIONS_BY_HEADING = {
   "Batch:": BATCH,
   "Files:": FILES,
   "Secrets:": SECRET_OPTIONS,
+  "Long-running jobs:": SERVICE_OPTIONS,
 };
 
 /** In the order in which they are applied. */
 export const JOB_OPTIONS: JobOption[] = Object.values(OPTIONS_BY_HEADING).flat();
-
-function field<Key extends keyof JobSpec>(key: Key) {
-  return ({ spec }: JobInMaking, value: JobSpec[Key]) => {
-    spec[key] = value;
-  };
-}
 
 function batchField<Key extends keyof BatchSpec>(key: Key) {
   return ({ spec }: JobInMaking, value: BatchSpec[Key]) => {

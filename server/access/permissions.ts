@@ -10,6 +10,7 @@ import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { IdentityService } from "../../proto/gen/muster/v1/identity_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
+import { MachineService } from "../../proto/gen/muster/v1/machine_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../../proto/gen/muster/v1/secret_service_pb.js";
@@ -87,6 +88,7 @@ const PERMISSIONS = new Map([
     updatePool: ["admin"],
     deletePool: ["admin"],
   }),
+  ...allow(MachineService, { listMachines: ["viewer"], rebootMachine: ["admin"], replaceMachine: ["admin"] }),
   ...allow(TokenService, {
     createToken: ["admin"],
     listTokens: ["admin"],

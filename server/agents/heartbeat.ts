@@ -4,6 +4,7 @@ import type { AgentCaller } from "../access/callers.js";
 import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
 import { disown, orderFor, takeBackAllocations } from "../jobs/orders.js";
+import { noteReadiness } from "../jobs/readiness.js";
 import { selectLiveJobsOf } from "../jobs/store.js";
 import { drainOf, hear, moveAgent, timingOf, whyClosed } from "./session.js";
 import { type AgentRow, insertAgentEvent, storeFlags, storePulse } from "./store.js";
@@ -15,6 +16,8 @@ export function heartbeat(context: Context, caller: AgentCaller, request: Heartb
       selectLiveJobsOf(tx, caller.id),
     ]);
     const wasClosed = whyClosed(agent);
+    if (request.sequence > agent.heartbeatSequence)
+      await noteReadiness(context, tx, { agentId: agent.id, jobs, ready: request.ready });
     await notePulse(tx, agent, request);
     const closed = whyClosed(agent);
     if (closed) await takeBackAllocations(context, tx, agent.id, closed);

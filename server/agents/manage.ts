@@ -102,6 +102,7 @@ function describeAgent(row: ListedAgent): Agent {
   return create(AgentSchema, {
     ...{ id, name, pool, concurrency, session, slotsInUse, paused, unfitReason, version, tokenId },
     labels: row.labels,
+    features: row.features,
     resources: row.resources,
     resourcesInUse: sumOf(row.held),
     status: agentStatusOf(row.status),

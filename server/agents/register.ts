@@ -66,7 +66,7 @@ async function open(
   request: RegisterRequest,
   before: AgentRow | undefined,
 ): Promise<Verdict> {
-  const { agentId: id, name, concurrency, version, place, condition, labels, resources, pauseAfterFailures } = request;
+  const { agentId: id, name, concurrency, version, place, condition, labels, resources, features } = request;
   const pool = token.pools?.[0] ?? "";
   const session = Math.max(before?.session ?? 0, request.lastSession) + 1;
   if (token.oneAgent) await claimToken(tx, token.id, id);
@@ -80,7 +80,8 @@ async function open(
     concurrency,
     labels,
     resources,
-    pauseAfterFailures,
+    features,
+    pauseAfterFailures: request.pauseAfterFailures,
     status: condition?.busy ? "busy" : "idle",
     session,
     place,
@@ -88,7 +89,7 @@ async function open(
     unfitReason: condition?.unfitReason ?? "",
     leaving: condition?.leaving ?? false,
   });
-  unparkFor(tx, { id, pool, labels, resources });
+  unparkFor(tx, { id, pool, labels, resources, features });
   await insertAgentEvent(tx, id, `registered, as session ${session}`);
   // Its pool, slots, labels or resources may have changed.
   await takeBackAllocations(context, tx, id, "it registered again");

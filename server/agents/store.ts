@@ -16,6 +16,7 @@ export interface AgentRow {
   concurrency: number;
   labels: Labels;
   resources: Resources;
+  features: string[];
   pauseAfterFailures: number;
   failuresInARow: number;
   status: AgentStatusName;
@@ -128,18 +129,18 @@ export async function openSession(tx: Queries, session: NewSession): Promise<voi
   await tx.rows(sql`
     insert into agents (
       id, secret_hash, token_id, name, pool, version, concurrency, status, session, place, place_counter,
-      unfit_reason, leaving, labels, resources, pause_after_failures
+      unfit_reason, leaving, labels, resources, features, pause_after_failures
     ) values (
       ${session.id}, ${session.secretHash}, ${session.tokenId}, ${session.name}, ${session.pool}, ${session.version},
       ${session.concurrency}, ${session.status}, ${session.session}, ${session.place}, ${session.placeCounter},
       ${session.unfitReason}, ${session.leaving}, ${JSON.stringify(session.labels)},
-      ${JSON.stringify(session.resources)}, ${session.pauseAfterFailures}
+      ${JSON.stringify(session.resources)}, ${session.features}, ${session.pauseAfterFailures}
     )
     on conflict (id) do update
     set token_id = excluded.token_id, name = excluded.name, pool = excluded.pool, version = excluded.version,
       concurrency = excluded.concurrency, status = excluded.status, session = excluded.session,
       place = excluded.place, place_counter = excluded.place_counter, unfit_reason = excluded.unfit_reason,
-      leaving = excluded.leaving, labels = excluded.labels, resources = excluded.resources,
+      leaving = excluded.leaving, labels = excluded.labels, resources = excluded.resources, features = excluded.features,
       pause_after_failures = excluded.pause_after_failures, heartbeat_sequence = 0, heard_at = now(), removed = false`);
 }
 

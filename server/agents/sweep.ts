@@ -6,6 +6,7 @@ import type { Context } from "../context.js";
 import type { Transaction } from "../db/database.js";
 import { type Listening, listenedMs, unbrokenMs } from "../db/leadership.js";
 import { takeBackAllocations, takeBackFromDawdlers } from "../jobs/orders.js";
+import { forgetReadiness } from "../jobs/readiness.js";
 import { moveAgent } from "./session.js";
 import { lockAgent, selectSilentAgentIds, unlistExitedAgents } from "./store.js";
 
@@ -46,6 +47,7 @@ async function sweepAgent(context: Context, tx: Transaction, id: string, listeni
   if (silenceMs >= MISSED_HEARTBEATS * heartbeatMs && isOnline(agent.status)) {
     await moveAgent(tx, agent, "unknown", `it missed ${MISSED_HEARTBEATS} heartbeats`);
     await takeBackAllocations(context, tx, id, "it is silent");
+    await forgetReadiness(context, tx, id);
     announce();
   }
   // The lease is checked too, in case it was granted by a replica with a longer timeout.

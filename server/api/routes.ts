@@ -9,6 +9,7 @@ import { FileService } from "../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { IdentityService } from "../../proto/gen/muster/v1/identity_service_pb.js";
 import { JobService } from "../../proto/gen/muster/v1/job_service_pb.js";
+import { MachineService } from "../../proto/gen/muster/v1/machine_service_pb.js";
 import { PoolService } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../../proto/gen/muster/v1/secret_service_pb.js";
@@ -24,6 +25,7 @@ import { fileService } from "./files.js";
 import { fleetService } from "./fleet.js";
 import { identityService } from "./identity.js";
 import { jobService } from "./jobs.js";
+import { machineService } from "./machines.js";
 import { poolService } from "./pools.js";
 import { reflectionService } from "./reflection.js";
 import { scheduleService } from "./schedules.js";
@@ -42,6 +44,7 @@ export const SERVICES: DescService[] = [
   FleetService,
   ActivityService,
   PoolService,
+  MachineService,
   TokenService,
   AuditService,
   WebhookService,
@@ -63,6 +66,7 @@ export function addServices(router: ConnectRouter, context: Context): void {
     .service(FleetService, fleetService(context))
     .service(ActivityService, activityService(context))
     .service(PoolService, poolService(context))
+    .service(MachineService, machineService(context))
     .service(TokenService, tokenService(context))
     .service(AuditService, auditService(context))
     .service(WebhookService, webhookService(context))

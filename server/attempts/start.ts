@@ -20,7 +20,7 @@ import { type Move, moveJobs, stopRunning } from "../jobs/transitions.js";
 import { storeUploads } from "../logs/append.js";
 import { openSecrets } from "../secrets/uses.js";
 import { endAttempts, reportOf } from "./finish.js";
-import { insertAttempts, type NewAttempt, selectAttempts } from "./store.js";
+import { insertAttempts, type NewAttempt, selectAttempt } from "./store.js";
 
 interface Starter {
   agent: AgentRow;
@@ -96,7 +96,7 @@ async function startAttempts(context: Context, tx: Transaction, starter: Starter
       continue;
     }
     const attempt = isRepeat ? job.attempt : job.attempt + 1;
-    const [earlier] = isRepeat ? await selectAttempts(tx, job.id, attempt) : [];
+    const earlier = isRepeat ? await selectAttempt(tx, job.id, attempt) : undefined;
     const grant = {
       attempt,
       spec,

@@ -1,7 +1,7 @@
 import type { AllocationId } from "../../model/ids.js";
 import type { FinalStateName } from "../../model/states.js";
 import type { Queries, Transaction } from "../db/database.js";
-import { allOf, sql, table } from "../db/sql.js";
+import { sql, table } from "../db/sql.js";
 
 export interface AttemptRow {
   jobId: string;
@@ -54,9 +54,13 @@ export function insertAttempts(
     from ${given}`);
 }
 
-export function selectAttempts(db: Queries, jobId: string, number?: number): Promise<AttemptRow[]> {
-  const which = allOf(sql`job_id = ${jobId}`, number !== undefined && sql`number = ${number}`);
-  return db.rows(sql`select * from attempts where ${which} order by number`);
+export async function selectAttempt(db: Queries, jobId: string, number: number): Promise<AttemptRow | undefined> {
+  return (await db.rows<AttemptRow>(sql`select * from attempts where job_id = ${jobId} and number = ${number}`))[0];
+}
+
+export async function selectLatestAttempts(db: Queries, jobId: string, limit: number): Promise<AttemptRow[]> {
+  const newestFirst = sql`select * from attempts where job_id = ${jobId} order by number desc limit ${limit}`;
+  return (await db.rows<AttemptRow>(newestFirst)).reverse();
 }
 
 /** Only the attempts that this agent started. */

@@ -37,7 +37,7 @@ export const TABLES = [
 ];
 
 /** These describe a running installation, and not its data. So do the charts, which start afresh after a restore. */
-export const LOCAL_TABLES = ["muster_migrations", "leadership", "activity", "sign_ins", "deliveries"];
+export const LOCAL_TABLES = ["muster_migrations", "leadership", "activity", "sign_ins", "deliveries", "tunnels"];
 
 const SERVED_WITHIN_MS = 10_000;
 

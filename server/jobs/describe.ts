@@ -28,6 +28,7 @@ export async function describeJobs(context: Context, rows: JobRow[]): Promise<Jo
       startedAt: timestampOf(row.startedAt),
       endedAt: timestampOf(row.endedAt),
       member: membershipOf(row),
+      ready: row.ready,
     }),
   );
 }

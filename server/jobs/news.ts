@@ -14,7 +14,7 @@ export class News {
   }
 
   isDue(job: Job, force = false): boolean {
-    const latest = [job.state, job.attempt, job.reason].join();
+    const latest = [job.state, job.attempt, job.reason, job.ready].join();
     const now = performance.now();
     if (!force && latest === this.#last && now - this.#sentAt < this.keepaliveMs * 0.9) return false;
     this.#last = latest;

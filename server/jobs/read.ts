@@ -5,7 +5,7 @@ import { withoutValues } from "../../model/kinds.js";
 import { hasEnded, jobStateOf } from "../../model/states.js";
 import { type Job, JobEventSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import { hasRole, type User } from "../access/callers.js";
-import { selectAttempts } from "../attempts/store.js";
+import { selectLatestAttempts } from "../attempts/store.js";
 import { describeBatch } from "../batches/describe.js";
 import { selectBatches } from "../batches/store.js";
 import type { Context } from "../context.js";
@@ -14,7 +14,9 @@ import { describeAttempt, describeJob, describeJobs } from "./describe.js";
 import { findBatch, findJob } from "./find.js";
 import { News } from "./news.js";
 import { findSpec } from "./specs.js";
-import { type JobRow, selectEvents, selectJobs, specIdOf } from "./store.js";
+import { type JobRow, selectJobs, selectLatestEvents, specIdOf } from "./store.js";
+
+const [ATTEMPTS_SHOWN, EVENTS_SHOWN] = [100, 500];
 
 export async function getJob(context: Context, user: User, id: string): Promise<Job> {
   if (isBatchId(id))
@@ -24,8 +26,8 @@ export async function getJob(context: Context, user: User, id: string): Promise<
       const row = await findJob(tx, user, id);
       const [spec, attempts, events] = await Promise.all([
         findSpec(tx, specIdOf(row)),
-        selectAttempts(tx, id),
-        selectEvents(tx, id),
+        selectLatestAttempts(tx, id, ATTEMPTS_SHOWN),
+        selectLatestEvents(tx, id, EVENTS_SHOWN - 1),
       ]);
       return { row, spec, attempts, events };
     },

@@ -16,6 +16,8 @@ export interface JobRow {
   submittedBy: string;
   byAdmin: boolean;
   retries: number;
+  backoffMs: number | null;
+  ready: boolean;
   allocation: number;
   attempt: number;
   agentId: string | null;
@@ -54,6 +56,7 @@ export type LockedJob = Pick<
   | "kind"
   | "state"
   | "retries"
+  | "backoffMs"
   | "allocation"
   | "attempt"
   | "agentId"
@@ -71,7 +74,7 @@ export type LockedJob = Pick<
 
 export const LOCKED_JOB = sql`
   id, pool, kind, state, retries, allocation, attempt, agent_id, agent_name, canceled_by, group_name, awaited, batch_id,
-  member_index, may_run_until`;
+  member_index, may_run_until, backoff_ms`;
 
 const ELAPSED = sql`
   greatest(0, 1000 * date_part('epoch',
@@ -160,7 +163,7 @@ export function lockJobsWithSpecs(tx: Queries, ids: string[], others: string[]):
     from jobs j where id = any(${[...ids, ...others]}) order by id for no key update`);
 }
 
-export type LiveJob = Pick<JobRow, "id" | "allocation" | "state" | "canceledBy" | "forced">;
+export type LiveJob = Pick<JobRow, "id" | "allocation" | "state" | "canceledBy" | "forced" | "ready">;
 
 /**
  * A JSON array of `LiveJob`, so that it can be read in one statement with its agent. Allocations are in the order in
@@ -169,7 +172,7 @@ export type LiveJob = Pick<JobRow, "id" | "allocation" | "state" | "canceledBy" 
 export function liveJobsOf(agentId: string | Sql): Sql {
   return sql`(
     select coalesce(json_agg(json_build_object(
-      'id', id, 'allocation', allocation, 'state', state, 'canceledBy', canceled_by, 'forced', forced
+      'id', id, 'allocation', allocation, 'state', state, 'canceledBy', canceled_by, 'forced', forced, 'ready', ready
     ) order by state = 'allocated', changed_at, ${PRIORITY} desc, seq), '[]')
     from jobs where agent_id = ${agentId} and state in ('allocated', 'running')
   )`;
@@ -179,9 +182,10 @@ export async function selectLiveJobsOf(db: Queries, agentId: string): Promise<Li
   return only(await db.rows<{ jobs: LiveJob[] }>(sql`select ${liveJobsOf(agentId)} as jobs`)).jobs;
 }
 
-export function selectEvents(db: Queries, jobId: string) {
+export function selectLatestEvents(db: Queries, jobId: string, limit: number) {
   return db.rows<{ time: Date; state: JobStateName; cause: string }>(sql`
-    select time, state, cause from job_events where job_id = ${jobId} order by seq`);
+    select time, state, cause from (select * from job_events where job_id = ${jobId} order by seq desc limit ${limit}) latest
+    order by seq`);
 }
 
 /** Changes the jobs and records their events. It fails unless each has the expected state and allocation. */
@@ -208,6 +212,7 @@ export function changeJobsIfUnmoved(tx: Transaction, changes: JobChange[]): void
         agent_id = c.agent_id, agent_name = c.agent_name,
         avoid_agent_id = coalesce(c.avoid_agent_id, j.avoid_agent_id),
         not_before = ${notBefore}, may_run_until = c.not_before, parked = false,
+        ready = false, backoff_ms = coalesce(c.delay_ms, j.backoff_ms),
         queue_deadline = case when 'allocated' in (c.state, c.from_state) then j.queue_deadline
           else greatest(now(), ${notBefore}) + ${interval(sql`j.queue_timeout_ms`)} end,
         queued_at = case when c.state = 'queued' and c.from_state <> 'allocated' then greatest(now(), ${notBefore})
@@ -236,6 +241,14 @@ export function storeCancelIfRunning(tx: Queries, ids: string[], by: string, for
     ),
     events as (insert into job_events (job_id, state, cause) select id, state, reason from changed)
     select id, agent_id from changed`);
+}
+
+export function storeReadyIfRunning(tx: Transaction, ids: string[], ready: boolean, cause: string): void {
+  tx.write(sql`
+    with changed as (
+      update jobs set ready = ${ready} where id = any(${ids}) and state = 'running' and ready <> ${ready} returning id, state
+    )
+    insert into job_events (job_id, state, cause) select id, state, ${cause} from changed`);
 }
 
 export async function releaseDelayedJobs(db: Queries): Promise<number> {

@@ -1,5 +1,6 @@
 import type { Ending } from "../../model/endings.js";
 import type { AllocationId } from "../../model/ids.js";
+import { mostAttempts, UNLIMITED } from "../../model/retries.js";
 import { isFinal, type JobStateName, jobMayMove } from "../../model/states.js";
 import { formatDuration } from "../../model/units.js";
 import type { Outcome } from "../../proto/gen/muster/v1/agent_service_pb.js";
@@ -120,14 +121,23 @@ export function takeBack(job: LockedJob, why: string): Move {
  * `mayRunUntil` is for an attempt that is not known to be dead, and holds its successor back.
  */
 export function afterAttempt(job: LockedJob, ending: Ending, mayRunUntil?: Date): Move {
-  if (!wentWrong(ending.state) || job.canceledBy !== null || job.attempt > job.retries) {
+  const isEndless = job.retries === UNLIMITED;
+  // Unless a user did it, it was the agent's shutdown that canceled the attempt.
+  const callsForRetry = wentWrong(ending.state) || (isEndless && ending.state === "canceled");
+  if (!callsForRetry || job.canceledBy !== null || job.attempt >= mostAttempts(job.retries)) {
     const { agentId, agentName } = job;
     return { job, to: ending.state, cause: ending.reason, exitCode: ending.exitCode, agentId, agentName, mayRunUntil };
   }
-  const delayMs = Math.min(FIRST_BACKOFF_MS * 2 ** (job.attempt - 1), LONGEST_BACKOFF_MS);
+  const delayMs = backoffOf(job);
   const when = mayRunUntil ? "once its lease is over" : `after ${formatDuration(delayMs)}`;
-  const cause = `attempt ${job.attempt} of ${job.retries + 1} ${ending.reason}; retrying ${when}`;
+  const cause = `attempt ${job.attempt}${isEndless ? "" : ` of ${job.retries + 1}`} ${ending.reason}; retrying ${when}`;
   return { job, to: "queued", cause, delayMs, notBefore: mayRunUntil, avoidAgentId: job.agentId };
+}
+
+/** It doubles with each attempt, and starts afresh after one that lasted. */
+function backoffOf({ backoffMs, elapsedMs = 0 }: LockedJob): number {
+  if (backoffMs === null || elapsedMs > 2 * LONGEST_BACKOFF_MS) return FIRST_BACKOFF_MS;
+  return Math.min(2 * backoffMs, LONGEST_BACKOFF_MS);
 }
 
 function wentWrong(state: JobStateName): boolean {

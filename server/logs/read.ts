@@ -1,12 +1,13 @@
 import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { refusal } from "../../model/refusal.js";
+import { mostAttempts } from "../../model/retries.js";
 import { isFinal } from "../../model/states.js";
 import { counted } from "../../model/units.js";
 import type { ReadLogsRequest } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { type LogRecord, LogRecordSchema } from "../../proto/gen/muster/v1/log_pb.js";
 import type { User } from "../access/callers.js";
-import { selectAttempts } from "../attempts/store.js";
+import { selectAttempt } from "../attempts/store.js";
 import type { Context } from "../context.js";
 import { describeJob } from "../jobs/describe.js";
 import { findJob } from "../jobs/find.js";
@@ -31,7 +32,7 @@ export async function* readLogs(context: Context, user: User, request: ReadLogsR
   for await (const _ of hints.each([`job:${id}`, `log:${id}`], pollMs, signal)) {
     for (let more = true; more && !signal.aborted; ) {
       // The attempt is read before its records, so "ended and all read" cannot miss a last write.
-      const [attempt] = await selectAttempts(db, id, number);
+      const attempt = await selectAttempt(db, id, number);
       isRunning = attempt?.state === "running";
       const end = attempt ? positionOf(attempt) : 0;
       const rows = position < end ? await selectLogPage(db, id, number, position) : [];
@@ -60,7 +61,7 @@ export async function* readLogs(context: Context, user: User, request: ReadLogsR
 
 async function firstAttempt({ db }: Context, user: User, { id, attempt, follow }: ReadLogsRequest): Promise<number> {
   const job = await findJob(db, user, id);
-  const mayCome = follow && !isFinal(job.state) && attempt <= job.retries + 1;
+  const mayCome = follow && !isFinal(job.state) && attempt <= mostAttempts(job.retries);
   if (attempt > Math.max(job.attempt, 1) && !mayCome) {
     throw refusal(
       "not_found",

@@ -62,6 +62,20 @@ export function selectLogPage(db: Queries, jobId: string, attempt: number, posit
     order by end_position`);
 }
 
+/** A job with unlimited retries may never end, so the logs of its attempts expire one by one. */
+export async function deleteLogRowsOfPastAttempts(db: Queries, endedBefore: Date, limit: number): Promise<number> {
+  const deleted = await db.rows(sql`
+    delete from log_records where ctid = any(array(
+      select r.ctid from jobs j, lateral (
+        select job_id, attempt, ctid from log_records where job_id = j.id order by attempt, end_position limit ${limit}
+      ) r
+      where j.retries < 0 and j.ended_at is null
+        and (select ended_at from attempts where job_id = r.job_id and number = r.attempt) < ${endedBefore}
+      limit ${limit}
+    )) returning 1`);
+  return deleted.length;
+}
+
 export async function deleteLogRows(db: Queries, jobIds: string[], limit: number): Promise<number> {
   const deleted = await db.rows(sql`
     delete from log_records

@@ -3,7 +3,7 @@ import { deleteOldCounts } from "../activity/store.js";
 import { deleteAgentEventsBefore, deleteAgentsGoneBefore } from "../agents/store.js";
 import { deleteEntriesBefore } from "../audit/store.js";
 import type { Context } from "../context.js";
-import { deleteLogRows } from "../logs/store.js";
+import { deleteLogRows, deleteLogRowsOfPastAttempts } from "../logs/store.js";
 import { deleteSubmissionsBefore } from "../submissions/store.js";
 import { deleteEmptiedBatches, deleteJobs, selectExpiredJobIds } from "./store.js";
 
@@ -22,6 +22,7 @@ export async function expireOnce({ db, settings }: Context, now: Date): Promise<
   if (jobIds.length > 0 && (await deleteLogRows(db, jobIds, PORTION)) === PORTION) return true;
   const counts = [
     await deleteJobs(db, jobIds),
+    await deleteLogRowsOfPastAttempts(db, cutoff, PORTION),
     await deleteEmptiedBatches(db, cutoff, PORTION),
     await deleteSubmissionsBefore(db, cutoff, PORTION),
     await deleteAgentEventsBefore(db, cutoff, PORTION),

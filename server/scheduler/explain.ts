@@ -1,6 +1,7 @@
+import { LACK_OF } from "../../model/features.js";
 import { amountOf, formatAmount, formatLabels, formatResources, hasLabels, timesItFits } from "../../model/fit.js";
 import { counted } from "../../model/units.js";
-import { Fleet, type Host, Load, suits, type Wish } from "./fit.js";
+import { Fleet, type Host, hasFeatures, Load, suits, type Wish } from "./fit.js";
 
 /** A listed agent, whether or not it takes work. */
 export interface ListedHost extends Host {
@@ -37,8 +38,13 @@ export function obstacleTo(job: Explained, hosts: ListedHost[], serverUrl = "URL
   const allowed = online.filter(({ adminOnly }) => demand.byAdmin || !adminOnly);
   if (allowed.length === 0)
     return `the built-in agent takes only admins' jobs, and pool ${pool} has no other; ${remedy}`;
-  const suitable = allowed.filter((host) => suits(host, job));
-  if (suitable.length === 0) return missingLabels(job, allowed) ?? missingResources(job, allowed);
+  const able = allowed.filter((host) => hasFeatures(host, demand));
+  if (able.length === 0) return missingFeature(job, allowed);
+  const suitable = able.filter((host) => suits(host, job));
+  if (suitable.length === 0) {
+    const among = able.length < allowed.length ? `, among those with ${demand.features?.join(" and ")}` : "";
+    return (missingLabels(job, able) ?? missingResources(job, able)) + among;
+  }
 
   const open = suitable.filter((host) => host.open);
   if (open.length === 0) {
@@ -51,6 +57,11 @@ export function obstacleTo(job: Explained, hosts: ListedHost[], serverUrl = "URL
     return `needs room for all ${demand.together} members at once; the agents in pool ${pool} can hold ${most}`;
   }
   return undefined;
+}
+
+function missingFeature({ pool, demand: { features = [] } }: Wish, hosts: Host[]): string {
+  const missing = features.find((feature) => !hosts.some((host) => host.features.includes(feature)));
+  return `no agent in pool ${pool} ${(missing && LACK_OF[missing]) ?? `has ${features.join(" and ")}`}`;
 }
 
 function missingLabels({ pool, demand: { require = {} } }: Wish, hosts: Host[]): string | undefined {

@@ -1,3 +1,4 @@
+import type { Feature } from "../../model/features.js";
 import { hasLabels, type Labels, type Resources, sumOf, timesItFits } from "../../model/fit.js";
 import type { Choosing } from "../../model/strategies.js";
 
@@ -7,6 +8,7 @@ export interface Demand {
   byAdmin?: true;
   require?: Labels;
   resources?: Resources;
+  features?: Feature[];
   priority?: number;
   strategy?: Choosing;
   maxPerAgent?: number;
@@ -32,6 +34,7 @@ export interface Host {
   concurrency: number;
   labels: Labels;
   resources: Resources;
+  features: string[];
   /** The built-in agent, whose jobs can reach the server's files. */
   adminOnly: boolean;
   /** How many allocations it wants beyond its slots. */
@@ -96,9 +99,14 @@ export function suits(host: Host, { pool, demand, targetAgentId }: Wish): boolea
     host.pool === pool &&
     (targetAgentId ?? host.id) === host.id &&
     (demand.byAdmin || !host.adminOnly) &&
+    hasFeatures(host, demand) &&
     hasLabels(host.labels, demand.require ?? {}) &&
     timesItFits(demand.resources ?? {}, host.resources) > 0
   );
+}
+
+export function hasFeatures(host: Host, { features }: Demand): boolean {
+  return features?.every((feature) => host.features.includes(feature)) ?? true;
 }
 
 export class Fleet {

@@ -11,7 +11,7 @@ import { PARKING_LOCK } from "./unpark.js";
 export const DUE = sql`state = 'queued' and not_before is null and not awaits_turn and not parked`;
 const HEAD = sql`pool, queue, seq, name, demand, batch_id, group_name, target_agent_id, avoid_agent_id, changed_at`;
 const HOST = sql`
-  a.id, a.name, a.pool, p.strategy, a.concurrency, a.labels, a.resources, held.jobs, held.lowest_priority,
+  a.id, a.name, a.pool, p.strategy, a.concurrency, a.labels, a.resources, a.features, held.jobs, held.lowest_priority,
   t.origin is not distinct from 'built-in' as admin_only,
   case when a.appetite_until > now() and a.pause_after_failures = 0 then a.appetite else 0 end as appetite`;
 const LISTED_HOST = sql`

@@ -1,11 +1,13 @@
 import { messageOf } from "../../model/errors.js";
 import { refusal, refusalOf } from "../../model/refusal.js";
+import { Strategy } from "../../proto/gen/muster/v1/job_pb.js";
 import { ownsServer, type User } from "../access/callers.js";
 import { lockToken } from "../access/store.js";
 import type { Context } from "../context.js";
+import type { Transaction } from "../db/database.js";
 import { countLive } from "../jobs/store.js";
-import { draftsOf } from "../submissions/drafts.js";
-import { storeDrafts } from "../submissions/submit.js";
+import { type Draft, draftsOf } from "../submissions/drafts.js";
+import { checkDrafts, storeDrafts } from "../submissions/submit.js";
 import { nextTick } from "./cron.js";
 import { obstacleOf } from "./describe.js";
 import { type DueSchedule, lockIfStillDue, recordTickIfStillDue, selectDue, selectSpecs } from "./store.js";
@@ -56,9 +58,20 @@ async function fire(context: Context, schedule: DueSchedule, nextTickAt: Date): 
       );
     if (!(await lockIfStillDue(tx, schedule))) return;
     const user: User = { kind: "user", token, schedule: schedule.name };
+    if (await hasNothingToFill(context, tx, user, drafts)) {
+      const reason = "every matching agent had its jobs";
+      return recordTickIfStillDue(tx, schedule, { outcome: "skipped", reason, nextTickAt });
+    }
     await storeDrafts(context, tx, user, drafts, ownsServer(user));
     await recordTickIfStillDue(tx, schedule, { outcome: "fired", jobIds: drafts.map(({ id }) => id), nextTickAt });
   });
+}
+
+/** A fill that keeps a service up would otherwise leave an empty batch at every tick. */
+async function hasNothingToFill(context: Context, tx: Transaction, user: User, drafts: Draft[]): Promise<boolean> {
+  if (drafts.some(({ spec }) => spec.strategy !== Strategy.FILL)) return false;
+  const { rolls } = await checkDrafts(context, tx, user, drafts, ownsServer(user));
+  return [...rolls.values()].every(({ total, objection }) => total === 0 && !objection);
 }
 
 /** A broken connection must not cost a tick, and a row that fails every time must not keep the head of the line. */

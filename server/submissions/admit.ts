@@ -1,8 +1,11 @@
 import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
+import { messageOf } from "../../model/errors.js";
 import { labelProblem, resourceProblem } from "../../model/fit.js";
+import { imageProblem } from "../../model/images.js";
 import { argvOf } from "../../model/kinds.js";
 import { LIMITS } from "../../model/limits.js";
+import { parseProbe } from "../../model/probes.js";
 import { refusal } from "../../model/refusal.js";
 import { audienceProblem, secretNameProblem, variableProblem } from "../../model/secrets.js";
 import { isExpanding, strategyName } from "../../model/strategies.js";
@@ -31,7 +34,7 @@ export function admit(spec: JobSpec): JobSpec {
   const variables = Object.entries(spec.env).map(([name, value]) => `${name}=${value}`);
   checkSizes(argv, "an argument", "the command line", LIMITS.argvBytes);
   checkSizes(variables, "a variable", "the environment", LIMITS.envBytes);
-  checkSizes([spec.before, spec.after], "a hook", "the hooks", LIMITS.argvBytes);
+  checkSizes([spec.before, spec.after, spec.afterStart, spec.beforeStop], "a hook", "the hooks", LIMITS.argvBytes);
   const problem = problemsOf(spec).find(Boolean);
   if (problem) throw refusal("invalid", problem);
   const { retries, timeout, priority, needs, queueTimeout, strategy, maxPerAgent, inputs, artifacts, group } = spec;
@@ -43,7 +46,7 @@ export function admit(spec: JobSpec): JobSpec {
     env: sorted(Object.entries(spec.env)),
     stopSignal: spec.stopSignal || "SIGTERM",
     grace: spec.grace ?? durationFromMs(DEFAULT_GRACE_MS),
-    fence: spec.fence ?? (retries > 0 || group !== undefined),
+    fence: spec.fence ?? (retries !== 0 || group !== undefined),
     require: sorted(Object.entries(spec.require)),
     resources: sorted(Object.entries(spec.resources).filter(([, amount]) => amount > 0)),
     group: group && { name: group.name, limit: group.limit || 1 },
@@ -53,11 +56,16 @@ export function admit(spec: JobSpec): JobSpec {
     workdir: spec.workdir,
     before: spec.before,
     after: spec.after,
+    image: spec.image,
+    ports: [...new Set(spec.ports)].sort((a, b) => a - b),
+    ready: spec.ready,
+    afterStart: spec.afterStart,
+    beforeStop: spec.beforeStop,
   });
 }
 
 function problemsOf(spec: JobSpec) {
-  const { require, resources, group, workdir, inputs, artifacts } = spec;
+  const { require, resources, group, workdir, inputs, artifacts, image, ready } = spec;
   const outside = artifacts.find((glob) => /^!?\/|(^!?|\/)\.\.(\/|$)/.test(glob));
   return [
     ...Object.entries(require).map(([name, value]) => labelProblem(name, value)),
@@ -66,9 +74,20 @@ function problemsOf(spec: JobSpec) {
     workdir && !workdir.startsWith("/") && `--workdir must be an absolute path on the agent, unlike ${quoted(workdir)}`,
     workdir && inputs.length > 0 && "--workdir does not go with --input, which would overwrite that folder's files",
     outside && `an artifact must be inside the job's folder, unlike ${quoted(outside)}`,
+    image && imageProblem(image),
+    image && workdir && "--workdir does not go with --image, since a container sees only the job's own folder",
+    ready && probeProblem(ready),
     ...batchProblemsOf(spec),
     ...secretProblemsOf(spec),
   ];
+}
+
+function probeProblem(ready: string): string | undefined {
+  try {
+    return void parseProbe(ready);
+  } catch (error) {
+    return `--ready ${quoted(ready)}: ${messageOf(error)}`;
+  }
 }
 
 function secretProblemsOf({ env, secrets, identities }: JobSpec) {
@@ -87,7 +106,7 @@ function batchProblemsOf({ batch, strategy, group, retries }: JobSpec) {
   const { count, items, allOrNothing, maxParallel } = batch;
   const room = LIMITS.stringBytes - "MUSTER_JOB_ITEM=".length;
   const long = items.findIndex((item) => item.length > room / 3 && Buffer.byteLength(item) > room);
-  const limit = (group && "--group") || (maxParallel > 0 && "--max-parallel") || (retries > 0 && "--retries");
+  const limit = (group && "--group") || (maxParallel > 0 && "--max-parallel") || (retries !== 0 && "--retries");
   return [
     count > 0 && items.length > 0 && count !== items.length && "give either --count or --each-line, and not both",
     items.length > 0 &&

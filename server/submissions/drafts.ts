@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
 import { toBinary } from "@bufbuild/protobuf";
 import { durationMs } from "@bufbuild/protobuf/wkt";
+import { featuresFor } from "../../model/features.js";
 import { newId } from "../../model/ids.js";
 import { LIMITS } from "../../model/limits.js";
 import { refusal } from "../../model/refusal.js";
@@ -72,6 +73,7 @@ export function demandOf(spec: JobSpec, byAdmin: boolean, total?: number): Deman
     byAdmin: byAdmin || undefined,
     require: unlessEmpty(spec.require),
     resources: unlessEmpty(spec.resources),
+    features: unlessEmpty(featuresFor(spec)),
     priority: spec.priority || undefined,
     strategy: isExpanding(strategy) ? undefined : strategy,
     maxPerAgent: spec.maxPerAgent || undefined,

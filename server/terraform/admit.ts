@@ -68,7 +68,7 @@ export async function admitApply(
 ): Promise<Admitted> {
   requireRole(user, "operator", "applying a plan");
   checkAsked(spec, undefined);
-  if (spec.retries > 0 || spec.fence) throw refusal("invalid", "an apply is never retried or fenced");
+  if (spec.retries !== 0 || spec.fence) throw refusal("invalid", "an apply is never retried or fenced");
   if (asked.options || spec.inputs.length > 0)
     throw refusal("invalid", "an apply takes its options and inputs from its plan");
   const { plan, workspace } = await lockPlan(tx, user, asked.planId);

@@ -25,7 +25,7 @@ export const HEARTBEAT_MS = 10_000;
 export const TIMEOUT_MS = 300_000;
 
 type Claim = Pick<RegisterRequest, "name"> &
-  Partial<Pick<RegisterRequest, "concurrency" | "labels" | "resources" | "pauseAfterFailures">>;
+  Partial<Pick<RegisterRequest, "concurrency" | "labels" | "resources" | "features" | "pauseAfterFailures">>;
 export type Rig = Awaited<ReturnType<typeof newRig>>;
 
 /** The server's API in this process, on real PostgreSQL, with no loop running: a test makes each pass itself. */

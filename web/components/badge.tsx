@@ -8,11 +8,12 @@ import {
   Link2,
   LoaderCircle,
   type LucideIcon,
+  Radio,
   TimerOff,
   X,
 } from "lucide-preact";
 import { type JobStateName, jobStateName } from "../../model/states.js";
-import type { JobState } from "../../proto/gen/muster/v1/job_pb.js";
+import { type Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
 
 export type Tone = "good" | "bad" | "warn" | "busy" | "quiet";
 
@@ -49,6 +50,13 @@ export function Badge({ label, tone, Icon }: Look) {
 
 export function StateBadge({ state }: { state: JobState }) {
   return <Badge {...lookOf(state)} />;
+}
+
+/** Only a job that comes with its spec can be told to have a probe that does not pass. */
+export function JobBadge({ job: { state, ready, spec } }: { job: Job }) {
+  if (ready) return <Badge label="Ready" tone="good" Icon={Radio} />;
+  const look = lookOf(state);
+  return <Badge {...look} label={state === JobState.RUNNING && spec?.ready ? "Running, not ready" : look.label} />;
 }
 
 export function Tags({ tags }: { tags: string[] }) {

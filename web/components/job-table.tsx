@@ -2,7 +2,7 @@ import type { ComponentChildren } from "preact";
 import { countEnded, describeCounts } from "../../model/batches.js";
 import { printable } from "../../model/text.js";
 import { type Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
-import { StateBadge } from "./badge.js";
+import { JobBadge } from "./badge.js";
 import { Subject, Table } from "./table.js";
 import { lasted, Time } from "./time.js";
 
@@ -22,7 +22,7 @@ export function JobTable({ jobs, empty, inBatch }: { jobs: Job[]; empty: Compone
             </Subject>
           ),
         },
-        { title: "State", cell: (job) => <StateBadge state={job.state} /> },
+        { title: "State", cell: (job) => <JobBadge job={job} /> },
         !inBatch && { title: "Pool", minor: true, cell: (job) => job.pool },
         { title: "Agent", minor: true, cell: whereOf },
         !inBatch && { title: "By", minor: true, cell: (job) => job.submittedBy },

@@ -21,6 +21,10 @@ const FOREIGN_WORDS: Record<string, string[]> = {
   timeout: ["timeoutminutes"],
   before: ["beforescript"],
   after: ["afterscript"],
+  image: ["container"],
+  ready: ["healthcheck", "readinessprobe"],
+  "after-start": ["poststart"],
+  "before-stop": ["prestop"],
   "fence: false": ["nofence"],
 };
 

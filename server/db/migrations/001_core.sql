@@ -40,6 +40,7 @@ create table agents (
   concurrency integer not null check (concurrency > 0),
   labels jsonb not null,
   resources jsonb not null,
+  features text[] not null,
   pause_after_failures integer not null,
   failures_in_a_row integer not null default 0,
   status text not null check (status in ('idle', 'busy', 'unknown', 'errored', 'exited')),
@@ -145,11 +146,15 @@ create table jobs (
   kind text not null,
   submitted_by text not null,
   by_admin boolean not null,
-  retries integer not null check (retries >= 0),
+  -- -1 means unlimited.
+  retries integer not null check (retries >= -1),
+  -- How long its latest retry was delayed.
+  backoff_ms integer,
   allocation integer not null default 0,
   attempt integer not null default 0,
   agent_id text collate "C",
   agent_name text,
+  ready boolean not null default false,
 
   -- What it asks of an agent, as a Demand of scheduler/fit.ts, and a digest of that.
   demand jsonb not null,
@@ -194,7 +199,8 @@ create table jobs (
   changed_at timestamptz not null default now(),
   started_at timestamptz,
   ended_at timestamptz,
-  check (attempt between 0 and allocation and attempt <= retries + 1),
+  check (attempt between 0 and allocation and (retries < 0 or attempt <= retries + 1)),
+  check (state = 'running' or not ready),
   check (state not in ('allocated', 'running') or (agent_id is not null and not awaits_turn)),
   check (state not in ('running', 'succeeded', 'failed', 'lost') or attempt > 0),
   check ((ended_at is null) = (state in ('blocked', 'queued', 'allocated', 'running'))),
@@ -219,6 +225,7 @@ create index jobs_in_group on jobs (pool, group_name, awaits_turn, seq)
   where group_name is not null and state in ('queued', 'allocated', 'running');
 create index jobs_in_batch on jobs (batch_id, state, seq) where batch_id is not null;
 create index jobs_ranked on jobs (batch_id, end_rank) where end_rank is not null;
+create index jobs_endless on jobs (id) where retries < 0 and ended_at is null;
 create index jobs_ended on jobs (ended_at) where ended_at is not null and batch_id is null;
 
 -- One job or batch waits for another. The outcome is copied in when that one ends, and acted on by the scheduler.

@@ -197,3 +197,18 @@ it("keeps its inputs through collection and a backup, until it is deleted", asyn
   await rig.admin.schedules.deleteSchedule({ name: "kept" });
   expect(await rig.db.rows(sql`select spec_id as id from inputs union select id from specs`)).toEqual([{ id }]);
 });
+
+it("keeps a fill's jobs on every agent, new ones too, and makes no empty batch", async () => {
+  const rig = await newRig();
+  const service = job({ strategy: Strategy.FILL, batch: { count: 2, skipOffline: true }, retries: -1, fence: false });
+  await create(rig, "cache", { allowOverlap: true, jobs: [service] });
+  const outcomeOfTick = () => takeTick(rig, "cache").then(async () => (await show(rig, "cache")).lastTick.outcome);
+  expect(await outcomeOfTick()).toBe(TickOutcome.REFUSED);
+  for (const name of ["first", "second"]) {
+    const agent = await rig.agent({ name, concurrency: 5 });
+    expect([await outcomeOfTick(), await outcomeOfTick()]).toEqual([TickOutcome.FIRED, TickOutcome.SKIPPED]);
+    expect(await agent.takeAll()).toHaveLength(2);
+    expect(await outcomeOfTick()).toBe(TickOutcome.SKIPPED);
+  }
+  expect(await rig.db.rows(sql`select total from batches`)).toEqual([{ total: 2 }, { total: 2 }]);
+});

@@ -60,6 +60,7 @@ export function AgentPage({ id }: { id: string }) {
               Slots: <Meter used={agent.slotsInUse} total={agent.concurrency} />,
               ...Object.fromEntries(meters),
               Labels: <Tags tags={pairsOf(agent.labels)} />,
+              Features: agent.features.length > 0 && <Tags tags={agent.features} />,
             }}
           />
         </Card>

@@ -2,7 +2,7 @@ import { Terminal } from "lucide-preact";
 import { hasEnded } from "../../../model/states.js";
 import { printable } from "../../../model/text.js";
 import { type Job, JobState } from "../../../proto/gen/muster/v1/job_pb.js";
-import { lookOf, StateBadge } from "../../components/badge.js";
+import { JobBadge, lookOf } from "../../components/badge.js";
 import { Empty } from "../../components/empty.js";
 import { Facts, History } from "../../components/facts.js";
 import { Choice } from "../../components/filters.js";
@@ -37,7 +37,7 @@ export function JobPage({ id }: { id: string }) {
     <Page
       title={titleOf(job)}
       trail={trail}
-      badge={<StateBadge state={job.state} />}
+      badge={<JobBadge job={job} />}
       about={<code>{job.id}</code>}
       actions={<JobActions job={job} />}
     >
@@ -70,6 +70,7 @@ export function Summary({ job }: { job: Job }) {
           Pool: <a href={linkTo("agents", { pool: job.pool })}>{job.pool}</a>,
           Agent: job.agentId && <a href={`agents/${job.agentId}`}>{job.agentName}</a>,
           Plan: terraform && <a href={`plans/${terraform.planId || job.id}`}>{terraform.workspace}</a>,
+          Image: job.spec?.image && <code>{job.spec.image}</code>,
           Submitted: <Time at={job.createdAt} />,
           By: job.submittedBy,
           Duration: job.startedAt && lasted(job),

@@ -1,6 +1,7 @@
 import { type Duration, durationMs } from "@bufbuild/protobuf/wkt";
 import { formatResources } from "../../../model/fit.js";
 import { argvOf } from "../../../model/kinds.js";
+import { formatRetries } from "../../../model/retries.js";
 import { strategyName } from "../../../model/strategies.js";
 import { commandLine, printable } from "../../../model/text.js";
 import { formatDuration } from "../../../model/units.js";
@@ -21,7 +22,12 @@ export function Spec({ job: { spec, member } }: { job: Job }) {
       <Facts
         facts={{
           Item: code(member?.item),
+          Image: code(spec.image),
+          Ports: tags(spec.ports.map(String)),
+          Probe: code(spec.ready),
           Before: code(spec.before),
+          "After start": code(spec.afterStart),
+          "Before stop": code(spec.beforeStop),
           After: code(spec.after),
           Folder: code(spec.workdir),
           Labels: tags(pairsOf(spec.require)),
@@ -34,7 +40,7 @@ export function Spec({ job: { spec, member } }: { job: Job }) {
           Strategy: strategyName(spec.strategy),
           Priority: spec.priority,
           "At once": spec.batch?.maxParallel,
-          Retries: spec.retries,
+          Retries: formatRetries(spec.retries),
           Timeout: time(spec.timeout) ?? "None",
           "Queue timeout": time(spec.queueTimeout),
           Stopping: `${spec.stopSignal}, then SIGKILL after ${time(spec.grace)}`,

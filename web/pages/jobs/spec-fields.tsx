@@ -1,5 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { parseLabel, parseResource } from "../../../model/fit.js";
+import { UNLIMITED } from "../../../model/retries.js";
 import { printable, truncate } from "../../../model/text.js";
 import { type JobSpec, JobSpecSchema } from "../../../proto/gen/muster/v1/job_pb.js";
 import { Field } from "../../components/form.js";
@@ -27,9 +28,10 @@ export function SpecFields({ pool }: { pool?: string }) {
       <details>
         <summary>More options</summary>
         <div class="stack">
+          <Field label="Image" name="image" mono placeholder="None" hint="Runs it in a container, such as debian:12." />
           <div class="fields">
             <Field label="Timeout" name="timeout" placeholder="None" hint="For each attempt, such as 30m." />
-            <Field label="Retries" name="retries" placeholder="0" hint="After a failure, a timeout or a loss." />
+            <Field label="Retries" name="retries" placeholder="0" hint="A number, or unlimited." />
           </div>
           <div class="fields">
             <Field label="Priority" name="priority" placeholder="0" hint="Higher goes first." />
@@ -87,8 +89,9 @@ export function specOf(form: FormData): JobSpec {
     // The server's default would be the quoted "sh -c" line, which nobody typed.
     name: text(form, "name") || truncate(printable(command.replace(/\s+/g, " ")), LONGEST_DEFAULT_NAME),
     pool: text(form, "pool"),
+    image: text(form, "image"),
     timeout: duration(form, "timeout"),
-    retries: integer(form, "retries"),
+    retries: /^unlimited$/i.test(text(form, "retries")) ? UNLIMITED : integer(form, "retries"),
     priority: integer(form, "priority"),
     batch: count ? { count } : undefined,
     require: pairs(form, "labels", parseLabel),

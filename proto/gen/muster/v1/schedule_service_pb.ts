@@ -393,7 +393,7 @@ export enum TickOutcome {
   FIRED = 1,
 
   /**
-   * The jobs of an earlier tick were still live.
+   * The jobs of an earlier tick were still live, or a fill had nothing to add.
    *
    * @generated from enum value: TICK_OUTCOME_SKIPPED = 2;
    */

@@ -1,0 +1,32 @@
+import type { Readable, Writable } from "node:stream";
+
+/** The ways into an attempt that is running. Each rejects with words for the user. */
+export interface Entrance {
+  /** Where this machine reaches a port that the job declared. It refuses any other port. */
+  addressOf(port: number): Promise<{ hosts: string[]; port: number }>;
+  /** Starts a command in the job's folder, environment and isolation. It ends with the job at the latest. */
+  exec(request: ExecRequest): Promise<Guest>;
+  /** Resolves when the job's processes are gone. */
+  closed: Promise<void>;
+}
+
+export interface ExecRequest {
+  argv: string[];
+  terminal?: TerminalSize & { type: string };
+}
+
+export interface TerminalSize {
+  rows: number;
+  columns: number;
+}
+
+/** A command that runs beside a job. With a terminal, all its output is on `stdout`. */
+export interface Guest {
+  stdin: Writable;
+  stdout: Readable;
+  stderr: Readable;
+  resize(size: TerminalSize): void;
+  /** As a shell has it: 128 and the number of a signal, 127 for a missing program. */
+  exited: Promise<number>;
+  kill(): void;
+}

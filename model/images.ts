@@ -1,0 +1,15 @@
+import { quoted } from "./text.js";
+
+const HOST = String.raw`(?:[a-zA-Z0-9][a-zA-Z0-9.-]*|\[[0-9a-fA-F:]+\])(?::\d{1,5})?`;
+const PART = "[a-z0-9][a-z0-9._-]*";
+const REFERENCE = new RegExp(
+  `^(?:${HOST}/)?${PART}(?:/${PART})*(?::\\w[\\w.-]{0,127})?(?:@sha\\d+:[0-9a-f]{32,128})?$`,
+);
+// Podman reads what follows these as a path on the agent, as in dir:name.
+const TRANSPORT = /^(atomic|containers-storage|dir|docker-archive|docker-daemon|oci|oci-archive|ostree|sif|tarball):/i;
+
+/** What is wrong with the name of an image, if anything is. One that passes can be neither a flag nor a path. */
+export function imageProblem(image: string): string | undefined {
+  if (REFERENCE.test(image) && !TRANSPORT.test(image)) return undefined;
+  return `${quoted(image)} is not the name of an image, such as debian:12 or ghcr.io/team/tool:1.4`;
+}

@@ -1,0 +1,3 @@
+create table tunnels (
+  id text primary key
+);

@@ -1,0 +1,26 @@
+import { expect, it } from "vitest";
+import { imageProblem } from "../../model/images.js";
+
+it.each([
+  "debian",
+  "debian:12-slim",
+  "localhost:5000/team/tool:1.4_RC",
+  "[::1]:5000/tool",
+  `ghcr.io/team/tool:1@sha256:${"0a".repeat(32)}`,
+])("takes %s for an image", (image) => {
+  expect(imageProblem(image)).toBeUndefined();
+});
+
+it.each([
+  "-v",
+  "--privileged",
+  "debian --privileged",
+  "debian\n",
+  "/",
+  "./image",
+  "dir:image",
+  "oci-archive:a",
+  "Debian",
+])("refuses %j", (image) => {
+  expect(imageProblem(image)).toContain("is not the name of an image");
+});
