@@ -49,6 +49,7 @@ export class SyntheticAgent {
       concurrency,
       labels: { os: "linux", host: name },
       resources: { cpu: concurrency },
+      features: [],
       pauseAfterFailures: 0,
     };
     const session = new Session(
@@ -61,6 +62,7 @@ export class SyntheticAgent {
     this.#heartbeats = new Heartbeats(session, calls, {
       condition,
       held: () => [...this.#held.values()],
+      ready: () => [],
       onReply: ({ orders }) => this.#obey("heartbeat", orders),
     });
     const { signal } = new AbortController();
