@@ -55,15 +55,17 @@ serve(methods);
 async function throughput(jobs: number, job: object): Promise<Throughput> {
   const succeeded = async () => sum((await tallies()).map((tally) => tally.succeeded));
   const before = await succeeded();
+  // Its manual's performance test starts from a new database, so no round inherits the dead rows of the one before.
+  await sql("truncate graphile_worker._private_jobs");
   const work = async () => {
     for (const size of callSizes(jobs)) await queue.addJobs(Array(size).fill(job));
+    // Its sessions would keep the plans that they made for a nearly empty table, and scan the whole queue for each job.
+    await sql("analyze graphile_worker._private_jobs");
     // The workers are asked first, since each look at the table reads past all its dead rows.
     while ((await succeeded()) - before < jobs) await setTimeout(POLL_MS);
     await emptied();
   };
   const { value: ms, cpuMs } = await withCpu(meters, () => elapsedMs(work));
-  // Its manual's performance test starts from a new database, so no round inherits the dead rows of the one before.
-  await sql("vacuum graphile_worker._private_jobs");
   return { perSecond: (1000 * jobs) / ms, cpuMs: mapValues(cpuMs, (total) => total / jobs) };
 }
 
