@@ -4,24 +4,63 @@
 
 import type { GenFile, GenMessage } from "@bufbuild/protobuf/codegenv2";
 import { fileDesc, messageDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Message } from "@bufbuild/protobuf";
+import type { Duration } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_struct } from "@bufbuild/protobuf/wkt";
+import type { JsonObject, Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file muster/v1/machine_providers.proto.
  */
 export const file_muster_v1_machine_providers: GenFile = /*@__PURE__*/
-  fileDesc("CiFtdXN0ZXIvdjEvbWFjaGluZV9wcm92aWRlcnMucHJvdG8SCW11c3Rlci52MSInChJLdWJlcm5ldGVzUHJvdmlkZXISEQoJbmFtZXNwYWNlGAEgASgJIh4KC0djZVByb3ZpZGVyEg8KB3Byb2plY3QYASABKAliBnByb3RvMw");
+  fileDesc("CiFtdXN0ZXIvdjEvbWFjaGluZV9wcm92aWRlcnMucHJvdG8SCW11c3Rlci52MSK/AQoSS3ViZXJuZXRlc1Byb3ZpZGVyEhEKCW5hbWVzcGFjZRgBIAEoCRIpCgh0ZW1wbGF0ZRgCIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3QSEQoJY29udGFpbmVyGAMgASgJEhIKCnpvbmVfbGFiZWwYBCABKAkSMwoQc2NoZWR1bGVfdGltZW91dBgFIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIPCgdjb250ZXh0GAYgASgJIo8DCgtHY2VQcm92aWRlchIPCgdwcm9qZWN0GAEgASgJEg0KBWltYWdlGAIgASgJEhQKDG1hY2hpbmVfdHlwZRgDIAEoCRINCgVjb3JlcxgEIAEoDRIRCgltZW1vcnlfZ2IYBSABKAESDwoHZGlza19nYhgGIAEoDRIRCglkaXNrX3R5cGUYByABKAkSDAoEc3BvdBgIIAEoCBITCgtwcmVlbXB0aWJsZRgJIAEoCBISCgpsb2NhbF9zc2RzGAogASgNEjIKBmxhYmVscxgLIAMoCzIiLm11c3Rlci52MS5HY2VQcm92aWRlci5MYWJlbHNFbnRyeRIUCgxuZXR3b3JrX3RhZ3MYDCADKAkSDwoHbmV0d29yaxgNIAEoCRISCgpzdWJuZXR3b3JrGA4gASgJEhYKDm5vX2V4dGVybmFsX2lwGA8gASgIEhcKD3NlcnZpY2VfYWNjb3VudBgQIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_struct]);
 
 /**
- * Machines that are Pods in a Kubernetes cluster.
+ * Machines that are Pods in a Kubernetes cluster. The cluster and the credentials are the server's own.
  *
  * @generated from message muster.v1.KubernetesProvider
  */
 export type KubernetesProvider = Message<"muster.v1.KubernetesProvider"> & {
   /**
+   * Where the Pods go.
+   *
    * @generated from field: string namespace = 1;
    */
   namespace: string;
+
+  /**
+   * A Pod template, with metadata and spec, as in a Deployment.
+   *
+   * @generated from field: google.protobuf.Struct template = 2;
+   */
+  template?: JsonObject | undefined;
+
+  /**
+   * The template's container that runs the agent. By default the first.
+   *
+   * @generated from field: string container = 3;
+   */
+  container: string;
+
+  /**
+   * The label of nodes whose values the pool's zones are. By default topology.kubernetes.io/zone.
+   *
+   * @generated from field: string zone_label = 4;
+   */
+  zoneLabel: string;
+
+  /**
+   * How long a Pod may be unschedulable before its zone counts as full. By default 2 minutes.
+   *
+   * @generated from field: google.protobuf.Duration schedule_timeout = 5;
+   */
+  scheduleTimeout?: Duration | undefined;
+
+  /**
+   * A context of the server's kubeconfig. By default the current one.
+   *
+   * @generated from field: string context = 6;
+   */
+  context: string;
 };
 
 /**
@@ -32,15 +71,122 @@ export const KubernetesProviderSchema: GenMessage<KubernetesProvider> = /*@__PUR
   messageDesc(file_muster_v1_machine_providers, 0);
 
 /**
- * Machines that are Google Compute Engine instances.
+ * Machines that are Google Compute Engine instances. The credentials are the server's own. As at Google, a GB is 1024 MiB.
  *
  * @generated from message muster.v1.GceProvider
  */
 export type GceProvider = Message<"muster.v1.GceProvider"> & {
   /**
+   * The project's ID.
+   *
    * @generated from field: string project = 1;
    */
   project: string;
+
+  /**
+   * An image that contains Muster: NAME or family/NAME in the project, or a path that starts with projects/.
+   *
+   * @generated from field: string image = 2;
+   */
+  image: string;
+
+  /**
+   * Such as n2-standard-4. Give either this, or cores and memory_gb.
+   *
+   * @generated from field: string machine_type = 3;
+   */
+  machineType: string;
+
+  /**
+   * The least number of cores, for the smallest N1 custom type that has enough.
+   *
+   * @generated from field: uint32 cores = 4;
+   */
+  cores: number;
+
+  /**
+   * The least memory, for the same.
+   *
+   * @generated from field: double memory_gb = 5;
+   */
+  memoryGb: number;
+
+  /**
+   * The boot disk's size. By default the image's.
+   *
+   * @generated from field: uint32 disk_gb = 6;
+   */
+  diskGb: number;
+
+  /**
+   * The boot disk's type, such as pd-ssd. By default Google chooses.
+   *
+   * @generated from field: string disk_type = 7;
+   */
+  diskType: string;
+
+  /**
+   * Makes Spot VMs.
+   *
+   * @generated from field: bool spot = 8;
+   */
+  spot: boolean;
+
+  /**
+   * Makes preemptible VMs, the older kind that stops after 24 hours.
+   *
+   * @generated from field: bool preemptible = 9;
+   */
+  preemptible: boolean;
+
+  /**
+   * How many local NVMe SSDs to attach. They are formatted and mounted as one volume.
+   *
+   * @generated from field: uint32 local_ssds = 10;
+   */
+  localSsds: number;
+
+  /**
+   * Google's labels, for each instance and its boot disk.
+   *
+   * @generated from field: map<string, string> labels = 11;
+   */
+  labels: { [key: string]: string };
+
+  /**
+   * What firewall rules and routes select instances by.
+   *
+   * @generated from field: repeated string network_tags = 12;
+   */
+  networkTags: string[];
+
+  /**
+   * A name, or a path that starts with projects/. By default the subnetwork's, or else the one named default.
+   *
+   * @generated from field: string network = 13;
+   */
+  network: string;
+
+  /**
+   * A name in the zone's region, or a path that starts with projects/.
+   *
+   * @generated from field: string subnetwork = 14;
+   */
+  subnetwork: string;
+
+  /**
+   * Gives the instances no address on the internet.
+   *
+   * @generated from field: bool no_external_ip = 15;
+   */
+  noExternalIp: boolean;
+
+  /**
+   * The email address of an account that jobs may act as. By default there is none.
+   *
+   * @generated from field: string service_account = 16;
+   */
+  serviceAccount: string;
 };
 
 /**
