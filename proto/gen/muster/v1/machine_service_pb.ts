@@ -2,16 +2,20 @@
 // @generated from file muster/v1/machine_service.proto (package muster.v1, syntax proto3)
 /* eslint-disable */
 
-import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
-import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
+import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
+import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import { file_buf_validate_validate } from "@bufbuild/protovalidate/gen/buf/validate/validate_pb.js";
-import type { Message } from "@bufbuild/protobuf";
+import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { GceProvider, KubernetesProvider } from "./machine_providers_pb.js";
+import { file_muster_v1_machine_providers } from "./machine_providers_pb.js";
+import type { JsonObject, Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file muster/v1/machine_service.proto.
  */
 export const file_muster_v1_machine_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch9tdXN0ZXIvdjEvbWFjaGluZV9zZXJ2aWNlLnByb3RvEgltdXN0ZXIudjEiFQoHTWFjaGluZRIKCgJpZBgBIAEoCSIjChNMaXN0TWFjaGluZXNSZXF1ZXN0EgwKBHBvb2wYASABKAkiPAoUTGlzdE1hY2hpbmVzUmVzcG9uc2USJAoIbWFjaGluZXMYASADKAsyEi5tdXN0ZXIudjEuTWFjaGluZSIqChRSZWJvb3RNYWNoaW5lUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBIjwKFVJlYm9vdE1hY2hpbmVSZXNwb25zZRIjCgdtYWNoaW5lGAEgASgLMhIubXVzdGVyLnYxLk1hY2hpbmUiKwoVUmVwbGFjZU1hY2hpbmVSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQEiPQoWUmVwbGFjZU1hY2hpbmVSZXNwb25zZRIjCgdtYWNoaW5lGAEgASgLMhIubXVzdGVyLnYxLk1hY2hpbmUykQIKDk1hY2hpbmVTZXJ2aWNlElQKDExpc3RNYWNoaW5lcxIeLm11c3Rlci52MS5MaXN0TWFjaGluZXNSZXF1ZXN0Gh8ubXVzdGVyLnYxLkxpc3RNYWNoaW5lc1Jlc3BvbnNlIgOQAgESUgoNUmVib290TWFjaGluZRIfLm11c3Rlci52MS5SZWJvb3RNYWNoaW5lUmVxdWVzdBogLm11c3Rlci52MS5SZWJvb3RNYWNoaW5lUmVzcG9uc2USVQoOUmVwbGFjZU1hY2hpbmUSIC5tdXN0ZXIudjEuUmVwbGFjZU1hY2hpbmVSZXF1ZXN0GiEubXVzdGVyLnYxLlJlcGxhY2VNYWNoaW5lUmVzcG9uc2ViBnByb3RvMw", [file_buf_validate_validate]);
+  fileDesc("Ch9tdXN0ZXIvdjEvbWFjaGluZV9zZXJ2aWNlLnByb3RvEgltdXN0ZXIudjEingIKB01hY2hpbmUSCgoCaWQYASABKAkSDAoEcG9vbBgCIAEoCRIMCgR6b25lGAMgASgJEhAKCHByb3ZpZGVyGAQgASgJEiYKBXN0YXRlGAUgASgOMhcubXVzdGVyLnYxLk1hY2hpbmVTdGF0ZRIOCgZyZWFzb24YBiABKAkSEAoIYWdlbnRfaWQYByABKAkSDAoEam9icxgIIAEoBRIQCghvdXRkYXRlZBgJIAEoCBIPCgdmYWlsdXJlGAogASgJEi4KCmNyZWF0ZWRfYXQYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmNoYW5nZWRfYXQYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIvMCCgtNYWNoaW5lU3BlYxItCgdjb21tYW5kGAEgASgLMhoubXVzdGVyLnYxLkNvbW1hbmRQcm92aWRlckgAEjMKCmt1YmVybmV0ZXMYAiABKAsyHS5tdXN0ZXIudjEuS3ViZXJuZXRlc1Byb3ZpZGVySAASJQoDZ2NlGAMgASgLMhYubXVzdGVyLnYxLkdjZVByb3ZpZGVySAASCwoDbWluGAogASgFEhAKA21heBgLIAEoBUgBiAEBEg0KBXNwYXJlGAwgASgFEi8KDGlkbGVfdGltZW91dBgNIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIvCgxib290X3RpbWVvdXQYDiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFem9uZXMYDyADKAkSJgoFYWdlbnQYECABKAsyFy5tdXN0ZXIudjEuTWFjaGluZUFnZW50QgoKCHByb3ZpZGVyQgYKBF9tYXgi7wQKDE1hY2hpbmVBZ2VudBILCgN1cmwYASABKAkSGAoLY29uY3VycmVuY3kYAiABKAVIAIgBARIzCgZsYWJlbHMYAyADKAsyIy5tdXN0ZXIudjEuTWFjaGluZUFnZW50LkxhYmVsc0VudHJ5EjkKCXJlc291cmNlcxgEIAMoCzImLm11c3Rlci52MS5NYWNoaW5lQWdlbnQuUmVzb3VyY2VzRW50cnkSEAoIcGFzc19lbnYYBSADKAkSDQoFZGVidWcYBiABKAgSDwoHY2FfY2VydBgHIAEoCRIgChNtaW5fZnJlZV9kaXNrX2J5dGVzGAggASgESAGIAQESEQoJaG9va3NfZGlyGAkgASgJEhwKFHBhdXNlX2FmdGVyX2ZhaWx1cmVzGAogASgNEg8KB3NhbmRib3gYCyABKAgSFAoMc2FuZGJveF9yZWFkGAwgAygJEhAKCGpvYl91c2VyGA0gASgJEhgKEGNvbnRhaW5lcl9lbmdpbmUYDiABKAkSFAoMcGx1Z2luX2NhY2hlGA8gASgIEhMKC2VuZ2luZXNfZGlyGBAgASgJEhUKDWVuZ2luZV9taXJyb3IYESABKAkSEQoJbG9nX2xldmVsGBIgASgJEhIKCmxvZ19mb3JtYXQYEyABKAkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARowCg5SZXNvdXJjZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAE6AjgBQg4KDF9jb25jdXJyZW5jeUIWChRfbWluX2ZyZWVfZGlza19ieXRlcyJNCg9Db21tYW5kUHJvdmlkZXISDwoHcHJvZ3JhbRgBIAEoCRIpCghzZXR0aW5ncxgCIAEoCzIXLmdvb2dsZS5wcm90b2J1Zi5TdHJ1Y3QiqAEKB1NjYWxpbmcSEAoIbWFjaGluZXMYASABKAUSEwoLbGFzdF9jaGFuZ2UYAiABKAkSMgoObGFzdF9jaGFuZ2VfYXQYAyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg8KB2ZhaWx1cmUYBCABKAkSMQoNZmFpbGluZ19zaW5jZRgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiIwoTTGlzdE1hY2hpbmVzUmVxdWVzdBIMCgRwb29sGAEgASgJIjwKFExpc3RNYWNoaW5lc1Jlc3BvbnNlEiQKCG1hY2hpbmVzGAEgAygLMhIubXVzdGVyLnYxLk1hY2hpbmUiKgoUUmVib290TWFjaGluZVJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBASI8ChVSZWJvb3RNYWNoaW5lUmVzcG9uc2USIwoHbWFjaGluZRgBIAEoCzISLm11c3Rlci52MS5NYWNoaW5lIisKFVJlcGxhY2VNYWNoaW5lUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBIj0KFlJlcGxhY2VNYWNoaW5lUmVzcG9uc2USIwoHbWFjaGluZRgBIAEoCzISLm11c3Rlci52MS5NYWNoaW5lKu4BCgxNYWNoaW5lU3RhdGUSHQoZTUFDSElORV9TVEFURV9VTlNQRUNJRklFRBAAEhoKFk1BQ0hJTkVfU1RBVEVfQ1JFQVRJTkcQARIZChVNQUNISU5FX1NUQVRFX0JPT1RJTkcQAhIXChNNQUNISU5FX1NUQVRFX1JFQURZEAMSGgoWTUFDSElORV9TVEFURV9EUkFJTklORxAEEhsKF01BQ0hJTkVfU1RBVEVfUkVCT09USU5HEAUSGgoWTUFDSElORV9TVEFURV9TVEFSVElORxAGEhoKFk1BQ0hJTkVfU1RBVEVfREVMRVRJTkcQBzKRAgoOTWFjaGluZVNlcnZpY2USVAoMTGlzdE1hY2hpbmVzEh4ubXVzdGVyLnYxLkxpc3RNYWNoaW5lc1JlcXVlc3QaHy5tdXN0ZXIudjEuTGlzdE1hY2hpbmVzUmVzcG9uc2UiA5ACARJSCg1SZWJvb3RNYWNoaW5lEh8ubXVzdGVyLnYxLlJlYm9vdE1hY2hpbmVSZXF1ZXN0GiAubXVzdGVyLnYxLlJlYm9vdE1hY2hpbmVSZXNwb25zZRJVCg5SZXBsYWNlTWFjaGluZRIgLm11c3Rlci52MS5SZXBsYWNlTWFjaGluZVJlcXVlc3QaIS5tdXN0ZXIudjEuUmVwbGFjZU1hY2hpbmVSZXNwb25zZWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_struct, file_google_protobuf_timestamp, file_muster_v1_machine_providers]);
 
 /**
  * A machine that a pool owns, with one agent on it.
@@ -20,9 +24,82 @@ export const file_muster_v1_machine_service: GenFile = /*@__PURE__*/
  */
 export type Machine = Message<"muster.v1.Machine"> & {
   /**
+   * Its agent has this as its name.
+   *
    * @generated from field: string id = 1;
    */
   id: string;
+
+  /**
+   * @generated from field: string pool = 2;
+   */
+  pool: string;
+
+  /**
+   * Empty if the pool names no zones.
+   *
+   * @generated from field: string zone = 3;
+   */
+  zone: string;
+
+  /**
+   * "command", "kubernetes" or "gce".
+   *
+   * @generated from field: string provider = 4;
+   */
+  provider: string;
+
+  /**
+   * @generated from field: muster.v1.MachineState state = 5;
+   */
+  state: MachineState;
+
+  /**
+   * In words: why it is in that state, and what it waits for.
+   *
+   * @generated from field: string reason = 6;
+   */
+  reason: string;
+
+  /**
+   * Empty until its agent has registered.
+   *
+   * @generated from field: string agent_id = 7;
+   */
+  agentId: string;
+
+  /**
+   * Its allocated and running jobs.
+   *
+   * @generated from field: int32 jobs = 8;
+   */
+  jobs: number;
+
+  /**
+   * The pool's spec has changed since it was made, so it will be replaced.
+   *
+   * @generated from field: bool outdated = 9;
+   */
+  outdated: boolean;
+
+  /**
+   * Why the provider's last call for it failed. The call is repeated.
+   *
+   * @generated from field: string failure = 10;
+   */
+  failure: string;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp created_at = 11;
+   */
+  createdAt?: Timestamp | undefined;
+
+  /**
+   * When it came into its state.
+   *
+   * @generated from field: google.protobuf.Timestamp changed_at = 12;
+   */
+  changedAt?: Timestamp | undefined;
 };
 
 /**
@@ -31,6 +108,280 @@ export type Machine = Message<"muster.v1.Machine"> & {
  */
 export const MachineSchema: GenMessage<Machine> = /*@__PURE__*/
   messageDesc(file_muster_v1_machine_service, 0);
+
+/**
+ * Which machines a pool is to have. A change of the provider's section or of the agent replaces those that it has.
+ *
+ * @generated from message muster.v1.MachineSpec
+ */
+export type MachineSpec = Message<"muster.v1.MachineSpec"> & {
+  /**
+   * Only admins of every pool are shown what is in the section.
+   *
+   * @generated from oneof muster.v1.MachineSpec.provider
+   */
+  provider: {
+    /**
+     * @generated from field: muster.v1.CommandProvider command = 1;
+     */
+    value: CommandProvider;
+    case: "command";
+  } | {
+    /**
+     * @generated from field: muster.v1.KubernetesProvider kubernetes = 2;
+     */
+    value: KubernetesProvider;
+    case: "kubernetes";
+  } | {
+    /**
+     * @generated from field: muster.v1.GceProvider gce = 3;
+     */
+    value: GceProvider;
+    case: "gce";
+  } | { case: undefined; value?: undefined };
+
+  /**
+   * @generated from field: int32 min = 10;
+   */
+  min: number;
+
+  /**
+   * Required, and up to 1,000.
+   *
+   * @generated from field: optional int32 max = 11;
+   */
+  max?: number | undefined;
+
+  /**
+   * How many idle machines are kept warm.
+   *
+   * @generated from field: int32 spare = 12;
+   */
+  spare: number;
+
+  /**
+   * How long a machine is idle before it is deleted. Defaults to 5 minutes.
+   *
+   * @generated from field: google.protobuf.Duration idle_timeout = 13;
+   */
+  idleTimeout?: Duration | undefined;
+
+  /**
+   * How long its agent has to register before it is replaced. Defaults to 10 minutes.
+   *
+   * @generated from field: google.protobuf.Duration boot_timeout = 14;
+   */
+  bootTimeout?: Duration | undefined;
+
+  /**
+   * A new machine goes to the emptiest. Its agent gets the label "zone".
+   *
+   * @generated from field: repeated string zones = 15;
+   */
+  zones: string[];
+
+  /**
+   * @generated from field: muster.v1.MachineAgent agent = 16;
+   */
+  agent?: MachineAgent | undefined;
+};
+
+/**
+ * Describes the message muster.v1.MachineSpec.
+ * Use `create(MachineSpecSchema)` to create a new message.
+ */
+export const MachineSpecSchema: GenMessage<MachineSpec> = /*@__PURE__*/
+  messageDesc(file_muster_v1_machine_service, 1);
+
+/**
+ * The settings of the agent on each machine. Each is the flag of "muster agent" with that name.
+ *
+ * @generated from message muster.v1.MachineAgent
+ */
+export type MachineAgent = Message<"muster.v1.MachineAgent"> & {
+  /**
+   * How a machine reaches the server. Defaults to its public URL. Only admins of every pool are shown it.
+   *
+   * @generated from field: string url = 1;
+   */
+  url: string;
+
+  /**
+   * Defaults to 5.
+   *
+   * @generated from field: optional int32 concurrency = 2;
+   */
+  concurrency?: number | undefined;
+
+  /**
+   * @generated from field: map<string, string> labels = 3;
+   */
+  labels: { [key: string]: string };
+
+  /**
+   * @generated from field: map<string, double> resources = 4;
+   */
+  resources: { [key: string]: number };
+
+  /**
+   * @generated from field: repeated string pass_env = 5;
+   */
+  passEnv: string[];
+
+  /**
+   * @generated from field: bool debug = 6;
+   */
+  debug: boolean;
+
+  /**
+   * Like the other paths, it is on the machine.
+   *
+   * @generated from field: string ca_cert = 7;
+   */
+  caCert: string;
+
+  /**
+   * @generated from field: optional uint64 min_free_disk_bytes = 8;
+   */
+  minFreeDiskBytes?: bigint | undefined;
+
+  /**
+   * @generated from field: string hooks_dir = 9;
+   */
+  hooksDir: string;
+
+  /**
+   * @generated from field: uint32 pause_after_failures = 10;
+   */
+  pauseAfterFailures: number;
+
+  /**
+   * @generated from field: bool sandbox = 11;
+   */
+  sandbox: boolean;
+
+  /**
+   * @generated from field: repeated string sandbox_read = 12;
+   */
+  sandboxRead: string[];
+
+  /**
+   * @generated from field: string job_user = 13;
+   */
+  jobUser: string;
+
+  /**
+   * @generated from field: string container_engine = 14;
+   */
+  containerEngine: string;
+
+  /**
+   * @generated from field: bool plugin_cache = 15;
+   */
+  pluginCache: boolean;
+
+  /**
+   * @generated from field: string engines_dir = 16;
+   */
+  enginesDir: string;
+
+  /**
+   * Only admins of every pool are shown it.
+   *
+   * @generated from field: string engine_mirror = 17;
+   */
+  engineMirror: string;
+
+  /**
+   * @generated from field: string log_level = 18;
+   */
+  logLevel: string;
+
+  /**
+   * @generated from field: string log_format = 19;
+   */
+  logFormat: string;
+};
+
+/**
+ * Describes the message muster.v1.MachineAgent.
+ * Use `create(MachineAgentSchema)` to create a new message.
+ */
+export const MachineAgentSchema: GenMessage<MachineAgent> = /*@__PURE__*/
+  messageDesc(file_muster_v1_machine_service, 2);
+
+/**
+ * Machines that the operator's own program makes.
+ *
+ * @generated from message muster.v1.CommandProvider
+ */
+export type CommandProvider = Message<"muster.v1.CommandProvider"> & {
+  /**
+   * The name of a file in the server's --providers-dir.
+   *
+   * @generated from field: string program = 1;
+   */
+  program: string;
+
+  /**
+   * Handed to the program with every call.
+   *
+   * @generated from field: google.protobuf.Struct settings = 2;
+   */
+  settings?: JsonObject | undefined;
+};
+
+/**
+ * Describes the message muster.v1.CommandProvider.
+ * Use `create(CommandProviderSchema)` to create a new message.
+ */
+export const CommandProviderSchema: GenMessage<CommandProvider> = /*@__PURE__*/
+  messageDesc(file_muster_v1_machine_service, 3);
+
+/**
+ * How a pool's machines are doing.
+ *
+ * @generated from message muster.v1.Scaling
+ */
+export type Scaling = Message<"muster.v1.Scaling"> & {
+  /**
+   * How many it has, in any state.
+   *
+   * @generated from field: int32 machines = 1;
+   */
+  machines: number;
+
+  /**
+   * In words: why it last grew or shrank.
+   *
+   * @generated from field: string last_change = 2;
+   */
+  lastChange: string;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp last_change_at = 3;
+   */
+  lastChangeAt?: Timestamp | undefined;
+
+  /**
+   * In words: what is going wrong with its provider. Empty when nothing is.
+   *
+   * @generated from field: string failure = 4;
+   */
+  failure: string;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp failing_since = 5;
+   */
+  failingSince?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message muster.v1.Scaling.
+ * Use `create(ScalingSchema)` to create a new message.
+ */
+export const ScalingSchema: GenMessage<Scaling> = /*@__PURE__*/
+  messageDesc(file_muster_v1_machine_service, 4);
 
 /**
  * @generated from message muster.v1.ListMachinesRequest
@@ -47,7 +398,7 @@ export type ListMachinesRequest = Message<"muster.v1.ListMachinesRequest"> & {
  * Use `create(ListMachinesRequestSchema)` to create a new message.
  */
 export const ListMachinesRequestSchema: GenMessage<ListMachinesRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_machine_service, 1);
+  messageDesc(file_muster_v1_machine_service, 5);
 
 /**
  * @generated from message muster.v1.ListMachinesResponse
@@ -64,7 +415,7 @@ export type ListMachinesResponse = Message<"muster.v1.ListMachinesResponse"> & {
  * Use `create(ListMachinesResponseSchema)` to create a new message.
  */
 export const ListMachinesResponseSchema: GenMessage<ListMachinesResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_machine_service, 2);
+  messageDesc(file_muster_v1_machine_service, 6);
 
 /**
  * @generated from message muster.v1.RebootMachineRequest
@@ -81,7 +432,7 @@ export type RebootMachineRequest = Message<"muster.v1.RebootMachineRequest"> & {
  * Use `create(RebootMachineRequestSchema)` to create a new message.
  */
 export const RebootMachineRequestSchema: GenMessage<RebootMachineRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_machine_service, 3);
+  messageDesc(file_muster_v1_machine_service, 7);
 
 /**
  * @generated from message muster.v1.RebootMachineResponse
@@ -98,7 +449,7 @@ export type RebootMachineResponse = Message<"muster.v1.RebootMachineResponse"> &
  * Use `create(RebootMachineResponseSchema)` to create a new message.
  */
 export const RebootMachineResponseSchema: GenMessage<RebootMachineResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_machine_service, 4);
+  messageDesc(file_muster_v1_machine_service, 8);
 
 /**
  * @generated from message muster.v1.ReplaceMachineRequest
@@ -115,7 +466,7 @@ export type ReplaceMachineRequest = Message<"muster.v1.ReplaceMachineRequest"> &
  * Use `create(ReplaceMachineRequestSchema)` to create a new message.
  */
 export const ReplaceMachineRequestSchema: GenMessage<ReplaceMachineRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_machine_service, 5);
+  messageDesc(file_muster_v1_machine_service, 9);
 
 /**
  * @generated from message muster.v1.ReplaceMachineResponse
@@ -132,7 +483,68 @@ export type ReplaceMachineResponse = Message<"muster.v1.ReplaceMachineResponse">
  * Use `create(ReplaceMachineResponseSchema)` to create a new message.
  */
 export const ReplaceMachineResponseSchema: GenMessage<ReplaceMachineResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_machine_service, 6);
+  messageDesc(file_muster_v1_machine_service, 10);
+
+/**
+ * Where a machine is in its life.
+ *
+ * @generated from enum muster.v1.MachineState
+ */
+export enum MachineState {
+  /**
+   * @generated from enum value: MACHINE_STATE_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * The provider is being asked for it.
+   *
+   * @generated from enum value: MACHINE_STATE_CREATING = 1;
+   */
+  CREATING = 1,
+
+  /**
+   * Its agent has yet to register.
+   *
+   * @generated from enum value: MACHINE_STATE_BOOTING = 2;
+   */
+  BOOTING = 2,
+
+  /**
+   * @generated from enum value: MACHINE_STATE_READY = 3;
+   */
+  READY = 3,
+
+  /**
+   * It takes no new job, and is deleted or rebooted once its last has ended.
+   *
+   * @generated from enum value: MACHINE_STATE_DRAINING = 4;
+   */
+  DRAINING = 4,
+
+  /**
+   * @generated from enum value: MACHINE_STATE_REBOOTING = 5;
+   */
+  REBOOTING = 5,
+
+  /**
+   * It had stopped, and the provider is being asked to start it again.
+   *
+   * @generated from enum value: MACHINE_STATE_STARTING = 6;
+   */
+  STARTING = 6,
+
+  /**
+   * @generated from enum value: MACHINE_STATE_DELETING = 7;
+   */
+  DELETING = 7,
+}
+
+/**
+ * Describes the enum muster.v1.MachineState.
+ */
+export const MachineStateSchema: GenEnum<MachineState> = /*@__PURE__*/
+  enumDesc(file_muster_v1_machine_service, 0);
 
 /**
  * Manages the machines that pools own. PoolService.UpdatePool says which machines a pool is to have.

@@ -9,13 +9,15 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Strategy } from "./job_pb.js";
 import { file_muster_v1_job } from "./job_pb.js";
+import type { MachineSpec, Scaling } from "./machine_service_pb.js";
+import { file_muster_v1_machine_service } from "./machine_service_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file muster/v1/pool_service.proto.
  */
 export const file_muster_v1_pool_service: GenFile = /*@__PURE__*/
-  fileDesc("ChxtdXN0ZXIvdjEvcG9vbF9zZXJ2aWNlLnByb3RvEgltdXN0ZXIudjEi5gEKBFBvb2wSDAoEbmFtZRgBIAEoCRITCgtkZXNjcmlwdGlvbhgCIAEoCRIVCg1hZ2VudHNfb25saW5lGAMgASgFEg0KBXNsb3RzGAQgASgFEhMKC2pvYnNfcXVldWVkGAUgASgFEhMKC2pvYnNfYWN0aXZlGAYgASgFEi4KCmNyZWF0ZWRfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiUKCHN0cmF0ZWd5GAggASgOMhMubXVzdGVyLnYxLlN0cmF0ZWd5EhQKDGpvYnNfYmxvY2tlZBgJIAEoBSKhAgoRQ3JlYXRlUG9vbFJlcXVlc3QSuwEKBG5hbWUYASABKAlCrAG6SKgBugGkAQoJcG9vbF9uYW1lEmptdXN0IGJlIHVwIHRvIDYzIGxvd2VyLWNhc2UgbGV0dGVycywgZGlnaXRzLCBkb3RzLCBkYXNoZXMgYW5kIHVuZGVyc2NvcmVzLCBzdGFydGluZyB3aXRoIGEgbGV0dGVyIG9yIGRpZ2l0Git0aGlzLm1hdGNoZXMoJ15bYS16MC05XVthLXowLTkuXy1dezAsNjJ9JCcpEh0KC2Rlc2NyaXB0aW9uGAIgASgJQgi6SAVyAxjoBxIvCghzdHJhdGVneRgDIAEoDjITLm11c3Rlci52MS5TdHJhdGVneUIIukgFggECEAEiMwoSQ3JlYXRlUG9vbFJlc3BvbnNlEh0KBHBvb2wYASABKAsyDy5tdXN0ZXIudjEuUG9vbCISChBMaXN0UG9vbHNSZXF1ZXN0IjMKEUxpc3RQb29sc1Jlc3BvbnNlEh4KBXBvb2xzGAEgAygLMg8ubXVzdGVyLnYxLlBvb2wiJgoOR2V0UG9vbFJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBIjAKD0dldFBvb2xSZXNwb25zZRIdCgRwb29sGAEgASgLMg8ubXVzdGVyLnYxLlBvb2wijgEKEVVwZGF0ZVBvb2xSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBARIiCgtkZXNjcmlwdGlvbhgCIAEoCUIIukgFcgMY6AdIAIgBARIvCghzdHJhdGVneRgDIAEoDjITLm11c3Rlci52MS5TdHJhdGVneUIIukgFggECEAFCDgoMX2Rlc2NyaXB0aW9uIjMKElVwZGF0ZVBvb2xSZXNwb25zZRIdCgRwb29sGAEgASgLMg8ubXVzdGVyLnYxLlBvb2wiKQoRRGVsZXRlUG9vbFJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBIhQKEkRlbGV0ZVBvb2xSZXNwb25zZTKHAwoLUG9vbFNlcnZpY2USSQoKQ3JlYXRlUG9vbBIcLm11c3Rlci52MS5DcmVhdGVQb29sUmVxdWVzdBodLm11c3Rlci52MS5DcmVhdGVQb29sUmVzcG9uc2USSwoJTGlzdFBvb2xzEhsubXVzdGVyLnYxLkxpc3RQb29sc1JlcXVlc3QaHC5tdXN0ZXIudjEuTGlzdFBvb2xzUmVzcG9uc2UiA5ACARJFCgdHZXRQb29sEhkubXVzdGVyLnYxLkdldFBvb2xSZXF1ZXN0GhoubXVzdGVyLnYxLkdldFBvb2xSZXNwb25zZSIDkAIBEk4KClVwZGF0ZVBvb2wSHC5tdXN0ZXIudjEuVXBkYXRlUG9vbFJlcXVlc3QaHS5tdXN0ZXIudjEuVXBkYXRlUG9vbFJlc3BvbnNlIgOQAgISSQoKRGVsZXRlUG9vbBIcLm11c3Rlci52MS5EZWxldGVQb29sUmVxdWVzdBodLm11c3Rlci52MS5EZWxldGVQb29sUmVzcG9uc2ViBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_timestamp, file_muster_v1_job]);
+  fileDesc("ChxtdXN0ZXIvdjEvcG9vbF9zZXJ2aWNlLnByb3RvEgltdXN0ZXIudjEiuQIKBFBvb2wSDAoEbmFtZRgBIAEoCRITCgtkZXNjcmlwdGlvbhgCIAEoCRIVCg1hZ2VudHNfb25saW5lGAMgASgFEg0KBXNsb3RzGAQgASgFEhMKC2pvYnNfcXVldWVkGAUgASgFEhMKC2pvYnNfYWN0aXZlGAYgASgFEi4KCmNyZWF0ZWRfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiUKCHN0cmF0ZWd5GAggASgOMhMubXVzdGVyLnYxLlN0cmF0ZWd5EhQKDGpvYnNfYmxvY2tlZBgJIAEoBRIsCgxtYWNoaW5lX3NwZWMYCiABKAsyFi5tdXN0ZXIudjEuTWFjaGluZVNwZWMSIwoHc2NhbGluZxgLIAEoCzISLm11c3Rlci52MS5TY2FsaW5nIs8CChFDcmVhdGVQb29sUmVxdWVzdBK7AQoEbmFtZRgBIAEoCUKsAbpIqAG6AaQBCglwb29sX25hbWUSam11c3QgYmUgdXAgdG8gNjMgbG93ZXItY2FzZSBsZXR0ZXJzLCBkaWdpdHMsIGRvdHMsIGRhc2hlcyBhbmQgdW5kZXJzY29yZXMsIHN0YXJ0aW5nIHdpdGggYSBsZXR0ZXIgb3IgZGlnaXQaK3RoaXMubWF0Y2hlcygnXlthLXowLTldW2EtejAtOS5fLV17MCw2Mn0kJykSHQoLZGVzY3JpcHRpb24YAiABKAlCCLpIBXIDGOgHEi8KCHN0cmF0ZWd5GAMgASgOMhMubXVzdGVyLnYxLlN0cmF0ZWd5Qgi6SAWCAQIQARIsCgxtYWNoaW5lX3NwZWMYBCABKAsyFi5tdXN0ZXIudjEuTWFjaGluZVNwZWMiMwoSQ3JlYXRlUG9vbFJlc3BvbnNlEh0KBHBvb2wYASABKAsyDy5tdXN0ZXIudjEuUG9vbCISChBMaXN0UG9vbHNSZXF1ZXN0IjMKEUxpc3RQb29sc1Jlc3BvbnNlEh4KBXBvb2xzGAEgAygLMg8ubXVzdGVyLnYxLlBvb2wiJgoOR2V0UG9vbFJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBIjAKD0dldFBvb2xSZXNwb25zZRIdCgRwb29sGAEgASgLMg8ubXVzdGVyLnYxLlBvb2wi1QEKEVVwZGF0ZVBvb2xSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBARIiCgtkZXNjcmlwdGlvbhgCIAEoCUIIukgFcgMY6AdIAIgBARIvCghzdHJhdGVneRgDIAEoDjITLm11c3Rlci52MS5TdHJhdGVneUIIukgFggECEAESLAoMbWFjaGluZV9zcGVjGAQgASgLMhYubXVzdGVyLnYxLk1hY2hpbmVTcGVjEhcKD3JlbW92ZV9tYWNoaW5lcxgFIAEoCEIOCgxfZGVzY3JpcHRpb24iMwoSVXBkYXRlUG9vbFJlc3BvbnNlEh0KBHBvb2wYASABKAsyDy5tdXN0ZXIudjEuUG9vbCIpChFEZWxldGVQb29sUmVxdWVzdBIUCgRuYW1lGAEgASgJQga6SAPIAQEiFAoSRGVsZXRlUG9vbFJlc3BvbnNlMocDCgtQb29sU2VydmljZRJJCgpDcmVhdGVQb29sEhwubXVzdGVyLnYxLkNyZWF0ZVBvb2xSZXF1ZXN0Gh0ubXVzdGVyLnYxLkNyZWF0ZVBvb2xSZXNwb25zZRJLCglMaXN0UG9vbHMSGy5tdXN0ZXIudjEuTGlzdFBvb2xzUmVxdWVzdBocLm11c3Rlci52MS5MaXN0UG9vbHNSZXNwb25zZSIDkAIBEkUKB0dldFBvb2wSGS5tdXN0ZXIudjEuR2V0UG9vbFJlcXVlc3QaGi5tdXN0ZXIudjEuR2V0UG9vbFJlc3BvbnNlIgOQAgESTgoKVXBkYXRlUG9vbBIcLm11c3Rlci52MS5VcGRhdGVQb29sUmVxdWVzdBodLm11c3Rlci52MS5VcGRhdGVQb29sUmVzcG9uc2UiA5ACAhJJCgpEZWxldGVQb29sEhwubXVzdGVyLnYxLkRlbGV0ZVBvb2xSZXF1ZXN0Gh0ubXVzdGVyLnYxLkRlbGV0ZVBvb2xSZXNwb25zZWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_timestamp, file_muster_v1_job, file_muster_v1_machine_service]);
 
 /**
  * A set of agents that share a queue.
@@ -73,6 +75,20 @@ export type Pool = Message<"muster.v1.Pool"> & {
    * @generated from field: int32 jobs_blocked = 9;
    */
   jobsBlocked: number;
+
+  /**
+   * Absent if it is to have no machines of its own.
+   *
+   * @generated from field: muster.v1.MachineSpec machine_spec = 10;
+   */
+  machineSpec?: MachineSpec | undefined;
+
+  /**
+   * Absent if it has neither a spec nor machines.
+   *
+   * @generated from field: muster.v1.Scaling scaling = 11;
+   */
+  scaling?: Scaling | undefined;
 };
 
 /**
@@ -102,6 +118,13 @@ export type CreatePoolRequest = Message<"muster.v1.CreatePoolRequest"> & {
    * @generated from field: muster.v1.Strategy strategy = 3;
    */
   strategy: Strategy;
+
+  /**
+   * Only an admin of every pool may give it.
+   *
+   * @generated from field: muster.v1.MachineSpec machine_spec = 4;
+   */
+  machineSpec?: MachineSpec | undefined;
 };
 
 /**
@@ -210,6 +233,20 @@ export type UpdatePoolRequest = Message<"muster.v1.UpdatePoolRequest"> & {
    * @generated from field: muster.v1.Strategy strategy = 3;
    */
   strategy: Strategy;
+
+  /**
+   * Takes the place of the whole spec. Only an admin of every pool may give it.
+   *
+   * @generated from field: muster.v1.MachineSpec machine_spec = 4;
+   */
+  machineSpec?: MachineSpec | undefined;
+
+  /**
+   * Takes the spec away. The machines are drained and deleted.
+   *
+   * @generated from field: bool remove_machines = 5;
+   */
+  removeMachines: boolean;
 };
 
 /**
@@ -313,7 +350,7 @@ export const PoolService: GenService<{
     output: typeof UpdatePoolResponseSchema;
   },
   /**
-   * Deletes a pool that has no live job or agent, and revokes its pool tokens. Its ended jobs stay.
+   * Deletes a pool that has no live job, agent or machine, and revokes its pool tokens. Its ended jobs stay.
    *
    * @generated from rpc muster.v1.PoolService.DeletePool
    */
