@@ -3,7 +3,7 @@ import { messageOf } from "../../model/errors.js";
 import { allocationKey } from "../../model/ids.js";
 import { deferred } from "../../model/waiting.js";
 import { hasSucceeded } from "../supervisor/after.js";
-import type { StopReason } from "../supervisor/journal.js";
+import type { Reach, StopReason } from "../supervisor/journal.js";
 import { appendJournal, type End, type Journal, readJournalPatiently } from "../supervisor/journal.js";
 import { type Launch, monotonicMs } from "../supervisor/protocol.js";
 import { Collection } from "./collection.js";
@@ -11,6 +11,7 @@ import { Custody, censorOf, credentialsOf } from "./credentials.js";
 import { makeWorkFolders } from "./folders.js";
 import { type Conclusion, lost } from "./outcome.js";
 import { prepareLaunch } from "./preparation.js";
+import { Presence } from "./presence.js";
 import type { Phase } from "./reconcile.js";
 import { callerOf } from "./site.js";
 import type { Owned, Workshop } from "./workshop.js";
@@ -25,6 +26,8 @@ export class Attempt {
   readonly #interruption = new AbortController();
   #collection: Collection | undefined;
   #custody: Custody | undefined;
+  #reach: Reach | undefined;
+  #presence: Presence | undefined;
   #withdrawn: StopReason | undefined;
   #leaseEnd = 0;
   /** This process has seen a supervisor hold it. */
@@ -33,15 +36,28 @@ export class Attempt {
   constructor(
     readonly allocation: Owned,
     private readonly workshop: Workshop,
+    private readonly onReadiness: () => void,
     found?: Journal,
   ) {
     this.key = allocationKey(allocation);
     this.asked = found !== undefined;
     this.phase = found?.launched || workshop.supervisor.holds(this.key) ? "launched" : "waiting";
     if (found) this.#takeCustody(found.credentials);
+    this.#reach = found?.reach;
     if (!found || this.phase === "waiting") return;
     if (found.holding) workshop.ledger.restore(this.key, found.holding);
     this.#collection = Collection.of(allocation, workshop, found);
+  }
+
+  /** Undefined unless the supervisor holds it. */
+  get entrance(): Presence | undefined {
+    if (!this.workshop.supervisor.holds(this.key)) return undefined;
+    this.#presence ??= new Presence(this.key, this.#reach, this.workshop);
+    return this.#presence;
+  }
+
+  get isReady(): boolean {
+    return this.#presence?.isReady === true && !this.#withdrawn;
   }
 
   /** Resolves when none of its processes is left and its files are saved. It launches only once `slot` has resolved. */
@@ -65,6 +81,7 @@ export class Attempt {
   }
 
   signal(reason: StopReason, force: boolean): void {
+    if (this.isReady) this.onReadiness();
     this.withdraw(reason);
     this.workshop.supervisor.send({ type: "stop", key: this.key, reason, force });
     if (force && reason === "cancel") this.#collection?.hurry();
@@ -118,6 +135,7 @@ export class Attempt {
     const { courier, ledger, log, supervisor } = this.workshop;
     const neverLaunched = (): End => ({ result: { kind: "never launched" }, stop: this.#withdrawn });
     this.phase = "waiting";
+    this.#presence = undefined;
     ledger.release(this.key);
     if (this.#custody || this.#collection) await this.#part();
     if (this.#withdrawn) return neverLaunched();
@@ -139,6 +157,7 @@ export class Attempt {
       const { signal } = this.#interruption;
       const prepared = await prepareLaunch(this.workshop, this.allocation, grant, await folders, { signal, said });
       launch = prepared.launch;
+      this.#reach = prepared.reach;
       this.#collection = Collection.of(this.allocation, this.workshop, prepared, censor);
     } catch (error) {
       if (this.#withdrawn) return neverLaunched();
@@ -164,6 +183,7 @@ export class Attempt {
 
   /** Starts what the agent does beside the job's processes. */
   #accompany(): void {
+    if (this.#reach?.probe) void this.entrance?.watch(this.#reach.probe, this.onReadiness);
     this.#custody?.keepFresh();
     this.#collection?.accompany();
   }

@@ -1,4 +1,7 @@
 import type { Readable, Writable } from "node:stream";
+import type { TerminalSize } from "../supervisor/protocol.js";
+
+export type { TerminalSize };
 
 /** The ways into an attempt that is running. Each rejects with words for the user. */
 export interface Entrance {
@@ -13,11 +16,6 @@ export interface Entrance {
 export interface ExecRequest {
   argv: string[];
   terminal?: TerminalSize & { type: string };
-}
-
-export interface TerminalSize {
-  rows: number;
-  columns: number;
 }
 
 /** A command that runs beside a job. With a terminal, all its output is on `stdout`. */

@@ -38,11 +38,15 @@ export function agentHookPair({ folder, before, after }: AgentHooks, env: Step["
 }
 
 export function jobHookPair({ before, after }: JobSpec, stepOf: (argv: string[]) => Step): HookPair {
-  const hook = (line: string, when: string) => ({ name: `its ${when} hook`, ...stepOf(["/bin/sh", "-c", "--", line]) });
+  const hook = (line: string, when: string) => ({ name: `its ${when} hook`, ...stepOf(shellArgv(line)) });
   return {
     before: before ? hook(before, "before") : undefined,
     after: after ? { ...hook(after, "after"), limitMs: AFTER_LIMIT_MS, forcedLimitMs: 0 } : undefined,
   };
+}
+
+export function shellArgv(line: string): string[] {
+  return ["/bin/sh", "-c", "--", line];
 }
 
 function executableAt(path: string): string | undefined {

@@ -8,7 +8,7 @@ import type { Prepared, Site } from "../kinds/kind.js";
 import type { Launch } from "../supervisor/protocol.js";
 import { secretsOf } from "./credentials.js";
 import { credentialsFolderOf } from "./folders.js";
-import { agentHookPair, jobHookPair } from "./hooks.js";
+import { agentHookPair, jobHookPair, shellArgv } from "./hooks.js";
 import type { Host } from "./host.js";
 
 /** An attempt that is ready to launch. */
@@ -57,10 +57,13 @@ export function planLaunch(host: Host, ready: Ready): Launch {
         : []),
       ...(spec.before || spec.after ? [jobHookPair(spec, stepOf)] : []),
     ],
+    afterStart: spec.afterStart ? shellArgv(spec.afterStart) : undefined,
+    beforeStop: spec.beforeStop ? shellArgv(spec.beforeStop) : undefined,
+    recordsUp: Boolean(spec.ready || spec.afterStart) || undefined,
     marker: Object.entries(marker).map((entry) => entry.join("=")),
     scratch,
     secrets: spec.secrets.length > 0 ? secretsOf(grant).map((secret) => secret.toString("base64")) : undefined,
-    credentials,
+    credentials: credentials ? [credentials] : undefined,
     preamble: [...banner, ...said].map((line) => `muster: ${line}\n`).join(""),
     stopSignal: spec.stopSignal,
     graceMs: spec.grace ? durationMs(spec.grace) : 0,

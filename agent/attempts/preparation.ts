@@ -13,6 +13,7 @@ import { credentialsOf, deliverCredentials } from "./credentials.js";
 import type { WorkFolders } from "./folders.js";
 import { handOver, takeBack } from "./handover.js";
 import { planLaunch } from "./plan.js";
+import { reachOf } from "./presence.js";
 import { siteOf } from "./site.js";
 import type { Owned, Workshop } from "./workshop.js";
 
@@ -51,14 +52,16 @@ export async function prepareLaunch(
   if (account) await handOver(key, account, signal);
   const kept = kind.toCollect(spec);
   const toCollect = kept && toJson(JobSpecSchema, kept);
+  const reach = reachOf(spec);
   const entry: Journal = {
     holding,
+    reach,
     credentials,
     toCollect,
     notes: prepared.notes,
     outlivesLoss: kind.outlivesLoss?.(spec) || undefined,
   };
-  if (holding || toCollect || credentials) appendJournal(key, entry);
+  if (holding || toCollect || credentials || reach) appendJournal(key, entry);
 
   const gpus = ledger.gpus.length > 0 ? (holding?.gpus ?? []) : undefined;
   const scratch = toCollect ? [] : [folder, temp];

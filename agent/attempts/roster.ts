@@ -32,7 +32,7 @@ export interface RosterOptions {
   slots: Slots;
   /** Whether a new allocation is welcome. */
   accepts(): boolean;
-  /** An attempt has come, ended or gone. */
+  /** An attempt has come, ended or gone, or its readiness has changed. */
   onChange(): void;
 }
 
@@ -68,12 +68,12 @@ export class Roster {
 
   /** The attempts whose probes pass. */
   get ready(): AllocationId[] {
-    return [];
+    return this.live.flatMap(({ isReady, allocation: { jobId, number } }) => (isReady ? { jobId, number } : []));
   }
 
   /** Undefined unless that attempt is running here. */
-  entranceOf(_allocation: AllocationId): Entrance | undefined {
-    return undefined;
+  entranceOf(allocation: AllocationId): Entrance | undefined {
+    return this.#entries.get(allocationKey(allocation))?.attempt?.entrance;
   }
 
   /** Why it could not record an order just now. */
@@ -85,14 +85,14 @@ export class Roster {
 
   /** Picks up what an earlier agent left in the folder. */
   adopt(): void {
-    const { identity, workshop } = this.options;
+    const { identity, workshop, onChange } = this.options;
     const journals = openFolders().map((key) => ({ key, journal: readJournal(key) }));
     // Those that already run take their slots first.
     journals.sort((a, b) => Number(Boolean(b.journal.launched)) - Number(Boolean(a.journal.launched)));
     for (const { key, journal } of journals) {
       const { recorded } = journal;
       if (!recorded || !identity.secretOf(recorded.agentId)) continue;
-      if (recorded.place === identity.place) this.#run(recorded, new Attempt(recorded, workshop, journal));
+      if (recorded.place === identity.place) this.#run(recorded, new Attempt(recorded, workshop, onChange, journal));
       else this.#foreign.set(key, journal);
       if (this.#foreign.has(key) && journal.credentials) removeTree(credentialsFolderOf(key)).catch(() => {});
     }
@@ -193,7 +193,7 @@ export class Roster {
       onChange();
       return;
     }
-    this.#run(recorded, new Attempt(recorded, workshop));
+    this.#run(recorded, new Attempt(recorded, workshop, onChange));
   }
 
   #reportUnknown({ jobId, number }: AllocationId): void {

@@ -17,9 +17,10 @@ export function jobUserExecutor(account: Account): Executor {
         ? "runs jobs as another user, and saves no artifacts from a --workdir; leave out --workdir or --artifact"
         : undefined,
     wrap(step) {
-      const { argv, env } = stow(step, envProgram);
+      const { start, argv, env } = stow(step, envProgram);
+      const beside = { argv: [...switching, ...start] };
       // The step enters its folder only once it has no more rights than the account.
-      return { argv: [...switching, ...argv], cwd: "/", env, outputOwner: account.uid };
+      return { argv: [...switching, ...argv], cwd: "/", env, outputOwner: account.uid, beside };
     },
   };
 }

@@ -1,3 +1,4 @@
+import { BLANKS } from "../supervisor/protocol.js";
 import { environmentOf, switchTo } from "./account.js";
 import type { Account, Executor } from "./executor.js";
 import { findProgram } from "./programs.js";
@@ -22,6 +23,7 @@ export function sandboxExecutor(options: ViewOptions, account: Account | undefin
   const view = new View(options);
   const rights = ["--cap-drop", "ALL", ...(account ? FOR_SWITCHING : [])];
   const entering = [setsid, ...(account ? switchTo(account) : [])];
+  const { joining, disarming } = wayIn(account);
   return {
     name: account ? `sandbox, user ${account.name}` : "sandbox",
     discardsWrites: true,
@@ -30,7 +32,7 @@ export function sandboxExecutor(options: ViewOptions, account: Account | undefin
     refusalOf: ({ workdir }) =>
       workdir ? "runs jobs in a sandbox, where there is no --workdir; send the files with --input" : undefined,
     wrap(step, access) {
-      const { argv, env } = stow(step, envProgram);
+      const { start, argv, env } = stow(step, envProgram);
       return {
         argv: [
           bwrap,
@@ -46,8 +48,29 @@ export function sandboxExecutor(options: ViewOptions, account: Account | undefin
         cwd: "/",
         env,
         depth: 2,
+        beside: {
+          argv: [...joining, ...disarming, ...start],
+          terminalArgv: [...joining, setsid, "--ctty", ...disarming, ...start],
+        },
         outputOwner: account?.uid,
       };
     },
+  };
+}
+
+/** A side step joins the namespaces of the sandbox's init, and then gives up the rights that it took to. */
+function wayIn(account: Account | undefined): Record<"joining" | "disarming", string[]> {
+  const nsenter = findProgram("nsenter", "--sandbox", "util-linux");
+  const setpriv = [findProgram("setpriv", "--sandbox", "util-linux"), "--no-new-privs"];
+  const joining = [nsenter, "--target", BLANKS.holder, "--mount", "--pid", "--ipc", "--uts"];
+  if (process.getuid?.() === 0) {
+    const switching = account ? switchTo(account).slice(1) : ["--inh-caps=-all", "--"];
+    return { joining: [...joining, "--"], disarming: [...setpriv, "--bounding-set=-all", ...switching] };
+  }
+  // For any other user, bubblewrap mounts in one user namespace, and runs the job in a second one inside it.
+  const asUserOf = (namespace: string) => [`--user=${namespace}`, "--preserve-credentials", "--"];
+  return {
+    joining: [...joining, ...asUserOf(BLANKS.owner), nsenter, ...asUserOf("/proc/1/ns/user")],
+    disarming: [...setpriv, "--"],
   };
 }

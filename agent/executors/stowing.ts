@@ -3,9 +3,9 @@ import type { Step } from "../supervisor/protocol.js";
 /**
  * Makes a step safe to hand to a wrapper with more rights than the job. Its variables travel under harmless names,
  * since one such as LD_PRELOAD would take the wrapper over, and `env` gives them their own back once the rights are
- * gone. Their values stay off the command line, which every user can read.
+ * gone. Their values stay off the command line, which every user can read. `start` is `argv` without the command.
  */
-export function stow({ argv, cwd, env }: Step, envProgram: string): Pick<Step, "argv" | "env"> {
+export function stow({ argv, cwd, env }: Step, envProgram: string): Pick<Step, "argv" | "env"> & { start: string[] } {
   const carried: Step["env"] = {};
   // bubblewrap sets PWD.
   const removals = ["-u PWD"];
@@ -18,10 +18,11 @@ export function stow({ argv, cwd, env }: Step, envProgram: string): Pick<Step, "
     removals.push(`-u ${carrier}`);
     assignments.push(`'${name.replace(/['\\]/g, "\\$&")}='\${${carrier}}`);
   }
-  // env would take such a program for one more variable.
-  const command = argv[0]?.includes("=") ? ["/bin/sh", "-c", 'exec "$0" "$@"', ...argv] : argv;
-  return {
-    argv: [envProgram, "-C", cwd, "-S", [...removals, "--", ...assignments].join(" "), ...command],
-    env: carried,
-  };
+  const start = [envProgram, "-C", cwd, "-S", [...removals, "--", ...assignments].join(" ")];
+  return { start, argv: [...start, ...asCommand(argv)], env: carried };
+}
+
+/** `env` would take a program with = in its name for one more variable. */
+export function asCommand(argv: string[]): string[] {
+  return argv[0]?.includes("=") ? ["/bin/sh", "-c", 'exec "$0" "$@"', ...argv] : argv;
 }

@@ -7,16 +7,18 @@ import { codeOf, messageOf } from "../../model/errors.js";
 import type { Result } from "./journal.js";
 import { type Launcher, launchFailure, shareOutput } from "./launcher.js";
 import type { Pipes } from "./pipes.js";
+import { launchOnPty } from "./pty-launcher.js";
 
 /** Works everywhere, but forks the whole supervisor for each step. */
 export function execaLauncher(pipes: Pipes): Launcher {
   // Out of descriptors, execa throws a TypeError before it listens, and the child's own error would end the process.
   subscribe("child_process", (message) => (message as { process: ChildProcess }).process.on("error", () => {}));
-  return (step) => {
+  return (step, input) => {
+    if (typeof input === "object") return launchOnPty(step, input);
     const { argv, cwd, env } = step;
     const [program = "", ...args] = argv;
     const [out, err] = [pipes.open(), pipes.open()];
-    const stdio = ["ignore", out?.writer ?? "pipe", err?.writer ?? "pipe"] as Options["stdio"];
+    const stdio = [input ?? "ignore", out?.writer ?? "pipe", err?.writer ?? "pipe"] as Options["stdio"];
     const options = { cwd, env, stdio, extendEnv: false, detached: true, cleanup: false, buffer: false, reject: false };
     try {
       for (const pipe of [out, err]) if (pipe) shareOutput(step, pipe.writer);
@@ -26,7 +28,13 @@ export function execaLauncher(pipes: Pipes): Launcher {
         else void child.then((failure) => resolve(launchFailure(step, causeOf(failure))));
       });
       const stdout = out?.reader ?? child.stdout ?? undefined;
-      return { pid: child.pid, stdout, stderr: err?.reader ?? child.stderr ?? undefined, exited };
+      return {
+        pid: child.pid,
+        stdin: child.stdin ?? undefined,
+        stdout,
+        stderr: err?.reader ?? child.stderr ?? undefined,
+        exited,
+      };
     } catch (error) {
       return {
         pid: undefined,

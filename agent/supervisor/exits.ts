@@ -32,7 +32,10 @@ export class Exits {
 
 function exitOf(status: number): Result {
   const signal = status & 0x7f;
-  if (signal === 0) return { kind: "exit", code: (status >> 8) & 0xff };
+  return signal === 0 ? { kind: "exit", code: (status >> 8) & 0xff } : exitBy(signal);
+}
+
+export function exitBy(signal: number): Result {
   const name = Object.entries(constants.signals).find(([, number]) => number === signal)?.[0];
   // Real-time signals go by number, since each libc counts its SIGRTMIN from another.
   return { kind: "exit", code: 128 + signal, signal: name ?? `signal ${signal}` };

@@ -8,7 +8,7 @@ export const RECORDS = "attempts";
 
 /**
  * What is known of an attempt on disk. The file is JSON lines, each adding keys to this object. The supervisor writes
- * `launched`, `leader` and, if it holds the attempt, `ended`. The agent writes the rest. No secret goes in.
+ * `launched`, `leader`, `up` and, if it holds the attempt, `ended`. The agent writes the rest. No secret goes in.
  */
 export interface Journal {
   recorded?: { jobId: string; number: number; agentId: string; place: string };
@@ -21,9 +21,13 @@ export interface Journal {
   outlivesLoss?: true;
   /** Set if it has secrets or identities. The latter are audiences, by variable. */
   credentials?: { hasSecrets: boolean; identities: Record<string, string> };
+  /** Absent if it has no port, probe or container. */
+  reach?: Reach;
   /** Written before the first process is started, so an attempt without it has certainly not run. */
   launched?: { marker: string[] };
   leader?: Leader;
+  /** Its last step has started, and its after-start hook has succeeded. */
+  up?: true;
   ended?: End;
   collected?: Collected;
 }
@@ -32,6 +36,15 @@ export interface Journal {
 export interface Holding {
   resources: Resources;
   gpus: string[];
+}
+
+/** Where an attempt can be reached while it runs. */
+export interface Reach {
+  ports: number[];
+  /** Its spec's `ready`. */
+  probe: string;
+  /** The name of its container. */
+  container?: string;
 }
 
 export interface Collected {
@@ -50,8 +63,8 @@ export interface Leader {
 export type StopReason = "cancel" | "timeout" | "shutdown" | "lease" | "disowned";
 
 export type Result =
-  /** With `hook`, it is the exit of that before hook, and no step has started. */
-  | { kind: "exit"; code: number; signal?: string; hook?: string }
+  /** With `hook`, it is the exit of that hook, which failed the attempt. */
+  | { kind: "exit"; code: number; signal?: string; hook?: string; outOfMemory?: boolean }
   | { kind: "launch failure"; code: number; message: string }
   | { kind: "never launched" }
   | { kind: "lost"; message: string; confirmedDead: boolean };

@@ -1,20 +1,39 @@
 import { existsSync, fchownSync } from "node:fs";
-import type { Readable } from "node:stream";
+import type { Readable, Writable } from "node:stream";
 import { quoted } from "../../model/text.js";
+import type { SpareDescriptor } from "./descriptors.js";
 import type { Result } from "./journal.js";
-import type { Step } from "./protocol.js";
+import type { Libc } from "./libc.js";
+import type { Step, TerminalSize } from "./protocol.js";
+import type { Reaper } from "./reaper.js";
 
 export interface Child {
   /** Also its process group's. Undefined if it could not be started. */
   pid: number | undefined;
+  stdin?: Writable;
   stdout: Readable | undefined;
   stderr: Readable | undefined;
   /** Resolves when the process has exited, whoever still holds its output. */
   exited: Promise<Result>;
+  resize?(size: TerminalSize): void;
 }
 
-/** Starts a step as the leader of a new session, with no input. */
-export type Launcher = (step: Step) => Child;
+/** A pipe, or a terminal of that size, which takes all the output too. */
+export type Input = "pipe" | TerminalSize;
+
+/** Starts a step as the leader of a new session. */
+export type Launcher = (step: Step, input?: Input) => Child;
+
+export interface Tools {
+  launcher: Launcher;
+  reaper: Reaper;
+  spare: SpareDescriptor;
+  libc: Libc | undefined;
+}
+
+export function unstarted(result: Result): Child {
+  return { pid: undefined, stdout: undefined, stderr: undefined, exited: Promise.resolve(result) };
+}
 
 export function shareOutput({ outputOwner }: Step, pipe: number): void {
   if (outputOwner !== undefined) fchownSync(pipe, outputOwner, -1);

@@ -6,6 +6,10 @@ export const WNOHANG = 1;
 export const POSIX_SPAWN_SETSIGDEF = 0x04;
 export const POSIX_SPAWN_SETSIGMASK = 0x08;
 export const POSIX_SPAWN_SETSID = 0x80;
+export const TIOCSWINSZ = 0x5414;
+export const TIOCGPTN = 0x80045430;
+export const TIOCSPTLCK = 0x40045431;
+export const NS_GET_USERNS = 0xb701;
 export const SIGSET_BYTES = 128;
 /** More than a `posix_spawnattr_t` (336 bytes) or a `posix_spawn_file_actions_t` (80) takes. */
 export const OPAQUE_BYTES = 512;
@@ -19,6 +23,7 @@ interface Koffi {
 interface CTypes {
   int: number;
   short: number;
+  "unsigned long": number;
   "int *": Int32Array;
   "void *": Buffer;
   "const char *": string;
@@ -46,6 +51,7 @@ function bind(koffi: Koffi) {
     // These return -1, and set errno.
     errno: () => koffi.errno(),
     access: call("access", "const char *", "int"),
+    ioctl: call("ioctl", "int", "unsigned long", "void *"),
     pipe2: call("pipe2", "int *", "int"),
     waitpid: call("waitpid", "int", "int *", "int"),
     // These return the number of the error.

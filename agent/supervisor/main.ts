@@ -3,6 +3,7 @@
 import { createServer, type Socket } from "node:net";
 import { codeOf } from "../../model/errors.js";
 import { closeInheritedDescriptors, SpareDescriptor } from "./descriptors.js";
+import { hostGuest } from "./guest.js";
 import { readJournalPatiently } from "./journal.js";
 import type { Launcher } from "./launcher.js";
 import { loadLibc } from "./libc.js";
@@ -16,7 +17,8 @@ const FIRST_CONNECTION_MS = 10_000;
 
 closeInheritedDescriptors();
 const pipes = new Pipes();
-const tools = { launcher: await chooseLauncher(), reaper: new Reaper(), spare: new SpareDescriptor() };
+const libc = loadLibc();
+const tools = { libc, launcher: await chooseLauncher(), reaper: new Reaper(), spare: new SpareDescriptor() };
 const runs = new Map<string, Run>();
 let agent: Socket | undefined;
 let lastTurn = Promise.resolve();
@@ -35,7 +37,6 @@ server.on("error", (error) => {
 setTimeout(exitIfNeedless, FIRST_CONNECTION_MS);
 
 async function chooseLauncher(): Promise<Launcher> {
-  const libc = loadLibc();
   return libc ? spawnLauncher(libc) : (await import("./execa-launcher.js")).execaLauncher(pipes);
 }
 
@@ -55,6 +56,7 @@ function welcome(socket: Socket): void {
 function obey(command: Command): void {
   if (command.type === "launch") void launch(command);
   if (command.type === "stop") runs.get(command.key)?.stop(command.reason, command.force);
+  if (command.type === "exec") void hostGuest(runs.get(command.key), command);
   if (command.type === "ping") send(agent, { type: "pong" });
   if (command.type === "renew") for (const key of command.keys) runs.get(key)?.renew(command.leaseEnd);
 }

@@ -37,12 +37,13 @@ export class PosixSpawn {
     return { reader, writer };
   }
 
-  /** Returns the pid. */
-  start(step: Step, stdout: number, stderr: number): number {
+  /** Returns the pid. Its input is a descriptor, or a path to open. */
+  start(step: Step, stdin: number | string, stdout: number, stderr: number): number {
     const { libc } = this;
     check(libc.initActions(this.#actions));
     try {
-      check(libc.addOpen(this.#actions, 0, "/dev/null", files.O_RDONLY, 0));
+      if (typeof stdin === "number") check(libc.addDup2(this.#actions, stdin, 0));
+      else check(libc.addOpen(this.#actions, 0, stdin, stdout === 0 ? files.O_RDWR : files.O_RDONLY, 0));
       check(libc.addDup2(this.#actions, stdout, 1));
       check(libc.addDup2(this.#actions, stderr, 2));
       check(libc.addChdir(this.#actions, step.cwd));

@@ -19,7 +19,58 @@ export interface Step {
   depth?: number;
   /** The user that it will turn into, who could not open /dev/stdout unless the pipes were theirs. */
   outputOwner?: number;
+  /** How to start a side step while it runs. Without it there can be none. */
+  beside?: Beside;
+  /** For a step whose process is only the client of a container engine. */
+  container?: ContainerCommands;
 }
+
+/** The start of a command line that runs the rest beside a step. It gets that step's `cwd` and `env`. */
+export interface Beside {
+  argv: string[];
+  /** In its place, for a side step on a terminal. */
+  terminalArgv?: string[];
+}
+
+/** What the supervisor fills in, in a `Beside`. No real argument has a NUL. */
+export const BLANKS = {
+  /** The pid of the parent of the process that `depth` leads to. */
+  holder: "\0holder",
+  /** A path to the user namespace that owns that process's mounts. */
+  owner: "\0owner",
+};
+
+/** Tells the processes of one side step from the rest of the job's. */
+export const SIDE_VARIABLE = "MUSTER_JOB_SIDE_STEP";
+
+/** Command lines that act on a step's container. They get that step's `cwd` and `env`. */
+export interface ContainerCommands {
+  /** Sends the stop signal, or fails. */
+  stop: string[];
+  kill: string[];
+  /** Prints Docker's `State` as JSON. */
+  state: string[];
+  remove: string[];
+}
+
+export interface TerminalSize {
+  rows: number;
+  columns: number;
+}
+
+export interface SideRequest {
+  argv: string[];
+  hasInput?: boolean;
+  terminal?: TerminalSize & { type: string };
+}
+
+/** The supervisor connects to `socket` four times: for the messages below, and for stdin, stdout and stderr. */
+export interface Exec extends Omit<SideRequest, "hasInput"> {
+  key: string;
+  socket: string;
+}
+export type GuestCommand = ({ type: "resize" } & TerminalSize) | { type: "kill" };
+export type GuestReport = { type: "started" | "refused" } | { type: "exited"; code: number };
 
 export interface Hook extends Step {
   /** In words, such as "its before hook". */
@@ -45,14 +96,22 @@ export interface Launch {
   steps: Step[];
   /** They enclose the steps, the first pair outermost. */
   hooks?: HookPair[];
+  /** A side step for the start of the last step. The attempt fails unless it exits 0. */
+  afterStart?: string[];
+  /** A side step that the stop signal to a step waits for, within the grace period. */
+  beforeStop?: string[];
+  /** Whether to write `up` to the journal. `afterStart` needs it. */
+  recordsUp?: boolean;
   /** NAME=value entries that the environment of each of the attempt's processes has, unless it drops them. */
   marker: string[];
   /** Folders that may be removed after the last step, if the disk has no room to record the end. */
   scratch: string[];
   /** To be masked in its output, each as base64. */
   secrets?: string[];
-  /** A folder to remove as soon as its processes are gone. */
-  credentials?: string;
+  /** Paths to remove as soon as its processes are gone. */
+  credentials?: string[];
+  /** How many bytes of stderr the agent has put in the spool already. */
+  logStart?: number;
   /** Goes to stderr first. */
   preamble: string;
   stopSignal: string;
@@ -67,6 +126,7 @@ export interface Launch {
 export type Command =
   | ({ type: "launch" } & Launch)
   | { type: "stop"; key: string; reason: StopReason; force: boolean }
+  | ({ type: "exec" } & Exec)
   | { type: "renew"; keys: string[]; leaseEnd: number }
   | { type: "ping" };
 
@@ -80,6 +140,8 @@ export type Report =
   | { type: "released"; key: string; ended?: End }
   | { type: "pong" };
 
+type AnyMessage = Command | Report | GuestCommand | GuestReport;
+
 /**
  * Milliseconds on the machine's monotonic clock, which all its processes share. A deadline on it stays true however
  * long its message is delayed, which a duration would not.
@@ -88,7 +150,7 @@ export function monotonicMs(): number {
   return Number(process.hrtime.bigint() / 1000n) / 1000;
 }
 
-export function send(socket: Socket | undefined, message: Command | Report): void {
+export function send(socket: Socket | undefined, message: AnyMessage): void {
   if (!socket?.writable) return;
   // Messages that come from one event leave in one write.
   if (!socket.writableCorked) {
@@ -98,7 +160,7 @@ export function send(socket: Socket | undefined, message: Command | Report): voi
   socket.write(`${JSON.stringify(message)}\n`);
 }
 
-export function receive<Message extends Command | Report>(socket: Socket, handle: (message: Message) => void): void {
+export function receive<Message extends AnyMessage>(socket: Socket, handle: (message: Message) => void): void {
   let partial = "";
   socket.setEncoding("utf8").on("data", (chunk: string) => {
     const lines = (partial + chunk).split("\n");

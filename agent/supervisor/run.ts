@@ -4,11 +4,13 @@ import { pause } from "../../model/waiting.js";
 import { failureOf, isClean, variablesOf } from "./after.js";
 import { Alarm } from "./alarm.js";
 import { appendJournal, type End, type Result, type StopReason, type Verdict } from "./journal.js";
+import type { Tools } from "./launcher.js";
 import { Mask } from "./mask.js";
-import { type AfterHook, type Launch, monotonicMs, type Step } from "./protocol.js";
+import { type AfterHook, type Launch, monotonicMs, type SideRequest, type Step } from "./protocol.js";
 import { removeTree } from "./remove-tree.js";
+import type { SideStep } from "./side-step.js";
 import { Spool } from "./spool.js";
-import { StepRun, type Tools } from "./step-run.js";
+import { StepRun } from "./step-run.js";
 
 export interface RunEvents {
   onOutput(): void;
@@ -27,7 +29,9 @@ export class Run {
   readonly #lease = new Alarm(() => this.stop("lease", true));
   /** The after hooks that are still to start, innermost last. */
   readonly #owed: AfterHook[] = [];
-  #current: { run: StepRun; after?: AfterHook } | undefined;
+  #current: { run: StepRun; after?: AfterHook; isHook?: boolean } | undefined;
+  /** How its after-start hook failed, if it did. */
+  #failedStart: Result | undefined;
   #stop: StopReason | undefined;
   #forced = false;
   /** No process is left, and none is to come. */
@@ -44,6 +48,7 @@ export class Run {
     this.#mask = launch.secrets && new Mask(launch.secrets.map((secret) => Buffer.from(secret, "base64")));
     const spoolEvents = { onGrowth: events.onOutput, onFailure: (error: unknown) => this.#waitOut(error) };
     this.#spool = new Spool(launch.key, launch.logLimit, spoolEvents, this.#mask);
+    this.#spool.startAt(launch.logStart ?? 0);
     this.#leaseEnd = launch.leaseEnd;
   }
 
@@ -57,7 +62,7 @@ export class Run {
     }
     this.#isOver = true;
     this.#lease.clear();
-    if (this.launch.credentials) await removeTree(this.launch.credentials).catch(() => {});
+    if (this.launch.credentials) await Promise.allSettled(this.launch.credentials.map(removeTree));
     if (this.#mask && "message" in verdict.result) verdict.result.message = this.#mask.text(verdict.result.message);
     const ended: End = { ...verdict, logEnd: await this.#spool.close() };
     for (;;) {
@@ -72,22 +77,52 @@ export class Run {
 
   /** However many reasons there are to stop, the first one counts, and the group gets one signal. */
   stop(reason: StopReason, force: boolean): void {
-    const isFirst = this.#stop === undefined;
-    const { run, after } = this.#current ?? {};
+    const isFirst = this.#stop === undefined && !this.#failedStart;
+    const { run, after, isHook } = this.#current ?? {};
     this.#stop ??= reason;
     this.#forced ||= force;
     if (force) {
       run?.force(after?.forcedLimitMs ?? 0);
-    } else if (isFirst && !after) {
-      run?.signal(this.launch.stopSignal);
-      run?.killIn(this.launch.graceMs);
+    } else if (isFirst && run && !after) {
+      void this.#windDown(run, isHook ? undefined : this.launch.beforeStop);
     }
+  }
+
+  /** Undefined unless one of the job's own commands or hooks is running. */
+  async startBeside(request: SideRequest): Promise<SideStep | undefined> {
+    return this.#current?.run.startBeside(request);
   }
 
   renew(leaseEnd: number): void {
     if (this.#leaseEnd === undefined || leaseEnd <= this.#leaseEnd) return;
     this.#leaseEnd = leaseEnd;
     this.#lease.set(leaseEnd);
+  }
+
+  async #windDown(run: StepRun, beforeStop: string[] | undefined): Promise<void> {
+    run.killIn(this.launch.graceMs);
+    // The hook may well be what ends the command, which has then not ended by itself.
+    const result = beforeStop && (await run.runBeside(beforeStop, () => (run.signalled = true)));
+    const failure = result && failureOf(result);
+    if (failure) this.#spool.note(`its before-stop hook ${failure}`);
+    run.signal(this.launch.stopSignal);
+  }
+
+  async #seeUp(run: StepRun): Promise<void> {
+    const { key, afterStart, beforeStop } = this.launch;
+    const result = afterStart && (await run.runBeside(afterStart));
+    if (this.#stop || (afterStart ? !result : !(await run.comesUp()))) return;
+    if (result && !isClean(result)) {
+      this.#failedStart = blamedOn("its after-start hook", result);
+      return this.#windDown(run, beforeStop);
+    }
+    while (this.#current?.run === run) {
+      try {
+        return appendJournal(key, { up: true });
+      } catch {
+        await pause(RETRY_MS);
+      }
+    }
   }
 
   /** Returns a verdict if nothing may be started. */
@@ -122,13 +157,16 @@ export class Run {
       if (!stage.step) continue;
       const run = new StepRun(this.launch, this.tools, this.#spool);
       const isLast = (result: Result) => stage === stages.at(-1) || run.signalled || !isClean(result);
-      this.#current = { run };
+      this.#current = { run, isHook: stage.hook !== undefined };
       const onGone = (result: Result) => {
-        this.#succeeded = stage === stages.at(-1) && !run.signalled && isClean(result);
+        this.#succeeded = stage === stages.at(-1) && !run.signalled && !this.#failedStart && isClean(result);
         this.#noteGone(isLast(result));
       };
-      result = blamedOn(stage.hook, await run.run(stage.step, onGone));
+      const running = run.run(stage.step, onGone);
+      if (this.launch.recordsUp && stage === stages.at(-1)) void this.#seeUp(run);
+      result = blamedOn(stage.hook, await running);
       this.#current = undefined;
+      if (this.#failedStart && result.kind !== "lost") return { result: this.#failedStart, stop: this.#stop };
       // A stop that came after the exit changed nothing, and must not change the outcome.
       if (isLast(result)) return { result, stop: run.signalled ? this.#stop : undefined };
     }

@@ -2,31 +2,62 @@ import { closeSync } from "node:fs";
 import { Socket } from "node:net";
 import { codeOf, messageOf } from "../../model/errors.js";
 import { Exits } from "./exits.js";
-import { type Launcher, launchFailure, shareOutput } from "./launcher.js";
+import { type Child, type Launcher, launchFailure, shareOutput, unstarted } from "./launcher.js";
 import type { Libc } from "./libc.js";
 import { PosixSpawn } from "./posix-spawn.js";
+import type { Step, TerminalSize } from "./protocol.js";
+import { Terminal } from "./terminal.js";
 
 /** For Linux, where it costs a fraction of what Node's own way does. */
 export function spawnLauncher(libc: Libc): Launcher {
   const spawner = new PosixSpawn(libc);
   const exits = new Exits(libc);
-  return (step) => {
-    let out: { reader: number; writer: number } | undefined;
-    let err: typeof out;
-    let pid: number;
+
+  function onPipes(step: Step, hasInput: boolean): Child {
+    const ours: number[] = [];
+    const theirs: number[] = [];
+    const open = (ourEnd: "reader" | "writer") => {
+      const { reader, writer } = spawner.pipe();
+      const ends = ourEnd === "reader" ? { our: reader, their: writer } : { our: writer, their: reader };
+      ours.push(ends.our);
+      theirs.push(ends.their);
+      shareOutput(step, writer);
+      return ends;
+    };
     try {
-      out = spawner.pipe();
-      err = spawner.pipe();
-      for (const { writer } of [out, err]) shareOutput(step, writer);
-      pid = spawner.start(step, out.writer, err.writer);
+      const [out, err, input] = [open("reader"), open("reader"), hasInput ? open("writer") : undefined];
+      const pid = spawner.start(step, input?.their ?? "/dev/null", out.their, err.their);
+      const stdin = input && new Socket({ fd: input.our, readable: false, writable: true });
+      return { pid, stdin, stdout: streamOf(out.our), stderr: streamOf(err.our), exited: exits.of(pid) };
     } catch (error) {
-      for (const pipe of [out, err]) if (pipe) closeSync(pipe.reader);
-      const exited = Promise.resolve(launchFailure(step, codeOf(error) ?? messageOf(error)));
-      return { pid: undefined, stdout: undefined, stderr: undefined, exited };
+      for (const end of ours) closeSync(end);
+      throw error;
     } finally {
-      for (const pipe of [out, err]) if (pipe) closeSync(pipe.writer);
+      for (const end of theirs) closeSync(end);
     }
-    return { pid, stdout: streamOf(out.reader), stderr: streamOf(err.reader), exited: exits.of(pid) };
+  }
+
+  function onTerminal(step: Step, size: TerminalSize): Child {
+    const terminal = new Terminal(libc, size);
+    try {
+      shareOutput(step, terminal.device);
+      // Opening it makes it the session's own. Behind a wrapper, that is left to the session further down.
+      const pid = spawner.start(step, step.depth ? terminal.device : terminal.path, 0, 0);
+      const exited = exits.of(pid).finally(() => terminal.close());
+      const resize = (size: TerminalSize) => terminal.resize(size);
+      return { pid, stdin: terminal.input, stdout: terminal.output, stderr: undefined, exited, resize };
+    } catch (error) {
+      terminal.close();
+      throw error;
+    }
+  }
+
+  return (step, input) => {
+    try {
+      return typeof input === "object" ? onTerminal(step, input) : onPipes(step, input === "pipe");
+    } catch (error) {
+      return unstarted(launchFailure(step, codeOf(error) ?? messageOf(error)));
+    }
   };
 }
 

@@ -41,6 +41,11 @@ export class Spool {
     return this.#blocked !== undefined && this.#unwritten.length > this.#mostBacklog;
   }
 
+  /** Goes on after that much stderr, which the first segment holds already. */
+  startAt(stderr: number): void {
+    this.#offsets.stderr = stderr;
+  }
+
   /** Lets some more output wait in memory for a full disk, before its source is made to. */
   allowBacklog(): void {
     this.#mostBacklog = this.#unwritten.length + BACKLOG_BYTES;

@@ -1,40 +1,41 @@
-import { Wakeup } from "../../model/waiting.js";
+import { pause, Wakeup } from "../../model/waiting.js";
+import { isClean } from "./after.js";
 import { Alarm } from "./alarm.js";
-import type { SpareDescriptor } from "./descriptors.js";
+import { Container } from "./container.js";
 import { appendJournal, type Leader, type Result } from "./journal.js";
-import type { Child, Launcher } from "./launcher.js";
-import { descendantOf, inspect, signal, startTimeOf } from "./processes.js";
-import { type Launch, monotonicMs, type Step } from "./protocol.js";
-import type { Reaper } from "./reaper.js";
+import type { Child, Tools } from "./launcher.js";
+import { descendantOf, inspect, type ProcessInfo, signal, startTimeOf } from "./processes.js";
+import { type Launch, monotonicMs, type SideRequest, type Step } from "./protocol.js";
+import { type SideStep, startSideStep } from "./side-step.js";
 import type { Spool } from "./spool.js";
-
-export interface Tools {
-  launcher: Launcher;
-  reaper: Reaper;
-  spare: SpareDescriptor;
-}
 
 // Lets a helper such as the `tee` in `cmd > >(tee log)` pass on the last of the output before it is killed.
 const LINGER_MS = 500;
 const GROUP_POLL_MS = 20;
 const SURVIVOR_POLL_MS = 200;
+// An engine's client that is killed may leave a container half made, so it gets time to end by itself.
+const CLIENT_PATIENCE_MS = 10_000;
 
 /** One step or hook, from its start until its processes are gone and its output is read. */
 export class StepRun {
-  /** Muster's signal reached it while its first process lived. */
+  /** Muster's signal, or the hook before it, reached it while its first process lived. */
   signalled = false;
   readonly #deadline = new Alarm(() => this.#kill());
   readonly #wakeup = new Wakeup();
   /** Set while its first process lives. */
   #leader: Leader | undefined;
   #depth = 0;
+  #step: Step | undefined;
+  #container: Container | undefined;
+  #sideSteps: Set<SideStep> | undefined;
   /** Leads the group that got the stop signal, where that is not the first process's. */
   #inner: Leader | undefined;
   #killAt = Number.POSITIVE_INFINITY;
   #killing = false;
   /** Whoever stopped it wants an end, and not only the kill that follows the grace period. */
   #forced = false;
-  #outputIsOpen = true;
+  /** Those of its own process, and of its hooks. */
+  readonly #openOutputs = new Set<Child>();
 
   constructor(
     private readonly launch: Pick<Launch, "key" | "marker">,
@@ -45,11 +46,13 @@ export class StepRun {
   /** The process has been started when this returns. `onGone` hears of the result before the last output is read. */
   async run(step: Step, onGone: (result: Result) => void): Promise<Result> {
     this.#depth = step.depth ?? 0;
+    this.#step = step;
+    this.#container = step.container && new Container(step, step.container, this.tools.launcher);
     const child = this.tools.launcher(step);
     this.#capture(child);
     const result = await (child.pid === undefined ? child.exited : this.#outlive(child.pid, child.exited));
     onGone(result);
-    await this.#drain(child);
+    await this.#drain();
     this.#deadline.clear();
     return result;
   }
@@ -57,10 +60,16 @@ export class StepRun {
   signal(name: string): void {
     // After a stall, timers fire before the news of an exit that came in time.
     if (!this.#leader || inspect(this.#leader.pid)?.dead) return;
-    if (this.#depth > 0 && name !== "SIGKILL") {
-      const inner = descendantOf(this.#leader.pid, this.#depth);
-      // The wrapper is still setting up, or is about to pass on an exit.
-      if (!inner || inner.dead || inner.group !== inner.pid) {
+    if (this.#container) {
+      this.signalled = true;
+      void this.#container.signal(name);
+      if (name !== "SIGKILL") return;
+      // A lease must not depend on the engine's answering.
+      void this.tools.reaper.kill({ leader: undefined, marker: this.launch.marker });
+      setTimeout(() => this.#leader && signal(-this.#leader.pid, name), CLIENT_PATIENCE_MS).unref();
+    } else if (this.#depth > 0 && name !== "SIGKILL") {
+      const inner = this.#findInner();
+      if (!inner) {
         setTimeout(() => this.signal(name), GROUP_POLL_MS);
         return;
       }
@@ -71,6 +80,41 @@ export class StepRun {
       this.signalled = true;
       signal(-this.#leader.pid, name);
     }
+  }
+
+  /** Whether the command itself runs, and not only what wraps it. */
+  async isUp(): Promise<boolean> {
+    if (this.#container && !(await this.#container.isRunning())) return false;
+    if (!this.#leader || inspect(this.#leader.pid)?.dead) return false;
+    return this.#depth === 0 || this.#findInner() !== undefined;
+  }
+
+  /** False if it has ended first. */
+  async comesUp(): Promise<boolean> {
+    while (this.#leader && !(await this.isUp())) await pause(GROUP_POLL_MS);
+    return this.#leader !== undefined;
+  }
+
+  /** Waits for the command to be up. Undefined if it has ended first, or takes no side steps. */
+  async startBeside(request: SideRequest): Promise<SideStep | undefined> {
+    if (!this.#step?.beside || !(await this.comesUp())) return undefined;
+    const holder = this.#depth > 0 ? this.#findInner()?.parent : this.#leader?.pid;
+    if (holder === undefined || this.#killing) return undefined;
+    const side = startSideStep(this.tools, this.#step, holder, request);
+    this.#sideSteps ??= new Set();
+    this.#sideSteps.add(side);
+    void side.exited.then(() => this.#sideSteps?.delete(side));
+    return side;
+  }
+
+  /** Runs a hook as a side step, with its output in the log. Undefined if the command's own end came first. */
+  async runBeside(argv: string[], onStart?: () => void): Promise<Result | undefined> {
+    const side = await this.startBeside({ argv });
+    if (!side) return undefined;
+    onStart?.();
+    this.#capture(side);
+    const result = await side.exited;
+    return isClean(result) || (await this.isUp()) ? result : undefined;
   }
 
   /** The earliest time counts. */
@@ -85,6 +129,12 @@ export class StepRun {
     else this.#kill();
   }
 
+  /** Undefined while the wrapper is still setting up, or is about to pass on an exit. */
+  #findInner(): ProcessInfo | undefined {
+    const inner = this.#leader && descendantOf(this.#leader.pid, this.#depth);
+    return inner && !inner.dead && inner.group === inner.pid ? inner : undefined;
+  }
+
   async #outlive(pid: number, exited: Promise<Result>): Promise<Result> {
     const { reaper } = this.tools;
     const leader = { pid, startTime: startTimeOf(pid) };
@@ -96,17 +146,20 @@ export class StepRun {
       // Should the supervisor die now, the marker still finds the processes.
     }
 
-    const result = await exited;
+    let result = await exited;
     this.#leader = undefined;
-    if (this.signalled) {
+    if (this.#container) {
+      result = await this.#container.conclude(result, (text) => this.spool.note(text));
+    } else if (this.signalled) {
       // A shell dies of the signal at once, while the program that it started is still cleaning up.
       while (!this.#killing && (await reaper.isGroupAlive(this.#inner ?? leader)))
         await this.#wakeup.wait(GROUP_POLL_MS);
     } else {
       const until = monotonicMs() + LINGER_MS;
-      while (this.#outputIsOpen && !this.#killing && monotonicMs() < until)
+      while (this.#openOutputs.size > 0 && !this.#killing && monotonicMs() < until)
         await this.#wakeup.wait(until - monotonicMs());
     }
+    if (this.#sideSteps) await Promise.all([...this.#sideSteps].map((side) => side.kill()));
     const survivors = await this.#sweepUp(leader);
     if (survivors.length === 0) return result;
     return { kind: "lost", message: `Muster may not kill its ${describe(survivors)}`, confirmedDead: false };
@@ -124,22 +177,23 @@ export class StepRun {
     return survivors;
   }
 
-  #capture({ stdout, stderr }: Child): void {
+  #capture(child: Child): void {
+    const { stdout, stderr } = child;
+    this.#openOutputs.add(child);
     const captures = [stdout && this.spool.capture("stdout", stdout), stderr && this.spool.capture("stderr", stderr)];
     void Promise.all(captures).then(() => {
-      this.#outputIsOpen = false;
+      this.#openOutputs.delete(child);
       this.#wakeup.wake();
     });
   }
 
   /** Reads what the pipes still hold. A process that got away may keep them open for ever, so this counts turns. */
-  async #drain(child: Child): Promise<void> {
+  async #drain(): Promise<void> {
     const mostTurns = LINGER_MS / GROUP_POLL_MS;
-    for (let turns = 0; this.#outputIsOpen && turns < mostTurns; turns += this.spool.holdsUpSources ? 0 : 1) {
+    for (let turns = 0; this.#openOutputs.size > 0 && turns < mostTurns; turns += this.spool.holdsUpSources ? 0 : 1) {
       await this.#wakeup.wait(GROUP_POLL_MS);
     }
-    child.stdout?.destroy();
-    child.stderr?.destroy();
+    for (const { stdout, stderr } of this.#openOutputs) for (const stream of [stdout, stderr]) stream?.destroy();
   }
 
   #kill(): void {

@@ -1,0 +1,63 @@
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { createServer, type Socket } from "node:net";
+import { deferred } from "../../model/waiting.js";
+import { asCommand } from "../executors/stowing.js";
+import { RECORDS } from "../supervisor/journal.js";
+import { type GuestReport, receive, send } from "../supervisor/protocol.js";
+import type { SupervisorLink } from "../supervisor-link.js";
+import type { ExecRequest, Guest } from "./entrance.js";
+
+type Lines = [control: Socket, stdin: Socket, stdout: Socket, stderr: Socket];
+
+const KILLED = 137;
+const NOT_RUNNING = "the job's command is not running; it has ended, or has yet to start";
+
+/** Has the supervisor start it, since only that knows the job's secrets, and outlives the agent. */
+export async function startGuest(supervisor: SupervisorLink, key: string, request: ExecRequest): Promise<Guest> {
+  const [control, stdin, stdout, stderr] = await openLines(supervisor, key, request);
+  const started = deferred<boolean>();
+  const exited = deferred<number>();
+  receive<GuestReport>(control, (report) => {
+    if (report.type === "exited") exited.resolve(report.code);
+    else started.resolve(report.type === "started");
+  });
+  control.on("close", () => {
+    started.resolve(false);
+    exited.resolve(KILLED);
+  });
+  void exited.promise.then(() => stdin.destroy());
+  if (!(await started.promise)) {
+    for (const line of [control, stdin, stdout, stderr]) line.destroy();
+    throw new Error(NOT_RUNNING);
+  }
+  return {
+    ...{ stdin, stdout, stderr },
+    exited: exited.promise,
+    resize: ({ rows, columns }) => send(control, { type: "resize", rows, columns }),
+    kill() {
+      send(control, { type: "kill" });
+      // Output that nobody reads would hold up the end.
+      for (const output of [stdout, stderr]) output.resume();
+    },
+  };
+}
+
+/** A connection for each stream gives each its own backpressure and its own end. */
+async function openLines(supervisor: SupervisorLink, key: string, { argv, terminal }: ExecRequest): Promise<Lines> {
+  const socket = `${RECORDS}/${key}.${randomBytes(6).toString("hex")}.sock`;
+  const lines: Socket[] = [];
+  const settled = deferred();
+  const server = createServer((line) => lines.push(line.on("error", () => {})) === 4 && settled.resolve());
+  try {
+    await once(server.listen(socket), "listening");
+    supervisor.send({ type: "exec", key, socket, argv: asCommand(argv), terminal });
+    void supervisor.released(key).then(() => settled.resolve());
+    await settled.promise;
+  } finally {
+    server.close();
+  }
+  if (lines.length === 4) return lines as Lines;
+  for (const line of lines) line.destroy();
+  throw new Error(NOT_RUNNING);
+}

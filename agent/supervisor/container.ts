@@ -1,0 +1,94 @@
+import { constants } from "node:os";
+import { pause } from "../../model/waiting.js";
+import { isClean } from "./after.js";
+import type { Result } from "./journal.js";
+import type { Launcher } from "./launcher.js";
+import { signal } from "./processes.js";
+import type { ContainerCommands, Step } from "./protocol.js";
+
+const ANSWER_LIMIT_MS = 60_000;
+const RETRY_MS = 100;
+const MOST_REMOVALS = 3;
+const ENGINE_FAILURE = 125;
+
+/** A step's container, which is the engine's child and not the supervisor's. */
+export class Container {
+  /** The step's own process, which only relays, has exited. */
+  #isOver = false;
+  readonly #sent = new Set<string>();
+
+  constructor(
+    private readonly step: Step,
+    private readonly commands: ContainerCommands,
+    private readonly launcher: Launcher,
+  ) {}
+
+  async isRunning(): Promise<boolean> {
+    return (await this.#state())?.Running === true;
+  }
+
+  /** Tries until it has worked once, since the container may not have started yet. */
+  async signal(name: string): Promise<void> {
+    if (this.#sent.has(name)) return;
+    this.#sent.add(name);
+    const argv = name === "SIGKILL" ? this.commands.kill : this.commands.stop;
+    while (!this.#isOver && !(await this.#ask(argv)).worked) await pause(RETRY_MS);
+  }
+
+  /** Removes the container, and returns what the exit of the step's process stands for. */
+  async conclude(result: Result, note: (text: string) => void): Promise<Result> {
+    this.#isOver = true;
+    const explained = result.kind === "exit" && result.code !== 0 ? await this.#explain(result) : result;
+    const failure = await this.#remove();
+    if (failure === undefined) return explained;
+    note(`its container could not be removed: ${failure}`);
+    const hasEnded = result.kind !== "exit" || (!result.signal && result.code !== ENGINE_FAILURE);
+    return hasEnded
+      ? explained
+      : { kind: "lost", message: `its container may still run: ${failure}`, confirmedDead: false };
+  }
+
+  async #explain(exit: Result & { kind: "exit" }): Promise<Result> {
+    const state = await this.#state();
+    const outOfMemory = state?.OOMKilled || undefined;
+    const neverStarted = !state || state.StartedAt?.startsWith("0001");
+    if (neverStarted && !outOfMemory && this.#sent.size === 0 && [125, 126, 127].includes(exit.code)) {
+      const message = "its container could not be started; the log has the engine's reason";
+      return { kind: "launch failure", code: exit.code, message };
+    }
+    // An engine tells only the code.
+    const sent = Object.entries(constants.signals).find(([name, n]) => this.#sent.has(name) && n + 128 === exit.code);
+    return { ...exit, signal: exit.signal ?? sent?.[0], outOfMemory };
+  }
+
+  /** Returns why it could not, if it could not. */
+  async #remove(): Promise<string | undefined> {
+    for (let tries = 1; ; tries++) {
+      const { worked, stderr } = await this.#ask(this.commands.remove);
+      if (worked || /no such container/i.test(stderr)) return undefined;
+      if (tries === MOST_REMOVALS) return stderr.trim().split("\n").at(-1) || "the engine does not answer";
+      await pause(RETRY_MS * 10);
+    }
+  }
+
+  async #state(): Promise<{ Running?: boolean; OOMKilled?: boolean; StartedAt?: string } | undefined> {
+    try {
+      return JSON.parse((await this.#ask(this.commands.state)).stdout);
+    } catch {
+      return undefined;
+    }
+  }
+
+  async #ask(argv: string[]): Promise<{ worked: boolean; stdout: string; stderr: string }> {
+    const { pid, stdout, stderr, exited } = this.launcher({ argv, cwd: this.step.cwd, env: this.step.env });
+    const limit = setTimeout(() => pid && signal(-pid, "SIGKILL"), ANSWER_LIMIT_MS);
+    const texts = [stdout, stderr].map(async (stream) => (await stream?.toArray().catch(() => []))?.join("") ?? "");
+    const worked = isClean(await exited);
+    clearTimeout(limit);
+    // A helper of the engine's may have kept them open.
+    const linger = setTimeout(() => [stdout, stderr].map((stream) => stream?.destroy()), RETRY_MS * 10);
+    const [out = "", err = ""] = await Promise.all(texts);
+    clearTimeout(linger);
+    return { worked, stdout: out, stderr: err };
+  }
+}

@@ -1,0 +1,46 @@
+import { createRequire } from "node:module";
+import { PassThrough } from "node:stream";
+import { messageOf } from "../../model/errors.js";
+import { exitBy } from "./exits.js";
+import type { Result } from "./journal.js";
+import { type Child, unstarted } from "./launcher.js";
+import type { Step, TerminalSize } from "./protocol.js";
+import { keyboardOf } from "./terminal.js";
+
+/** node-pty's own types are not imported, since the build must work without it. */
+interface Pty {
+  pid: number;
+  fd: number;
+  onData(listener: (data: Buffer) => void): void;
+  onExit(listener: (exit: { exitCode: number; signal?: number }) => void): void;
+  on(event: "close", listener: () => void): void;
+  resize(columns: number, rows: number): void;
+  pause(): void;
+  resume(): void;
+}
+
+/** Starts a step on a terminal where libc is out of reach. node-pty waits for its child itself, which `Exits` would upset. */
+export function launchOnPty({ argv, cwd, env }: Step, { rows, columns }: TerminalSize): Child {
+  let pty: Pty;
+  try {
+    const { spawn } = createRequire(import.meta.url)("@lydell/node-pty") as { spawn(...values: unknown[]): Pty };
+    // node-pty exits 1 whatever kept the program from starting, where a shell has 126 and 127.
+    pty = spawn("/bin/sh", ["-c", 'exec "$0" "$@"', ...argv], { cwd, env, rows, cols: columns, encoding: null });
+  } catch (error) {
+    const remedy = "leave out -t, or install Muster there with its optional packages";
+    const message = `the agent cannot make a terminal (${messageOf(error).split("\n")[0]}); ${remedy}`;
+    return unstarted({ kind: "launch failure", code: 125, message });
+  }
+  const stdin = keyboardOf(pty.fd);
+  const stdout = new PassThrough().on("drain", () => pty.resume());
+  pty.onData((data) => stdout.write(data) || pty.pause());
+  pty.on("close", () => stdin.destroy());
+  const exited = new Promise<Result>((resolve) =>
+    pty.onExit(({ exitCode, signal }) => {
+      stdout.end();
+      resolve(signal ? exitBy(signal) : { kind: "exit", code: exitCode });
+    }),
+  );
+  const resize = (size: TerminalSize) => void (stdin.destroyed || pty.resize(size.columns, size.rows));
+  return { pid: pty.pid, stdin, stdout, stderr: undefined, exited, resize };
+}

@@ -1,0 +1,48 @@
+import { closeSync, openSync } from "node:fs";
+import { messageOf } from "../../model/errors.js";
+import { type Child, type Input, type Tools, unstarted } from "./launcher.js";
+import { type Libc, NS_GET_USERNS } from "./libc.js";
+import { startTimeOf } from "./processes.js";
+import { BLANKS, SIDE_VARIABLE, type SideRequest, type Step } from "./protocol.js";
+
+/** A command that runs beside a step, as that step does. */
+export interface SideStep extends Child {
+  /** Kills it, with all that it has started. */
+  kill(): Promise<unknown>;
+}
+
+let sideSteps = 0;
+
+/** `holder` is the process whose namespaces the step is in. */
+export function startSideStep(tools: Tools, step: Step, holder: number, request: SideRequest): SideStep {
+  const { terminal } = request;
+  const start = (terminal && step.beside?.terminalArgv) ?? step.beside?.argv ?? [];
+  const mark = `${process.pid}.${++sideSteps}`;
+  let owner: number | undefined;
+  try {
+    if (start.some((word) => word.includes(BLANKS.owner))) owner = openOwner(tools.libc, holder);
+  } catch (error) {
+    const message = `cannot enter the job's sandbox: ${messageOf(error)}`;
+    return { ...unstarted({ kind: "launch failure", code: 125, message }), kill: async () => {} };
+  }
+  const filled = start.map((word) =>
+    word.replace(BLANKS.holder, String(holder)).replace(BLANKS.owner, `/proc/${process.pid}/fd/${owner}`),
+  );
+  const env = { ...step.env, ...(terminal && { TERM: terminal.type }), [SIDE_VARIABLE]: mark };
+  const input: Input | undefined = terminal ?? (request.hasInput ? "pipe" : undefined);
+  const child = tools.launcher({ ...step, argv: [...filled, ...request.argv], env }, input);
+  const leader = child.pid === undefined ? undefined : { pid: child.pid, startTime: startTimeOf(child.pid) };
+  void child.exited.then(() => owner === undefined || closeSync(owner));
+  // The mark finds what has left the session, as everything in a container has.
+  return { ...child, kill: async () => leader && tools.reaper.kill({ leader, marker: [`${SIDE_VARIABLE}=${mark}`] }) };
+}
+
+/** Opens the user namespace that owns a process's mounts. Under bubblewrap no process is in it, so it has no path. */
+function openOwner(libc: Libc | undefined, pid: number): number {
+  if (!libc) throw new Error("the agent lacks the package koffi; install Muster there with its optional packages");
+  const mounts = openSync(`/proc/${pid}/ns/mnt`, "r");
+  const owner = libc.ioctl(mounts, NS_GET_USERNS, Buffer.alloc(0));
+  closeSync(mounts);
+  if (owner < 0) throw new Error("the kernel does not tell who owns it");
+  return owner;
+}
