@@ -10,7 +10,8 @@ spec:
     metadata:
       labels: { app.kubernetes.io/name: muster-server }
     spec:
-      automountServiceAccountToken: false
+      # It has no rights until machines.yaml gives it some.
+      serviceAccountName: muster-server
       # They would add variables whose names start like Muster's own.
       enableServiceLinks: false
       securityContext:
@@ -77,3 +78,8 @@ spec:
   maxUnavailable: 1
   selector:
     matchLabels: { app.kubernetes.io/name: muster-server }
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: muster-server

@@ -20,7 +20,7 @@ it("passes a real API server's strict dry run, as restricted pods", async (conte
   expect(await kubectl(["apply", "-f", join(DEPLOY, "kubernetes/namespace.yaml")])).toMatchObject({ code: 0 });
   const { code, stdout, stderr } = await kubectl([...STRICT, "-k", join(DEPLOY, "kubernetes")]);
   expect([code, stderr]).toEqual([0, ""]);
-  expect(stdout.match(/ created \(server dry run\)/g)).toHaveLength(4);
+  expect(stdout.match(/ created \(server dry run\)/g)).toHaveLength(5);
 
   const spoiled = (from: string, to: string) =>
     kubectl([...STRICT, "-n", "muster", "-f", "-"], deployFile("kubernetes/agents.yaml").replace(from, to));

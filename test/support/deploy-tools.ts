@@ -10,7 +10,7 @@ const INSTALLED = join(process.env.XDG_CACHE_HOME || join(homedir(), ".cache"), 
 /** Returns the program's path. */
 export function needsDeployTool(
   context: Pick<TestContext, "skip">,
-  name: "docker-compose" | "etcd" | "kube-apiserver" | "kubectl",
+  name: "docker-compose" | "etcd" | "kube-apiserver" | "kube-controller-manager" | "kube-scheduler" | "kubectl",
 ) {
   return existsSync(join(INSTALLED, name)) ? join(INSTALLED, name) : needsProgram(context, name);
 }

@@ -63,13 +63,13 @@ function flagsOf(values: Record<string, string | number>) {
   return Object.entries(values).map(([name, value]) => `--${name}=${value}`);
 }
 
-function kubeconfigFor(server: string, caFile: string, token: string) {
+export function kubeconfigFor(server: string, caFile: string, token: string) {
   return JSON.stringify({
     apiVersion: "v1",
     kind: "Config",
     clusters: [{ name: "lab", cluster: { server, "certificate-authority": caFile } }],
-    users: [{ name: "admin", user: { token } }],
-    contexts: [{ name: "lab", context: { cluster: "lab", user: "admin" } }],
+    users: [{ name: "lab", user: { token } }],
+    contexts: [{ name: "lab", context: { cluster: "lab", user: "lab" } }],
     "current-context": "lab",
   });
 }

@@ -108,7 +108,8 @@ function failureOf(status: number, reasons: (string | undefined)[], message: str
   const words = reasons.join().replaceAll("_", "");
   if (/ResourcePoolExhausted|stockout/i.test(words)) return new ComputeRefusal("stockout", status, message);
   if (/quota|rate(Limit)?Exceeded/i.test(words) || status === 429) return new ComputeRefusal("quota", status, message);
-  if (status === 401 || status === 403) return new ComputeRefusal("credentials", status, message);
+  if (/AccessDenied/i.test(words) || status === 401 || status === 403)
+    return new ComputeRefusal("credentials", status, message);
   const isPassing = /ResourceNotReady/i.test(words) || status === 408;
   if (status >= 400 && status < 500 && !isPassing) return new ComputeRefusal("invalid", status, message);
   return new Error(`Compute Engine failed: ${message}`);

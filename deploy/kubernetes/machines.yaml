@@ -1,0 +1,32 @@
+# Lets the server make a Pod for each of a pool's machines. See docs/machines-kubernetes.md.
+# Whoever can make a Pod can read the Secrets of its namespace, so the machines have one of their own.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: muster-machines
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+    pod-security.kubernetes.io/warn: restricted
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-server
+  namespace: muster-machines
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, get, list, delete]
+  # The cluster deletes each Secret with its Pod.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-server
+  namespace: muster-machines
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-server }
+subjects:
+  - { kind: ServiceAccount, name: muster-server, namespace: muster }

@@ -1,0 +1,27 @@
+# This one is not for kubectl. See docs/machines-kubernetes.md, and run:
+#   muster pool set default --machines pool.yaml
+provider: kubernetes
+min: 0
+max: 10
+agent: { concurrency: 2 }
+kubernetes:
+  namespace: muster-machines
+  template:
+    spec:
+      # If the cluster evicts a Pod, this leaves time for MUSTER_DRAIN_TIMEOUT, and for canceled jobs to clean up.
+      terminationGracePeriodSeconds: 900
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: agent
+          image: registry.example.com/muster:latest
+          env:
+            - { name: MUSTER_URL, value: "http://muster.muster:7470" }
+            - { name: MUSTER_DRAIN_TIMEOUT, value: 10m }
+            - { name: MUSTER_LOG_FORMAT, value: json }
+          resources:
+            limits: { cpu: "2", memory: 2Gi }
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
