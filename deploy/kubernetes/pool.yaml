@@ -3,7 +3,7 @@
 provider: kubernetes
 min: 0
 max: 10
-agent: { concurrency: 2 }
+agent: { url: "http://muster.muster:7470", concurrency: 2, log-format: json }
 kubernetes:
   namespace: muster-machines
   template:
@@ -17,9 +17,7 @@ kubernetes:
         - name: agent
           image: registry.example.com/muster:latest
           env:
-            - { name: MUSTER_URL, value: "http://muster.muster:7470" }
             - { name: MUSTER_DRAIN_TIMEOUT, value: 10m }
-            - { name: MUSTER_LOG_FORMAT, value: json }
           resources:
             limits: { cpu: "2", memory: 2Gi }
           securityContext:

@@ -1,5 +1,4 @@
 import type { compute_v1 } from "@googleapis/compute/build/v1.js";
-import { quoted } from "../../../../model/text.js";
 import type { GceProvider } from "../../../../proto/gen/muster/v1/machine_providers_pb.js";
 import { isOwnedBy, labelsOf } from "../owner-labels.js";
 import {
@@ -13,7 +12,6 @@ import {
 } from "../provider.js";
 import { Compute, ComputeRefusal } from "./compute.js";
 import { instanceFor, sightingOf } from "./instances.js";
-import { isName } from "./section.js";
 
 type Instance = compute_v1.Schema$Instance;
 type Page = compute_v1.Schema$InstanceAggregatedList;
@@ -33,10 +31,6 @@ class Instances implements Provider {
   }
 
   async create(order: MachineOrder, call: Call): Promise<void> {
-    if (!isName(order.zone)) {
-      const problem = order.zone ? `${quoted(order.zone)} is not a zone` : "the pool names no zones";
-      throw new ProviderRefusal("invalid", `${problem}; give Google's, such as zones: [us-central1-a]`);
-    }
     const body = instanceFor(this.section, this.owner, order);
     try {
       await this.#compute.change(order.zone, { method: "POST", path: "instances", body }, call);
@@ -96,7 +90,6 @@ class Instances implements Provider {
   }
 
   async #findOwn({ id, zone }: MachineRef, { signal }: Call): Promise<Instance | undefined> {
-    if (!isName(zone)) return undefined;
     const path = `zones/${zone}/instances/${id}`;
     try {
       const instance = await this.#compute.call<Instance>({ method: "GET", path }, signal);

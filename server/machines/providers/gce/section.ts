@@ -14,8 +14,8 @@ const MOST_TAGS = 64;
 const MOST_LOCAL_SSDS = 32;
 const DISK_GB = { least: 10, most: 65_536 };
 
-export function problemOf(section: GceProvider): Problem | undefined {
-  return nameProblem(section) ?? sizeProblem(section) ?? labelProblem(section);
+export function problemOf(section: GceProvider, zones: string[]): Problem | undefined {
+  return nameProblem(section) ?? sizeProblem(section) ?? labelProblem(section) ?? zoneProblem(zones);
 }
 
 /** What the machine type's name tells. */
@@ -31,8 +31,7 @@ export function machineTypeOf({ machineType, cores, memoryGb }: GceProvider): st
   return machineType || customType(cores, memoryGb);
 }
 
-/** Whether Google allows it as the name of a resource, a zone or a tag. */
-export function isName(text: string): boolean {
+function isName(text: string): boolean {
   return new RegExp(`^${NAME}$`).test(text);
 }
 
@@ -59,6 +58,15 @@ function nameProblem(section: GceProvider): Problem | undefined {
   ];
   const broken = rules.find(([, value, pattern]) => !new RegExp(`^${pattern}$`).test(value));
   return broken && { field: [broken[0]], message: `expected ${broken[3]}` };
+}
+
+function zoneProblem(zones: string[]): Problem | undefined {
+  const bad = zones.findIndex((zone) => !isName(zone) || !/^[a-z]+-[a-z]+\d+-/.test(zone));
+  if (zones.length > 0 && bad < 0) return undefined;
+  return {
+    field: bad < 0 ? ["zones"] : ["zones", String(bad)],
+    message: "expected Google's zones, such as [us-central1-a]",
+  };
 }
 
 function sizeProblem(section: GceProvider): Problem | undefined {

@@ -1,7 +1,7 @@
 import type { GceProvider } from "../../../../proto/gen/muster/v1/machine_providers_pb.js";
 import type { MachineOrder } from "../provider.js";
 
-const JOB_USER = "muster-job";
+const DEFAULT_JOB_USER = "muster-job";
 const TOKEN_FILE = "/run/muster/token";
 /** On the boot disk: the token is good for one agent, so its identity must outlive a stop, which empties local SSDs. */
 const DATA_DIR = "/var/lib/muster/agent";
@@ -10,7 +10,6 @@ const SSD_DIR = "/mnt/disks/ssd";
 /** The same rules as in deploy/systemd/muster-agent.service. */
 const UNIT = [
   "After=network-online.target",
-  "EnvironmentFile=-/etc/muster/machine.env",
   "KillMode=process",
   "OOMPolicy=continue",
   "Restart=on-failure",
@@ -55,24 +54,26 @@ if [ \${#ssds[@]} -gt 0 ] && ! mountpoint -q ${SSD_DIR}; then mount_ssds "\${ssd
 
 /** This script, token and all, is on the metadata server. Its port 53 stays open, since it is the name server too. */
 const HIDE_METADATA = `
-rule=(OUTPUT -d 169.254.169.254 -p tcp ! --dport 53 -m owner --uid-owner ${JOB_USER} -j REJECT)
+rule=(OUTPUT -d 169.254.169.254 -p tcp ! --dport 53 -m owner --uid-owner "$job_user" -j REJECT)
 iptables -w -C "\${rule[@]}" 2>/dev/null || iptables -w -I "\${rule[@]}"`;
 
 /** What an instance runs as root, at every boot. */
 export function startupScript(section: GceProvider, { env, token }: MachineOrder): string {
-  const own = { MUSTER_AGENT_TOKEN_FILE: TOKEN_FILE, MUSTER_DATA_DIR: DATA_DIR, MUSTER_JOB_USER: JOB_USER };
+  const jobUser = env.MUSTER_JOB_USER || DEFAULT_JOB_USER;
+  const own = { MUSTER_AGENT_TOKEN_FILE: TOKEN_FILE, MUSTER_DATA_DIR: DATA_DIR, MUSTER_JOB_USER: jobUser };
   const flags = [
     ...UNIT.map((property) => `--property=${property}`),
-    ...Object.entries({ ...own, ...env }).map(([name, value]) => `--setenv=${name}=${value}`),
+    ...Object.entries({ ...env, ...own }).map(([name, value]) => `--setenv=${name}=${value}`),
   ];
   return `#!/bin/bash
 set -euo pipefail
 wanted_ssds=${section.localSsds}
+job_user=${shellWord(jobUser)}
 fail() { echo "muster: $1" >&2; exit 1; }
 
 muster=$(command -v muster) || fail "this image has no muster on its PATH"
 if systemctl is-active --quiet muster-machine; then exit 0; fi
-id ${JOB_USER} >/dev/null 2>&1 || useradd --system --create-home ${JOB_USER}
+id -- "$job_user" >/dev/null 2>&1 || useradd --system --create-home -- "$job_user"
 ${MOUNT_SSDS}
 ${section.serviceAccount ? "" : HIDE_METADATA}
 

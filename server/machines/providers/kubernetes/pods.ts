@@ -75,10 +75,8 @@ export function sightingOf(pod: V1Pod, section: KubernetesProvider): Sighting {
 }
 
 function asAgent(container: V1Container, order: MachineOrder): V1Container {
-  // From inside a cluster, the server often has another address.
-  const own = (container.env ?? []).filter(({ name }) => name === "MUSTER_URL" || !Object.hasOwn(order.env, name));
+  const own = (container.env ?? []).filter(({ name }) => !Object.hasOwn(order.env, name));
   const given = Object.entries(order.env)
-    .filter(([name]) => !own.some((variable) => variable.name === name))
     // Kubernetes expands $(NAME) in a value, and reads $$ as $.
     .map(([name, value]) => ({ name, value: value.replaceAll("$", () => "$$") }));
   const token = { name: "MUSTER_AGENT_TOKEN", valueFrom: { secretKeyRef: { name: secretName(order), key: "token" } } };

@@ -9,10 +9,13 @@ type Template = V1PodTemplateSpec & { spec: V1PodSpec };
 
 const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
 const LABEL_NAME = /^([a-z0-9.-]{1,253}\/)?[a-z0-9]([\w.-]{0,61}[a-z0-9])?$/i;
+const LABEL_VALUE = /^[a-z0-9]([\w.-]{0,61}[a-z0-9])?$/i;
 const QUANTITY = /^\+?((?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)(?:([mkMGTPE])|([KMGTPE])i)?$/;
 
 /** Checks what Muster itself reads or sets. The rest of the template is for the API server to judge. */
-export function problemOf(section: KubernetesProvider): Problem | undefined {
+export function problemOf(section: KubernetesProvider, zones: string[]): Problem | undefined {
+  const zone = zones.findIndex((name) => !LABEL_VALUE.test(name));
+  if (zone >= 0) return { field: ["zones", String(zone)], message: "expected the value of a label of your nodes" };
   if (!DNS_LABEL.test(section.namespace))
     return { field: ["namespace"], message: "expected the namespace for the Pods, such as muster-machines" };
   if (section.zoneLabel && !LABEL_NAME.test(section.zoneLabel))
@@ -72,6 +75,8 @@ function agentProblem(section: KubernetesProvider): Problem | undefined {
   if (!isListOfMaps(env)) return at(["env"], "expected a list, such as [{ name: NAME, value: VALUE }]");
   const token = env.findIndex(({ name }) => /^MUSTER_AGENT_TOKEN(_FILE)?$/.test(name));
   if (token >= 0) return at(["env", String(token)], "Muster gives each Pod a token of its own; remove this");
+  const url = env.findIndex(({ name }) => name === "MUSTER_URL");
+  if (url >= 0) return at(["env", String(url)], "give the server's address as agent: { url: URL }, and remove this");
   for (const name of ["cpu", "memory"]) {
     const limit = agent.resources?.limits?.[name];
     if (limit !== undefined && Number.isNaN(amountIn(limit)))

@@ -2,6 +2,8 @@ import { existsSync, mkdirSync, readFileSync, symlinkSync, truncateSync, writeFi
 import { join } from "node:path";
 import { programPath } from "../../../../support/fixtures.js";
 import { type Lab, MUSTER } from "../../../../support/lab.js";
+import type { Proc } from "../../../../support/proc.js";
+import type { FakeCompute } from "./fake-compute.js";
 
 /** These work on files as they do on disks. */
 export const REAL_PROGRAMS = ["bash", "blkid", "chmod", "cmp", "dirname", "mkdir", "mkfs.ext4", "truncate"];
@@ -51,7 +53,7 @@ export class Guest {
 
   boot(script: string) {
     writeFileSync(this.path("calls"), "");
-    const inside = script.replace(/\/(dev\/disk|dev\/md|mnt|run|var\/lib|etc)\//g, `${this.root}$&`);
+    const inside = script.replace(/\/(dev\/disk|dev\/md|mnt|run|var\/lib)\//g, `${this.root}$&`);
     writeFileSync(this.path("startup-script"), inside);
     const env = { PATH: this.path("bin") };
     return this.lab.spawn([programPath("bash"), this.path("startup-script")], { env }).finished;
@@ -75,4 +77,15 @@ export class Guest {
     const [words] = this.calls("systemd-run");
     return this.lab.spawn([...MUSTER, ...words.slice(words.indexOf(this.path("bin/muster")) + 1)], { env });
   }
+}
+
+/** Has each instance boot its startup script and run a real agent, in a folder that outlives a stop. */
+export function runGuests(lab: Lab, compute: FakeCompute) {
+  const guests = new Map<string, { guest: Guest; agent?: Proc }>();
+  compute.onPower = async ({ name, metadata }, isOn) => {
+    const { guest = new Guest(lab), agent } = guests.get(name) ?? {};
+    await agent?.stop();
+    if (isOn) await guest.boot(metadata.items.find(({ key }) => key === "startup-script").value);
+    guests.set(name, { guest, agent: isOn ? guest.startUnit() : undefined });
+  };
 }

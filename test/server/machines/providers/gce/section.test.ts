@@ -3,6 +3,7 @@ import { expect, it } from "vitest";
 import { GceProviderSchema } from "../../../../../proto/gen/muster/v1/machine_providers_pb.js";
 import { machineTypeOf, problemOf, sizeOf } from "../../../../../server/machines/providers/gce/section.js";
 
+const ZONES = ["us-central1-a"];
 const sectionWith = (changes: object) =>
   create(GceProviderSchema, { project: "my-project", image: "muster", cores: 2, ...changes });
 
@@ -16,7 +17,7 @@ it.for([
   [0, 6.5, "custom-1-6656"],
   [96, 624, "custom-96-638976"],
 ] as const)("makes %i cores and %d GB %s", ([cores, memoryGb, type]) => {
-  expect(problemOf(sectionWith({ cores, memoryGb }))).toBeUndefined();
+  expect(problemOf(sectionWith({ cores, memoryGb }), ZONES)).toBeUndefined();
   expect(machineTypeOf(sectionWith({ cores, memoryGb }))).toBe(type);
 });
 
@@ -60,5 +61,13 @@ it.for([
   [{ networkTags: ["ci", "c_i"] }, "network-tags.1"],
   [{ serviceAccount: "jobs" }, "service-account"],
 ] as const)("finds the problem of %j at %s", ([changes, field]) => {
-  expect(problemOf(sectionWith(changes))?.field.join(".")).toBe(field);
+  expect(problemOf(sectionWith(changes), ZONES)?.field.join(".")).toBe(field);
+});
+
+it.for([
+  [[], "zones"],
+  [["europe-west4-b", "europe-west4"], "zones.1"],
+  [["us-east1-b/.."], "zones.0"],
+] as const)("finds the problem of the zones %j at %s", ([zones, field]) => {
+  expect(problemOf(sectionWith({}), [...zones])?.field.join(".")).toBe(field);
 });

@@ -35,6 +35,13 @@ it("keeps jobs from the metadata server, unless they are to have a service accou
   expect([guest.calls("iptables").length, guest.calls("systemd-run").length]).toEqual([0, 1]);
 });
 
+it("does the same for the job user that the pool names", async () => {
+  const guest = new Guest(newLab());
+  await guest.boot(startupScript(create(GceProviderSchema), newOrder("", { env: { MUSTER_JOB_USER: AWKWARD_TEXT } })));
+  for (const program of ["useradd", "iptables"]) expect(guest.calls(program).at(-1)).toContain(AWKWARD_TEXT);
+  expect(guest.unitEnvironment().MUSTER_JOB_USER).toBe(AWKWARD_TEXT);
+});
+
 it("formats a blank SSD, and at the next boot only mounts it", async () => {
   const guest = new Guest(newLab());
   const ssd = guest.attach(0);

@@ -46,12 +46,11 @@ function intercept(around: (request: string, send: () => Promise<unknown>) => Pr
 
 it("makes a Pod of the template, in its zone, with the token in a Secret alone", async () => {
   const env = [
-    { name: "MUSTER_URL", value: "http://inside" },
     { name: "MUSTER_NAME", value: "theirs" },
     { name: "EXTRA", value: "kept" },
   ];
   const { provider } = await newPool({ container: { env }, zoneLabel: "rack" });
-  const order = newOrder("rack-of-zone-b", { env: { MUSTER_URL: "http://outside", MUSTER_NAME: "ours" } });
+  const order = newOrder("rack-of-zone-b", { env: { MUSTER_NAME: "ours" } });
   await provider.create(order, newCall());
 
   const pod = await until("it is scheduled", async () => {
@@ -62,7 +61,6 @@ it("makes a Pod of the template, in its zone, with the token in a Secret alone",
   expect(pod.spec.containers[0]).toMatchObject({ args: ["agent"], resources: { limits: { memory: "2Gi" } } });
   expect(pod.spec.containers[0].env.map(({ name, value }) => `${name}=${value ?? ""}`)).toEqual([
     "MUSTER_NAME=ours",
-    "MUSTER_URL=http://inside",
     "EXTRA=kept",
     "MUSTER_AGENT_TOKEN=",
   ]);

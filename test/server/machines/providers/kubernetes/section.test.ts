@@ -22,9 +22,10 @@ it.for([
   [{ container: { image: "" } }, `${AGENT}.image`],
   [{ container: { env: { A: "b" } } }, `${AGENT}.env`],
   [{ container: { env: [{ name: "A" }, { name: "MUSTER_AGENT_TOKEN_FILE" }] } }, `${AGENT}.env.1`],
+  [{ container: { env: [{ name: "MUSTER_URL" }] } }, `${AGENT}.env.0`],
   [{ container: { resources: { limits: { memory: "2GB" } } } }, `${AGENT}.resources.limits.memory`],
 ] as const)("finds the problem of %j at %s", ([changes, field]) => {
-  expect(problemOf(exampleSection(changes))?.field.join(".")).toBe(field);
+  expect(problemOf(exampleSection(changes), ["Rack_1"])?.field.join(".")).toBe(field);
 });
 
 it.for([
@@ -46,5 +47,9 @@ it("finds the agent in the container that is named", () => {
   const containers = ["1", "3"].map((cpu) => ({ name: `has-${cpu}`, image: "muster", resources: { limits: { cpu } } }));
   const section = exampleSection({ spec: { containers } });
   expect(sizeOf({ ...section, container: "has-3" })).toEqual({ cpu: 3 });
-  expect(problemOf({ ...section, container: "has-2" })?.field).toEqual(["container"]);
+  expect(problemOf({ ...section, container: "has-2" }, [])?.field).toEqual(["container"]);
+});
+
+it("refuses a zone that no node could be labelled with", () => {
+  expect(problemOf(exampleSection(), ["a", "b-"])?.field).toEqual(["zones", "1"]);
 });
