@@ -63,7 +63,7 @@ async function agentOrder(zone: string) {
 
 /** Runs a job on the machine, and tells which agent ran it. */
 async function visit({ id }: { id: string }) {
-  const job = await server.submit("true", { requires: { name: id } });
+  const job = await server.submit("true", { require: { name: id } });
   await server.reaches(job, "succeeded");
   const { agents } = await server.client.fleet.listAgents({});
   const pids = lab.pidsIn(lab.dir, /muster(\.js)? agent/);
