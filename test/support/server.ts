@@ -15,6 +15,7 @@ export interface ServerOptions {
   /** Long by default, so that only the tests that are about it can run into it. */
   agentTimeoutMs?: number;
   flags?: string[];
+  env?: ProcOptions["env"];
 }
 
 export type Extras = Omit<JobInit, "kind" | "timeout" | "grace" | "$typeName"> & {
@@ -48,13 +49,14 @@ export class TestServer {
 
   /** Starts it again, on the same port and data. */
   async start() {
-    const { databaseUrl, heartbeatMs = 500, agentTimeoutMs = 120_000, flags = [] } = this.options;
-    this.proc = this.lab.muster([
+    const { databaseUrl, heartbeatMs = 500, agentTimeoutMs = 120_000, flags = [], env } = this.options;
+    const args = [
       ...["server", `--listen=127.0.0.1:${this.port}`, `--data-dir=${this.dataDir}`, `--admin-token=${ADMIN_TOKEN}`],
       ...[`--heartbeat-interval=${heartbeatMs}ms`, `--agent-timeout=${agentTimeoutMs}ms`],
       ...(databaseUrl ? [`--database-url=${databaseUrl}`] : []),
       ...flags,
-    ]);
+    ];
+    this.proc = this.lab.muster(args, { env });
     await this.proc.says(/listening on/);
   }
 
