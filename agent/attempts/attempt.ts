@@ -11,7 +11,7 @@ import { Custody, censorOf, credentialsOf } from "./credentials.js";
 import { makeWorkFolders } from "./folders.js";
 import { type Conclusion, lost } from "./outcome.js";
 import { prepareLaunch } from "./preparation.js";
-import { Presence } from "./presence.js";
+import { Presence, reachOf } from "./presence.js";
 import type { Phase } from "./reconcile.js";
 import { callerOf } from "./site.js";
 import type { Owned, Workshop } from "./workshop.js";
@@ -52,7 +52,7 @@ export class Attempt {
   /** Undefined unless the supervisor holds it. */
   get entrance(): Presence | undefined {
     if (!this.workshop.supervisor.holds(this.key)) return undefined;
-    this.#presence ??= new Presence(this.key, this.#reach, this.workshop);
+    this.#presence ??= new Presence(this.allocation, this.#reach, this.workshop);
     return this.#presence;
   }
 
@@ -106,6 +106,7 @@ export class Attempt {
     for (let journal = this.asked ? await this.#released() : undefined; ; journal = await this.#released()) {
       const end = (journal && (await this.#endIn(journal))) ?? (await this.#launch());
       if (!end) continue;
+      if (this.#reach && this.phase === "waiting") await this.#removeContainer();
       if (!journal?.ended) this.#record(end);
       return end;
     }
@@ -123,11 +124,14 @@ export class Attempt {
     if (!recorded) return lost(`its record on agent ${host.agentName} has gone`, false);
     if (!launched) return undefined;
     const survivors = await reaper.kill({ leader, marker: launched.marker, neglected: !this.#supervised });
-    const fate = survivors.length === 0 ? "was killed" : "could not all be killed";
-    return lost(
-      `the supervisor on agent ${host.agentName} died, and what was left of the job ${fate}`,
-      survivors.length === 0,
-    );
+    const isDead = (await this.#removeContainer()) && survivors.length === 0;
+    const fate = isDead ? "was killed" : "could not all be killed";
+    return lost(`the supervisor on agent ${host.agentName} died, and what was left of the job ${fate}`, isDead);
+  }
+
+  /** For when no supervisor has seen to it. Resolves with whether none is left. */
+  async #removeContainer(): Promise<boolean> {
+    return !this.#reach?.inContainer || ((await this.workshop.host.containers?.remove(this.allocation)) ?? false);
   }
 
   /** Returns an end if there is to be no launch. */
@@ -138,6 +142,7 @@ export class Attempt {
     this.#presence = undefined;
     ledger.release(this.key);
     if (this.#custody || this.#collection) await this.#part();
+    if (this.#reach) await this.#removeContainer();
     if (this.#withdrawn) return neverLaunched();
     this.asked = true;
     // The answer is awaited even after a withdrawal: a start that lands after the report would be left running.
@@ -155,9 +160,11 @@ export class Attempt {
     this.#takeCustody(credentialsOf(grant));
     try {
       const { signal } = this.#interruption;
+      this.#reach = grant.spec && reachOf(grant.spec);
+      // Before any container is made, so that a later agent knows to remove it.
+      if (this.#reach) appendJournal(this.key, { reach: this.#reach });
       const prepared = await prepareLaunch(this.workshop, this.allocation, grant, await folders, { signal, said });
       launch = prepared.launch;
-      this.#reach = prepared.reach;
       this.#collection = Collection.of(this.allocation, this.workshop, prepared, censor);
     } catch (error) {
       if (this.#withdrawn) return neverLaunched();

@@ -58,6 +58,11 @@ export function credentialsFolderOf(key: string): string {
   return resolve(WORK, `${key}.credentials`);
 }
 
+/** Where the client of a container engine runs, and finds the job's variables. No job is given it. */
+export function clientFolderOf(key: string): string {
+  return resolve(WORK, `${key}.client`);
+}
+
 /** Moves a job's folder to where nothing removes it, and returns that path. Safe to repeat. */
 export async function keepFolder(key: string): Promise<string> {
   const path = resolve(KEPT, key);

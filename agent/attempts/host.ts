@@ -1,6 +1,8 @@
 import { resolve } from "node:path";
 import type { Endpoint } from "../../client/transport.js";
 import { splitPin } from "../../model/tokens.js";
+import { Containers } from "../executors/container/containers.js";
+import { findEngine } from "../executors/container/engine.js";
 import type { Executor } from "../executors/executor.js";
 import { chooseExecutor, type IsolationOptions } from "../executors/executors.js";
 import type { Site } from "../kinds/kind.js";
@@ -11,6 +13,8 @@ import type { AgentHooks } from "./hooks.js";
 export interface Host extends Pick<Site, "endpoint" | "tools" | "environment"> {
   agentName: string;
   executor: Executor;
+  /** For the jobs that name an image. */
+  containers: Containers | undefined;
   hooks: AgentHooks | undefined;
   /** For those hooks, which run as the agent does. */
   ownEnvironment: Record<string, string>;
@@ -34,6 +38,7 @@ export function hostOf(options: HostOptions, hooks: AgentHooks | undefined): Hos
   const executor = chooseExecutor(options, resolve(ownEnvironment.HOME ?? "/"));
   return {
     ...{ executor, hooks, ownEnvironment },
+    containers: options.containerEngine && new Containers(findEngine(options.containerEngine), executor),
     agentName: options.name,
     endpoint: { url, caCert, pin: splitPin(token).pin },
     tools: {

@@ -4,10 +4,11 @@ import { durationMs } from "@bufbuild/protobuf/wkt";
 import { type AllocationId, allocationKey } from "../../model/ids.js";
 import { VERSION } from "../../model/version.js";
 import type { Grant } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { Executor } from "../executors/executor.js";
 import type { Prepared, Site } from "../kinds/kind.js";
 import type { Launch } from "../supervisor/protocol.js";
 import { secretsOf } from "./credentials.js";
-import { credentialsFolderOf } from "./folders.js";
+import { clientFolderOf, credentialsFolderOf } from "./folders.js";
 import { agentHookPair, jobHookPair, shellArgv } from "./hooks.js";
 import type { Host } from "./host.js";
 
@@ -24,11 +25,14 @@ export interface Ready {
   /** Undefined on an agent that has none. */
   gpus: string[] | undefined;
   scratch: string[];
+  /** For a job with an image. */
+  container?: { executor: Executor; logStart: number };
 }
 
 /** Turns an attempt into the data that the supervisor works from. */
 export function planLaunch(host: Host, ready: Ready): Launch {
-  const { allocation, grant, site, prepared, credentialsEnv, said, gpus, scratch } = ready;
+  const { allocation, grant, site, prepared, credentialsEnv, said, gpus, scratch, container } = ready;
+  const { executor } = container ?? host;
   const { spec, folder, temp } = site;
   const { attempt, member } = grant;
   const marker = { MUSTER_JOB_ID: allocation.jobId, MUSTER_JOB_ATTEMPT: String(attempt) };
@@ -43,11 +47,13 @@ export function planLaunch(host: Host, ready: Ready): Launch {
     ...(member?.item !== undefined && { MUSTER_JOB_ITEM: member.item }),
     ...(gpus && { CUDA_VISIBLE_DEVICES: gpus.join(",") }),
   };
-  const env = { ...host.environment, TMPDIR: temp, ...spec.env, ...credentialsEnv, ...prepared.env, ...facts };
+  const base = container ? executor.environment : host.environment;
+  const env = { ...base, TMPDIR: temp, ...spec.env, ...credentialsEnv, ...prepared.env, ...facts };
   const credentials = credentialsEnv && credentialsFolderOf(site.key);
   const access = { folder, temp, readable: [...(prepared.readable ?? []), ...(credentials ? [credentials] : [])] };
-  const stepOf = (argv: string[], cwd = folder) => host.executor.wrap({ argv, cwd, env }, access);
-  const banner = host.debug ? [`host ${hostname()}, version ${VERSION}, executor ${host.executor.name}`] : [];
+  const stepOf = (argv: string[], cwd = folder) => executor.wrap({ argv, cwd, env }, access);
+  const doomed = [...(credentials ? [credentials] : []), ...(container ? [clientFolderOf(site.key)] : [])];
+  const banner = host.debug ? [`host ${hostname()}, version ${VERSION}, executor ${executor.name}`] : [];
   return {
     key: allocationKey(allocation),
     steps: prepared.commands.map((argv) => stepOf(argv, prepared.cwd && resolve(folder, prepared.cwd))),
@@ -63,11 +69,12 @@ export function planLaunch(host: Host, ready: Ready): Launch {
     marker: Object.entries(marker).map((entry) => entry.join("=")),
     scratch,
     secrets: spec.secrets.length > 0 ? secretsOf(grant).map((secret) => secret.toString("base64")) : undefined,
-    credentials: credentials ? [credentials] : undefined,
+    credentials: doomed.length > 0 ? doomed : undefined,
+    logStart: container?.logStart,
     preamble: [...banner, ...said].map((line) => `muster: ${line}\n`).join(""),
     stopSignal: spec.stopSignal,
     graceMs: spec.grace ? durationMs(spec.grace) : 0,
     timeoutMs: spec.timeout && durationMs(spec.timeout),
-    logLimit: Number(grant.logLimit),
+    logLimit: Number(grant.logLimit) - (container?.logStart ?? 0),
   };
 }

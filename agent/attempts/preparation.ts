@@ -10,10 +10,11 @@ import { kindOf } from "../kinds/kinds.js";
 import { appendJournal, type Journal } from "../supervisor/journal.js";
 import type { Launch } from "../supervisor/protocol.js";
 import { credentialsOf, deliverCredentials } from "./credentials.js";
+import { EarlyLog } from "./early-log.js";
 import type { WorkFolders } from "./folders.js";
 import { handOver, takeBack } from "./handover.js";
-import { planLaunch } from "./plan.js";
-import { reachOf } from "./presence.js";
+import type { Host } from "./host.js";
+import { planLaunch, type Ready } from "./plan.js";
 import { siteOf } from "./site.js";
 import type { Owned, Workshop } from "./workshop.js";
 
@@ -34,7 +35,7 @@ export async function prepareLaunch(
   const key = allocationKey(allocation);
   const kind = kindOf(spec);
   const { account } = host.executor;
-  const refusal = host.executor.refusalOf?.(spec);
+  const refusal = spec.image ? refusalOfImage(host, spec) : host.executor.refusalOf?.(spec);
   if (refusal) throw new Error(`agent ${host.agentName} ${refusal}`);
   if (spec.workdir) await checkWorkdir(spec, host.agentName);
   if (account) await takeBack(key, account);
@@ -44,6 +45,14 @@ export async function prepareLaunch(
   const wantsResources = Object.keys(spec.resources).length > 0;
   const holding = wantsResources ? await ledger.acquire(key, spec.resources, signal, noteWait) : undefined;
 
+  const gpus = ledger.gpus.length > 0 ? (holding?.gpus ?? []) : undefined;
+  let container: Ready["container"];
+  if (spec.image && host.containers) {
+    const earlyLog = new EarlyLog(key, Number(grant.logLimit));
+    const request = { allocation, spec, gpus, temp, environment: host.environment, tell: earlyLog.tell, signal };
+    container = { executor: await host.containers.executorFor(request), logStart: earlyLog.length };
+  }
+
   const say = (line: string) => void said.push(line);
   const site = siteOf(workshop, allocation, { spec, folder: spec.workdir || folder, temp, say, signal }, jobToken);
   const prepared = await kind.prepare(site, member?.item);
@@ -52,23 +61,26 @@ export async function prepareLaunch(
   if (account) await handOver(key, account, signal);
   const kept = kind.toCollect(spec);
   const toCollect = kept && toJson(JobSpecSchema, kept);
-  const reach = reachOf(spec);
   const entry: Journal = {
     holding,
-    reach,
     credentials,
     toCollect,
     notes: prepared.notes,
     outlivesLoss: kind.outlivesLoss?.(spec) || undefined,
   };
-  if (holding || toCollect || credentials || reach) appendJournal(key, entry);
+  if (holding || toCollect || credentials) appendJournal(key, entry);
 
-  const gpus = ledger.gpus.length > 0 ? (holding?.gpus ?? []) : undefined;
   const scratch = toCollect ? [] : [folder, temp];
   return {
-    launch: planLaunch(host, { allocation, grant, site, prepared, credentialsEnv, said, gpus, scratch }),
+    launch: planLaunch(host, { allocation, grant, site, prepared, credentialsEnv, said, gpus, scratch, container }),
     ...entry,
   };
+}
+
+function refusalOfImage({ containers }: Host, { kind, workdir }: JobSpec): string | undefined {
+  if (!containers) return "no longer runs containers; start it with --container-engine, or submit the job again";
+  if (kind.case !== "command" || workdir) return "runs only commands in containers, each in a folder of its own";
+  return undefined;
 }
 
 /** Otherwise the launch would fail as if the program were missing. */

@@ -1,33 +1,38 @@
+import { allocationKey } from "../../model/ids.js";
 import { parseProbe } from "../../model/probes.js";
 import { pause } from "../../model/waiting.js";
 import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
+import type { PublishedPorts } from "../executors/container/ports.js";
 import { type Reach, readJournalPatiently } from "../supervisor/journal.js";
 import type { Entrance, ExecRequest, Guest } from "./entrance.js";
 import { startGuest } from "./guest.js";
-import { type Address, passes } from "./probe.js";
-import type { Workshop } from "./workshop.js";
+import { type Address, LOOPBACK, passes } from "./probe.js";
+import type { Owned, Workshop } from "./workshop.js";
 
-const LOOPBACK = ["127.0.0.1", "::1"];
 const WHILE_FAILING_MS = 250;
 const WHILE_PASSING_MS = 2000;
 const FAILURES_TO_UNREADY = 3;
 
-export function reachOf({ ports, ready }: JobSpec): Reach | undefined {
-  return ports.length > 0 || ready ? { ports, probe: ready } : undefined;
+export function reachOf({ ports, ready, image }: JobSpec): Reach | undefined {
+  return ports.length > 0 || ready || image ? { ports, probe: ready, inContainer: image !== "" } : undefined;
 }
 
 /** An attempt as it is seen from outside, while the supervisor holds it. */
 export class Presence implements Entrance {
   isReady = false;
   readonly closed: Promise<void>;
+  readonly #key: string;
+  readonly #published: PublishedPorts | undefined;
   readonly #over = new AbortController();
 
   constructor(
-    private readonly key: string,
+    allocation: Owned,
     private readonly reach: Reach | undefined,
     private readonly workshop: Workshop,
   ) {
-    this.closed = workshop.supervisor.released(key).then(() => this.#over.abort());
+    this.#key = allocationKey(allocation);
+    this.#published = reach?.inContainer ? workshop.host.containers?.portsOf(allocation) : undefined;
+    this.closed = workshop.supervisor.released(this.#key).then(() => this.#over.abort());
   }
 
   async addressOf(port: number): Promise<Address> {
@@ -37,7 +42,7 @@ export class Presence implements Entrance {
   }
 
   exec(request: ExecRequest): Promise<Guest> {
-    return startGuest(this.workshop.supervisor, this.key, request);
+    return startGuest(this.workshop.supervisor, this.#key, request);
   }
 
   /** Keeps `isReady` true to the probe, from when the job is up until its end. */
@@ -48,7 +53,7 @@ export class Presence implements Entrance {
       this.isReady = isReady;
       onChange();
     };
-    while (!signal.aborted && !(await readJournalPatiently(this.key)).up) await pause(WHILE_FAILING_MS, signal);
+    while (!signal.aborted && !(await readJournalPatiently(this.#key)).up) await pause(WHILE_FAILING_MS, signal);
     for (let failures = 0; !signal.aborted; ) {
       failures = (await this.#passes(probe).catch(() => false)) ? 0 : failures + 1;
       settle(failures === 0 || (this.isReady && failures < FAILURES_TO_UNREADY));
@@ -63,6 +68,8 @@ export class Presence implements Entrance {
   }
 
   async #locate(port: number): Promise<Address> {
-    return { hosts: LOOPBACK, port };
+    if (!this.reach?.inContainer) return { hosts: LOOPBACK, port };
+    if (!this.#published) throw new Error("the agent no longer runs containers; start it with --container-engine");
+    return this.#published.addressOf(port);
   }
 }

@@ -13,6 +13,8 @@ export interface Address {
   mayBeProxy?: boolean;
 }
 
+export const LOOPBACK = ["127.0.0.1", "::1"];
+
 const LIMIT_MS = 2000;
 const HANG_UP_MS = 250;
 

@@ -12,7 +12,14 @@ import { Attempt } from "./attempt.js";
 import { Collection } from "./collection.js";
 import { Delivery } from "./delivery.js";
 import type { Entrance } from "./entrance.js";
-import { credentialsFolderOf, openFolders, removeRecords, removeUnowned, removeWorkFolders } from "./folders.js";
+import {
+  clientFolderOf,
+  credentialsFolderOf,
+  openFolders,
+  removeRecords,
+  removeUnowned,
+  removeWorkFolders,
+} from "./folders.js";
 import { type Conclusion, lost } from "./outcome.js";
 import { ACTIONS, type Word } from "./reconcile.js";
 import type { Slots } from "./slots.js";
@@ -94,13 +101,21 @@ export class Roster {
       if (!recorded || !identity.secretOf(recorded.agentId)) continue;
       if (recorded.place === identity.place) this.#run(recorded, new Attempt(recorded, workshop, onChange, journal));
       else this.#foreign.set(key, journal);
-      if (this.#foreign.has(key) && journal.credentials) removeTree(credentialsFolderOf(key)).catch(() => {});
+      if (this.#foreign.has(key))
+        void Promise.allSettled([credentialsFolderOf(key), clientFolderOf(key)].map(removeTree));
     }
     if (this.live.length > 0) workshop.log.info(`adopted ${this.live.length} of the last agent's jobs`);
     this.#deliverForeignResults();
     for (const key of workshop.supervisor.held) if (!this.#entries.has(key)) this.#stopOrphan(key);
     const isOwned = (key: string) => this.#entries.has(key) || this.#foreign.has(key) || workshop.supervisor.holds(key);
     removeUnowned(isOwned).catch((error) => workshop.log.warn(`cannot remove old work folders: ${messageOf(error)}`));
+    const isLeftOver = (agentId: string, key: string) =>
+      identity.secretOf(agentId) !== undefined &&
+      !workshop.supervisor.holds(key) &&
+      !this.live.some((each) => each.key === key);
+    workshop.host.containers
+      ?.sweep(isLeftOver)
+      .catch((error) => workshop.log.warn(`cannot remove old containers: ${messageOf(error)}`));
   }
 
   obey({ allocation, kind, cause, force }: Order): void {

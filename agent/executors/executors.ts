@@ -2,6 +2,7 @@ import { chmodSync, existsSync, mkdirSync, rmSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { openFolders, WORK } from "../attempts/folders.js";
 import { findAccount } from "./account.js";
+import type { EngineName } from "./container/engine.js";
 import type { Executor } from "./executor.js";
 import { jobUserExecutor } from "./job-user.js";
 import { processExecutor } from "./process.js";
@@ -13,7 +14,7 @@ export interface IsolationOptions {
   /** What else a sandbox shows. */
   sandboxRead: string[];
   jobUser: string | undefined;
-  containerEngine: "docker" | "podman" | undefined;
+  containerEngine: EngineName | undefined;
   /** The file that the agent's token came from. */
   tokenFile: string | undefined;
   /** Where Muster keeps data and logins on this machine, besides the agent's own folder. */

@@ -1,4 +1,6 @@
+import { existsSync } from "node:fs";
 import { constants } from "node:os";
+import { join } from "node:path";
 import { pause } from "../../model/waiting.js";
 import { isClean } from "./after.js";
 import type { Result } from "./journal.js";
@@ -50,7 +52,8 @@ export class Container {
 
   async #explain(exit: Result & { kind: "exit" }): Promise<Result> {
     const state = await this.#state();
-    const outOfMemory = state?.OOMKilled || undefined;
+    // Podman 4 does not always learn of it, but its monitor leaves this file.
+    const outOfMemory = state?.OOMKilled || existsSync(join(this.step.cwd, "oom")) || undefined;
     const neverStarted = !state || state.StartedAt?.startsWith("0001");
     if (neverStarted && !outOfMemory && this.#sent.size === 0 && [125, 126, 127].includes(exit.code)) {
       const message = "its container could not be started; the log has the engine's reason";

@@ -43,8 +43,7 @@ export interface Reach {
   ports: number[];
   /** Its spec's `ready`. */
   probe: string;
-  /** The name of its container. */
-  container?: string;
+  inContainer: boolean;
 }
 
 export interface Collected {

@@ -1,0 +1,60 @@
+import { quoted } from "../../../model/text.js";
+import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
+import type { Access, Executor } from "../executor.js";
+import type { Engine } from "./engine.js";
+
+/** For every container. The engine neither keeps a second log, nor waits before it removes one. */
+export function commonFlags({ isPodman }: Engine): string[] {
+  const flags = ["--pull=never", "--log-driver=none", "--stop-timeout=0", "--sig-proxy=false", "--no-healthcheck"];
+  // Podman would pass on the agent's proxy settings, passwords included.
+  return isPodman ? [...flags, "--http-proxy=false"] : flags;
+}
+
+/** A container runs as whom the agent's other jobs run as, whatever its image says, and has no more rights. */
+export function rightsFlags({ isPodman, isRootless }: Engine, { account, discardsWrites }: Executor): string[] {
+  const uid = account?.uid ?? process.getuid?.() ?? 0;
+  const gid = account?.gid ?? process.getgid?.() ?? 0;
+  const isUnconfinedRoot = uid === 0 && !discardsWrites;
+  return [
+    // Under rootless Docker, the agent's user is the container's root.
+    isRootless && !isPodman ? "--user=0:0" : `--user=${uid}:${gid}`,
+    ...(isRootless && isPodman && uid !== 0 ? ["--userns=keep-id"] : []),
+    ...(isUnconfinedRoot ? [] : ["--cap-drop=ALL", "--security-opt=no-new-privileges"]),
+  ];
+}
+
+export function limitFlags({ isPodman }: Engine, { cpu, memory }: JobSpec["resources"], gpus: string[]): string[] {
+  const bytes = memory && Math.ceil(memory);
+  const devices = isPodman
+    ? gpus.map((gpu) => `--device=nvidia.com/gpu=${gpu}`)
+    : [`--gpus="device=${gpus.join(",")}"`];
+  return [
+    // The kernel takes no smaller share.
+    ...(cpu ? [`--cpus=${Math.max(cpu, 0.01).toFixed(3)}`] : []),
+    ...(bytes ? [`--memory=${bytes}`, `--memory-swap=${bytes}`] : []),
+    ...(gpus.length > 0 ? devices : []),
+  ];
+}
+
+/** They outrank the job's own, with which NVIDIA's runtime would hand it any GPU. Inside, its GPUs count from 0. */
+export function gpuVariables(gpus: string[] | undefined): Record<string, string> {
+  return {
+    NVIDIA_VISIBLE_DEVICES: gpus?.join(",") || "void",
+    ...(gpus && { CUDA_VISIBLE_DEVICES: gpus.map((_, index) => index).join(",") }),
+  };
+}
+
+/** Each has the path that it has outside, so the variables that name one stay true. `z` is for SELinux. */
+export function mountFlags({ folder, temp, readable }: Access): string[] {
+  const mount = (path: string, mode: string) => {
+    if (path.includes(":"))
+      throw new Error(`${quoted(path)} cannot be mounted; give the agent a --data-dir with no colon`);
+    return `--volume=${path}:${path}:${mode},z`;
+  };
+  return [mount(folder, "rw"), mount(temp, "rw"), ...readable.map((path) => mount(path, "ro"))];
+}
+
+/** The engine picks the machine's port, so that several jobs can have the same one. */
+export function portFlags(ports: number[]): string[] {
+  return [...new Set(ports)].map((port) => `--publish=127.0.0.1::${port}/tcp`);
+}
