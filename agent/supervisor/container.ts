@@ -57,7 +57,7 @@ export class Container {
     const neverStarted = !state || state.StartedAt?.startsWith("0001");
     if (neverStarted && !outOfMemory && this.#sent.size === 0 && [125, 126, 127].includes(exit.code)) {
       const message = "its container could not be started; the log has the engine's reason";
-      return { kind: "launch failure", code: exit.code, message };
+      return { kind: "launch failure", code: this.commands.startsShell ? ENGINE_FAILURE : exit.code, message };
     }
     // An engine tells only the code.
     const sent = Object.entries(constants.signals).find(([name, n]) => this.#sent.has(name) && n + 128 === exit.code);

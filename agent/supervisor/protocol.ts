@@ -51,6 +51,8 @@ export interface ContainerCommands {
   /** Prints Docker's `State` as JSON. */
   state: string[];
   remove: string[];
+  /** Then a failure to start is never the command's, though Podman gives it 126 or 127. */
+  startsShell: boolean;
 }
 
 export interface TerminalSize {

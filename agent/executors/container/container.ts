@@ -74,6 +74,7 @@ function commandsOf({ engine: { program }, name, spec }: Blueprint, shell: strin
     kill: kill("SIGKILL"),
     state: [program, "container", "inspect", "--format={{json .State}}", name],
     remove: [program, ...removalOf(name)],
+    startsShell: shell !== undefined,
   };
 }
 

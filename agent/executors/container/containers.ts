@@ -103,7 +103,7 @@ export class Containers {
         return ["/bin/sh", "/bin/bash"].filter((shell) => printed.split("\n").includes(shell));
       } catch (error) {
         await this.remove(allocation);
-        if ([126, 127].includes((error as { exitCode: number }).exitCode)) return [];
+        if ((error as { exitCode: number }).exitCode === 127) return [];
         this.#shells.delete(id);
         throw new Error(`the engine cannot start a container of its image: ${messageOf(error)}`);
       }

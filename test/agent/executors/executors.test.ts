@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, it } from "vitest";
+import { afterAll, afterEach, beforeAll, describe, expect, it } from "vitest";
 import type { TestAgent } from "../../support/agent.js";
 import { FOR_EVER, journalPathOf, killSupervisor, openGate, tidied } from "../../support/evidence.js";
 import { makeTree } from "../../support/files.js";
@@ -8,7 +8,8 @@ import { newDatabase, newServer } from "../../support/fixtures.js";
 import { Lab } from "../../support/lab.js";
 import { type Extras, gate, TestServer } from "../../support/server.js";
 import { until } from "../../support/until.js";
-import { EXECUTORS, isolatedAgent, needsIsolation } from "./isolation.js";
+import { CONTAINER, EXECUTORS, isolatedAgent, needsIsolation } from "./isolation.js";
+import { Podman } from "./podman.js";
 
 const SECRET = "correct-horse-battery";
 const lab = new Lab();
@@ -21,14 +22,18 @@ afterAll(() => lab.close());
 
 const jobPids = (agent: TestAgent, where = lab) => where.pidsIn(join(agent.dataDir, "work"));
 
-describe.for(EXECUTORS)("under the executor $name", (isolation) => {
+describe.for([...EXECUTORS, CONTAINER])("under the executor $name", (isolation) => {
+  const { image } = isolation;
+  afterEach(({ task }) => {
+    if (image && task.result?.state === "pass") expect(Podman.of(lab).containers()).toEqual([]);
+  });
   let started: ReturnType<typeof isolatedAgent> | undefined;
 
   async function bench(context: Parameters<typeof needsIsolation>[0]) {
     needsIsolation(context, isolation);
     started ??= isolatedAgent(server, isolation);
     const { agent, pool } = await started;
-    const submit = (script: string, extras: Extras = {}) => server.submit(script, { pool, ...extras });
+    const submit = (script: string, extras: Extras = {}) => server.submit(script, { pool, image, ...extras });
     const run = async (script: string, extras: Extras = {}) => {
       const id = await submit(script, extras);
       return { ...(await server.ended(id)), ...(await server.output(id)) };
@@ -46,23 +51,28 @@ describe.for(EXECUTORS)("under the executor $name", (isolation) => {
     expect((await run("kill -SEGV $$")).exitCode).toBe(139);
 
     const exec = async (argv: string[], extras = {}) => {
-      const { id } = await server.client.submit({ kind: { case: "command", value: { argv } }, pool, ...extras });
+      const { id } = await server.client.submit({ kind: { case: "command", value: { argv } }, pool, image, ...extras });
       return { ...(await server.ended(id)), ...(await server.output(id)) };
     };
     expect((await exec(["no-such-program"])).exitCode).toBe(127);
     expect((await exec(["not=a-variable"])).exitCode).toBe(127);
     expect((await exec(["/etc/passwd"])).exitCode).toBe(126);
 
-    const env = { "-odd 'name\\": 'a "b" $HOME\n\\c', EMPTY: "", PATH: "/nowhere", MUSTER_STOWED_1: "mine" };
+    // An engine has no way to take a name with a space.
+    const odd = image
+      ? { "-odd.'name\\": ' a "b" $HOME ', LINES: 'a "b" $HOME\r\n\\c\n' }
+      : { "-odd 'name\\": 'a "b" $HOME\n\\c' };
+    const env = { ...odd, EMPTY: "", PATH: "/nowhere", MUSTER_STOWED_1: "mine" };
     const entries = (await exec(["/usr/bin/env", "-0"], { env })).stdout.split("\0").slice(0, -1);
     const seen = Object.fromEntries(entries.map((entry) => entry.split(/=(.*)/s).slice(0, 2)));
     expect(seen).toMatchObject(env);
     const names = Object.keys(seen).filter((name) => !name.startsWith("MUSTER_JOB_") && !(name in env));
-    expect(names.sort()).toEqual(["HOME", "LANG", "TMPDIR", "TZ", "USER"]);
+    const added = image ? ["HOSTNAME", "NVIDIA_VISIBLE_DEVICES", "PWD", "SHLVL", "TERM", "container"] : [];
+    expect(names.filter((name) => !added.includes(name)).sort()).toEqual(["HOME", "LANG", "TMPDIR", "TZ", "USER"]);
 
-    // The loader complains once for each program that it starts with the variable.
+    // The loader complains once for each program that it starts with the variable, which a container's init is too.
     const { stderr } = await exec(["/bin/true"], { env: { LD_PRELOAD: "/no/such.so" } });
-    expect(stderr.match(/such\.so/g) ?? []).toHaveLength(process.platform === "linux" ? 1 : 0);
+    expect(stderr.match(/such\.so/g) ?? []).toHaveLength(image ? 2 : process.platform === "linux" ? 1 : 0);
   });
 
   it("inputs, hooks and artifacts work, and nothing is left behind", async (context) => {
@@ -154,17 +164,21 @@ describe.for(EXECUTORS)("under the executor $name", (isolation) => {
 });
 
 it("kills a fenced job at the end of its lease, under each executor that isolates", async (context) => {
-  needsIsolation(context, { sandbox: true, user: true });
+  needsIsolation(context, { ...CONTAINER, sandbox: true, user: true });
   const { server, lab } = await newServer({ agentTimeoutMs: 8000 });
   const agents: TestAgent[] = [];
-  for (const isolation of EXECUTORS.filter(({ sandbox, user }) => sandbox !== user)) {
+  for (const isolation of [...EXECUTORS.filter(({ sandbox, user }) => sandbox !== user), CONTAINER]) {
     const { agent, pool } = await isolatedAgent(server, isolation);
-    await server.printed(await server.submit('trap "" TERM; echo ready; sleep 600', { pool, fence: true }), /ready/);
+    await server.printed(
+      await server.submit('trap "" TERM; echo ready; sleep 600', { pool, image: isolation.image, fence: true }),
+      /ready/,
+    );
     expect(jobPids(agent, lab)).not.toEqual([]);
     await agent.proc.stop("SIGKILL");
     agents.push(agent);
   }
   await until("the jobs are dead", () => agents.every((agent) => jobPids(agent, lab).length === 0));
+  await until("the container is removed", () => Podman.of(lab).containers().length === 0);
 });
 
 function commandLines() {

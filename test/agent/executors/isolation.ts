@@ -3,20 +3,30 @@ import type { TestContext } from "vitest";
 import type { AgentOptions } from "../../support/agent.js";
 import { needs, needsProgram } from "../../support/fixtures.js";
 import type { TestServer } from "../../support/server.js";
+import { IMAGE, Podman } from "./podman.js";
 
 export const JOB_USER = "nobody";
 
-export const EXECUTORS = [
+export interface Isolation {
+  name: string;
+  sandbox: boolean;
+  user: boolean;
+  /** For its jobs to name. */
+  image?: string;
+}
+
+export const CONTAINER: Isolation = { name: "container", sandbox: false, user: false, image: IMAGE };
+export const EXECUTORS: Isolation[] = [
   { name: "process", sandbox: false, user: false },
   { name: "sandbox", sandbox: true, user: false },
   { name: "job user", sandbox: false, user: true },
   { name: "sandbox and job user", sandbox: true, user: true },
 ];
-export type Isolation = (typeof EXECUTORS)[number];
 
-export function needsIsolation(context: TestContext, { sandbox, user }: Pick<Isolation, "sandbox" | "user">) {
+export function needsIsolation(context: TestContext, { sandbox, user, image }: Omit<Isolation, "name">) {
+  if (image) for (const program of ["podman", "runc", "slirp4netns"]) needsProgram(context, program);
   if (sandbox) needsProgram(context, "bwrap");
-  if (user) needs(context, process.platform === "linux" && process.getuid?.() === 0, "root on Linux");
+  if (user || image) needs(context, process.platform === "linux" && process.getuid?.() === 0, "root on Linux");
 }
 
 export async function newPool({ lab, client }: TestServer) {
@@ -28,7 +38,7 @@ export async function newPool({ lab, client }: TestServer) {
 /** An agent in a pool of its own, and a folder `open` in the lab that its jobs can read. */
 export async function isolatedAgent(
   server: TestServer,
-  { sandbox, user }: Isolation,
+  { sandbox, user, image }: Isolation,
   options: Partial<AgentOptions> & { pool?: string } = {},
 ) {
   const { lab } = server;
@@ -38,7 +48,9 @@ export async function isolatedAgent(
   const flags = [
     ...(sandbox ? ["--sandbox", `--sandbox-read=${lab.path("open")}`] : []),
     ...(user ? [`--job-user=${JOB_USER}`] : []),
+    ...(image ? ["--container-engine=podman"] : []),
     ...(options.flags ?? []),
   ];
-  return { pool, agent: await server.agent({ concurrency: 4, ...options, pool, flags }) };
+  const spawn = image ? { env: { ...Podman.of(lab).env, ...options.spawn?.env } } : options.spawn;
+  return { pool, agent: await server.agent({ concurrency: 4, ...options, pool, flags, spawn }) };
 }
