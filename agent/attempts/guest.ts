@@ -10,6 +10,7 @@ import type { ExecRequest, Guest } from "./entrance.js";
 
 type Lines = [control: Socket, stdin: Socket, stdout: Socket, stderr: Socket];
 
+const ANSWER_LIMIT_MS = 20_000;
 const KILLED = 137;
 const NOT_RUNNING = "the job's command is not running; it has ended, or has yet to start";
 
@@ -49,15 +50,17 @@ async function openLines(supervisor: SupervisorLink, key: string, { argv, termin
   const lines: Socket[] = [];
   const settled = deferred();
   const server = createServer((line) => lines.push(line.on("error", () => {})) === 4 && settled.resolve());
+  const limit = setTimeout(() => settled.resolve(), ANSWER_LIMIT_MS);
   try {
     await once(server.listen(socket), "listening");
     supervisor.send({ type: "exec", key, socket, argv: asCommand(argv), terminal });
     void supervisor.released(key).then(() => settled.resolve());
     await settled.promise;
   } finally {
+    clearTimeout(limit);
     server.close();
   }
   if (lines.length === 4) return lines as Lines;
   for (const line of lines) line.destroy();
-  throw new Error(NOT_RUNNING);
+  throw new Error(supervisor.holds(key) ? "the agent's supervisor does not answer; see the agent's log" : NOT_RUNNING);
 }

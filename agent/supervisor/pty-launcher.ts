@@ -41,6 +41,12 @@ export function launchOnPty({ argv, cwd, env }: Step, { rows, columns }: Termina
       resolve(signal ? exitBy(signal) : { kind: "exit", code: exitCode });
     }),
   );
-  const resize = (size: TerminalSize) => void (stdin.destroyed || pty.resize(size.columns, size.rows));
+  const resize = (size: TerminalSize) => {
+    try {
+      if (!stdin.destroyed) pty.resize(size.columns, size.rows);
+    } catch {
+      // It refuses a size of 0.
+    }
+  };
   return { pid: pty.pid, stdin, stdout, stderr: undefined, exited, resize };
 }

@@ -1,15 +1,20 @@
 import { closeSync, openSync } from "node:fs";
 import { messageOf } from "../../model/errors.js";
+import { pause } from "../../model/waiting.js";
 import { type Child, type Input, type Tools, unstarted } from "./launcher.js";
 import { type Libc, NS_GET_USERNS } from "./libc.js";
-import { startTimeOf } from "./processes.js";
+import { signal, startTimeOf } from "./processes.js";
 import { BLANKS, SIDE_VARIABLE, type SideRequest, type Step } from "./protocol.js";
 
 /** A command that runs beside a step, as that step does. */
 export interface SideStep extends Child {
   /** Kills it, with all that it has started. */
   kill(): Promise<unknown>;
+  /** Resolves when its process group is empty, after which the pid may go to a stranger. */
+  gone: Promise<void>;
 }
+
+const GROUP_POLL_MS = 1000;
 
 let sideSteps = 0;
 
@@ -23,7 +28,11 @@ export function startSideStep(tools: Tools, step: Step, holder: number, request:
     if (start.some((word) => word.includes(BLANKS.owner))) owner = openOwner(tools.libc, holder);
   } catch (error) {
     const message = `cannot enter the job's sandbox: ${messageOf(error)}`;
-    return { ...unstarted({ kind: "launch failure", code: 125, message }), kill: async () => {} };
+    return {
+      ...unstarted({ kind: "launch failure", code: 125, message }),
+      kill: async () => {},
+      gone: Promise.resolve(),
+    };
   }
   const filled = start.map((word) =>
     word.replace(BLANKS.holder, String(holder)).replace(BLANKS.owner, `/proc/${process.pid}/fd/${owner}`),
@@ -32,9 +41,16 @@ export function startSideStep(tools: Tools, step: Step, holder: number, request:
   const input: Input | undefined = terminal ?? (request.hasInput ? "pipe" : undefined);
   const child = tools.launcher({ ...step, argv: [...filled, ...request.argv], env }, input);
   const leader = child.pid === undefined ? undefined : { pid: child.pid, startTime: startTimeOf(child.pid) };
-  void child.exited.then(() => owner === undefined || closeSync(owner));
+  const gone = child.exited.then(async () => {
+    if (owner !== undefined) closeSync(owner);
+    while (leader && signal(-leader.pid, 0)) await pause(GROUP_POLL_MS);
+  });
   // The mark finds what has left the session, as everything in a container has.
-  return { ...child, kill: async () => leader && tools.reaper.kill({ leader, marker: [`${SIDE_VARIABLE}=${mark}`] }) };
+  return {
+    ...child,
+    gone,
+    kill: async () => leader && tools.reaper.kill({ leader, marker: [`${SIDE_VARIABLE}=${mark}`] }),
+  };
 }
 
 /** Opens the user namespace that owns a process's mounts. Under bubblewrap no process is in it, so it has no path. */

@@ -12,6 +12,7 @@ import type { Spool } from "./spool.js";
 // Lets a helper such as the `tee` in `cmd > >(tee log)` pass on the last of the output before it is killed.
 const LINGER_MS = 500;
 const GROUP_POLL_MS = 20;
+const UP_POLL_MS = 100;
 const SURVIVOR_POLL_MS = 200;
 // An engine's client that is killed may leave a container half made, so it gets time to end by itself.
 const CLIENT_PATIENCE_MS = 10_000;
@@ -91,7 +92,7 @@ export class StepRun {
 
   /** False if it has ended first. */
   async comesUp(): Promise<boolean> {
-    while (this.#leader && !(await this.isUp())) await pause(GROUP_POLL_MS);
+    while (this.#leader && !(await this.isUp())) await pause(UP_POLL_MS);
     return this.#leader !== undefined;
   }
 
@@ -103,7 +104,7 @@ export class StepRun {
     const side = startSideStep(this.tools, this.#step, holder, request);
     this.#sideSteps ??= new Set();
     this.#sideSteps.add(side);
-    void side.exited.then(() => this.#sideSteps?.delete(side));
+    void side.gone.then(() => this.#sideSteps?.delete(side));
     return side;
   }
 

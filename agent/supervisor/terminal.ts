@@ -36,6 +36,7 @@ export class Terminal {
     }
     this.input = keyboardOf(this.#master);
     this.#reader = new ReadStream(this.#master).on("error", () => {});
+    this.#reader.on("close", () => this.input.destroy());
     this.#reader.pipe(this.output, { end: false });
     this.resize(size);
   }

@@ -80,13 +80,15 @@ describe.for([...EXECUTORS.filter(({ sandbox, user }) => sandbox === user), CONT
     await tidied(agent);
   });
 
-  it("a failed after-start hook fails the attempt, and one that the job outruns does not", async (context) => {
-    const { submit } = await bench(context);
+  it("a failed after-start hook fails the attempt, and one that the job outruns ends with it", async (context) => {
+    const { agent, submit } = await bench(context);
     const failed = submit(FOR_EVER, { afterStart: "echo no >&2; exit 3" });
     const outrun = submit(waitFor("begun"), { afterStart: `touch begun; ${FOR_EVER}` });
+    const littered = submit(waitFor("begun"), { afterStart: "env -i /bin/sh -c ': > begun; exec sleep 600' &" });
     const reason = "its after-start hook exited with code 3";
     expect(await finished(await failed)).toMatchObject({ is: "failed", exitCode: 3, reason, stderr: "no\n" });
-    expect((await finished(await outrun)).is).toBe("succeeded");
+    for (const id of [outrun, littered]) expect((await finished(await id)).is).toBe("succeeded");
+    expect(lab.pidsIn(`${agent.dataDir}/work`, /sleep/)).toEqual([]);
   });
 });
 
