@@ -1,10 +1,11 @@
 import { type Connection, openConnection } from "../client/transport.js";
+import { messageOf } from "../model/errors.js";
 import type { Feature } from "../model/features.js";
 import { refusalOf } from "../model/refusal.js";
 import { printable, truncate } from "../model/text.js";
 import { counted } from "../model/units.js";
 import { pause } from "../model/waiting.js";
-import { Drain, type WatchResponse } from "../proto/gen/muster/v1/agent_service_pb.js";
+import { Drain, type TunnelOrder, type WatchResponse } from "../proto/gen/muster/v1/agent_service_pb.js";
 import { findAgentHooks } from "./attempts/hooks.js";
 import { type HostOptions, hostOf } from "./attempts/host.js";
 import { Roster } from "./attempts/roster.js";
@@ -23,6 +24,7 @@ import { Session } from "./session/session.js";
 import { watchOrders } from "./session/watch.js";
 import { Reaper } from "./supervisor/reaper.js";
 import { SupervisorLink } from "./supervisor-link.js";
+import type { Tunnels } from "./tunnels/tunnels.js";
 
 export interface AgentOptions extends DepartureOptions, HostOptions, Offer {
   concurrency: number;
@@ -32,6 +34,8 @@ export interface AgentOptions extends DepartureOptions, HostOptions, Offer {
   minFreeBytes: number;
   /** 0 means never. */
   pauseAfterFailures: number;
+  /** The kinds of tunnel that its owner allows. */
+  tunnels: Feature[];
 }
 
 const LAST_WORDS_MS = 10_000;
@@ -45,13 +49,14 @@ export class Agent {
   readonly #heartbeats: Heartbeats;
   readonly #roster: Roster;
   readonly #departure: Departure;
+  #tunnels: Promise<Tunnels> | undefined;
   #hasRegistered = false;
   #unfit = "";
 
   constructor(private readonly options: AgentOptions) {
     const { endpoint, name, log, pauseAfterFailures } = options;
     const concurrency = options.once ? 1 : options.concurrency;
-    const features: Feature[] = options.containerEngine ? ["containers"] : [];
+    const features: Feature[] = options.containerEngine ? ["containers", ...options.tunnels] : options.tunnels;
     const profile = { name, concurrency, pauseAfterFailures, features, ...offerOf(name, options) };
     const ledger = new Ledger(profile.resources, process.env.CUDA_VISIBLE_DEVICES);
     const hooks = options.hooksDir === undefined ? undefined : findAgentHooks(options.hooksDir);
@@ -118,6 +123,7 @@ export class Agent {
       await Promise.race([this.#heartbeats.sayExited().catch(() => {}), pause(LAST_WORDS_MS)]);
     }
     if (this.#roster.size > 0) log.info(`leaving ${counted(this.#roster.size, "job")} to the next agent in ${dataDir}`);
+    await this.#tunnels?.then((tunnels) => tunnels.close()).catch(() => {});
     this.#supervisor.close();
     this.#connection.close();
     if (this.#departure.failure) throw this.#departure.failure;
@@ -136,11 +142,11 @@ export class Agent {
     this.#hasRegistered = true;
     this.#roster.inherit();
     this.#heartbeats.hurry();
-    this.#obey({ orders: [], drain });
+    this.#obey({ orders: [], drain, tunnels: [] });
     this.#departure.noteSession();
   }
 
-  #obey({ orders, drain }: Pick<WatchResponse, "orders" | "drain">): void {
+  #obey({ orders, drain, tunnels }: Pick<WatchResponse, "orders" | "drain" | "tunnels">): void {
     if (drain === Drain.TOKEN_REVOKED) {
       const remedy = "get a new one with: muster token create --agent-pool POOL";
       this.#departure.failure ??= new Error(`the agent's token was revoked, or has expired; ${remedy}`);
@@ -148,6 +154,18 @@ export class Agent {
     }
     if (drain === Drain.REQUESTED) this.advance("draining", "it was asked to drain");
     for (const order of orders) this.#roster.obey(order);
+    for (const order of tunnels) this.#openTunnel(order);
+  }
+
+  #openTunnel(order: TunnelOrder): void {
+    const { name, endpoint, log, tunnels: features } = this.options;
+    // Most agents never get one.
+    this.#tunnels ??= import("./tunnels/tunnels.js").then(
+      ({ Tunnels }) => new Tunnels({ name, endpoint, log, features, entranceOf: (id) => this.#roster.entranceOf(id) }),
+    );
+    this.#tunnels
+      .then((tunnels) => tunnels.obey(order))
+      .catch((error) => log.error(`a tunnel failed: ${messageOf(error)}`));
   }
 
   #onRefused(error: unknown): void {

@@ -1,4 +1,6 @@
-import { type Client, createClient } from "@connectrpc/connect";
+import { setMaxListeners } from "node:events";
+import type { Duplex } from "node:stream";
+import { type Client, Code, ConnectError, createClient } from "@connectrpc/connect";
 import { ActivityService } from "../proto/gen/muster/v1/activity_service_pb.js";
 import { AuditService } from "../proto/gen/muster/v1/audit_service_pb.js";
 import { BackupService } from "../proto/gen/muster/v1/backup_service_pb.js";
@@ -11,8 +13,12 @@ import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
+import { TunnelService } from "../proto/gen/muster/v1/tunnel_service_pb.js";
 import { WebhookService } from "../proto/gen/muster/v1/webhook_service_pb.js";
 import { type ConnectOptions, connectForJobs, type JobClient } from "./job-client.js";
+import { findEndpoint } from "./login.js";
+import type { ExecOptions, RemoteCommand, TunnelOptions } from "./tunnels/types.js";
+import type { Visitor } from "./tunnels/visitor.js";
 
 export interface Muster extends JobClient {
   readonly files: Client<typeof FileService>;
@@ -28,11 +34,24 @@ export interface Muster extends JobClient {
   readonly audit: Client<typeof AuditService>;
   readonly webhooks: Client<typeof WebhookService>;
   readonly backups: Client<typeof BackupService>;
+  readonly tunnels: Client<typeof TunnelService>;
+  /** Connects to a port that a running job declared. Like a socket, the stream can be half-closed. */
+  forward(id: string, port: number, options?: TunnelOptions): Promise<Duplex>;
+  /** Starts a command in a running job's folder, environment and isolation. */
+  exec(id: string, argv: string[], options?: ExecOptions): Promise<RemoteCommand>;
 }
 
 /** Makes a client. Whatever is left out comes from MUSTER_URL and MUSTER_TOKEN, then from the saved login. */
 export function connect(options: ConnectOptions = {}): Muster {
-  const { transport, ...jobClient } = connectForJobs(options);
+  const endpoint = findEndpoint(options);
+  const { transport, ...jobClient } = connectForJobs({ ...options, ...endpoint });
+  const tunnels = createClient(TunnelService, transport);
+  const closing = new AbortController();
+  setMaxListeners(0, closing.signal);
+  let loaded: Promise<Visitor> | undefined;
+  // Loaded on demand, since most commands open no tunnel.
+  const visitor = () =>
+    (loaded ??= import("./tunnels/visitor.js").then(({ Visitor }) => new Visitor(endpoint, tunnels, closing.signal)));
   return {
     ...jobClient,
     files: createClient(FileService, transport),
@@ -48,5 +67,12 @@ export function connect(options: ConnectOptions = {}): Muster {
     audit: createClient(AuditService, transport),
     webhooks: createClient(WebhookService, transport),
     backups: createClient(BackupService, transport),
+    tunnels,
+    forward: async (id, port, options) => (await visitor()).forward(id, port, options),
+    exec: async (id, argv, options) => (await visitor()).exec(id, argv, options),
+    close() {
+      closing.abort(new ConnectError("the client was closed", Code.Canceled));
+      jobClient.close();
+    },
   };
 }

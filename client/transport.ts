@@ -1,3 +1,4 @@
+import type { AgentOptions } from "node:http";
 import { Code, ConnectError, type Transport } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-node";
 import { getProxyForUrl } from "proxy-from-env";
@@ -20,14 +21,11 @@ export interface Connection {
 const IDLE_SOCKET_MS = 30_000;
 
 /** Speaks HTTP/1.1, which crosses any proxy. A call may bring its own Authorization header. */
-export function openConnection({ url, token, caCert }: Endpoint): Connection {
+export function openConnection(endpoint: Endpoint): Connection {
+  const { url, token } = endpoint;
   const baseUrl = normalizeUrl(url);
   if (!isSendable(token)) throw new Error("the token is empty or has characters that no token has; copy it again");
-  const options = { keepAlive: true, timeout: IDLE_SOCKET_MS };
-  const route = { proxy: proxyFor(baseUrl), pin: splitPin(token).pin, caCert };
-  const agent = new Dialer(route, options);
-  // Otherwise the library takes a stack trace for every request, to find out which module is calling.
-  agent.protocol = new URL(baseUrl).protocol;
+  const agent = dialerFor(endpoint, { keepAlive: true, timeout: IDLE_SOCKET_MS });
   const transport = createConnectTransport({
     baseUrl,
     httpVersion: "1.1",
@@ -51,6 +49,14 @@ export function openConnection({ url, token, caCert }: Endpoint): Connection {
     ],
   });
   return { transport, close: () => agent.destroy() };
+}
+
+export function dialerFor({ url, token, caCert }: Endpoint, options: AgentOptions = {}): Dialer {
+  const baseUrl = normalizeUrl(url);
+  const dialer = new Dialer({ proxy: proxyFor(baseUrl), pin: splitPin(token).pin, caCert }, options);
+  // Otherwise the library takes a stack trace for every request, to find out which module is calling.
+  dialer.protocol = new URL(baseUrl).protocol;
+  return dialer;
 }
 
 /** Follows HTTPS_PROXY, HTTP_PROXY and NO_PROXY. A token that is in clear only on this machine is kept on it. */

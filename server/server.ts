@@ -1,4 +1,4 @@
-import { hostname } from "node:os";
+import { hostname, networkInterfaces } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Logger } from "pino";
 import { messageOf } from "../model/errors.js";
@@ -118,6 +118,7 @@ async function serve(context: Context, options: ServerOptions, later: (step: () 
   });
   const url = `${certificate ? "https" : "http"}://${hostInUrl(options.listen.host)}:${port}${basePath}`;
   settings.publicUrl ??= WILDCARDS.includes(options.listen.host) ? url.replace("127.0.0.1", hostname()) : url;
+  settings.advertiseUrl ??= WILDCARDS.includes(options.listen.host) ? url.replace("127.0.0.1", ownAddress()) : url;
 
   // Made only once the port is ours, so that a start that fails cannot use up the one showing.
   if ("onFirstStart" in adminToken) {
@@ -147,6 +148,13 @@ async function serve(context: Context, options: ServerOptions, later: (step: () 
 async function certificateFor({ db, settings }: Context, { tls }: ServerOptions): Promise<Certificate | undefined> {
   if (tls === "self-signed") return selfSignedCertificate(db, settings.publicUrl);
   return tls && readCertificate(tls.certFile, tls.keyFile);
+}
+
+/** An address and not the host's name, which for a pod or a container seldom resolves elsewhere. */
+function ownAddress(): string {
+  const addresses = Object.values(networkInterfaces()).flatMap((list) => list ?? []);
+  const outer = addresses.filter(({ internal, address }) => !internal && !/^(169\.254\.|fe80:)/.test(address));
+  return hostInUrl((outer.find(({ family }) => family === "IPv4") ?? outer[0])?.address ?? "127.0.0.1");
 }
 
 function hostInUrl(host: string): string {

@@ -17,6 +17,7 @@ import { Progress } from "../output/progress.js";
 import { confirm } from "../prompts.js";
 import { addConnectionOptions, type Output, remoteCommand } from "../remote.js";
 import { integer, listed, nonEmpty, offering, oneOf } from "../values.js";
+import { addTunnelCommands } from "./tunnels.js";
 
 interface Filters {
   state?: JobStateName[];
@@ -31,7 +32,7 @@ const PAGE_SIZE = 1000;
 export function addJobCommands(program: Command): void {
   const job = program
     .command("job")
-    .description("List, follow, cancel and retry jobs. A batch's ID works in place of a job's.");
+    .description("List, follow, enter, cancel and retry jobs. A batch's ID works in place of a job's.");
 
   withFilters(remoteCommand(job, "list [batch]", "List jobs, or the members of a batch, newest first."))
     .option("--search <text>", "only with this text in the name, ID, agent or submitter, in any letter case", nonEmpty)
@@ -81,6 +82,8 @@ export function addJobCommands(program: Command): void {
     if (options.json) printOne(JOB, present(job), options);
     else printLines([present(job).id]);
   });
+
+  addTunnelCommands(job);
 }
 
 function withFilters(command: Command): Command {

@@ -39,6 +39,8 @@ interface AgentSettings extends LogSettings {
   sandboxRead?: string[];
   jobUser?: string;
   containerEngine?: IsolationOptions["containerEngine"];
+  disableExec?: boolean;
+  disableForward?: boolean;
   pluginCache?: boolean;
   enginesDir?: string;
   engineMirror?: string;
@@ -110,6 +112,8 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
     help: "take jobs that name an image, and run them with this",
     parse: oneOf(["docker", "podman"]),
   },
+  { flags: "--disable-exec", help: 'refuse "muster job exec" in its jobs' },
+  { flags: "--disable-forward", help: 'refuse "muster job forward" to its jobs' },
   { flags: "--plugin-cache", help: "keep Terraform providers in the data folder, for later jobs" },
   {
     flags: "--engines-dir <dir>",
@@ -146,6 +150,10 @@ export async function runAgent(settings: AgentSettings): Promise<void> {
     labels: Object.fromEntries(settings.label ?? []),
     resources: Object.fromEntries(settings.resource ?? []),
     pauseAfterFailures: settings.pauseAfterFailures ?? 0,
+    tunnels: [
+      ...(settings.disableExec ? [] : ["exec" as const]),
+      ...(settings.disableForward ? [] : ["forward" as const]),
+    ],
     hooksDir: settings.hooksDir,
     enginesDir: settings.enginesDir,
     engineMirror: settings.engineMirror,

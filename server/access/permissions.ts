@@ -16,6 +16,7 @@ import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.j
 import { SecretService } from "../../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
+import { TunnelService } from "../../proto/gen/muster/v1/tunnel_service_pb.js";
 import { WebhookService } from "../../proto/gen/muster/v1/webhook_service_pb.js";
 import { type Caller, hasRole, ownsServer } from "./callers.js";
 
@@ -45,6 +46,7 @@ const PERMISSIONS = new Map([
     readArtifacts: ["viewer", "job"],
     readInput: ["job"],
   }),
+  ...allow(TunnelService, { createTunnel: ["operator"] }),
   ...allow(ScheduleService, {
     createSchedule: ["operator"],
     listSchedules: ["viewer"],

@@ -6,6 +6,7 @@ import type { Transaction } from "../db/database.js";
 import { disown, orderFor, takeBackAllocations } from "../jobs/orders.js";
 import { noteReadiness } from "../jobs/readiness.js";
 import { selectLiveJobsOf } from "../jobs/store.js";
+import { tunnelOrdersFor } from "../tunnels/orders.js";
 import { drainOf, hear, moveAgent, timingOf, whyClosed } from "./session.js";
 import { type AgentRow, insertAgentEvent, storeFlags, storePulse } from "./store.js";
 
@@ -26,6 +27,7 @@ export function heartbeat(context: Context, caller: AgentCaller, request: Heartb
     const orders = (closed ? await selectLiveJobsOf(tx, agent.id) : jobs).map(orderFor);
     const kinds = new Map(orders.map(({ allocation, kind }) => [allocation && allocationKey(allocation), kind]));
     const kindOf = request.held.map((held) => ({ held, kind: kinds.get(allocationKey(held)) }));
+    const isAwaited = agent.awaitedUntil !== null && agent.awaitedUntil > agent.heardAt;
     return {
       beat: BigInt(agent.beat + 1),
       timing: timingOf(context.settings),
@@ -34,6 +36,7 @@ export function heartbeat(context: Context, caller: AgentCaller, request: Heartb
         .map(({ held }) => held),
       orders: [...orders, ...kindOf.filter(({ kind }) => kind === undefined).map(({ held }) => disown(held))],
       drain: drainOf(agent),
+      tunnels: isAwaited ? await tunnelOrdersFor(tx, context.settings, caller) : [],
     };
   });
 }

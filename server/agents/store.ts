@@ -36,6 +36,8 @@ export interface AgentRow {
   /** Its token was revoked, or has expired. */
   revoked: boolean;
   leaseLive: boolean;
+  /** Until then, a tunnel's client may be waiting for it. */
+  awaitedUntil: Date | null;
 }
 
 export type ListedAgent = AgentRow & { slotsInUse: number; held: Resources[] };
@@ -50,6 +52,7 @@ export type NewSession = Omit<
   | keyof AgentFlags
   | "revoked"
   | "leaseLive"
+  | "awaitedUntil"
 >;
 export type Standing = Pick<AgentRow, "session" | "status" | "removed">;
 export type AgentFlags = Pick<AgentRow, "paused" | "draining" | "removed">;
@@ -113,9 +116,11 @@ export function selectAilingAgents(db: Queries, pools: string[] | null) {
 
 /** From one moment, so that an ended session is never shown the jobs of the next. */
 export async function selectStandingWithJobs(db: Queries, id: string) {
-  const rows = await db.rows<Standing & Pick<AgentRow, "draining" | "revoked"> & { jobs: LiveJob[] }>(sql`
+  const rows = await db.rows<
+    Standing & Pick<AgentRow, "draining" | "revoked"> & { jobs: LiveJob[]; isAwaited: boolean }
+  >(sql`
     select a.session, a.status, a.removed, a.draining, ${REVOKED} as revoked,
-      ${liveJobsOf(sql`a.id`)} as jobs
+      a.awaited_until > now() is true as is_awaited, ${liveJobsOf(sql`a.id`)} as jobs
     from agents a join tokens t on t.id = a.token_id where a.id = ${id}`);
   return rows[0];
 }

@@ -1,8 +1,9 @@
 import { allocationKey } from "../../model/ids.js";
-import { type Drain, type Order, OrderKind } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { type Drain, type Order, OrderKind, type TunnelOrder } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { AgentCaller } from "../access/callers.js";
 import type { Context } from "../context.js";
 import { offer, orderFor } from "../jobs/orders.js";
+import { tunnelOrdersFor } from "../tunnels/orders.js";
 import { drainOf, hasLiveSession, sessionEnded } from "./session.js";
 import { selectStandingWithJobs } from "./store.js";
 
@@ -16,24 +17,28 @@ export async function* watchOrders(
   session: number,
   signal: AbortSignal,
 ) {
-  let sent = new Set<string>();
+  let sent = new Set<string | undefined>();
   let [drain, sentDrain]: (Drain | undefined)[] = [];
   let [lookedAt, sentAt] = [0, 0];
   const keepaliveIn = () => sentAt + settings.heartbeatMs * 0.9 - performance.now();
   for await (const { mustLook, offers } of hints.each([`agent:${caller.id}`], keepaliveIn, signal)) {
     const isLooking = mustLook || performance.now() - lookedAt > HEARTBEATS_PER_POLL * settings.heartbeatMs;
     let all = offers.map(offer);
+    let awaiting: TunnelOrder[] = [];
     if (isLooking) {
       const agent = await selectStandingWithJobs(db, caller.id);
       if (!agent || agent.session !== session || !hasLiveSession(agent)) throw sessionEnded(agent, session);
       [all, drain, lookedAt] = [agent.jobs.map(orderFor), drainOf(agent), performance.now()];
+      if (agent.isAwaited) awaiting = await tunnelOrdersFor(db, settings, caller);
     }
     const orders = all.filter((order) => !sent.has(gist(order)));
+    const tunnels = awaiting.filter(({ ticket }) => !sent.has(ticket?.secret));
     if (isLooking) sent = new Set();
     for (const order of all) sent.add(gist(order));
-    if (orders.length === 0 && drain === sentDrain && keepaliveIn() > 1) continue;
+    for (const { ticket } of awaiting) sent.add(ticket?.secret);
+    if (orders.length + tunnels.length === 0 && drain === sentDrain && keepaliveIn() > 1) continue;
     [sentDrain, sentAt] = [drain, performance.now()];
-    yield { orders, drain };
+    yield { orders, drain, tunnels };
   }
 }
 

@@ -15,6 +15,7 @@ import { ScheduleService } from "../../proto/gen/muster/v1/schedule_service_pb.j
 import { SecretService } from "../../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../proto/gen/muster/v1/token_service_pb.js";
+import { TunnelService } from "../../proto/gen/muster/v1/tunnel_service_pb.js";
 import { WebhookService } from "../../proto/gen/muster/v1/webhook_service_pb.js";
 import type { Context } from "../context.js";
 import { activityService } from "./activity.js";
@@ -32,11 +33,13 @@ import { scheduleService } from "./schedules.js";
 import { secretService } from "./secrets.js";
 import { terraformService } from "./terraform.js";
 import { tokenService } from "./tokens.js";
+import { tunnelService } from "./tunnels.js";
 import { webhookService } from "./webhooks.js";
 
 export const SERVICES: DescService[] = [
   JobService,
   FileService,
+  TunnelService,
   ScheduleService,
   TerraformService,
   SecretService,
@@ -59,6 +62,7 @@ export function addServices(router: ConnectRouter, context: Context): void {
   router
     .service(JobService, jobService(context))
     .service(FileService, fileService(context))
+    .service(TunnelService, tunnelService(context))
     .service(ScheduleService, scheduleService(context))
     .service(TerraformService, terraformService(context))
     .service(SecretService, secretService(context))

@@ -11,13 +11,14 @@ import { addMetrics, countCalls } from "../api/metrics.js";
 import { addServices, SERVICES } from "../api/routes.js";
 import { addStateBackend } from "../api/state-backend.js";
 import type { Context } from "../context.js";
-import type { Certificate } from "./certificate.js";
+import { type Certificate, pinOf } from "./certificate.js";
 import { crowdSignal } from "./crowd-signal.js";
 import { addDashboard } from "./dashboard.js";
 import { addDownloads } from "./downloads.js";
 import { Listener } from "./listener.js";
 import { addSession } from "./session.js";
 import { SessionCookie } from "./session-cookie.js";
+import { addTunnels } from "./tunnels.js";
 
 export interface AppOptions {
   certificate: Certificate | undefined;
@@ -58,8 +59,10 @@ export async function createListener(context: Context, options: AppOptions): Pro
   await app.register((scope) => addStateBackend(scope, context, gate));
   await app.register((scope) => addDiscovery(scope, context));
   await app.register((scope) => addMetrics(scope, context, gate));
-  await app.ready();
   if (!listener) throw new Error("Fastify made no server");
+  const ownPin = options.certificate && pinOf(options.certificate);
+  addTunnels(app, listener, context, { basePath, ownPin, shutdownSignal: options.shutdownSignal });
+  await app.ready();
   return listener;
 }
 

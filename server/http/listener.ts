@@ -2,6 +2,7 @@ import { once } from "node:events";
 import http from "node:http";
 import http2 from "node:http2";
 import type { AddressInfo, Socket } from "node:net";
+import type { Duplex } from "node:stream";
 import tls from "node:tls";
 import { errorToJson } from "@connectrpc/connect/protocol-connect";
 import { codeOf, messageOf } from "../../model/errors.js";
@@ -30,6 +31,7 @@ export class Listener {
   readonly server: http.Server;
   readonly #sockets = new Set<Socket>();
   #requests = 0;
+  #webSocketPaths: string[] = [];
 
   constructor(handler: http.RequestListener, certificate: Certificate | undefined) {
     const serve: http.RequestListener = (request, response) => {
@@ -37,8 +39,14 @@ export class Listener {
       response.once("close", () => this.#requests--);
       handler(request, response);
     };
+    const IncomingMessage = upgradingOnlyIf(
+      ({ url = "", headers }) => this.#webSocketPaths.includes(url) && headers.upgrade?.toLowerCase() === "websocket",
+    );
     // The idle time outlasts that of the usual load balancers, so that they close a connection first.
-    this.server = http.createServer({ keepAliveTimeout: 72_000, requestTimeout: 0, headersTimeout: 60_000 }, serve);
+    this.server = http.createServer(
+      { IncomingMessage, keepAliveTimeout: 72_000, requestTimeout: 0, headersTimeout: 60_000 },
+      serve,
+    );
     const h2 = http2.createServer().on("request", serve);
     const [speakHttp1] = this.server.listeners("connection");
     this.server.removeAllListeners("connection");
@@ -75,6 +83,18 @@ export class Listener {
     });
   }
 
+  /** Hands over the WebSocket handshakes at these paths. Any other request for an upgrade is served as a plain one. */
+  takeWebSockets(paths: string[], take: (request: http.IncomingMessage, socket: Duplex, head: Buffer) => void): void {
+    this.#webSocketPaths = paths;
+    this.server.on("upgrade", (request, socket, head) =>
+      take(
+        request,
+        socket.on("error", () => {}),
+        head,
+      ),
+    );
+  }
+
   /** Returns the port, which the system picks if it is 0. */
   async listen({ host, port }: Address): Promise<number> {
     try {
@@ -93,6 +113,25 @@ export class Listener {
     while (this.#requests > 0 && performance.now() < deadline) await pause(10);
     for (const socket of this.#sockets) socket.destroy();
   }
+}
+
+/**
+ * Once a server listens for upgrades, Node hands it every one, such as the h2c that `curl --http2` offers. In
+ * Node 20 the only say in that is the request's `upgrade` property.
+ */
+function upgradingOnlyIf(isWanted: (request: http.IncomingMessage) => boolean): typeof http.IncomingMessage {
+  return class extends http.IncomingMessage {
+    // The base class's constructor sets it, which is too early for a private field.
+    declare asksForUpgrade: boolean;
+
+    get upgrade(): boolean {
+      return this.asksForUpgrade && (this.method === "CONNECT" || isWanted(this));
+    }
+
+    set upgrade(asks: boolean) {
+      this.asksForUpgrade = asks;
+    }
+  };
 }
 
 /** Shows the first three bytes, which tell the protocols apart, and leaves them to be read again. */

@@ -129,7 +129,7 @@ function sorted<Value>(entries: [string, Value][]): Record<string, Value> {
   return Object.fromEntries(entries.sort(([a], [b]) => (a < b ? -1 : 1)));
 }
 
-function checkSizes(strings: string[], one: string, all: string, limit: number): void {
+export function checkSizes(strings: string[], one: string, all: string, limit: number): void {
   let total = 0;
   for (const string of strings) {
     const bytes = Buffer.byteLength(string);

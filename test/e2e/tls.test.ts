@@ -1,10 +1,8 @@
-import { once } from "node:events";
 import { writeFileSync } from "node:fs";
-import { createServer } from "node:http";
-import { connect } from "node:net";
 import { generate } from "selfsigned";
 import { expect, it } from "vitest";
 import { clearTextWarning } from "../../model/network.js";
+import { startConnectProxy } from "../support/connect-proxy.js";
 import { needsProgram, newDatabase, newLab, newServer } from "../support/fixtures.js";
 import type { Lab } from "../support/lab.js";
 import { ADMIN_TOKEN } from "../support/server.js";
@@ -24,25 +22,6 @@ async function runsAJob(lab: Lab, env: Record<string, string>) {
     .muster(["agent", `--token=${poolToken}`, `--data-dir=${lab.name("agent")}`], { env })
     .says(/registered in pool/);
   expect(await lab.muster(["run", "echo", "secure"], { env }).finished).toMatchObject({ code: 0, stdout: "secure\n" });
-}
-
-/** Tunnels to one loopback port, whatever name it is asked for, and only with the right password. */
-async function startProxy(lab: Lab, targetPort: number) {
-  const asked: string[] = [];
-  const proxy = createServer().on("connect", (request, client) => {
-    client.on("error", () => {});
-    if (request.headers["proxy-authorization"] !== `Basic ${btoa("user:p@ss")}`)
-      return void client.end("HTTP/1.1 407 No\r\n\r\n");
-    asked.push(request.url ?? "");
-    const server = connect(targetPort, "127.0.0.1", () => client.write("HTTP/1.1 200 OK\r\n\r\n")).on("error", () =>
-      client.destroy(),
-    );
-    client.pipe(server).pipe(client);
-  });
-  const port = await lab.port();
-  await once(proxy.listen(port, "127.0.0.1"), "listening");
-  lab.onClose(() => proxy.close());
-  return { asked, address: `127.0.0.1:${port}`, url: `http://user:p%40ss@127.0.0.1:${port}` };
 }
 
 it("trusts a self-signed server by the fingerprint in its tokens, on every replica, and no other", async () => {
@@ -115,7 +94,7 @@ it("goes through HTTPS_PROXY, except to what NO_PROXY names", async () => {
   const lab = newLab();
   const server = await startTls(lab, await newDatabase(lab), "--tls-self-signed");
   const [token] = await server.proc.says(/mst_user_\S+/);
-  const proxy = await startProxy(lab, server.port);
+  const proxy = await startConnectProxy(lab, server.port);
   // Nothing listens there, so only the proxy can make it work.
   const unreachable = `127.0.0.1:${await lab.port()}`;
   const env = { MUSTER_URL: `https://${unreachable}`, MUSTER_TOKEN: token, HTTPS_PROXY: proxy.url };
@@ -135,7 +114,7 @@ it("warns when a token would cross the network in clear", async () => {
 
   // The name is never looked up: the proxy sends everything to the server on loopback.
   const { lab, server } = await newServer();
-  const env = { MUSTER_URL: "http://muster.invalid", HTTP_PROXY: (await startProxy(lab, server.port)).url };
+  const env = { MUSTER_URL: "http://muster.invalid", HTTP_PROXY: (await startConnectProxy(lab, server.port)).url };
   expect(await server.cli(["pool", "list"], { env }).finished).toMatchObject({
     code: 0,
     stderr: expect.stringMatching(/warning: tokens cross the network to muster.invalid in clear/),

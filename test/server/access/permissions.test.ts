@@ -21,7 +21,7 @@ const REACH = {
   // The job here is a command, which may call ReadState and yet has no state to read.
   [`${OPERATORS} job`]: "WritePart SaveState",
   [OPERATORS]:
-    "ReadState CreateWorkspace UpdateWorkspace UnlockWorkspace PauseAgent ResumeAgent DrainAgent CreateSchedule PauseSchedule ResumeSchedule DeleteSchedule",
+    "CreateTunnel ReadState CreateWorkspace UpdateWorkspace UnlockWorkspace PauseAgent ResumeAgent DrainAgent CreateSchedule PauseSchedule ResumeSchedule DeleteSchedule",
   [ADMINS]:
     "DeleteWorkspace RemoveAgent CreatePool UpdatePool DeletePool RebootMachine ReplaceMachine CreateToken ListTokens RevokeToken SetSecret DeleteSecret ListAuditEntries CreateWebhook ListWebhooks DeleteWebhook",
   owner: "Backup Restore",

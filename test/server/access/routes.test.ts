@@ -20,6 +20,8 @@ const REACH = {
   "GET /readyz": ANYONE,
   "GET /.well-known/openid-configuration": ANYONE,
   "GET /.well-known/jwks.json": ANYONE,
+  // It only says that it needs a WebSocket. Those are tested with the tunnels.
+  "GET /tunnel": ANYONE,
   "POST /session": ANYONE,
   "DELETE /session": ANYONE,
   "GET /download/jobs/:id/log": `${USERS} cookie`,

@@ -11,13 +11,15 @@ import type { JobSpec, Membership } from "./job_pb.js";
 import { file_muster_v1_job } from "./job_pb.js";
 import type { LogRecord } from "./log_pb.js";
 import { file_muster_v1_log } from "./log_pb.js";
+import type { TunnelTarget, TunnelTicket } from "./tunnel_pb.js";
+import { file_muster_v1_tunnel } from "./tunnel_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file muster/v1/agent_service.proto.
  */
 export const file_muster_v1_agent_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch1tdXN0ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIj4KCkFsbG9jYXRpb24SFwoGam9iX2lkGAEgASgJQge6SARyAigyEhcKBm51bWJlchgCIAEoBUIHukgEGgIgACJPCg5BZ2VudENvbmRpdGlvbhIMCgRidXN5GAEgASgIEh4KDHVuZml0X3JlYXNvbhgCIAEoCUIIukgFcgMY6AcSDwoHbGVhdmluZxgDIAEoCCJpCgZUaW1pbmcSNQoSaGVhcnRiZWF0X2ludGVydmFsGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEigKBWxlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIooBCgVPcmRlchIpCgphbGxvY2F0aW9uGAEgASgLMhUubXVzdGVyLnYxLkFsbG9jYXRpb24SIgoEa2luZBgCIAEoDjIULm11c3Rlci52MS5PcmRlcktpbmQSDQoFZm9yY2UYAyABKAgSIwoFY2F1c2UYBCABKA4yFC5tdXN0ZXIudjEuU3RvcENhdXNlIqsGCg9SZWdpc3RlclJlcXVlc3QSMAoIYWdlbnRfaWQYASABKAlCHrpIG3IZMhdeYWdlbnRfWzAtOWEtel17MTAsNDB9JBI8CgxhZ2VudF9zZWNyZXQYAiABKAlCJrpII3IhMh9ebXN0X2FnZW50X1swLTlBLVphLXpdezMyLDEwMH0kEhkKBXBsYWNlGAMgASgJQgq6SAdyBRABGMgBEhgKB2NvdW50ZXIYBCABKAVCB7pIBBoCIAASIwoMbGFzdF9zZXNzaW9uGAUgASgFQg26SAoaCBiAlOvcAygAEhwKD2Fycml2ZWRfYXRfYmVhdBgGIAEoA0gAiAEBEmkKBG5hbWUYByABKAlCW7pIWLoBTgoJcHJpbnRhYmxlEiNtdXN0IG5vdCBjb250YWluIGNvbnRyb2wgY2hhcmFjdGVycxocIXRoaXMubWF0Y2hlcygnW1s6Y250cmw6XV0nKXIFEAEYyAESHwoLY29uY3VycmVuY3kYCCABKAVCCrpIBxoFGJBOKAESGAoHdmVyc2lvbhgJIAEoCUIHukgEcgIYZBIsCgljb25kaXRpb24YCiABKAsyGS5tdXN0ZXIudjEuQWdlbnRDb25kaXRpb24SQAoGbGFiZWxzGAsgAygLMiYubXVzdGVyLnYxLlJlZ2lzdGVyUmVxdWVzdC5MYWJlbHNFbnRyeUIIukgFmgECEGQSRgoJcmVzb3VyY2VzGAwgAygLMikubXVzdGVyLnYxLlJlZ2lzdGVyUmVxdWVzdC5SZXNvdXJjZXNFbnRyeUIIukgFmgECEGQSJQoUcGF1c2VfYWZ0ZXJfZmFpbHVyZXMYDSABKAVCB7pIBBoCKAASNgoIZmVhdHVyZXMYDiADKAlCJLpIIZIBHhBkIhpyGDIWXlthLXpdW2EtejAtOS1dezAsNDl9JBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjAKDlJlc291cmNlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAFCEgoQX2Fycml2ZWRfYXRfYmVhdCKxAwoQUmVnaXN0ZXJSZXNwb25zZRI4CghhY2NlcHRlZBgBIAEoCzIkLm11c3Rlci52MS5SZWdpc3RlclJlc3BvbnNlLkFjY2VwdGVkSAASMAoEd2FpdBgCIAEoCzIgLm11c3Rlci52MS5SZWdpc3RlclJlc3BvbnNlLldhaXRIABIwCgRjb3B5GAMgASgLMiAubXVzdGVyLnYxLlJlZ2lzdGVyUmVzcG9uc2UuQ29weUgAEjIKBXN0YWxlGAQgASgLMiEubXVzdGVyLnYxLlJlZ2lzdGVyUmVzcG9uc2UuU3RhbGVIABIhCgZ0aW1pbmcYBSABKAsyES5tdXN0ZXIudjEuVGltaW5nGkoKCEFjY2VwdGVkEg8KB3Nlc3Npb24YASABKAUSDAoEcG9vbBgCIAEoCRIfCgVkcmFpbhgDIAEoDjIQLm11c3Rlci52MS5EcmFpbhovCgRXYWl0EhcKD2Fycml2ZWRfYXRfYmVhdBgBIAEoAxIOCgZyZWFzb24YAiABKAkaBgoEQ29weRoYCgVTdGFsZRIPCgdjb3VudGVyGAEgASgFQgkKB3ZlcmRpY3QijAIKEEhlYXJ0YmVhdFJlcXVlc3QSGAoHc2Vzc2lvbhgBIAEoBUIHukgEGgIgABIZCghzZXF1ZW5jZRgCIAEoA0IHukgEIgIgABIiChFhY2tub3dsZWRnZWRfYmVhdBgDIAEoA0IHukgEIgIoABIsCgljb25kaXRpb24YBCABKAsyGS5tdXN0ZXIudjEuQWdlbnRDb25kaXRpb24SLwoEaGVsZBgFIAMoCzIVLm11c3Rlci52MS5BbGxvY2F0aW9uQgq6SAeSAQQQoJwBEg4KBmV4aXRlZBgGIAEoCBIwCgVyZWFkeRgHIAMoCzIVLm11c3Rlci52MS5BbGxvY2F0aW9uQgq6SAeSAQQQoJwBIq8BChFIZWFydGJlYXRSZXNwb25zZRIMCgRiZWF0GAEgASgDEiEKBnRpbWluZxgCIAEoCzIRLm11c3Rlci52MS5UaW1pbmcSJgoHcmVuZXdlZBgDIAMoCzIVLm11c3Rlci52MS5BbGxvY2F0aW9uEiAKBm9yZGVycxgEIAMoCzIQLm11c3Rlci52MS5PcmRlchIfCgVkcmFpbhgFIAEoDjIQLm11c3Rlci52MS5EcmFpbiIoCgxXYXRjaFJlcXVlc3QSGAoHc2Vzc2lvbhgBIAEoBUIHukgEGgIgACJSCg1XYXRjaFJlc3BvbnNlEiAKBm9yZGVycxgBIAMoCzIQLm11c3Rlci52MS5PcmRlchIfCgVkcmFpbhgCIAEoDjIQLm11c3Rlci52MS5EcmFpbiKwAQoQU3RhcnRKb2JzUmVxdWVzdBIYCgdzZXNzaW9uGAEgASgFQge6SAQaAiAAEjQKC2FsbG9jYXRpb25zGAIgAygLMhUubXVzdGVyLnYxLkFsbG9jYXRpb25CCLpIBZIBAhBAEi4KCGZpbmlzaGVzGAMgAygLMhEubXVzdGVyLnYxLkZpbmlzaEIJukgGkgEDEOgHEhwKCGFwcGV0aXRlGAQgASgFQgq6SAcaBRiQTigAIn4KEVN0YXJ0Sm9ic1Jlc3BvbnNlEiAKBnN0YXJ0cxgBIAMoCzIQLm11c3Rlci52MS5TdGFydBIhCgZ0aW1pbmcYAiABKAsyES5tdXN0ZXIudjEuVGltaW5nEiQKCHJlY2VpcHRzGAMgAygLMhIubXVzdGVyLnYxLlJlY2VpcHQiRwoFU3RhcnQSIQoFZ3JhbnQYASABKAsyEC5tdXN0ZXIudjEuR3JhbnRIABIRCgdyZWZ1c2FsGAIgASgJSABCCAoGYW5zd2VyIucBCgVHcmFudBIPCgdhdHRlbXB0GAEgASgFEiAKBHNwZWMYAiABKAsyEi5tdXN0ZXIudjEuSm9iU3BlYxIRCglqb2JfdG9rZW4YAyABKAkSEQoJbG9nX2xpbWl0GAQgASgDEiUKBm1lbWJlchgFIAEoCzIVLm11c3Rlci52MS5NZW1iZXJzaGlwEi4KB3NlY3JldHMYBiADKAsyHS5tdXN0ZXIudjEuR3JhbnQuU2VjcmV0c0VudHJ5Gi4KDFNlY3JldHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAw6AjgBIkUKEUFwcGVuZExvZ3NSZXF1ZXN0EjAKB3VwbG9hZHMYASADKAsyFC5tdXN0ZXIudjEuTG9nVXBsb2FkQgm6SAaSAQMQ6AciiwEKCUxvZ1VwbG9hZBIxCgphbGxvY2F0aW9uGAEgASgLMhUubXVzdGVyLnYxLkFsbG9jYXRpb25CBrpIA8gBARIZCghwb3NpdGlvbhgCIAEoA0IHukgEIgIoABIwCgdyZWNvcmRzGAMgAygLMhQubXVzdGVyLnYxLkxvZ1JlY29yZEIJukgGkgEDEIAgIjoKEkFwcGVuZExvZ3NSZXNwb25zZRIkCghyZWNlaXB0cxgBIAMoCzISLm11c3Rlci52MS5SZWNlaXB0IisKB1JlY2VpcHQSDgoGY2xvc2VkGAEgASgIEhAKCHBvc2l0aW9uGAIgASgDIkMKEUZpbmlzaEpvYnNSZXF1ZXN0Ei4KCGZpbmlzaGVzGAEgAygLMhEubXVzdGVyLnYxLkZpbmlzaEIJukgGkgEDEOgHIn0KBkZpbmlzaBIsCgZ1cGxvYWQYASABKAsyFC5tdXN0ZXIudjEuTG9nVXBsb2FkQga6SAPIAQESGAoHbG9nX2VuZBgCIAEoA0IHukgEIgIoABIrCgdvdXRjb21lGAMgASgLMhIubXVzdGVyLnYxLk91dGNvbWVCBrpIA8gBASKWBAoHT3V0Y29tZRInCgRleGl0GAEgASgLMhcubXVzdGVyLnYxLk91dGNvbWUuRXhpdEgAEjoKDmxhdW5jaF9mYWlsdXJlGAIgASgLMiAubXVzdGVyLnYxLk91dGNvbWUuTGF1bmNoRmFpbHVyZUgAEjoKDm5ldmVyX2xhdW5jaGVkGAMgASgLMiAubXVzdGVyLnYxLk91dGNvbWUuTmV2ZXJMYXVuY2hlZEgAEicKBGxvc3QYBCABKAsyFy5tdXN0ZXIudjEuT3V0Y29tZS5Mb3N0SAASMgoKc3RvcF9jYXVzZRgFIAEoDjIULm11c3Rlci52MS5TdG9wQ2F1c2VCCLpIBYIBAhABEhkKB3Vuc2F2ZWQYBiABKAlCCLpIBXIDGOgHGlsKBEV4aXQSDAoEY29kZRgBIAEoBRIXCgZzaWduYWwYAiABKAlCB7pIBHICGBQSFQoEaG9vaxgDIAEoCUIHukgEcgIYZBIVCg1vdXRfb2ZfbWVtb3J5GAQgASgIGjgKDUxhdW5jaEZhaWx1cmUSDAoEY29kZRgBIAEoBRIZCgdtZXNzYWdlGAIgASgJQgi6SAVyAxjoBxoPCg1OZXZlckxhdW5jaGVkGjkKBExvc3QSGQoHbWVzc2FnZRgBIAEoCUIIukgFcgMY6AcSFgoOY29uZmlybWVkX2RlYWQYAiABKAhCDwoGcmVzdWx0EgW6SAIIASI6ChJGaW5pc2hKb2JzUmVzcG9uc2USJAoIcmVjZWlwdHMYASADKAsyEi5tdXN0ZXIudjEuUmVjZWlwdCpuCglPcmRlcktpbmQSGgoWT1JERVJfS0lORF9VTlNQRUNJRklFRBAAEhgKFE9SREVSX0tJTkRfQUxMT0NBVEVEEAESFgoST1JERVJfS0lORF9SVU5OSU5HEAISEwoPT1JERVJfS0lORF9TVE9QEAMqngEKCVN0b3BDYXVzZRIaChZTVE9QX0NBVVNFX1VOU1BFQ0lGSUVEEAASFQoRU1RPUF9DQVVTRV9DQU5DRUwQARIWChJTVE9QX0NBVVNFX1RJTUVPVVQQAhIXChNTVE9QX0NBVVNFX1NIVVRET1dOEAMSFAoQU1RPUF9DQVVTRV9MRUFTRRAEEhcKE1NUT1BfQ0FVU0VfRElTT1dORUQQBSpMCgVEcmFpbhIVChFEUkFJTl9VTlNQRUNJRklFRBAAEhMKD0RSQUlOX1JFUVVFU1RFRBABEhcKE0RSQUlOX1RPS0VOX1JFVk9LRUQQAjLVAwoMQWdlbnRTZXJ2aWNlEkgKCFJlZ2lzdGVyEhoubXVzdGVyLnYxLlJlZ2lzdGVyUmVxdWVzdBobLm11c3Rlci52MS5SZWdpc3RlclJlc3BvbnNlIgOQAgISSwoJSGVhcnRiZWF0EhsubXVzdGVyLnYxLkhlYXJ0YmVhdFJlcXVlc3QaHC5tdXN0ZXIudjEuSGVhcnRiZWF0UmVzcG9uc2UiA5ACAhJBCgVXYXRjaBIXLm11c3Rlci52MS5XYXRjaFJlcXVlc3QaGC5tdXN0ZXIudjEuV2F0Y2hSZXNwb25zZSIDkAIBMAESSwoJU3RhcnRKb2JzEhsubXVzdGVyLnYxLlN0YXJ0Sm9ic1JlcXVlc3QaHC5tdXN0ZXIudjEuU3RhcnRKb2JzUmVzcG9uc2UiA5ACAhJOCgpBcHBlbmRMb2dzEhwubXVzdGVyLnYxLkFwcGVuZExvZ3NSZXF1ZXN0Gh0ubXVzdGVyLnYxLkFwcGVuZExvZ3NSZXNwb25zZSIDkAICEk4KCkZpbmlzaEpvYnMSHC5tdXN0ZXIudjEuRmluaXNoSm9ic1JlcXVlc3QaHS5tdXN0ZXIudjEuRmluaXNoSm9ic1Jlc3BvbnNlIgOQAgJiBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_duration, file_muster_v1_job, file_muster_v1_log]);
+  fileDesc("Ch1tdXN0ZXIvdjEvYWdlbnRfc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIj4KCkFsbG9jYXRpb24SFwoGam9iX2lkGAEgASgJQge6SARyAigyEhcKBm51bWJlchgCIAEoBUIHukgEGgIgACJPCg5BZ2VudENvbmRpdGlvbhIMCgRidXN5GAEgASgIEh4KDHVuZml0X3JlYXNvbhgCIAEoCUIIukgFcgMY6AcSDwoHbGVhdmluZxgDIAEoCCJpCgZUaW1pbmcSNQoSaGVhcnRiZWF0X2ludGVydmFsGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEigKBWxlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIooBCgVPcmRlchIpCgphbGxvY2F0aW9uGAEgASgLMhUubXVzdGVyLnYxLkFsbG9jYXRpb24SIgoEa2luZBgCIAEoDjIULm11c3Rlci52MS5PcmRlcktpbmQSDQoFZm9yY2UYAyABKAgSIwoFY2F1c2UYBCABKA4yFC5tdXN0ZXIudjEuU3RvcENhdXNlIooBCgtUdW5uZWxPcmRlchInCgZ0aWNrZXQYASABKAsyFy5tdXN0ZXIudjEuVHVubmVsVGlja2V0EikKCmFsbG9jYXRpb24YAiABKAsyFS5tdXN0ZXIudjEuQWxsb2NhdGlvbhInCgZ0YXJnZXQYAyABKAsyFy5tdXN0ZXIudjEuVHVubmVsVGFyZ2V0IqsGCg9SZWdpc3RlclJlcXVlc3QSMAoIYWdlbnRfaWQYASABKAlCHrpIG3IZMhdeYWdlbnRfWzAtOWEtel17MTAsNDB9JBI8CgxhZ2VudF9zZWNyZXQYAiABKAlCJrpII3IhMh9ebXN0X2FnZW50X1swLTlBLVphLXpdezMyLDEwMH0kEhkKBXBsYWNlGAMgASgJQgq6SAdyBRABGMgBEhgKB2NvdW50ZXIYBCABKAVCB7pIBBoCIAASIwoMbGFzdF9zZXNzaW9uGAUgASgFQg26SAoaCBiAlOvcAygAEhwKD2Fycml2ZWRfYXRfYmVhdBgGIAEoA0gAiAEBEmkKBG5hbWUYByABKAlCW7pIWLoBTgoJcHJpbnRhYmxlEiNtdXN0IG5vdCBjb250YWluIGNvbnRyb2wgY2hhcmFjdGVycxocIXRoaXMubWF0Y2hlcygnW1s6Y250cmw6XV0nKXIFEAEYyAESHwoLY29uY3VycmVuY3kYCCABKAVCCrpIBxoFGJBOKAESGAoHdmVyc2lvbhgJIAEoCUIHukgEcgIYZBIsCgljb25kaXRpb24YCiABKAsyGS5tdXN0ZXIudjEuQWdlbnRDb25kaXRpb24SQAoGbGFiZWxzGAsgAygLMiYubXVzdGVyLnYxLlJlZ2lzdGVyUmVxdWVzdC5MYWJlbHNFbnRyeUIIukgFmgECEGQSRgoJcmVzb3VyY2VzGAwgAygLMikubXVzdGVyLnYxLlJlZ2lzdGVyUmVxdWVzdC5SZXNvdXJjZXNFbnRyeUIIukgFmgECEGQSJQoUcGF1c2VfYWZ0ZXJfZmFpbHVyZXMYDSABKAVCB7pIBBoCKAASNgoIZmVhdHVyZXMYDiADKAlCJLpIIZIBHhBkIhpyGDIWXlthLXpdW2EtejAtOS1dezAsNDl9JBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjAKDlJlc291cmNlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAFCEgoQX2Fycml2ZWRfYXRfYmVhdCKxAwoQUmVnaXN0ZXJSZXNwb25zZRI4CghhY2NlcHRlZBgBIAEoCzIkLm11c3Rlci52MS5SZWdpc3RlclJlc3BvbnNlLkFjY2VwdGVkSAASMAoEd2FpdBgCIAEoCzIgLm11c3Rlci52MS5SZWdpc3RlclJlc3BvbnNlLldhaXRIABIwCgRjb3B5GAMgASgLMiAubXVzdGVyLnYxLlJlZ2lzdGVyUmVzcG9uc2UuQ29weUgAEjIKBXN0YWxlGAQgASgLMiEubXVzdGVyLnYxLlJlZ2lzdGVyUmVzcG9uc2UuU3RhbGVIABIhCgZ0aW1pbmcYBSABKAsyES5tdXN0ZXIudjEuVGltaW5nGkoKCEFjY2VwdGVkEg8KB3Nlc3Npb24YASABKAUSDAoEcG9vbBgCIAEoCRIfCgVkcmFpbhgDIAEoDjIQLm11c3Rlci52MS5EcmFpbhovCgRXYWl0EhcKD2Fycml2ZWRfYXRfYmVhdBgBIAEoAxIOCgZyZWFzb24YAiABKAkaBgoEQ29weRoYCgVTdGFsZRIPCgdjb3VudGVyGAEgASgFQgkKB3ZlcmRpY3QijAIKEEhlYXJ0YmVhdFJlcXVlc3QSGAoHc2Vzc2lvbhgBIAEoBUIHukgEGgIgABIZCghzZXF1ZW5jZRgCIAEoA0IHukgEIgIgABIiChFhY2tub3dsZWRnZWRfYmVhdBgDIAEoA0IHukgEIgIoABIsCgljb25kaXRpb24YBCABKAsyGS5tdXN0ZXIudjEuQWdlbnRDb25kaXRpb24SLwoEaGVsZBgFIAMoCzIVLm11c3Rlci52MS5BbGxvY2F0aW9uQgq6SAeSAQQQoJwBEg4KBmV4aXRlZBgGIAEoCBIwCgVyZWFkeRgHIAMoCzIVLm11c3Rlci52MS5BbGxvY2F0aW9uQgq6SAeSAQQQoJwBItgBChFIZWFydGJlYXRSZXNwb25zZRIMCgRiZWF0GAEgASgDEiEKBnRpbWluZxgCIAEoCzIRLm11c3Rlci52MS5UaW1pbmcSJgoHcmVuZXdlZBgDIAMoCzIVLm11c3Rlci52MS5BbGxvY2F0aW9uEiAKBm9yZGVycxgEIAMoCzIQLm11c3Rlci52MS5PcmRlchIfCgVkcmFpbhgFIAEoDjIQLm11c3Rlci52MS5EcmFpbhInCgd0dW5uZWxzGAYgAygLMhYubXVzdGVyLnYxLlR1bm5lbE9yZGVyIigKDFdhdGNoUmVxdWVzdBIYCgdzZXNzaW9uGAEgASgFQge6SAQaAiAAInsKDVdhdGNoUmVzcG9uc2USIAoGb3JkZXJzGAEgAygLMhAubXVzdGVyLnYxLk9yZGVyEh8KBWRyYWluGAIgASgOMhAubXVzdGVyLnYxLkRyYWluEicKB3R1bm5lbHMYAyADKAsyFi5tdXN0ZXIudjEuVHVubmVsT3JkZXIisAEKEFN0YXJ0Sm9ic1JlcXVlc3QSGAoHc2Vzc2lvbhgBIAEoBUIHukgEGgIgABI0CgthbGxvY2F0aW9ucxgCIAMoCzIVLm11c3Rlci52MS5BbGxvY2F0aW9uQgi6SAWSAQIQQBIuCghmaW5pc2hlcxgDIAMoCzIRLm11c3Rlci52MS5GaW5pc2hCCbpIBpIBAxDoBxIcCghhcHBldGl0ZRgEIAEoBUIKukgHGgUYkE4oACJ+ChFTdGFydEpvYnNSZXNwb25zZRIgCgZzdGFydHMYASADKAsyEC5tdXN0ZXIudjEuU3RhcnQSIQoGdGltaW5nGAIgASgLMhEubXVzdGVyLnYxLlRpbWluZxIkCghyZWNlaXB0cxgDIAMoCzISLm11c3Rlci52MS5SZWNlaXB0IkcKBVN0YXJ0EiEKBWdyYW50GAEgASgLMhAubXVzdGVyLnYxLkdyYW50SAASEQoHcmVmdXNhbBgCIAEoCUgAQggKBmFuc3dlciLnAQoFR3JhbnQSDwoHYXR0ZW1wdBgBIAEoBRIgCgRzcGVjGAIgASgLMhIubXVzdGVyLnYxLkpvYlNwZWMSEQoJam9iX3Rva2VuGAMgASgJEhEKCWxvZ19saW1pdBgEIAEoAxIlCgZtZW1iZXIYBSABKAsyFS5tdXN0ZXIudjEuTWVtYmVyc2hpcBIuCgdzZWNyZXRzGAYgAygLMh0ubXVzdGVyLnYxLkdyYW50LlNlY3JldHNFbnRyeRouCgxTZWNyZXRzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgMOgI4ASJFChFBcHBlbmRMb2dzUmVxdWVzdBIwCgd1cGxvYWRzGAEgAygLMhQubXVzdGVyLnYxLkxvZ1VwbG9hZEIJukgGkgEDEOgHIosBCglMb2dVcGxvYWQSMQoKYWxsb2NhdGlvbhgBIAEoCzIVLm11c3Rlci52MS5BbGxvY2F0aW9uQga6SAPIAQESGQoIcG9zaXRpb24YAiABKANCB7pIBCICKAASMAoHcmVjb3JkcxgDIAMoCzIULm11c3Rlci52MS5Mb2dSZWNvcmRCCbpIBpIBAxCAICI6ChJBcHBlbmRMb2dzUmVzcG9uc2USJAoIcmVjZWlwdHMYASADKAsyEi5tdXN0ZXIudjEuUmVjZWlwdCIrCgdSZWNlaXB0Eg4KBmNsb3NlZBgBIAEoCBIQCghwb3NpdGlvbhgCIAEoAyJDChFGaW5pc2hKb2JzUmVxdWVzdBIuCghmaW5pc2hlcxgBIAMoCzIRLm11c3Rlci52MS5GaW5pc2hCCbpIBpIBAxDoByJ9CgZGaW5pc2gSLAoGdXBsb2FkGAEgASgLMhQubXVzdGVyLnYxLkxvZ1VwbG9hZEIGukgDyAEBEhgKB2xvZ19lbmQYAiABKANCB7pIBCICKAASKwoHb3V0Y29tZRgDIAEoCzISLm11c3Rlci52MS5PdXRjb21lQga6SAPIAQEilgQKB091dGNvbWUSJwoEZXhpdBgBIAEoCzIXLm11c3Rlci52MS5PdXRjb21lLkV4aXRIABI6Cg5sYXVuY2hfZmFpbHVyZRgCIAEoCzIgLm11c3Rlci52MS5PdXRjb21lLkxhdW5jaEZhaWx1cmVIABI6Cg5uZXZlcl9sYXVuY2hlZBgDIAEoCzIgLm11c3Rlci52MS5PdXRjb21lLk5ldmVyTGF1bmNoZWRIABInCgRsb3N0GAQgASgLMhcubXVzdGVyLnYxLk91dGNvbWUuTG9zdEgAEjIKCnN0b3BfY2F1c2UYBSABKA4yFC5tdXN0ZXIudjEuU3RvcENhdXNlQgi6SAWCAQIQARIZCgd1bnNhdmVkGAYgASgJQgi6SAVyAxjoBxpbCgRFeGl0EgwKBGNvZGUYASABKAUSFwoGc2lnbmFsGAIgASgJQge6SARyAhgUEhUKBGhvb2sYAyABKAlCB7pIBHICGGQSFQoNb3V0X29mX21lbW9yeRgEIAEoCBo4Cg1MYXVuY2hGYWlsdXJlEgwKBGNvZGUYASABKAUSGQoHbWVzc2FnZRgCIAEoCUIIukgFcgMY6AcaDwoNTmV2ZXJMYXVuY2hlZBo5CgRMb3N0EhkKB21lc3NhZ2UYASABKAlCCLpIBXIDGOgHEhYKDmNvbmZpcm1lZF9kZWFkGAIgASgIQg8KBnJlc3VsdBIFukgCCAEiOgoSRmluaXNoSm9ic1Jlc3BvbnNlEiQKCHJlY2VpcHRzGAEgAygLMhIubXVzdGVyLnYxLlJlY2VpcHQqbgoJT3JkZXJLaW5kEhoKFk9SREVSX0tJTkRfVU5TUEVDSUZJRUQQABIYChRPUkRFUl9LSU5EX0FMTE9DQVRFRBABEhYKEk9SREVSX0tJTkRfUlVOTklORxACEhMKD09SREVSX0tJTkRfU1RPUBADKp4BCglTdG9wQ2F1c2USGgoWU1RPUF9DQVVTRV9VTlNQRUNJRklFRBAAEhUKEVNUT1BfQ0FVU0VfQ0FOQ0VMEAESFgoSU1RPUF9DQVVTRV9USU1FT1VUEAISFwoTU1RPUF9DQVVTRV9TSFVURE9XThADEhQKEFNUT1BfQ0FVU0VfTEVBU0UQBBIXChNTVE9QX0NBVVNFX0RJU09XTkVEEAUqTAoFRHJhaW4SFQoRRFJBSU5fVU5TUEVDSUZJRUQQABITCg9EUkFJTl9SRVFVRVNURUQQARIXChNEUkFJTl9UT0tFTl9SRVZPS0VEEAIy1QMKDEFnZW50U2VydmljZRJICghSZWdpc3RlchIaLm11c3Rlci52MS5SZWdpc3RlclJlcXVlc3QaGy5tdXN0ZXIudjEuUmVnaXN0ZXJSZXNwb25zZSIDkAICEksKCUhlYXJ0YmVhdBIbLm11c3Rlci52MS5IZWFydGJlYXRSZXF1ZXN0GhwubXVzdGVyLnYxLkhlYXJ0YmVhdFJlc3BvbnNlIgOQAgISQQoFV2F0Y2gSFy5tdXN0ZXIudjEuV2F0Y2hSZXF1ZXN0GhgubXVzdGVyLnYxLldhdGNoUmVzcG9uc2UiA5ACATABEksKCVN0YXJ0Sm9icxIbLm11c3Rlci52MS5TdGFydEpvYnNSZXF1ZXN0GhwubXVzdGVyLnYxLlN0YXJ0Sm9ic1Jlc3BvbnNlIgOQAgISTgoKQXBwZW5kTG9ncxIcLm11c3Rlci52MS5BcHBlbmRMb2dzUmVxdWVzdBodLm11c3Rlci52MS5BcHBlbmRMb2dzUmVzcG9uc2UiA5ACAhJOCgpGaW5pc2hKb2JzEhwubXVzdGVyLnYxLkZpbmlzaEpvYnNSZXF1ZXN0Gh0ubXVzdGVyLnYxLkZpbmlzaEpvYnNSZXNwb25zZSIDkAICYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_muster_v1_job, file_muster_v1_log, file_muster_v1_tunnel]);
 
 /**
  * One offer of a job to an agent. A job never uses a number twice.
@@ -143,6 +145,35 @@ export const OrderSchema: GenMessage<Order> = /*@__PURE__*/
   messageDesc(file_muster_v1_agent_service, 3);
 
 /**
+ * A client waits for the agent to dial back. The order may be repeated, but its ticket works once.
+ *
+ * @generated from message muster.v1.TunnelOrder
+ */
+export type TunnelOrder = Message<"muster.v1.TunnelOrder"> & {
+  /**
+   * @generated from field: muster.v1.TunnelTicket ticket = 1;
+   */
+  ticket?: TunnelTicket | undefined;
+
+  /**
+   * @generated from field: muster.v1.Allocation allocation = 2;
+   */
+  allocation?: Allocation | undefined;
+
+  /**
+   * @generated from field: muster.v1.TunnelTarget target = 3;
+   */
+  target?: TunnelTarget | undefined;
+};
+
+/**
+ * Describes the message muster.v1.TunnelOrder.
+ * Use `create(TunnelOrderSchema)` to create a new message.
+ */
+export const TunnelOrderSchema: GenMessage<TunnelOrder> = /*@__PURE__*/
+  messageDesc(file_muster_v1_agent_service, 4);
+
+/**
  * @generated from message muster.v1.RegisterRequest
  */
 export type RegisterRequest = Message<"muster.v1.RegisterRequest"> & {
@@ -238,7 +269,7 @@ export type RegisterRequest = Message<"muster.v1.RegisterRequest"> & {
  * Use `create(RegisterRequestSchema)` to create a new message.
  */
 export const RegisterRequestSchema: GenMessage<RegisterRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 4);
+  messageDesc(file_muster_v1_agent_service, 5);
 
 /**
  * @generated from message muster.v1.RegisterResponse
@@ -284,7 +315,7 @@ export type RegisterResponse = Message<"muster.v1.RegisterResponse"> & {
  * Use `create(RegisterResponseSchema)` to create a new message.
  */
 export const RegisterResponseSchema: GenMessage<RegisterResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 5);
+  messageDesc(file_muster_v1_agent_service, 6);
 
 /**
  * @generated from message muster.v1.RegisterResponse.Accepted
@@ -311,7 +342,7 @@ export type RegisterResponse_Accepted = Message<"muster.v1.RegisterResponse.Acce
  * Use `create(RegisterResponse_AcceptedSchema)` to create a new message.
  */
 export const RegisterResponse_AcceptedSchema: GenMessage<RegisterResponse_Accepted> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 5, 0);
+  messageDesc(file_muster_v1_agent_service, 6, 0);
 
 /**
  * The identity is held in another place. Ask again in a heartbeat interval.
@@ -335,7 +366,7 @@ export type RegisterResponse_Wait = Message<"muster.v1.RegisterResponse.Wait"> &
  * Use `create(RegisterResponse_WaitSchema)` to create a new message.
  */
 export const RegisterResponse_WaitSchema: GenMessage<RegisterResponse_Wait> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 5, 1);
+  messageDesc(file_muster_v1_agent_service, 6, 1);
 
 /**
  * The identity belongs to another agent. Stop what was started under it here, and take a new one.
@@ -350,7 +381,7 @@ export type RegisterResponse_Copy = Message<"muster.v1.RegisterResponse.Copy"> &
  * Use `create(RegisterResponse_CopySchema)` to create a new message.
  */
 export const RegisterResponse_CopySchema: GenMessage<RegisterResponse_Copy> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 5, 2);
+  messageDesc(file_muster_v1_agent_service, 6, 2);
 
 /**
  * A later registration from this place got there first.
@@ -369,7 +400,7 @@ export type RegisterResponse_Stale = Message<"muster.v1.RegisterResponse.Stale">
  * Use `create(RegisterResponse_StaleSchema)` to create a new message.
  */
 export const RegisterResponse_StaleSchema: GenMessage<RegisterResponse_Stale> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 5, 3);
+  messageDesc(file_muster_v1_agent_service, 6, 3);
 
 /**
  * @generated from message muster.v1.HeartbeatRequest
@@ -426,7 +457,7 @@ export type HeartbeatRequest = Message<"muster.v1.HeartbeatRequest"> & {
  * Use `create(HeartbeatRequestSchema)` to create a new message.
  */
 export const HeartbeatRequestSchema: GenMessage<HeartbeatRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 6);
+  messageDesc(file_muster_v1_agent_service, 7);
 
 /**
  * @generated from message muster.v1.HeartbeatResponse
@@ -462,6 +493,11 @@ export type HeartbeatResponse = Message<"muster.v1.HeartbeatResponse"> & {
    * @generated from field: muster.v1.Drain drain = 5;
    */
   drain: Drain;
+
+  /**
+   * @generated from field: repeated muster.v1.TunnelOrder tunnels = 6;
+   */
+  tunnels: TunnelOrder[];
 };
 
 /**
@@ -469,7 +505,7 @@ export type HeartbeatResponse = Message<"muster.v1.HeartbeatResponse"> & {
  * Use `create(HeartbeatResponseSchema)` to create a new message.
  */
 export const HeartbeatResponseSchema: GenMessage<HeartbeatResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 7);
+  messageDesc(file_muster_v1_agent_service, 8);
 
 /**
  * @generated from message muster.v1.WatchRequest
@@ -486,7 +522,7 @@ export type WatchRequest = Message<"muster.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 8);
+  messageDesc(file_muster_v1_agent_service, 9);
 
 /**
  * @generated from message muster.v1.WatchResponse
@@ -501,6 +537,11 @@ export type WatchResponse = Message<"muster.v1.WatchResponse"> & {
    * @generated from field: muster.v1.Drain drain = 2;
    */
   drain: Drain;
+
+  /**
+   * @generated from field: repeated muster.v1.TunnelOrder tunnels = 3;
+   */
+  tunnels: TunnelOrder[];
 };
 
 /**
@@ -508,7 +549,7 @@ export type WatchResponse = Message<"muster.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 9);
+  messageDesc(file_muster_v1_agent_service, 10);
 
 /**
  * @generated from message muster.v1.StartJobsRequest
@@ -544,7 +585,7 @@ export type StartJobsRequest = Message<"muster.v1.StartJobsRequest"> & {
  * Use `create(StartJobsRequestSchema)` to create a new message.
  */
 export const StartJobsRequestSchema: GenMessage<StartJobsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 10);
+  messageDesc(file_muster_v1_agent_service, 11);
 
 /**
  * @generated from message muster.v1.StartJobsResponse
@@ -575,7 +616,7 @@ export type StartJobsResponse = Message<"muster.v1.StartJobsResponse"> & {
  * Use `create(StartJobsResponseSchema)` to create a new message.
  */
 export const StartJobsResponseSchema: GenMessage<StartJobsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 11);
+  messageDesc(file_muster_v1_agent_service, 12);
 
 /**
  * The answer for one allocation.
@@ -608,7 +649,7 @@ export type Start = Message<"muster.v1.Start"> & {
  * Use `create(StartSchema)` to create a new message.
  */
 export const StartSchema: GenMessage<Start> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 12);
+  messageDesc(file_muster_v1_agent_service, 13);
 
 /**
  * Leave to launch an attempt.
@@ -660,7 +701,7 @@ export type Grant = Message<"muster.v1.Grant"> & {
  * Use `create(GrantSchema)` to create a new message.
  */
 export const GrantSchema: GenMessage<Grant> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 13);
+  messageDesc(file_muster_v1_agent_service, 14);
 
 /**
  * @generated from message muster.v1.AppendLogsRequest
@@ -677,7 +718,7 @@ export type AppendLogsRequest = Message<"muster.v1.AppendLogsRequest"> & {
  * Use `create(AppendLogsRequestSchema)` to create a new message.
  */
 export const AppendLogsRequestSchema: GenMessage<AppendLogsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 14);
+  messageDesc(file_muster_v1_agent_service, 15);
 
 /**
  * Output of one attempt, in the order read. The server skips what it has, and stops at a gap.
@@ -708,7 +749,7 @@ export type LogUpload = Message<"muster.v1.LogUpload"> & {
  * Use `create(LogUploadSchema)` to create a new message.
  */
 export const LogUploadSchema: GenMessage<LogUpload> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 15);
+  messageDesc(file_muster_v1_agent_service, 16);
 
 /**
  * @generated from message muster.v1.AppendLogsResponse
@@ -727,7 +768,7 @@ export type AppendLogsResponse = Message<"muster.v1.AppendLogsResponse"> & {
  * Use `create(AppendLogsResponseSchema)` to create a new message.
  */
 export const AppendLogsResponseSchema: GenMessage<AppendLogsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 16);
+  messageDesc(file_muster_v1_agent_service, 17);
 
 /**
  * The server's answer to an upload.
@@ -755,7 +796,7 @@ export type Receipt = Message<"muster.v1.Receipt"> & {
  * Use `create(ReceiptSchema)` to create a new message.
  */
 export const ReceiptSchema: GenMessage<Receipt> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 17);
+  messageDesc(file_muster_v1_agent_service, 18);
 
 /**
  * @generated from message muster.v1.FinishJobsRequest
@@ -772,7 +813,7 @@ export type FinishJobsRequest = Message<"muster.v1.FinishJobsRequest"> & {
  * Use `create(FinishJobsRequestSchema)` to create a new message.
  */
 export const FinishJobsRequestSchema: GenMessage<FinishJobsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 18);
+  messageDesc(file_muster_v1_agent_service, 19);
 
 /**
  * The end of one allocation.
@@ -803,7 +844,7 @@ export type Finish = Message<"muster.v1.Finish"> & {
  * Use `create(FinishSchema)` to create a new message.
  */
 export const FinishSchema: GenMessage<Finish> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 19);
+  messageDesc(file_muster_v1_agent_service, 20);
 
 /**
  * What the agent saw. The server decides what it means for the job.
@@ -860,7 +901,7 @@ export type Outcome = Message<"muster.v1.Outcome"> & {
  * Use `create(OutcomeSchema)` to create a new message.
  */
 export const OutcomeSchema: GenMessage<Outcome> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 20);
+  messageDesc(file_muster_v1_agent_service, 21);
 
 /**
  * @generated from message muster.v1.Outcome.Exit
@@ -900,7 +941,7 @@ export type Outcome_Exit = Message<"muster.v1.Outcome.Exit"> & {
  * Use `create(Outcome_ExitSchema)` to create a new message.
  */
 export const Outcome_ExitSchema: GenMessage<Outcome_Exit> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 20, 0);
+  messageDesc(file_muster_v1_agent_service, 21, 0);
 
 /**
  * @generated from message muster.v1.Outcome.LaunchFailure
@@ -924,7 +965,7 @@ export type Outcome_LaunchFailure = Message<"muster.v1.Outcome.LaunchFailure"> &
  * Use `create(Outcome_LaunchFailureSchema)` to create a new message.
  */
 export const Outcome_LaunchFailureSchema: GenMessage<Outcome_LaunchFailure> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 20, 1);
+  messageDesc(file_muster_v1_agent_service, 21, 1);
 
 /**
  * @generated from message muster.v1.Outcome.NeverLaunched
@@ -937,7 +978,7 @@ export type Outcome_NeverLaunched = Message<"muster.v1.Outcome.NeverLaunched"> &
  * Use `create(Outcome_NeverLaunchedSchema)` to create a new message.
  */
 export const Outcome_NeverLaunchedSchema: GenMessage<Outcome_NeverLaunched> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 20, 2);
+  messageDesc(file_muster_v1_agent_service, 21, 2);
 
 /**
  * @generated from message muster.v1.Outcome.Lost
@@ -961,7 +1002,7 @@ export type Outcome_Lost = Message<"muster.v1.Outcome.Lost"> & {
  * Use `create(Outcome_LostSchema)` to create a new message.
  */
 export const Outcome_LostSchema: GenMessage<Outcome_Lost> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 20, 3);
+  messageDesc(file_muster_v1_agent_service, 21, 3);
 
 /**
  * @generated from message muster.v1.FinishJobsResponse
@@ -980,7 +1021,7 @@ export type FinishJobsResponse = Message<"muster.v1.FinishJobsResponse"> & {
  * Use `create(FinishJobsResponseSchema)` to create a new message.
  */
 export const FinishJobsResponseSchema: GenMessage<FinishJobsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_agent_service, 21);
+  messageDesc(file_muster_v1_agent_service, 22);
 
 /**
  * What an order says.

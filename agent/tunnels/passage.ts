@@ -1,0 +1,65 @@
+import type { Readable, Writable } from "node:stream";
+import { finished } from "node:stream/promises";
+import type { Frame, Tunnel } from "../../client/tunnels/tunnel.js";
+import type { Backpressure } from "../../model/tunnel-link.js";
+import { errorOfFailure } from "../../model/tunnels.js";
+import { deferred, pause } from "../../model/waiting.js";
+
+const AFTERMATH_MS = 2000;
+const TICK_MS = 100;
+
+/** Carries bytes between a tunnel and the streams of its target. */
+export class Passage {
+  readonly #cut = deferred<Error>();
+  /** Resolves if the tunnel ends before its target is done. */
+  readonly cut = this.#cut.promise;
+  #blockedOutputs = 0;
+
+  constructor(private readonly tunnel: Tunnel) {
+    void tunnel.closed.then((fate) => this.#cut.resolve(new Error(fate)));
+  }
+
+  /** Writes the client's data to `input`, and shows every other frame to `onFrame`. */
+  open(input: Writable, onFrame?: (frame: Frame) => void): void {
+    this.tunnel.send({ case: "opened", value: {} });
+    this.tunnel.receive((frame) => {
+      if (frame.case === "data") return write(input, frame.value);
+      if (frame.case === "end") input.end();
+      else if (frame.case === "failure") this.#cut.resolve(errorOfFailure(frame.value));
+      else onFrame?.(frame);
+      return undefined;
+    });
+  }
+
+  /** Resolves when all of the output has been sent. */
+  async carry(output: Readable, kind: "data" | "stderr"): Promise<void> {
+    output.on("data", (chunk: Buffer) => {
+      const sent = this.tunnel.sendBytes(kind, chunk);
+      if (!sent) return;
+      this.#blockedOutputs++;
+      output.pause();
+      void sent.then(() => {
+        this.#blockedOutputs--;
+        output.resume();
+      });
+    });
+    await finished(output.resume(), { writable: false });
+    if (kind === "data") this.tunnel.send({ case: "end", value: {} });
+  }
+
+  /** Cuts the tunnel soon. What a job wrote before it ended must still get out, however slowly the client reads. */
+  async cutAfterOutput(why: Error, over: AbortSignal): Promise<void> {
+    for (let leftMs = AFTERMATH_MS; leftMs > 0 && !over.aborted; ) {
+      await pause(TICK_MS, over);
+      if (this.#blockedOutputs === 0) leftMs -= TICK_MS;
+    }
+    this.#cut.resolve(why);
+  }
+}
+
+/** Input that the target no longer takes is dropped. */
+function write(input: Writable, bytes: Uint8Array): Backpressure {
+  if (!input.writable) return undefined;
+  const written = deferred();
+  return input.write(bytes, () => written.resolve()) ? undefined : written.promise;
+}

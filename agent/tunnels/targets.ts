@@ -1,0 +1,86 @@
+import { once } from "node:events";
+import { connect, type Socket } from "node:net";
+import { finished } from "node:stream/promises";
+import { codeOf, messageOf } from "../../model/errors.js";
+import { refusal } from "../../model/refusal.js";
+import type { TerminalSize, TunnelTarget_Exec } from "../../proto/gen/muster/v1/tunnel_pb.js";
+import type { Entrance } from "../attempts/entrance.js";
+import type { Passage } from "./passage.js";
+
+/** What a tunnel has reached. */
+export interface Target {
+  /** Resolves with the exit code, if there is one, once everything has been carried. */
+  serve(passage: Passage): Promise<number | undefined>;
+  /** Called however the tunnel ends. */
+  release(): void;
+}
+
+const CONNECT_MS = 10_000;
+const LARGEST_TERMINAL = 65_535;
+
+export async function reachPort(entrance: Entrance, jobId: string, port: number): Promise<Target> {
+  const socket = await connectToAny(await entrance.addressOf(port)).catch((error) => {
+    const problem =
+      codeOf(error) === "ECONNREFUSED"
+        ? `nothing listens on port ${port} of ${jobId}; wait until it does, as with: muster job wait --ready`
+        : `cannot connect to port ${port} of ${jobId}: ${messageOf(error)}`;
+    throw refusal("wrong_state", problem);
+  });
+  let isComplete = false;
+  return {
+    async serve(passage) {
+      passage.open(socket);
+      await Promise.all([passage.carry(socket, "data"), finished(socket)]).catch((error) => {
+        throw new Error(`${jobId} broke off the connection to its port ${port} (${codeOf(error) ?? messageOf(error)})`);
+      });
+      isComplete = true;
+      return undefined;
+    },
+    // A plain close would let the job take what it got for the whole.
+    release: () =>
+      void (isComplete || socket.destroyed || socket.writableEnded ? socket.destroy() : socket.resetAndDestroy()),
+  };
+}
+
+async function connectToAny({ hosts, port }: { hosts: string[]; port: number }): Promise<Socket> {
+  const failures: unknown[] = [];
+  for (const host of hosts) {
+    const socket = connect({ host, port, allowHalfOpen: true, noDelay: true }).on("error", () => {});
+    const timer = setTimeout(() => socket.destroy(new Error("it did not answer")), CONNECT_MS);
+    try {
+      await once(socket, "connect");
+      return socket;
+    } catch (error) {
+      failures.push(error);
+    } finally {
+      clearTimeout(timer);
+    }
+  }
+  throw failures[0];
+}
+
+export async function startCommand(entrance: Entrance, { argv, terminal }: TunnelTarget_Exec): Promise<Target> {
+  const guest = await entrance.exec({
+    argv,
+    terminal: terminal?.size && { ...bounded(terminal.size), type: terminal.type || "xterm" },
+  });
+  // A command need not read its input.
+  guest.stdin.on("error", () => {});
+  return {
+    async serve(passage) {
+      passage.open(guest.stdin, (frame) => frame.case === "resize" && terminal && guest.resize(bounded(frame.value)));
+      const outputs = [passage.carry(guest.stdout, "data"), passage.carry(guest.stderr, "stderr")];
+      return (await Promise.all([guest.exited, ...outputs]))[0];
+    },
+    release() {
+      guest.kill();
+      for (const stream of [guest.stdin, guest.stdout, guest.stderr]) stream.destroy();
+    },
+  };
+}
+
+/** The server does not read frames, so nothing has checked a new size. */
+function bounded({ rows, columns }: TerminalSize) {
+  const within = (count: number) => Math.min(Math.max(count, 1), LARGEST_TERMINAL);
+  return { rows: within(rows), columns: within(columns) };
+}

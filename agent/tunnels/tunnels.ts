@@ -1,0 +1,122 @@
+import type { Logger } from "pino";
+import type { Dialer } from "../../client/dialer.js";
+import { dialerFor, type Endpoint, normalizeUrl } from "../../client/transport.js";
+import { Tunnel } from "../../client/tunnels/tunnel.js";
+import { messageOf } from "../../model/errors.js";
+import type { Feature } from "../../model/features.js";
+import type { AllocationId } from "../../model/ids.js";
+import { refusal, refusalOf } from "../../model/refusal.js";
+import { broken, failureFrame, switchedOff, TUNNEL_LIMITS } from "../../model/tunnels.js";
+import { pause } from "../../model/waiting.js";
+import type { TunnelOrder } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import type { TunnelTarget, TunnelTicket } from "../../proto/gen/muster/v1/tunnel_pb.js";
+import type { Entrance } from "../attempts/entrance.js";
+import { onClosed } from "./closing.js";
+import { Passage } from "./passage.js";
+import { reachPort, startCommand } from "./targets.js";
+
+export interface TunnelHost {
+  name: string;
+  endpoint: Endpoint;
+  features: Feature[];
+  log: Logger;
+  entranceOf(allocation: AllocationId): Entrance | undefined;
+}
+
+// The server calls a job running a moment before its command has been launched.
+const LAUNCH_PATIENCE_MS = 3000;
+const LAUNCH_POLL_MS = 25;
+const LAST_WORDS_MS = 1000;
+
+/** Dials back for each order, and joins that connection to its target in the job. */
+export class Tunnels {
+  readonly #dialer: Dialer;
+  /** The tickets in use, since an order is repeated until the server has seen its ticket. */
+  readonly #tickets = new Set<string>();
+  readonly #open = new Set<Tunnel>();
+
+  constructor(private readonly host: TunnelHost) {
+    this.#dialer = dialerFor(host.endpoint);
+  }
+
+  async obey({ ticket, allocation, target }: TunnelOrder): Promise<void> {
+    if (!ticket || !allocation || this.#tickets.has(ticket.secret)) return;
+    this.#tickets.add(ticket.secret);
+    const tunnel = await this.#dial(ticket, allocation);
+    if (tunnel) {
+      this.#open.add(tunnel);
+      // The client hangs up once it has read the last frame. To do so here could cut off what is still on its way.
+      tunnel.send(
+        await this.#serve(tunnel, allocation, target).then(
+          (exitCode) => ({ case: "done", value: { exitCode } }) as const,
+          failureFrame,
+        ),
+      );
+      tunnel.receive(() => undefined);
+      await tunnel.closed;
+      this.#open.delete(tunnel);
+    }
+    this.#tickets.delete(ticket.secret);
+  }
+
+  /** For an agent that exits. What its last jobs wrote gets a moment to arrive. */
+  async close(): Promise<void> {
+    const allClosed = () =>
+      Promise.race([Promise.all([...this.#open].map(({ closed }) => closed)), pause(LAST_WORDS_MS)]);
+    await allClosed();
+    for (const tunnel of this.#open) tunnel.close(failureFrame(broken(`agent ${this.host.name} has exited`)));
+    await allClosed();
+  }
+
+  async #dial(ticket: TunnelTicket, { jobId }: AllocationId): Promise<Tunnel | undefined> {
+    try {
+      return await Tunnel.dial(normalizeUrl(this.host.endpoint.url), this.#dialer, ticket);
+    } catch (error) {
+      // A used ticket only means that the order was stale.
+      const level = refusalOf(error) === "bad_token" ? "debug" : "warn";
+      this.host.log[level]({ job: jobId }, `cannot dial back for a tunnel: ${messageOf(error)}`);
+      return undefined;
+    }
+  }
+
+  async #serve(tunnel: Tunnel, allocation: AllocationId, wanted: TunnelTarget | undefined) {
+    const { name, features, log } = this.host;
+    const { jobId } = allocation;
+    const kind = wanted?.kind;
+    if (!kind?.case) throw refusal("wrong_state", `agent ${name} is too old for this kind of tunnel; upgrade it`);
+    if (!features.includes(kind.case)) throw refusal("forbidden", switchedOff(name, kind.case));
+    if (this.#open.size > TUNNEL_LIMITS.perAgent)
+      throw refusal(
+        "throttled",
+        `agent ${name} has reached the limit of ${TUNNEL_LIMITS.perAgent} open tunnels; close some`,
+      );
+
+    const entrance = await this.#entranceOf(allocation);
+    log[kind.case === "exec" ? "info" : "debug"]({ job: jobId }, `opening a tunnel for "job ${kind.case}"`);
+    const target = await (kind.case === "exec"
+      ? startCommand(entrance, kind.value)
+      : reachPort(entrance, jobId, kind.value.port));
+    const passage = new Passage(tunnel);
+    const over = new AbortController();
+    const ended = refusal("wrong_state", `${jobId} is no longer running; see: muster job show ${jobId}`);
+    const unsubscribe = onClosed(entrance, () => void passage.cutAfterOutput(ended, over.signal));
+    try {
+      return await Promise.race([target.serve(passage), passage.cut.then((error) => Promise.reject(error))]);
+    } finally {
+      over.abort();
+      unsubscribe();
+      target.release();
+    }
+  }
+
+  async #entranceOf(allocation: AllocationId): Promise<Entrance> {
+    for (let waitedMs = 0; waitedMs < LAUNCH_PATIENCE_MS; waitedMs += LAUNCH_POLL_MS) {
+      const entrance = this.host.entranceOf(allocation);
+      if (entrance) return entrance;
+      await pause(LAUNCH_POLL_MS);
+    }
+    const { jobId } = allocation;
+    const problem = `${jobId} is not running its command: it is still being prepared, or has just ended`;
+    throw refusal("wrong_state", `${problem}; see: muster job logs ${jobId}`);
+  }
+}

@@ -1,0 +1,72 @@
+import { once } from "node:events";
+import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
+import type { Muster } from "../../client/connect.js";
+import type { ConnectOptions } from "../../client/job-client.js";
+import { codeOf, messageOf } from "../../model/errors.js";
+import { JobState } from "../../proto/gen/muster/v1/job_pb.js";
+import { note } from "../failure.js";
+import { printLines } from "../output/print.js";
+
+const HOST = "127.0.0.1";
+
+/** Gives each local connection a tunnel of its own, through outages and retries, until the job has ended. */
+export async function forwardPort(
+  connect: (options?: ConnectOptions) => Muster,
+  id: string,
+  port: number,
+  localPort: number | undefined,
+): Promise<void> {
+  const muster = connect();
+  await muster.tunnels.createTunnel({
+    jobId: id,
+    target: { kind: { case: "forward", value: { port } } },
+    dryRun: true,
+  });
+  const carrying = new Set<Promise<void>>();
+  const server = createServer({ allowHalfOpen: true, noDelay: true }, (local) => {
+    const carried = carry(muster, id, port, local).finally(() => carrying.delete(carried));
+    carrying.add(carried);
+  });
+  const address = `${HOST}:${await listen(server, localPort ?? port, localPort === undefined)}`;
+  server.on("error", (error) => note(`cannot take a connection: ${messageOf(error)}`));
+  printLines([address]);
+  note(`forwarding ${address} to port ${port} of ${id}; Ctrl-C stops`);
+
+  const job = await connect({ retryForMs: Number.POSITIVE_INFINITY }).wait(id);
+  server.close();
+  await Promise.all(carrying);
+  const ending = `${id} has ended: ${job.reason}`;
+  if (job.state !== JobState.SUCCEEDED) throw new Error(ending);
+  note(ending);
+}
+
+async function listen(server: Server, port: number, mayPickAnother: boolean): Promise<number> {
+  try {
+    await once(server.listen(port, HOST), "listening");
+    return (server.address() as AddressInfo).port;
+  } catch (cause) {
+    if (mayPickAnother) return listen(server, 0, false);
+    const problem = codeOf(cause) === "EADDRINUSE" ? "the port is taken" : messageOf(cause);
+    throw new Error(`cannot listen on ${HOST}:${port}: ${problem}; choose another, or 0 for a free one`, { cause });
+  }
+}
+
+/** Resolves when the local connection has closed. A tunnel that is cut resets it, so that it does not look complete. */
+async function carry(muster: Muster, id: string, port: number, local: Socket): Promise<void> {
+  const gone = new AbortController();
+  const closed = new Promise((resolve) => local.once("close", resolve));
+  local.on("error", () => gone.abort());
+  try {
+    const remote = await muster.forward(id, port, { signal: gone.signal });
+    local
+      .on("error", () => remote.destroy())
+      .pipe(remote)
+      .pipe(local);
+    await once(remote, "close");
+  } catch (error) {
+    if (!gone.signal.aborted) note(messageOf(error));
+    if (local.writableEnded) local.destroySoon();
+    else if (!local.destroyed) local.resetAndDestroy();
+  }
+  await closed;
+}

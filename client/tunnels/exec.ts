@@ -1,0 +1,39 @@
+import { Readable, Writable } from "node:stream";
+import { Code, ConnectError } from "@connectrpc/connect";
+import type { RemoteCommand } from "./types.js";
+import { Feed, type Visit } from "./visit.js";
+
+export async function openCommand(visit: Visit): Promise<RemoteCommand> {
+  const outputs = { data: newOutput(), stderr: newOutput() };
+  await visit.open((frame) => {
+    if (frame.case !== "data" && frame.case !== "stderr") return undefined;
+    const { feed, stream } = outputs[frame.case];
+    return feed.push(stream, frame.value);
+  });
+  const exited = visit.ended.then((ending) => {
+    for (const { stream } of Object.values(outputs)) stream.push(null);
+    if (ending.error) throw ending.error;
+    return ending.exitCode;
+  });
+  // A caller that is still reading the output has not asked for it yet.
+  exited.catch(() => {});
+  return {
+    stdin: new Writable({
+      write: (chunk: Buffer, _encoding, done) => visit.write(chunk, done),
+      final(done) {
+        visit.tunnel.send({ case: "end", value: {} });
+        done();
+      },
+    }),
+    stdout: outputs.data.stream,
+    stderr: outputs.stderr.stream,
+    exited,
+    resize: ({ rows, columns }) => void visit.tunnel.send({ case: "resize", value: { rows, columns } }),
+    kill: () => visit.end({ error: new ConnectError("the command was killed", Code.Canceled) }),
+  };
+}
+
+function newOutput() {
+  const feed = new Feed();
+  return { feed, stream: new Readable({ read: feed.release }).once("close", feed.release) };
+}

@@ -1,0 +1,75 @@
+import { create, fromBinary } from "@bufbuild/protobuf";
+import { ConnectError } from "@connectrpc/connect";
+import { WebSocket } from "ws";
+import { messageOf } from "../../model/errors.js";
+import { refusal } from "../../model/refusal.js";
+import { type Backpressure, Link, SOCKET_OPTIONS } from "../../model/tunnel-link.js";
+import { broken, encodeFrame, type FrameInit, failureFrame, TUNNEL_PATH } from "../../model/tunnels.js";
+import { KiB } from "../../model/units.js";
+import { type TunnelFrame, TunnelFrameSchema, type TunnelTicket } from "../../proto/gen/muster/v1/tunnel_pb.js";
+import type { Dialer } from "../dialer.js";
+
+export type Frame = TunnelFrame["kind"];
+
+const HANDSHAKE_MS = 20_000;
+const CHUNK_BYTES = 64 * KiB;
+
+/** The client's or the agent's end of a tunnel, which speaks in frames. */
+export class Tunnel {
+  private constructor(private readonly link: Link) {}
+
+  static async dial(url: string, dialer: Dialer, ticket: TunnelTicket, signal?: AbortSignal): Promise<Tunnel> {
+    signal?.throwIfAborted();
+    const socket = new WebSocket(url + TUNNEL_PATH, {
+      ...SOCKET_OPTIONS,
+      agent: dialer,
+      handshakeTimeout: HANDSHAKE_MS,
+      headers: { authorization: `Bearer ${ticket.secret}` },
+    });
+    const abandon = () => socket.terminate();
+    signal?.addEventListener("abort", abandon);
+    try {
+      return new Tunnel(await Link.dialled(socket, ticket));
+    } catch (error) {
+      signal?.throwIfAborted();
+      if (error instanceof ConnectError && error.details.length > 0) throw error;
+      throw broken(`cannot open a tunnel at ${url}: ${messageOf(error)}`);
+    } finally {
+      signal?.removeEventListener("abort", abandon);
+    }
+  }
+
+  /** Resolves after the last frame, with words for how the connection went. */
+  get closed(): Promise<string> {
+    return this.link.closed;
+  }
+
+  /** What is no frame at all arrives as a failure. */
+  receive(receiver: (frame: Frame) => Backpressure): void {
+    this.link.receive((message) => receiver(decode(message)));
+  }
+
+  send(frame: FrameInit): Backpressure {
+    return this.link.send(encodeFrame(frame));
+  }
+
+  sendBytes(kind: "data" | "stderr", bytes: Uint8Array): Backpressure {
+    let sent: Backpressure;
+    for (let start = 0; start < bytes.length; start += CHUNK_BYTES)
+      sent = this.send({ case: kind, value: bytes.subarray(start, start + CHUNK_BYTES) });
+    return sent;
+  }
+
+  close(last?: FrameInit): void {
+    this.link.close(last);
+  }
+}
+
+function decode(message: Uint8Array): Frame {
+  try {
+    return fromBinary(TunnelFrameSchema, message).kind;
+  } catch {
+    const malformed = refusal("invalid", "a message in the tunnel is not a muster.v1.TunnelFrame");
+    return create(TunnelFrameSchema, { kind: failureFrame(malformed) }).kind;
+  }
+}

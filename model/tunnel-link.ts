@@ -1,0 +1,132 @@
+import { durationMs } from "@bufbuild/protobuf/wkt";
+import { errorFromJsonBytes } from "@connectrpc/connect/protocol-connect";
+import type { WebSocket } from "ws";
+import type { TunnelTicket } from "../proto/gen/muster/v1/tunnel_pb.js";
+import { messageOf } from "./errors.js";
+import { refusalOf } from "./refusal.js";
+import { broken, encodeFrame, type FrameInit, TUNNEL_LIMITS } from "./tunnels.js";
+import { KiB } from "./units.js";
+import { deferred } from "./waiting.js";
+
+export type Keepalive = Pick<TunnelTicket, "pingInterval" | "silenceLimit">;
+
+/** A promise means "no more until this resolves". */
+export type Backpressure = Promise<void> | undefined;
+
+/** The library's own pongs would pile up behind a slow reader, until it hangs up on them. */
+export const SOCKET_OPTIONS = { perMessageDeflate: false, autoPong: false, maxPayload: TUNNEL_LIMITS.frameBytes };
+
+const MOST_UNSENT_BYTES = 128 * KiB;
+const GOODBYE_MS = 500;
+const MOST_ANSWER_BYTES = 16 * KiB;
+
+/** One hop of a tunnel, as the client, a replica or the agent sees it. It is handed its WebSocket. */
+export class Link {
+  /** Resolves after the last message, with words for how the other side went. */
+  readonly closed: Promise<string>;
+  readonly #hungUp = deferred();
+  /** Resolves as soon as either side has hung up, which may be well before the other has agreed. */
+  readonly hungUp = this.#hungUp.promise;
+  readonly #early: Uint8Array[] = [];
+  #receiver: ((message: Uint8Array) => Backpressure) | undefined;
+  #isClosing = false;
+  #holds = 0;
+  #silentMs = 0;
+  #fate = "the connection closed";
+
+  constructor(
+    private readonly socket: WebSocket,
+    { pingInterval, silenceLimit }: Keepalive,
+  ) {
+    const intervalMs = pingInterval ? durationMs(pingInterval) : 10_000;
+    const limitMs = silenceLimit ? durationMs(silenceLimit) : 45_000;
+    const timer = setInterval(() => this.#tick(intervalMs, limitMs), intervalMs);
+    socket.on("message", (message: Uint8Array) => this.#take(message));
+    socket.on("ping", (data) => socket.bufferedAmount === 0 && socket.pong(data));
+    for (const sign of ["message", "ping", "pong"]) socket.on(sign, () => (this.#silentMs = 0));
+    socket.on("error", (error) => (this.#fate = messageOf(error)));
+    this.closed = new Promise((resolve) => {
+      socket.once("close", () => {
+        clearInterval(timer);
+        resolve(this.#fate);
+        this.#hungUp.resolve();
+      });
+    });
+  }
+
+  /** Waits for the handshake of a socket that is being dialled. Rejects with the server's refusal, if it gave one. */
+  static dialled(socket: WebSocket, keepalive: Keepalive): Promise<Link> {
+    return new Promise((resolve, reject) => {
+      socket.on("error", reject).once("open", () => resolve(new Link(socket, keepalive)));
+      socket.once("unexpected-response", async (_request, response) => {
+        reject(await errorOfAnswer(response.statusCode, response));
+        socket.terminate();
+      });
+    });
+  }
+
+  /** Messages that came before there was a receiver are kept for it. */
+  receive(receiver: (message: Uint8Array) => Backpressure): void {
+    if (this.#isClosing) return;
+    this.#receiver = receiver;
+    for (const message of this.#early.splice(0)) this.#take(message);
+    if (this.#holds === 0) this.socket.resume();
+  }
+
+  send(message: Uint8Array): Backpressure {
+    // The library would count the message as unsent for ever.
+    if (this.socket.readyState !== this.socket.OPEN) return undefined;
+    const sent = deferred();
+    this.socket.send(message, () => sent.resolve());
+    return this.socket.bufferedAmount > MOST_UNSENT_BYTES ? sent.promise : undefined;
+  }
+
+  /** Hangs up, after a last frame if there is one. Whatever still arrives is dropped. */
+  close(last?: FrameInit): void {
+    if (this.#isClosing) return;
+    if (last) this.send(encodeFrame(last));
+    // The goodbye waits behind whatever the other side is not reading, which now nobody needs delivered.
+    else setTimeout(() => this.socket.terminate(), GOODBYE_MS).unref();
+    this.#isClosing = true;
+    this.socket.resume();
+    this.socket.close();
+    this.#hungUp.resolve();
+  }
+
+  #take(message: Uint8Array): void {
+    if (this.#isClosing) return;
+    if (!this.#receiver) {
+      this.#early.push(message);
+      this.socket.pause();
+      return;
+    }
+    const taken = this.#receiver(message);
+    if (!taken) return;
+    this.#holds++;
+    this.socket.pause();
+    void taken.then(() => --this.#holds === 0 && this.socket.resume());
+  }
+
+  #tick(intervalMs: number, limitMs: number): void {
+    // A paused socket hears nothing, so its silence proves nothing. The ping still fails if the other side has closed.
+    if (!this.socket.isPaused) this.#silentMs += intervalMs;
+    if (this.#silentMs > limitMs) {
+      this.#fate = "the connection went silent";
+      this.socket.terminate();
+    } else if (this.socket.bufferedAmount === 0) {
+      this.socket.ping();
+    }
+  }
+}
+
+async function errorOfAnswer(status: number | undefined, body: AsyncIterable<Uint8Array>): Promise<Error> {
+  const other = broken(`it answered ${status}, and not with a WebSocket; a proxy must pass the Upgrade header on`);
+  const bytes: number[] = [];
+  try {
+    for await (const chunk of body) if (bytes.push(...chunk.subarray(0, MOST_ANSWER_BYTES)) > MOST_ANSWER_BYTES) break;
+    const error = errorFromJsonBytes(Uint8Array.from(bytes), undefined, other);
+    return refusalOf(error) ? error : broken(error.rawMessage);
+  } catch {
+    return other;
+  }
+}

@@ -1,0 +1,42 @@
+import { create, type MessageInitShape, toBinary } from "@bufbuild/protobuf";
+import { Code, ConnectError } from "@connectrpc/connect";
+import { RefusalReason, RefusalSchema } from "../proto/gen/muster/v1/refusal_pb.js";
+import { type TunnelFrame_Failure, TunnelFrameSchema } from "../proto/gen/muster/v1/tunnel_pb.js";
+import { messageOf } from "./errors.js";
+import { type RefusalName, refusal } from "./refusal.js";
+import { KiB } from "./units.js";
+
+export type FrameInit = NonNullable<MessageInitShape<typeof TunnelFrameSchema>["kind"]>;
+
+export const TUNNEL_PATH = "/tunnel";
+
+export const TUNNEL_LIMITS = {
+  frameBytes: 256 * KiB,
+  /** On one replica. */
+  perToken: 256,
+  /** Each takes descriptors that the agent needs for its jobs. */
+  perAgent: 512,
+} as const;
+
+export function encodeFrame(kind: FrameInit): Uint8Array {
+  return toBinary(TunnelFrameSchema, create(TunnelFrameSchema, { kind }));
+}
+
+export function failureFrame(error: unknown): FrameInit {
+  const [detail] = error instanceof ConnectError ? error.findDetails(RefusalSchema) : [];
+  return { case: "failure", value: { message: messageOf(error), reason: detail?.reason } };
+}
+
+export function errorOfFailure({ message, reason }: TunnelFrame_Failure): ConnectError {
+  if (reason === RefusalReason.UNSPECIFIED) return broken(message);
+  return refusal((RefusalReason[reason]?.toLowerCase() ?? "invalid") as RefusalName, message);
+}
+
+/** An error that nobody meant, so that a new tunnel may work. */
+export function broken(message: string): ConnectError {
+  return new ConnectError(message, Code.Unavailable);
+}
+
+export function switchedOff(agentName: string, kind: "exec" | "forward"): string {
+  return `agent ${agentName} does not allow "job ${kind}"; its owner gave it --disable-${kind}`;
+}
