@@ -21,6 +21,7 @@ import { latency } from "./latency.js";
 import { logView } from "./log-view.js";
 import { memory } from "./memory.js";
 import { noOp } from "./no-op.js";
+import { tunnel } from "./tunnel.js";
 
 const SPEED = {
   ...{ drain, "no-op": noOp, latency, cancel, capture, "job-memory": jobMemory, "idle-memory": idleMemory },
@@ -33,6 +34,7 @@ const BENCHMARKS: Record<string, (lab: Bench) => Promise<Result>> = {
   backlog,
   batch,
   "log-view": logView,
+  tunnel,
 };
 const GROUPS: Record<string, string[]> = { speed: Object.keys(SPEED), all: Object.keys(BENCHMARKS) };
 const LONGEST_MINUTES = 20;

@@ -26,19 +26,20 @@ export async function reachPort(entrance: Entrance, jobId: string, port: number)
         : `cannot connect to port ${port} of ${jobId}: ${messageOf(error)}`;
     throw refusal("wrong_state", problem);
   });
-  let isComplete = false;
   return {
     async serve(passage) {
       passage.open(socket);
       await Promise.all([passage.carry(socket, "data"), finished(socket)]).catch((error) => {
         throw new Error(`${jobId} broke off the connection to its port ${port} (${codeOf(error) ?? messageOf(error)})`);
       });
-      isComplete = true;
       return undefined;
     },
-    // A plain close would let the job take what it got for the whole.
-    release: () =>
-      void (isComplete || socket.destroyed || socket.writableEnded ? socket.destroy() : socket.resetAndDestroy()),
+    release() {
+      // After a plain close, the job would take what it got for the whole.
+      const hasSentAll = socket.writableEnded && socket.writableLength === 0;
+      if (hasSentAll || socket.destroyed) socket.destroy();
+      else socket.resetAndDestroy();
+    },
   };
 }
 

@@ -1,8 +1,10 @@
 import { once } from "node:events";
 import { type AddressInfo, createServer, type Server, type Socket } from "node:net";
+import { hostname } from "node:os";
 import type { Muster } from "../../client/connect.js";
 import type { ConnectOptions } from "../../client/job-client.js";
 import { codeOf, messageOf } from "../../model/errors.js";
+import { isLoopback } from "../../model/network.js";
 import { JobState } from "../../proto/gen/muster/v1/job_pb.js";
 import { note } from "../failure.js";
 import { printLines } from "../output/print.js";
@@ -27,7 +29,8 @@ export async function forwardPort(
     const carried = carry(muster, id, port, local).finally(() => carrying.delete(carried));
     carrying.add(carried);
   });
-  const address = `${HOST}:${await listen(server, localPort ?? port, localPort === undefined)}`;
+  const wanted = localPort ?? ((await mayShareOurPorts(muster, id)) ? 0 : port);
+  const address = `${HOST}:${await listen(server, wanted, localPort === undefined)}`;
   server.on("error", (error) => note(`cannot take a connection: ${messageOf(error)}`));
   printLines([address]);
   note(`forwarding ${address} to port ${port} of ${id}; Ctrl-C stops`);
@@ -40,12 +43,18 @@ export async function forwardPort(
   note(ending);
 }
 
+/** On the job's own machine, to take its port would keep it from listening, and lead each tunnel back to this process. */
+async function mayShareOurPorts(muster: Muster, id: string): Promise<boolean> {
+  const { job } = await muster.jobs.getJob({ id });
+  return !job?.spec?.image && (job?.agentName === hostname() || isLoopback(new URL(muster.url).hostname));
+}
+
 async function listen(server: Server, port: number, mayPickAnother: boolean): Promise<number> {
   try {
     await once(server.listen(port, HOST), "listening");
     return (server.address() as AddressInfo).port;
   } catch (cause) {
-    if (mayPickAnother) return listen(server, 0, false);
+    if (mayPickAnother && port !== 0) return listen(server, 0, false);
     const problem = codeOf(cause) === "EADDRINUSE" ? "the port is taken" : messageOf(cause);
     throw new Error(`cannot listen on ${HOST}:${port}: ${problem}; choose another, or 0 for a free one`, { cause });
   }

@@ -9,10 +9,14 @@ export async function forwardStdio(muster: Muster, id: string, port: number): Pr
   process.stdin.on("error", (error) => connection.destroy(error)).pipe(connection);
   connection.pipe(process.stdout);
   connection.once("end", () => {
-    // Someone at a terminal cannot see that the other side has closed.
-    if (process.stdin.isTTY) process.stdin.unpipe(connection);
-    if (process.stdin.isTTY) connection.end();
-    else process.stdout.write("", closeStdout);
+    if (connection.writableEnded) return;
+    if (process.stdin.isTTY) {
+      // Someone at a terminal could not see that the other side has closed.
+      process.stdin.unpipe(connection);
+      connection.end();
+    } else {
+      process.stdout.write("", closeStdout);
+    }
   });
   await once(connection, "close");
 }

@@ -4,13 +4,11 @@ import { printable, truncate } from "../../model/text.js";
 import type { Link } from "../../model/tunnel-link.js";
 import { broken, failureFrame, TUNNEL_LIMITS } from "../../model/tunnels.js";
 import { formatDuration } from "../../model/units.js";
-import { pause } from "../../model/waiting.js";
-import { requireLive } from "../access/callers.js";
-import { translate } from "../api/interceptor.js";
 import type { Context } from "../context.js";
 import { dialReplica } from "./relay.js";
+import { checkStanding, guard } from "./standing.js";
 import * as store from "./store.js";
-import { endOf, keepaliveOf, patienceMs, pingIntervalMs } from "./tickets.js";
+import { endOf, keepaliveOf, patienceMs } from "./tickets.js";
 
 /** A request for one end of a tunnel. */
 export interface Arrival {
@@ -55,39 +53,34 @@ export class Exchange {
   async #admitClient({ ticket, accept }: Arrival): Promise<void> {
     const { db, hints, settings } = this.context;
     const here = { replicaUrl: settings.advertiseUrl ?? "", replicaPin: this.ownPin ?? null };
-    const tunnel = await store.takeClientTicket(db, ticket, here, patienceMs(settings));
-    if (!tunnel) throw usedTicket();
+    const tunnel = await db.transaction(async (tx) => {
+      const taken = await store.takeClientTicket(tx, ticket, here, patienceMs(settings));
+      if (!taken) throw usedTicket();
+      await checkStanding(tx, taken);
+      return taken;
+    });
+    if ([...this.#open.values()].filter((id) => id === tunnel.tokenId).length >= TUNNEL_LIMITS.perToken) {
+      await this.#forget(tunnel);
+      throw refusal(
+        "throttled",
+        `this token has reached the limit of ${TUNNEL_LIMITS.perToken} open tunnels; close some`,
+      );
+    }
     const client = accept();
     if (!client) return this.#forget(tunnel);
-    const isOverLimit = [...this.#open.values()].filter((id) => id === tunnel.tokenId).length >= TUNNEL_LIMITS.perToken;
-    const gone = this.#keep(client, isOverLimit ? undefined : tunnel.tokenId);
-    const fail = (error: unknown) => client.close(failureFrame(translate(error, this.context.log)));
-    if (isOverLimit) {
-      fail(
-        refusal("throttled", `this token has reached the limit of ${TUNNEL_LIMITS.perToken} open tunnels; close some`),
-      );
-      return this.#forget(tunnel);
-    }
 
+    const gone = this.#keep(client, tunnel.tokenId);
     const waiting = new AbortController();
+    waiting.signal.addEventListener("abort", () => void this.#forget(tunnel));
     gone.addEventListener("abort", () => waiting.abort());
-    const allowed = this.#checkStanding(tunnel);
     this.#waiting.set(tunnel.id, (agent) => {
       waiting.abort();
-      // Its order may be out before the check is back, but nothing passes until then.
-      allowed.then(
-        () => join(client, agent, tunnel),
-        () => agent.close(),
-      );
+      join(client, agent, tunnel);
     });
-    allowed
-      .then(() => {
-        hints.send(`agent:${tunnel.agentId}`);
-        this.#guard(tunnel, gone).catch(fail);
-        return this.#awaitAgent(tunnel, waiting.signal);
-      })
-      .catch(fail)
-      .finally(() => this.#forget(tunnel));
+    hints.send(`agent:${tunnel.agentId}`);
+    Promise.all([this.#awaitAgent(tunnel, waiting.signal), guard(this.context, tunnel, gone)]).catch((error) =>
+      client.close(failureFrame(error)),
+    );
   }
 
   /** Rejects if the agent has not come in time, or another replica says that it will not. */
@@ -104,24 +97,6 @@ export class Exchange {
     }
   }
 
-  /** Rejects once the tunnel may no longer be open. An outage of the database is no reason to cut it. */
-  async #guard(tunnel: store.TunnelRow, gone: AbortSignal): Promise<void> {
-    for (;;) {
-      await pause(pingIntervalMs(this.context.settings), gone);
-      if (gone.aborted) return;
-      await this.#checkStanding(tunnel).catch((error) => {
-        if (refusalOf(error)) throw error;
-      });
-    }
-  }
-
-  async #checkStanding(tunnel: store.TunnelRow): Promise<void> {
-    const standing = await store.selectStanding(this.context.db, tunnel);
-    if (!standing) throw refusal("bad_token", "this server no longer knows the token that opened the tunnel");
-    requireLive(standing);
-    if (standing.isAgentEvicted) throw refusal("wrong_state", `agent ${tunnel.agentName} was evicted`);
-  }
-
   async #admitAgent({ ticket, isRelayed, accept }: Arrival): Promise<void> {
     const { db, settings } = this.context;
     const tunnel = await store.findByAgentTicket(db, ticket);
@@ -129,18 +104,15 @@ export class Exchange {
     const meet = this.#waiting.get(tunnel.id);
     if (meet) {
       const agent = accept();
-      if (!agent) return;
-      this.#waiting.delete(tunnel.id);
-      return meet(agent);
+      return agent && meet(agent);
     }
     if (isRelayed) throw refusal("not_found", "the replica that answered there is not the client's");
 
     const client = await dialReplica(tunnel, ticket, keepaliveOf(settings)).catch(async (error) => {
-      if (refusalOf(error) === "bad_token") throw error;
       const problem = `the agent's replica cannot reach the client's at ${tunnel.replicaUrl}: ${messageOf(error)}`;
       const failure = `${problem}; give each replica an --advertise-url of its own`;
       await this.#fail(tunnel, failure);
-      throw broken(failure);
+      throw refusalOf(error) === "bad_token" ? error : broken(failure);
     });
     this.#keep(client, undefined);
     const agent = accept();

@@ -58,7 +58,7 @@ export async function takeClientTicket(db: Queries, ticket: string, replica: Rep
 export function selectTunnelsAwaiting(db: Queries, agentId: string) {
   return db.rows<TunnelRow & { isOrdered: boolean }>(sql`
     select ${TUNNEL}, agent_hash is not null as is_ordered from tunnels
-    where agent_id = ${agentId} and client_hash is null and failure is null and expires_at > now()`);
+    where agent_id = ${agentId} and client_hash is null and failure is null and expires_at > now() order by id`);
 }
 
 export async function storeAgentTickets(db: Queries, tickets: { id: string; secret: string }[]): Promise<void> {

@@ -39,7 +39,6 @@ describe("job forward", () => {
     const { port, open } = await servePort(lab);
     const id = await running({ ports: [port] }, `echo up; ${gate("forwarded")}`);
     const forward = server.cli(["job", "forward", id, `${port}`]);
-    // The job has that port here, so the command picks another.
     const [, local] = await forward.says(/^127\.0\.0\.1:(\d+)\n/);
     const sent = [randomBytes(3 * MiB), randomBytes(1), Buffer.alloc(0)];
     const dial = () => connect({ host: "127.0.0.1", port: Number(local), allowHalfOpen: true });
@@ -139,6 +138,15 @@ describe("job forward", () => {
     const proc = lab.spawn([...argv, `${userInfo().username}@${id}`, "cat; exit 7"], { env, input });
     expect(await proc.finished).toMatchObject({ code: 7, stderr: "" });
     expect(proc.bytes("stdout").equals(input)).toBe(true);
+  });
+
+  it("leaves a job on this machine its port, and stays up while that is closed", async () => {
+    const port = await lab.port();
+    const forward = server.cli(["job", "forward", await running({ ports: [port] }), `${port}`]);
+    const local = Number((await forward.says(/^127\.0\.0\.1:(\d+)\n/))[1]);
+    expect(local).not.toBe(port);
+    for (const _ of [1, 2]) expect(await failureOf(connect(local, "127.0.0.1"))).toBe("ECONNRESET");
+    await forward.says(/nothing listens on port/);
   });
 
   it("names what is wrong", async () => {

@@ -76,6 +76,8 @@ it("stays open through nginx with a short read timeout, and names a proxy that p
       proxy_set_header Connection $http_connection;
       proxy_read_timeout 2s;
     }
+    # The agent gets its orders only by heartbeat.
+    location = /muster/muster.v1.AgentService/Watch { return 502; }
     location /plain/ { proxy_pass ${server.url}/; }`,
   );
   const clientAt = (path: string) => {

@@ -141,7 +141,7 @@ it("cuts a tunnel whose token is revoked, or whose agent is evicted", async () =
   const unused = await ticket(rig.clientFor(secret));
   await rig.admin.tokens.revokeToken({ id: token?.id });
   expect(await revoked.client.failure()).toContain("was revoked");
-  expect(await (await dial(unused)).failure()).toContain("was revoked");
+  await expect(dial(unused)).rejects.toThrow("401");
   await revoked.far.closed;
   expect(evicted.client.socket.readyState).toBe(WebSocket.OPEN);
   await rig.admin.tokens.revokeToken({ id: agent.tokenId, evict: true });
