@@ -7,7 +7,7 @@ const RANDOM_LENGTH = 11;
 let entropy: number[] = [];
 
 /** An ID starts with the second it was made in, which keeps new rows together in an index. */
-export function newId(kind: "job" | "batch" | "agent" | "token" | "schedule" | "webhook"): string {
+export function newId(kind: "job" | "batch" | "agent" | "token" | "schedule" | "webhook" | "machine"): string {
   let id = "";
   for (let time = Math.floor(Date.now() / 1000); id.length < TIME_LENGTH; time = Math.floor(time / 32)) {
     id = ALPHABET[time % 32] + id;

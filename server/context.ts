@@ -3,6 +3,7 @@ import type { Database } from "./db/database.js";
 import type { Hints } from "./db/hints.js";
 import type { Kinds } from "./jobs/kinds.js";
 import type { Observer } from "./observer.js";
+import type { Prospect } from "./scheduler/prospects.js";
 import type { KeySettings } from "./secrets/keys.js";
 
 /** What the server's rules work with. */
@@ -12,6 +13,8 @@ export interface Context {
   kinds: Kinds;
   log: Logger;
   observer: Observer;
+  /** Of the pools that own machines, as of a moment ago. */
+  prospects?: Map<string, Prospect>;
   settings: Settings;
 }
 

@@ -5,6 +5,7 @@ import type { Context } from "./context.js";
 import { Leadership, type Listening } from "./db/leadership.js";
 import { releaseDelayedJobs } from "./jobs/store.js";
 import type { Loop, Loops } from "./loops.js";
+import { machineDuty } from "./machines/duty.js";
 import { expireOnce } from "./retention/pass.js";
 import { scheduleOnce } from "./scheduler/pass.js";
 import { tickOnce } from "./schedules/pass.js";
@@ -53,5 +54,7 @@ export function startDuties(context: Context, loops: Loops, holder: string): Lea
   const dispatcher = new Dispatcher(context, loops.stopping);
   asLeader({ name: "webhook", everyMs: tickMs }, () => dispatcher.dispatchOnce());
   asLeader({ name: "webhook queue", everyMs: expiryMs }, ({ until }) => giveUpOnce(context, until));
+  const pass = machineDuty(context, leadership, loops.stopping);
+  loops.start({ name: "machine", everyMs: tickMs, on: ["machines"], pass });
   return leadership;
 }

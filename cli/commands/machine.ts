@@ -1,5 +1,29 @@
 import type { Command } from "commander";
+import { present } from "../../client/job-client.js";
+import { connectFor } from "../connect.js";
+import { MACHINE } from "../output/machines.js";
+import { printDone, printList } from "../output/print.js";
+import { type Output, remoteCommand } from "../remote.js";
+import { nonEmpty } from "../values.js";
+
+const STEERING = [
+  ["reboot", "rebootMachine", "rebooted", "Drain a machine, and reboot it. If its provider cannot, it is replaced."],
+  ["replace", "replaceMachine", "replaced", "Make a new machine, and once that has joined, drain and delete this one."],
+] as const;
 
 export function addMachineCommands(program: Command): void {
-  program.command("machine").description("Manage the machines that pools own.");
+  const machine = program.command("machine").description("Manage the machines that pools own.");
+
+  remoteCommand(machine, "list", "List machines.")
+    .option("--pool <pool>", "only in this pool", nonEmpty)
+    .action(async (options: Output & { pool?: string }, command: Command) => {
+      printList(MACHINE, (await connectFor(command).machines.listMachines({ pool: options.pool })).machines, options);
+    });
+
+  for (const [verb, method, done, description] of STEERING) {
+    remoteCommand(machine, `${verb} <id>`, description).action(async (id: string, options: Output, command: Command) => {
+      const steered = present((await connectFor(command).machines[method]({ id })).machine);
+      printDone(MACHINE, steered, options, `${id} will be ${done} once its jobs have ended; see: muster machine list`);
+    });
+  }
 }

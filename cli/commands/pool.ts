@@ -1,14 +1,16 @@
 import type { Command } from "commander";
 import { present } from "../../client/job-client.js";
 import { CHOOSING, type Choosing, strategyOf } from "../../model/strategies.js";
+import type { Strategy } from "../../proto/gen/muster/v1/job_pb.js";
+import type { MachineSpec } from "../../proto/gen/muster/v1/machine_service_pb.js";
 import { connectFor } from "../connect.js";
 import { note, UsageError } from "../failure.js";
 import { printDone, printList, printOne } from "../output/print.js";
 import { POOL } from "../output/views.js";
 import { addConnectionOptions, type Output, remoteCommand } from "../remote.js";
-import { oneOf } from "../values.js";
+import { nonEmpty, oneOf } from "../values.js";
 
-type PoolOptions = Output & { description?: string; strategy?: Choosing };
+type PoolOptions = Output & { description?: string; strategy?: Choosing; machines?: string | false };
 
 function withSettings(command: Command): Command {
   return command
@@ -17,11 +19,18 @@ function withSettings(command: Command): Command {
       "--strategy <strategy>",
       `for jobs that name none: ${CHOOSING.join(", ")} (at first: balance)`,
       oneOf(CHOOSING),
-    );
+    )
+    .option("--machines <file>", "which machines it is to make for itself, in YAML or JSON", nonEmpty);
 }
 
-function settingsOf({ description, strategy }: PoolOptions) {
-  return { description, strategy: strategy && strategyOf(strategy) };
+type Settings = { description?: string; strategy?: Strategy; machineSpec?: MachineSpec };
+
+async function sendSettings<Reply>(options: PoolOptions, send: (settings: Settings) => Promise<Reply>): Promise<Reply> {
+  const { description, strategy, machines } = options;
+  const settings = { description, strategy: strategy && strategyOf(strategy) };
+  if (!machines) return send(settings);
+  const { sendMachineFile } = await import("../specs/machine-file/read.js");
+  return sendMachineFile(machines, (machineSpec) => send({ ...settings, machineSpec }));
 }
 
 export function addPoolCommands(program: Command): void {
@@ -29,12 +38,12 @@ export function addPoolCommands(program: Command): void {
 
   withSettings(remoteCommand(pool, "create <name>", "Create a pool.")).action(
     async (name: string, options: PoolOptions, command: Command) => {
-      const { pool } = await connectFor(command).pools.createPool({ name, ...settingsOf(options) });
+      const { pool } = await sendSettings(options, (settings) => connectFor(command).pools.createPool({ name, ...settings }));
       printDone(
         POOL,
         present(pool),
         options,
-        `created pool ${name}; its agents need: muster token create --agent-pool ${name}`,
+        `created pool ${name}${options.machines ? "" : `; its agents need: muster token create --agent-pool ${name}`}`,
       );
     },
   );
@@ -47,17 +56,18 @@ export function addPoolCommands(program: Command): void {
     printOne(POOL, present((await connectFor(command).pools.getPool({ name })).pool), options);
   });
 
-  withSettings(remoteCommand(pool, "set <name>", "Change a pool.")).action(
+  withSettings(remoteCommand(pool, "set <name>", "Change a pool.")).option("--no-machines", "drain and delete its machines, and make no more").action(
     async (name: string, options: PoolOptions, command: Command) => {
-      if (options.description === undefined && !options.strategy)
-        throw new UsageError("there is nothing to set; give --description or --strategy");
-      const { pool } = await connectFor(command).pools.updatePool({ name, ...settingsOf(options) });
+      if (options.description === undefined && !options.strategy && options.machines === undefined)
+        throw new UsageError("there is nothing to set; give --description, --strategy or --machines");
+      const removeMachines = options.machines === false;
+ const { pool } = await sendSettings(options, (settings) => connectFor(command).pools.updatePool({ name, removeMachines, ...settings }));
       printDone(POOL, present(pool), options, `changed pool ${name}`);
     },
   );
 
   addConnectionOptions(pool.command("delete <name>"))
-    .description("Delete a pool that has no live job or agent, and revoke its pool tokens.")
+    .description("Delete a pool that has no live job, agent or machine, and revoke its pool tokens.")
     .action(async (name: string, _options: unknown, command: Command) => {
       await connectFor(command).pools.deletePool({ name });
       note(`deleted pool ${name}`);

@@ -8,6 +8,7 @@ import { type Agent, AgentSchema, type AgentStatus } from "../../proto/gen/muste
 import { PoolSchema } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { type Token, TokenSchema } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { ago, moment } from "./cells.js";
+import { SCALING_FIELDS } from "./machines.js";
 import type { Cell } from "./print.js";
 import { table, type View } from "./print.js";
 
@@ -61,6 +62,7 @@ export const POOL: View<typeof PoolSchema> = {
   columns: {
     NAME: (pool) => pool.name,
     AGENTS: (pool) => pool.agentsOnline,
+    MACHINES: ({ scaling, machineSpec }) => scaling && `${scaling.machines}/${machineSpec?.max ?? 0}`,
     SLOTS: (pool) => `${pool.jobsActive}/${pool.slots}`,
     QUEUED: (pool) => pool.jobsQueued,
     BLOCKED: (pool) => pool.jobsBlocked,
@@ -75,6 +77,7 @@ export const POOL: View<typeof PoolSchema> = {
     Queued: (pool) => pool.jobsQueued,
     Blocked: (pool) => pool.jobsBlocked,
     Strategy: (pool) => strategyName(pool.strategy),
+    ...SCALING_FIELDS,
     Created: (pool) => moment(pool.createdAt),
   },
 };

@@ -4,7 +4,7 @@ import { splitPin } from "../../model/tokens.js";
 import { only, type Queries } from "../db/database.js";
 import { interval, sql } from "../db/sql.js";
 
-export type Origin = "admin" | "dev" | "built-in";
+export type Origin = "admin" | "dev" | "built-in" | "machine";
 
 export interface TokenRow {
   id: string;
@@ -62,7 +62,7 @@ export async function lockToken(db: Queries, id: string, mode: "share" | "change
 }
 
 export function selectTokens(db: Queries): Promise<TokenRow[]> {
-  return db.rows(sql`select ${TOKEN} from tokens where origin is distinct from 'built-in' order by created_at, id`);
+  return db.rows(sql`select ${TOKEN} from tokens where origin is null or origin in ('admin', 'dev') order by created_at, id`);
 }
 
 export async function hasTokenOfOrigin(db: Queries, origin: Origin): Promise<boolean> {
@@ -89,6 +89,17 @@ export async function revokePoolTokens(db: Queries, pool: string): Promise<void>
   await db.rows(
     sql`update tokens set revoked_at = now() where kind = 'pool' and pools[1] = ${pool} and revoked_at is null`,
   );
+}
+
+/** Those of deleted machines, once their agents have been deleted too. */
+export async function deleteMachineTokensBefore(db: Queries, time: Date, limit: number): Promise<number> {
+  const deleted = await db.rows(sql`
+    delete from tokens where id = any(array(
+      select id from tokens t where origin = 'machine' and revoked_at < ${time}
+        and not exists (select from agents where id = t.claimed_by and token_id = t.id)
+      limit ${limit}
+    )) returning 1`);
+  return deleted.length;
 }
 
 export async function findAgentBySecret(db: Queries, secret: string) {

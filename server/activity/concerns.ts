@@ -8,7 +8,9 @@ import type { Context } from "../context.js";
 import type { Queries } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
 import { poolsToList } from "../pools/pools.js";
-import { obstacleTo } from "../scheduler/explain.js";
+import { selectHoldings } from "../machines/pool-store.js";
+import { failureOf } from "../machines/status.js";
+import { lastingObstacleTo } from "../scheduler/prospects.js";
 import { selectListedHosts, selectQueueHeads } from "../scheduler/store.js";
 import { whyLocked } from "../terraform/describe.js";
 import { selectPlansAwaitingApproval } from "../terraform/plan-store.js";
@@ -28,6 +30,7 @@ export async function listConcerns(context: Context, user: User, pool: string): 
   const silent = agents.filter(({ status }) => !isOnline(status));
   const unfit = agents.filter(({ status }) => isOnline(status));
   const findings: [ConcernKind, Finding[]][] = [
+    [ConcernKind.PROVIDER_FAILING, await failingProviders(db, pools)],
     [ConcernKind.JOB_FITS_NOWHERE, await stuckJobs(context, pools)],
     [
       ConcernKind.AGENT_SILENT,
@@ -56,16 +59,17 @@ export async function listConcerns(context: Context, user: User, pool: string): 
 }
 
 /** The heads tell which queues are stuck, so a long queue that moves is never read. */
-async function stuckJobs({ db, settings }: Context, pools: Pools): Promise<Finding[]> {
+async function stuckJobs(context: Context, pools: Pools): Promise<Finding[]> {
+  const { db } = context;
   const hostsOf = (jobs: { pool: string }[]) => selectListedHosts(db, [...new Set(jobs.map(({ pool }) => pool))]);
   const heads = (await selectQueueHeads(db)).filter(({ pool }) => pools?.includes(pool) ?? true);
   const hostsOfHeads = await hostsOf(heads);
-  const stuck = heads.filter((head) => obstacleTo({ ...head, targetAgentName: null }, hostsOfHeads));
+  const stuck = heads.filter((head) => lastingObstacleTo({ ...head, targetAgentName: null }, hostsOfHeads, context));
   const queues = await selectQueues(db, stuck, pools, MOST_PARKED_QUEUES);
   const hosts = await hostsOf(queues);
   const byReason = new Map<string, Finding & { count: number }>();
   for (const job of queues) {
-    const reason = obstacleTo(job, hosts, settings.publicUrl);
+    const reason = lastingObstacleTo(job, hosts, context);
     if (!reason) continue;
     const { pool, id: subject, name, count } = job;
     const older = byReason.get(`${pool} ${reason}`);
@@ -74,6 +78,14 @@ async function stuckJobs({ db, settings }: Context, pools: Pools): Promise<Findi
       byReason.set(`${pool} ${reason}`, { pool, subject, name, reason, count, since: job.queuedAt ?? job.createdAt });
   }
   return [...byReason.values()];
+}
+
+async function failingProviders(db: Queries, pools: Pools): Promise<Finding[]> {
+  return (await selectHoldings(db, pools)).flatMap((holding) => {
+    const { pool } = holding;
+    const failure = failureOf(holding);
+    return failure ? { pool, subject: pool, name: pool, reason: failure.message, since: failure.since } : [];
+  });
 }
 
 async function heldWorkspaces(db: Queries, pools: Pools): Promise<Finding[]> {

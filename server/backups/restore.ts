@@ -46,6 +46,7 @@ export async function restore(
     await store.advanceSequences(tx, [...counts.keys()]);
     await migrateTo(tx, SCHEMA_VERSION);
     await settleKey(tx, targetKey, keys);
+    await store.emptyTable(tx, "installation");
     for (const [table, rows] of Object.entries(own)) await store.insertRows(tx, table, rows, "skip");
     await store.applyRevocations(tx, revocations);
     await putTrailBack(tx);

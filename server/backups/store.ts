@@ -34,10 +34,14 @@ export const TABLES = [
   "applies",
   "audit_entries",
   "webhooks",
+  "machine_specs",
 ];
 
+/** The machines are an installation's own. A restore leaves it those that it has, and gives it no other's. */
+const MACHINE_TABLES = ["installation", "recipes", "machines"];
+
 /** These describe a running installation, and not its data. So do the charts, which start afresh after a restore. */
-export const LOCAL_TABLES = ["muster_migrations", "leadership", "activity", "sign_ins", "deliveries", "tunnels"];
+export const LOCAL_TABLES = ["muster_migrations", "leadership", "activity", "sign_ins", "deliveries", "tunnels", "scalings", "setbacks", ...MACHINE_TABLES];
 
 const SERVED_WITHIN_MS = 10_000;
 
@@ -106,7 +110,7 @@ export async function isInUse(tx: Transaction): Promise<boolean> {
   const rows = await tx.rows<{ used: boolean }>(sql`
     select exists (select from jobs) or exists (select from schedules)
       or exists (select from secrets) or exists (select from workspaces) or exists (select from webhooks)
-      or exists (select from pools where name <> 'default')
+      or exists (select from machine_specs) or exists (select from pools where name <> 'default')
       or exists (select from tokens where origin is null) as used`);
   return only(rows).used;
 }
@@ -116,7 +120,12 @@ export async function selectOwnRows(tx: Transaction): Promise<Record<string, str
   const rows = await tx.rows<{ tokens: string[]; certificate: string[] }>(sql`
     select array(select row_to_json(t)::text from tokens t where origin is not null and revoked_at is null) as tokens,
       array(select row_to_json(c)::text from certificate c) as certificate`);
-  return only(rows);
+  const own: Record<string, string[]> = only(rows);
+  for (const table of MACHINE_TABLES) {
+    const all = await tx.rows<{ json: string }>(raw(`select row_to_json(t)::text as json from ${table} t`));
+    own[table] = all.map(({ json }) => json);
+  }
+  return own;
 }
 
 /** The key that the running server has, and what hangs on it, by table. */

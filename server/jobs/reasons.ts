@@ -4,17 +4,19 @@ import type { Queries } from "../db/database.js";
 import { groupKey, selectTurnHolders } from "../groups/store.js";
 import { selectOpenNeeds } from "../needs/store.js";
 import { describeNeeded } from "../needs/wording.js";
-import { explainWait, type ListedHost } from "../scheduler/explain.js";
+import type { ListedHost } from "../scheduler/explain.js";
 import { Fleet } from "../scheduler/fit.js";
 import { queueOf } from "../scheduler/place.js";
+import { explainProspects } from "../scheduler/prospects.js";
 import { isPartial, mayUseSample, SAMPLE_SIZE } from "../scheduler/sample.js";
 import { selectListedHosts } from "../scheduler/store.js";
 import { type JobRow, specIdOf } from "./store.js";
 
-type Reader = Pick<Context, "settings"> & { db: Queries };
+type Reader = Pick<Context, "prospects" | "settings"> & { db: Queries };
 
 /** Why a job waits is worked out on reading, so that it is current and costs a scheduling pass nothing. */
-export async function reasonsOf({ db, settings }: Reader, rows: JobRow[]): Promise<(row: JobRow) => string> {
+export async function reasonsOf(reader: Reader, rows: JobRow[]): Promise<(row: JobRow) => string> {
+  const { db } = reader;
   const isDue = (row: JobRow) => row.state === "queued" && row.notBefore === null && !row.awaitsTurn;
   const awaitsTurn = (row: JobRow) => row.state === "queued" && row.awaitsTurn;
   const [hosts, needs, holders] = await Promise.all([
@@ -37,7 +39,7 @@ export async function reasonsOf({ db, settings }: Reader, rows: JobRow[]): Promi
       return `waiting for its turn in ${group}, which runs ${limit} at a time${holder ? `; ${holder.id} has one` : ""}`;
     }
     if (!isDue(row)) return row.reason;
-    const reason = explained.get(queueOf(row)) ?? explainWait(row, hosts, settings.publicUrl);
+    const reason = explained.get(queueOf(row)) ?? explainProspects(row, hosts, reader);
     explained.set(queueOf(row), reason);
     return reason;
   };

@@ -10,12 +10,16 @@ import {
   PoolSchema,
   type UpdatePoolRequest,
 } from "../../proto/gen/muster/v1/pool_service_pb.js";
-import { requireReach, type User } from "../access/callers.js";
+import { ownsServer, requireReach, type User } from "../access/callers.js";
 import { revokePoolTokens } from "../access/store.js";
 import { audit } from "../audit/audit.js";
 import type { Context } from "../context.js";
-import type { Queries } from "../db/database.js";
+import { only, type Queries } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
+import { configureMachines } from "../machines/configure.js";
+import { selectHoldings } from "../machines/pool-store.js";
+import { redacted } from "../machines/spec.js";
+import { countMachines, describeScaling } from "../machines/status.js";
 import { countSchedulesIn } from "../schedules/store.js";
 import {
   changePool,
@@ -30,43 +34,48 @@ import {
 
 export const DEFAULT_POOL = "default";
 
-export async function createPool({ db }: Context, user: User, request: CreatePoolRequest): Promise<Pool> {
-  const { name } = request;
+export async function createPool(context: Context, user: User, request: CreatePoolRequest): Promise<Pool> {
+  const { name, machineSpec } = request;
   requireReach(user, name);
   const strategy = defaultStrategy(request.strategy) ?? "balance";
-  return db.transaction(async (tx) => {
+  return context.db.transaction(async (tx) => {
     if (!(await insertPoolIfNew(tx, { ...request, strategy })))
       throw refusal("already_exists", `pool ${name} already exists`);
-    audit(tx, user, { action: "pool.create", subject: name, pool: name, detail: `strategy ${strategy}` });
+    const machines = machineSpec ? `, ${await configureMachines(context, tx, user, name, machineSpec)}` : "";
+    audit(tx, user, { action: "pool.create", subject: name, pool: name, detail: `strategy ${strategy}${machines}` });
     return getPool(tx, user, name);
   });
 }
 
 export async function listPools(db: Queries, user: User): Promise<Pool[]> {
-  return (await selectPools(db, user.token.pools)).map(describePool);
+  return describePools(db, user, await selectPools(db, user.token.pools));
 }
 
 export async function getPool(db: Queries, user: User, name: string): Promise<Pool> {
   requireReach(user, name);
   const [row] = await selectPools(db, [name]);
   if (!row) throw noSuchPool(name);
-  return describePool(row);
+  return only(await describePools(db, user, [row]));
 }
 
-export async function updatePool({ db }: Context, user: User, request: UpdatePoolRequest): Promise<Pool> {
-  const { name, description, strategy } = request;
+export async function updatePool(context: Context, user: User, request: UpdatePoolRequest): Promise<Pool> {
+  const { name, description, strategy, machineSpec, removeMachines } = request;
   requireReach(user, name);
+  if (machineSpec && removeMachines) throw refusal("invalid", "give either machine_spec or remove_machines");
   const chosen = defaultStrategy(strategy);
   const changes = [chosen && `strategy ${chosen}`, description !== undefined && `description ${quoted(description)}`];
-  return db.transaction(async (tx) => {
+  return context.db.transaction(async (tx) => {
+    await holdPools(tx, user, [name]);
     await changePool(tx, name, description, chosen);
-    audit(tx, user, { action: "pool.set", subject: name, pool: name, detail: changes.filter(Boolean).join(", ") });
+    const machines = (machineSpec || removeMachines) && (await configureMachines(context, tx, user, name, machineSpec));
+    const detail = [...changes, machines].filter(Boolean).join(", ");
+    audit(tx, user, { action: "pool.set", subject: name, pool: name, detail });
     return getPool(tx, user, name);
   });
 }
 
-export function deletePool({ db }: Context, user: User, name: string): Promise<void> {
-  return db.transaction(async (tx) => {
+export function deletePool(context: Context, user: User, name: string): Promise<void> {
+  return context.db.transaction(async (tx) => {
     await lockPool(tx, name);
     const { jobsBlocked, jobsQueued, jobsActive, agentsOnline } = await getPool(tx, user, name);
     if (name === DEFAULT_POOL) throw refusal("wrong_state", "pool default always exists, and cannot be deleted");
@@ -74,6 +83,13 @@ export function deletePool({ db }: Context, user: User, name: string): Promise<v
     if (live > 0) {
       const jobs = counted(live, "live job");
       throw refusal("wrong_state", `pool ${name} has ${jobs}; wait, or run: muster job cancel --pool ${name}`);
+    }
+    const [holding] = await selectHoldings(tx, [name]);
+    // The loop goes on deleting machines without their pool.
+    const machines = holding ? countMachines(holding, (state) => state !== "deleting") : 0;
+    if (machines > 0) {
+      const remedy = holding?.spec ? `run: muster pool set ${name} --no-machines` : "wait until they have drained";
+      throw refusal("wrong_state", `pool ${name} has ${counted(machines, "machine")}; ${remedy}`);
     }
     if (agentsOnline > 0) {
       throw refusal(
@@ -92,6 +108,7 @@ export function deletePool({ db }: Context, user: User, name: string): Promise<v
     if (workspaces > 0) {
       throw refusal("wrong_state", `pool ${name} has ${counted(workspaces, "workspace")}; move or delete each first`);
     }
+    if (holding) await configureMachines(context, tx, user, name, undefined);
     await revokePoolTokens(tx, name);
     await deletePoolRow(tx, name);
     audit(tx, user, { action: "pool.delete", subject: name, pool: name });
@@ -125,6 +142,17 @@ function noSuchPool(name: string): Error {
   return refusal("not_found", `there is no pool ${quoted(name)}; see "muster pool list", or "muster pool create"`);
 }
 
-function describePool(row: PoolRow): Pool {
-  return create(PoolSchema, { ...row, strategy: strategyOf(row.strategy), createdAt: timestampOf(row.createdAt) });
+async function describePools(db: Queries, user: User, rows: PoolRow[]): Promise<Pool[]> {
+  const holdings = await selectHoldings(db, rows.map(({ name }) => name));
+  return rows.map((row) => {
+    const holding = holdings.find(({ pool }) => pool === row.name);
+    const spec = holding?.spec;
+    return create(PoolSchema, {
+      ...row,
+      strategy: strategyOf(row.strategy),
+      createdAt: timestampOf(row.createdAt),
+      machineSpec: spec && (ownsServer(user) ? spec : redacted(spec)),
+      scaling: holding && describeScaling(holding),
+    });
+  });
 }

@@ -1,4 +1,5 @@
 import { deleteSignInsBefore } from "../access/sign-in-store.js";
+import { deleteMachineTokensBefore } from "../access/store.js";
 import { deleteOldCounts } from "../activity/store.js";
 import { deleteAgentEventsBefore, deleteAgentsGoneBefore } from "../agents/store.js";
 import { deleteEntriesBefore } from "../audit/store.js";
@@ -27,6 +28,7 @@ export async function expireOnce({ db, settings }: Context, now: Date): Promise<
     await deleteSubmissionsBefore(db, cutoff, PORTION),
     await deleteAgentEventsBefore(db, cutoff, PORTION),
     await deleteAgentsGoneBefore(db, cutoff, PORTION),
+    await deleteMachineTokensBefore(db, cutoff, PORTION),
     await deleteEntriesBefore(db, auditCutoff, PORTION),
     await deleteSignInsBefore(db, now, PORTION),
     await deleteOldCounts(db, now, PORTION),

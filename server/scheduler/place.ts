@@ -63,7 +63,7 @@ export function queueOf({ pool, queue }: Pick<Waiting, "pool" | "queue">): strin
   return `${pool} ${queue}`;
 }
 
-export function inOrder<Job extends Waiting>(waiting: Job[]): Job[] {
+export function inOrder<Job extends Pick<Waiting, "demand" | "seq">>(waiting: Job[]): Job[] {
   return waiting.toSorted((a, b) => (b.demand.priority ?? 0) - (a.demand.priority ?? 0) || a.seq - b.seq);
 }
 

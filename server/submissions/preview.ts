@@ -2,14 +2,14 @@ import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import { ownsServer, type User } from "../access/callers.js";
 import type { Context } from "../context.js";
 import { specFor } from "../jobs/read.js";
-import { obstacleTo } from "../scheduler/explain.js";
+import { lastingObstacleTo } from "../scheduler/prospects.js";
 import { selectListedHosts } from "../scheduler/store.js";
 import { draftsOf } from "./drafts.js";
 import { wishOf } from "./members.js";
 import { checkDrafts } from "./submit.js";
 
 export async function previewJobs(context: Context, user: User, given: JobSpec[]) {
-  const { db, settings } = context;
+  const { db } = context;
   const asked = (await draftsOf(given)).drafts;
   const byAdmin = ownsServer(user);
   const { drafts, rolls } = await db.transaction((tx) => checkDrafts(context, tx, user, asked, byAdmin));
@@ -22,7 +22,7 @@ export async function previewJobs(context: Context, user: User, given: JobSpec[]
       jobs: total,
       targets,
       refused: objection !== undefined,
-      obstacle: objection ?? obstacleTo(wishOf(draft, byAdmin, total), hosts, settings.publicUrl),
+      obstacle: objection ?? lastingObstacleTo(wishOf(draft, byAdmin, total), hosts, context),
     };
   });
 }

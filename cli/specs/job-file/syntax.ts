@@ -1,14 +1,14 @@
 import type { ErrorCode, YAMLError } from "yaml";
 import { truncate } from "../../../model/text.js";
 
-export const TOO_DEEP = "this is nested deeper than any job needs; flatten it";
+export const TOO_DEEP = "this is nested too deep; flatten it";
 export const NO_BREAK_SPACE = "this line has a no-break space, as copied from a web page; type a plain one";
 const TAB = "this line is indented with a tab, which YAML does not allow; use spaces";
 
 const BY_CODE: Partial<Record<ErrorCode, string>> = {
   BLOCK_AS_IMPLICIT_KEY: 'check the indentation here, and put quotes around a value that has ": " in it',
   MULTILINE_IMPLICIT_KEY: 'expected "KEY: VALUE", with a space after the colon; check the indentation too',
-  MULTIPLE_DOCS: "a job file is one YAML document; remove this ---",
+  MULTIPLE_DOCS: "the file must be one YAML document; remove this ---",
   RESOURCE_EXHAUSTION: TOO_DEEP,
   TAB_AS_INDENT: TAB,
 };

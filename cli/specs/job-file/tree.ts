@@ -16,6 +16,8 @@ interface Located {
 export interface Text extends Located {
   kind: "text";
   text: string;
+  /** It had no quotes. */
+  isPlain: boolean;
   /** Nothing, `~` or `null`, without quotes. */
   isNull: boolean;
   /** It had several lines and no quotes, and YAML joined them. */
@@ -116,7 +118,7 @@ export function isNull(node: Node): boolean {
 function textNode(text: string, isPlain: boolean, line: number, lastLine = line): Text {
   if (text.includes("\0")) throw new Mistake(line, "no value can hold a NUL character; remove it");
   const isNull = isPlain && /^(|~|null|Null|NULL)$/.test(text);
-  return { kind: "text", text, isNull, isFolded: isPlain && lastLine > line, line, size: NODE_BYTES + text.length };
+  return { kind: "text", text, isPlain, isNull, isFolded: isPlain && lastLine > line, line, size: NODE_BYTES + text.length };
 }
 
 function listOf(items: Node[], line: number): List {

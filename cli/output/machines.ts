@@ -1,0 +1,45 @@
+import { type MachineStateName, machineStateName } from "../../model/machines.js";
+import { MachineSchema } from "../../proto/gen/muster/v1/machine_service_pb.js";
+import type { Pool } from "../../proto/gen/muster/v1/pool_service_pb.js";
+import { ago, span } from "./cells.js";
+import type { Columns, View } from "./print.js";
+
+const COLOURS = {
+  creating: "yellow",
+  booting: "yellow",
+  ready: "green",
+  draining: "cyan",
+  rebooting: "yellow",
+  starting: "yellow",
+  deleting: "dim",
+} as const satisfies Record<MachineStateName, string>;
+
+const COLUMNS: View<typeof MachineSchema>["columns"] = {
+  ID: (machine) => machine.id,
+  POOL: (machine) => machine.pool,
+  ZONE: (machine) => machine.zone,
+  STATE: ({ state }) => ({ text: machineStateName(state), colour: COLOURS[machineStateName(state)] }),
+  JOBS: (machine) => machine.jobs,
+  CREATED: (machine) => ago(machine.createdAt),
+  NOTES: ({ reason, failure }) => (failure ? { text: failure, colour: "red" } : reason),
+};
+
+export const MACHINE: View<typeof MachineSchema> = {
+  schema: MachineSchema,
+  none: "there are no machines; a pool gets some as its jobs need them, after: muster pool set POOL --machines FILE",
+  columns: COLUMNS,
+  fields: COLUMNS,
+};
+
+/** What `pool show` adds for a pool with machines. */
+export const SCALING_FIELDS: Columns<Pool> = {
+  Machines({ scaling, machineSpec: spec }) {
+    const bounds = spec ? `min ${spec.min}, max ${spec.max}, spare ${spec.spare}` : "all to be deleted";
+    return scaling && `${scaling.machines} (${bounds})`;
+  },
+  Provider: ({ machineSpec }) => machineSpec?.provider.case,
+  Zones: ({ machineSpec }) => machineSpec?.zones.join(", "),
+  Timeouts: ({ machineSpec: spec }) => spec && `idle ${span(spec.idleTimeout)}, boot ${span(spec.bootTimeout)}`,
+  Scaled: ({ scaling }) => scaling?.lastChange && `${ago(scaling.lastChangeAt)}, ${scaling.lastChange}`,
+  Failure: ({ scaling }) => scaling?.failure && { text: scaling.failure, colour: "red" },
+};

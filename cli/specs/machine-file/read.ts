@@ -1,0 +1,67 @@
+import { fromJson } from "@bufbuild/protobuf";
+import { messageOf } from "../../../model/errors.js";
+import { refusalOf } from "../../../model/refusal.js";
+import { KiB } from "../../../model/units.js";
+import { type MachineSpec, MachineSpecSchema } from "../../../proto/gen/muster/v1/machine_service_pb.js";
+import { closest, code } from "../job-file/suggest.js";
+import { type Entry, Mistake, type Node, parseTree } from "../job-file/tree.js";
+import { mistakeAt, readDocument } from "../lines.js";
+import { messageFrom, normalKey } from "./values.js";
+
+const LARGEST_FILE = 256 * KiB;
+const PROVIDERS = MachineSpecSchema.oneofs.flatMap(({ fields }) => fields.map(({ name }) => name));
+
+/** Reads a YAML or JSON file, and sends its spec. A mistake is thrown with its line, even one that the server finds. */
+export async function sendMachineFile<Reply>(file: string, send: (spec: MachineSpec) => Promise<Reply>): Promise<Reply> {
+  const source = await readDocument(file, LARGEST_FILE);
+  try {
+    const root = parseTree(source);
+    return await send(specOf(root)).catch((error) => {
+      throw located(error, root) ?? error;
+    });
+  } catch (error) {
+    throw error instanceof Mistake ? mistakeAt(file, error.line, error.message) : error;
+  }
+}
+
+function specOf(root: Node): MachineSpec {
+  if (root.kind !== "map")
+    throw new Mistake(root.line, "expected a map, as in {provider: command, max: 3, command: {program: local}}");
+  const json = messageFrom(MachineSpecSchema, root.entries, ["provider"]);
+  const sections = root.entries.filter(({ key }) => PROVIDERS.some((name) => isKey(key, name)));
+  const provider = providerOf(root.entries.find(({ key }) => isKey(key, "provider")) ?? sections[0], root.line);
+  const other = sections.find(({ key }) => !isKey(key, provider));
+  if (other) throw new Mistake(other.line, `the provider is ${provider}; change that, or remove ${code(other.key)}`);
+  return fromJson(MachineSpecSchema, { [provider]: {}, ...json });
+}
+
+/** From the key `provider`, or without one, from the key of a section. */
+function providerOf(entry: Entry | undefined, firstLine: number): string {
+  const choices = `one of ${PROVIDERS.join(", ")}`;
+  if (!entry) throw new Mistake(firstLine, `there is no \`provider\`; add ${choices}`);
+  const { key, line, value } = entry;
+  const word = isKey(key, "provider") ? (value.kind === "text" ? value.text.trim() : "") : key;
+  const provider = PROVIDERS.find((name) => isKey(word, name));
+  if (provider) return provider;
+  const meant = closest(word, PROVIDERS);
+  throw new Mistake(line, `\`provider\` must be ${choices}${meant ? `; did you mean ${code(meant)}?` : ""}`);
+}
+
+function isKey(key: string, name: string): boolean {
+  return normalKey(key) === normalKey(name);
+}
+
+/** The server names a path of keys. Where the file has only the start of it, that is where the rest belongs. */
+function located(error: unknown, root: Node): Mistake | undefined {
+  const [, path, problem] = /^machine_spec\.?(.*?): (.*)$/s.exec(messageOf(error)) ?? [];
+  if (refusalOf(error) !== "invalid" || path === undefined) return undefined;
+  let [node, line]: [Node | undefined, number] = [root, root.line];
+  const keys = path.split(/[.[\]]+/).filter(Boolean);
+  const spelled = keys.map((key) => {
+    const entry = node?.kind === "map" ? node.entries.find((one) => isKey(one.key, key)) : undefined;
+    node = node?.kind === "list" ? node.items[Number(key)] : entry?.value;
+    line = entry?.line ?? node?.line ?? line;
+    return entry?.key ?? key.replaceAll("_", "-");
+  });
+  return new Mistake(line, `${keys.length > 0 ? `${code(spelled.join("."))}: ` : ""}${problem}`);
+}

@@ -1,0 +1,16 @@
+import { MachineState } from "../proto/gen/muster/v1/machine_service_pb.js";
+
+export type MachineStateName = Lowercase<Exclude<keyof typeof MachineState, "UNSPECIFIED">>;
+
+export function machineStateOf(name: MachineStateName): MachineState {
+  return MachineState[name.toUpperCase() as Uppercase<MachineStateName>];
+}
+
+export function machineStateName(state: MachineState): MachineStateName {
+  return MachineState[state].toLowerCase() as MachineStateName;
+}
+
+/** Whether its agent is expected to register. */
+export function isArriving(state: MachineStateName): boolean {
+  return state === "creating" || state === "booting" || state === "rebooting" || state === "starting";
+}

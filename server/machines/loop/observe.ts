@@ -1,0 +1,67 @@
+import { create } from "@bufbuild/protobuf";
+import { MachineSpecSchema } from "../../../proto/gen/muster/v1/machine_service_pb.js";
+import type { Settings } from "../../context.js";
+import type { Queries } from "../../db/database.js";
+import { type Listening, listenedMs } from "../../db/leadership.js";
+import { type Host, suits } from "../../scheduler/fit.js";
+import { inOrder, type Waiting } from "../../scheduler/place.js";
+import { selectListedHosts, selectQueueHeads } from "../../scheduler/store.js";
+import { type Blueprint, blueprintOf, hopefulHost } from "../blueprint.js";
+import type { MachineView, Queue, Situation } from "../decision/situation.js";
+import type { Holding } from "../pool-store.js";
+import { msOf } from "../spec.js";
+import { isOutdated } from "../status.js";
+import type { MachineRow } from "../store.js";
+import { countQueues, selectParkedQueues } from "./demand-store.js";
+
+const MOST_QUEUES = 1000;
+const MOST_PARKED_JOBS = 10_000;
+// A pool whose spec was taken away winds down by these.
+const NO_MACHINES = create(MachineSpecSchema, { max: 0, bootTimeout: { seconds: 600n } });
+
+/** To be read from one moment, or a job that has just been allocated would be counted twice. */
+export async function observe(
+  tx: Queries,
+  holding: Holding,
+  rows: MachineRow[],
+  { heartbeatMs, agentTimeoutMs }: Settings,
+  listening: Listening,
+): Promise<Situation> {
+  const { pool, spec = NO_MACHINES, offer, setbacks } = holding;
+  const { min, max = 0, spare } = spec;
+  const blueprint = blueprintOf(pool, spec, offer);
+  const timeouts = { idleTimeoutMs: msOf(spec.idleTimeout), bootTimeoutMs: msOf(spec.bootTimeout) };
+  const since = (time: Date | number) => listenedMs(listening, new Date(time));
+  const machines = rows.map(({ agent, ...row }): MachineView => {
+    return {
+      ...row,
+      inStateMs: since(row.changedAt),
+      isOutdated: isOutdated(row, holding),
+      agent: agent && { ...agent, idleMs: since(agent.activeAt), silentMs: since(agent.heardAt) },
+    };
+  });
+  return {
+    rules: { min, max, spare, heartbeatMs, agentTimeoutMs, ...timeouts },
+    ...{ blueprint, machines },
+    ...(max > 0 ? await readDemand(tx, blueprint, max) : { hosts: [], queues: [] }),
+    closedZones: setbacks.filter(({ until }) => until > listening.until.getTime()).map(({ zone }) => zone),
+  };
+}
+
+async function readDemand(tx: Queries, blueprint: Blueprint, max: number): Promise<{ hosts: Host[]; queues: Queue[] }> {
+  const { pool, zones, concurrency } = blueprint;
+  const heads = (await selectQueueHeads(tx)).filter((head) => head.pool === pool);
+  const parked = await selectParkedQueues(tx, blueprint, MOST_PARKED_JOBS);
+  if (heads.length + parked.length === 0) return { hosts: [], queues: [] };
+
+  const hosts = (await selectListedHosts(tx, [pool])).filter(({ open }) => open);
+  const mayRun = (head: Waiting) =>
+    zones.some((zone) => suits(hopefulHost(blueprint, zone, head), head)) || hosts.some((host) => suits(host, head));
+  const slots = hosts.reduce((sum, host) => sum + host.concurrency, max * concurrency);
+  const due = inOrder(heads.filter(mayRun)).slice(0, MOST_QUEUES);
+  const counts = await countQueues(tx, due, slots);
+  const queues = new Map(parked.map((queue) => [queue.queue, queue]));
+  for (const [index, head] of due.entries())
+    queues.set(head.queue, { ...head, count: (counts[index] ?? 0) + (queues.get(head.queue)?.count ?? 0) });
+  return { hosts, queues: inOrder([...queues.values()]).slice(0, MOST_QUEUES) };
+}
