@@ -13,6 +13,7 @@ import { BatchPage } from "./pages/job/batch.js";
 import { JobPage } from "./pages/job/job.js";
 import { JobsPage } from "./pages/jobs/jobs.js";
 import { RunPage } from "./pages/jobs/run.js";
+import { MachinesPage } from "./pages/machines.js";
 import { OverviewPage } from "./pages/overview/overview.js";
 import { PlanPage } from "./pages/plan/plan.js";
 import { PoolsPage } from "./pages/pools.js";
@@ -34,6 +35,7 @@ const ROUTES: Record<string, (id: string) => ComponentChildren> = {
   agents: () => <AgentsPage />,
   "agents/:id": (id) => <AgentPage id={id} />,
   pools: () => <PoolsPage />,
+  machines: () => <MachinesPage />,
   workspaces: () => <WorkspacesPage />,
   "workspaces/:id": (name) => <WorkspacePage name={name} />,
   "plans/:id": (id) => <PlanPage id={id} />,

@@ -21,9 +21,16 @@ export function addMachineCommands(program: Command): void {
     });
 
   for (const [verb, method, done, description] of STEERING) {
-    remoteCommand(machine, `${verb} <id>`, description).action(async (id: string, options: Output, command: Command) => {
-      const steered = present((await connectFor(command).machines[method]({ id })).machine);
-      printDone(MACHINE, steered, options, `${id} will be ${done} once its jobs have ended; see: muster machine list`);
-    });
+    remoteCommand(machine, `${verb} <id>`, description).action(
+      async (id: string, options: Output, command: Command) => {
+        const steered = present((await connectFor(command).machines[method]({ id })).machine);
+        printDone(
+          MACHINE,
+          steered,
+          options,
+          `${id} will be ${done} once its jobs have ended; see: muster machine list`,
+        );
+      },
+    );
   }
 }

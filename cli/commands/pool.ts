@@ -38,7 +38,9 @@ export function addPoolCommands(program: Command): void {
 
   withSettings(remoteCommand(pool, "create <name>", "Create a pool.")).action(
     async (name: string, options: PoolOptions, command: Command) => {
-      const { pool } = await sendSettings(options, (settings) => connectFor(command).pools.createPool({ name, ...settings }));
+      const { pool } = await sendSettings(options, (settings) =>
+        connectFor(command).pools.createPool({ name, ...settings }),
+      );
       printDone(
         POOL,
         present(pool),
@@ -56,15 +58,17 @@ export function addPoolCommands(program: Command): void {
     printOne(POOL, present((await connectFor(command).pools.getPool({ name })).pool), options);
   });
 
-  withSettings(remoteCommand(pool, "set <name>", "Change a pool.")).option("--no-machines", "drain and delete its machines, and make no more").action(
-    async (name: string, options: PoolOptions, command: Command) => {
+  withSettings(remoteCommand(pool, "set <name>", "Change a pool."))
+    .option("--no-machines", "drain and delete its machines, and make no more")
+    .action(async (name: string, options: PoolOptions, command: Command) => {
       if (options.description === undefined && !options.strategy && options.machines === undefined)
         throw new UsageError("there is nothing to set; give --description, --strategy or --machines");
       const removeMachines = options.machines === false;
- const { pool } = await sendSettings(options, (settings) => connectFor(command).pools.updatePool({ name, removeMachines, ...settings }));
+      const { pool } = await sendSettings(options, (settings) =>
+        connectFor(command).pools.updatePool({ name, removeMachines, ...settings }),
+      );
       printDone(POOL, present(pool), options, `changed pool ${name}`);
-    },
-  );
+    });
 
   addConnectionOptions(pool.command("delete <name>"))
     .description("Delete a pool that has no live job, agent or machine, and revoke its pool tokens.")

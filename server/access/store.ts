@@ -62,7 +62,9 @@ export async function lockToken(db: Queries, id: string, mode: "share" | "change
 }
 
 export function selectTokens(db: Queries): Promise<TokenRow[]> {
-  return db.rows(sql`select ${TOKEN} from tokens where origin is null or origin in ('admin', 'dev') order by created_at, id`);
+  return db.rows(
+    sql`select ${TOKEN} from tokens where origin is null or origin in ('admin', 'dev') order by created_at, id`,
+  );
 }
 
 export async function hasTokenOfOrigin(db: Queries, origin: Origin): Promise<boolean> {

@@ -41,7 +41,17 @@ export const TABLES = [
 const MACHINE_TABLES = ["installation", "recipes", "machines"];
 
 /** These describe a running installation, and not its data. So do the charts, which start afresh after a restore. */
-export const LOCAL_TABLES = ["muster_migrations", "leadership", "activity", "sign_ins", "deliveries", "tunnels", "scalings", "setbacks", ...MACHINE_TABLES];
+export const LOCAL_TABLES = [
+  "muster_migrations",
+  "leadership",
+  "activity",
+  "sign_ins",
+  "deliveries",
+  "tunnels",
+  "scalings",
+  "setbacks",
+  ...MACHINE_TABLES,
+];
 
 const SERVED_WITHIN_MS = 10_000;
 

@@ -9,7 +9,14 @@ import type { Database } from "./database.js";
 import { sql } from "./sql.js";
 
 export type Topic =
-  typeof EVERYTHING | "schedule" | "leader" | "agents" | "machines" | `agent:${string}` | `job:${string}` | `log:${string}`;
+  | typeof EVERYTHING
+  | "schedule"
+  | "leader"
+  | "agents"
+  | "machines"
+  | `agent:${string}`
+  | `job:${string}`
+  | `log:${string}`;
 
 /** Why a waiter was woken. */
 export interface Waking {

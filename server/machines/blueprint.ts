@@ -59,7 +59,8 @@ export function hopefulHost(blueprint: Blueprint, zone: string, { demand }: Wish
   const labels = { ...blueprint.labels };
   const resources = { ...blueprint.resources };
   for (const name of blueprint.unknown) {
-    if (DETECTED_RESOURCES.includes(name)) resources[name] = amountOf(demand.resources ?? {}, name) * blueprint.concurrency;
+    if (DETECTED_RESOURCES.includes(name))
+      resources[name] = amountOf(demand.resources ?? {}, name) * blueprint.concurrency;
     else if (demand.require?.[name]) labels[name] = demand.require[name];
   }
   return blankHost({ ...blueprint, labels, resources }, zone);

@@ -15,7 +15,10 @@ export async function configureMachines(
   given: MachineSpec | undefined,
 ): Promise<string> {
   if (given && !ownsServer(user)) {
-    throw refusal("forbidden", "a provider acts with the server's own credentials, so this needs an admin of every pool");
+    throw refusal(
+      "forbidden",
+      "a provider acts with the server's own credentials, so this needs an admin of every pool",
+    );
   }
   const spec = given && (await checkSpec(given, settings));
   await storeSpec(tx, pool, spec && { spec, recipe: recipeOf(spec) });

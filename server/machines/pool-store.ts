@@ -63,8 +63,11 @@ export async function selectHoldings(db: Queries, pools: string[] | null): Promi
   return rows.map((row) => ({ ...row, spec: row.spec ? fromBinary(MachineSpecSchema, row.spec) : undefined }));
 }
 
+/** The OID goes into it so that a copy which PostgreSQL's own tools have made is, most likely, another installation. */
 export async function selectInstallation(db: Queries): Promise<string> {
-  return only(await db.rows<{ id: string }>(sql`select id from installation`)).id;
+  const rows = await db.rows<{ id: string }>(sql`
+    select id || to_hex(oid::bigint) as id from installation, pg_database where datname = current_database()`);
+  return only(rows).id;
 }
 
 /** It also voids the decisions in progress, and gives the provider a fresh chance. */

@@ -70,7 +70,8 @@ function sizeProblem({ min, max, spare, idleTimeout, bootTimeout }: MachineSpec)
   for (const [name, count] of Object.entries({ min, spare }))
     if (count < 0 || count > max) return { field: [name], message: `expected 0 to max, which is ${max}` };
   for (const [name, timeout] of Object.entries({ idle_timeout: idleTimeout, boot_timeout: bootTimeout }))
-    if (msOf(timeout) < 1000 || msOf(timeout) > LONGEST_TIMEOUT_MS) return { field: [name], message: "expected 1s to 365d" };
+    if (msOf(timeout) < 1000 || msOf(timeout) > LONGEST_TIMEOUT_MS)
+      return { field: [name], message: "expected 1s to 365d" };
   return undefined;
 }
 
@@ -78,7 +79,8 @@ function zoneProblem({ zones }: MachineSpec): Problem | undefined {
   if (zones.length > MOST_ZONES) return { field: ["zones"], message: `expected up to ${MOST_ZONES}` };
   for (const [index, zone] of zones.entries()) {
     const field = ["zones", String(index)];
-    if (!ZONE.test(zone)) return { field, message: `expected up to 63 letters, digits and . _ -, unlike ${quoted(zone)}` };
+    if (!ZONE.test(zone))
+      return { field, message: `expected up to 63 letters, digits and . _ -, unlike ${quoted(zone)}` };
     if (zones.indexOf(zone) < index) return { field, message: `${zone} is given twice; remove one` };
   }
   return undefined;

@@ -37,7 +37,10 @@ export function failureOf({ setbacks, failure }: Holding): { message: string; si
 }
 
 export function countMachines({ counts }: Holding, which: (state: MachineStateName) => boolean = () => true): number {
-  return Object.entries(counts).reduce((sum, [state, count]) => sum + (which(state as MachineStateName) ? count : 0), 0);
+  return Object.entries(counts).reduce(
+    (sum, [state, count]) => sum + (which(state as MachineStateName) ? count : 0),
+    0,
+  );
 }
 
 export function isOutdated(machine: { recipe: string; zone: string }, { recipe, spec }: Holding): boolean {

@@ -143,7 +143,10 @@ function noSuchPool(name: string): Error {
 }
 
 async function describePools(db: Queries, user: User, rows: PoolRow[]): Promise<Pool[]> {
-  const holdings = await selectHoldings(db, rows.map(({ name }) => name));
+  const holdings = await selectHoldings(
+    db,
+    rows.map(({ name }) => name),
+  );
   return rows.map((row) => {
     const holding = holdings.find(({ pool }) => pool === row.name);
     const spec = holding?.spec;

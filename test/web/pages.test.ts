@@ -46,9 +46,20 @@ it("leads from the overview to what is stuck, and from a batch to its members an
   await stateIs("Blocked");
 });
 
+it("leads from a failing provider to its pool's machines, and has one replaced", async (context) => {
+  const { page, pages, sees, confirm, server } = await open(context);
+  await page.goto(pages.overview);
+  await page.getByRole("link", { name: /burst has a failing provider/ }).click();
+  await sees("cannot create a machine: no capacity is left (in eu-c)");
+  await sees(/asked for \d machines?: its minimum is 3/);
+  const [{ id }] = (await server.client.machines.listMachines({})).machines.filter(({ agentId }) => agentId);
+  await confirm(`Replace ${id}`, "Replace the machine");
+  await sees("a replacement was asked for");
+});
+
 it("offers a viewer no action, and no value of a plan", async (context) => {
   const { tab, page, pages, sees } = await open(context, ({ tokens }) => ({ token: tokens.viewer }));
-  for (const name of ["agents", "pools", "schedules", "secrets", "batch", "run", "job-failed", "plan"]) {
+  for (const name of ["agents", "pools", "machines", "schedules", "secrets", "batch", "run", "job-failed", "plan"]) {
     await tab.visit(pages[name]);
     const buttons = page.locator("main :is(button, a.primary):not(.copyable *, .log-view *)");
     expect(await buttons.allTextContents(), name).toEqual([]);

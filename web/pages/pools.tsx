@@ -44,6 +44,17 @@ export function PoolsPage() {
                 },
                 { title: "Slots", cell: ({ jobsActive, slots }) => <Meter used={jobsActive} total={slots} /> },
                 { title: "Agents online", kind: "number", minor: true, cell: (pool) => pool.agentsOnline },
+                pools.some(({ scaling }) => scaling) && {
+                  title: "Machines",
+                  kind: "number",
+                  minor: true,
+                  cell: ({ name, scaling, machineSpec }) =>
+                    scaling && (
+                      <a href={linkTo("machines", { pool: name })}>
+                        {scaling.machines} of {machineSpec?.max ?? 0}
+                      </a>
+                    ),
+                },
                 {
                   title: "Queued",
                   kind: "number",
@@ -95,7 +106,11 @@ function PoolActions({ pool }: { pool: Pool }) {
           of={name}
           asks={{
             title: `Delete pool ${name}?`,
-            body: <p>Its agents' tokens are revoked. It must have no live job or agent, and its ended jobs stay.</p>,
+            body: (
+              <p>
+                Its agents' tokens are revoked. It must have no live job, agent or machine, and its ended jobs stay.
+              </p>
+            ),
             verb: "Delete the pool",
             isDangerous: true,
             run: () => client.pools.deletePool({ name }),

@@ -2,6 +2,7 @@ import "./shell.css";
 import {
   Boxes,
   CalendarClock,
+  Cloud,
   KeyRound,
   Layers,
   LayoutDashboard,
@@ -33,6 +34,7 @@ const SECTIONS = [
   [
     { path: "agents", label: "Agents", Icon: Server },
     { path: "pools", label: "Pools", Icon: Boxes },
+    { path: "machines", label: "Machines", Icon: Cloud },
   ],
   [
     { path: "secrets", label: "Secrets", Icon: LockKeyhole },

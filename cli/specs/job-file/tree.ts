@@ -118,7 +118,15 @@ export function isNull(node: Node): boolean {
 function textNode(text: string, isPlain: boolean, line: number, lastLine = line): Text {
   if (text.includes("\0")) throw new Mistake(line, "no value can hold a NUL character; remove it");
   const isNull = isPlain && /^(|~|null|Null|NULL)$/.test(text);
-  return { kind: "text", text, isPlain, isNull, isFolded: isPlain && lastLine > line, line, size: NODE_BYTES + text.length };
+  return {
+    kind: "text",
+    text,
+    isPlain,
+    isNull,
+    isFolded: isPlain && lastLine > line,
+    line,
+    size: NODE_BYTES + text.length,
+  };
 }
 
 function listOf(items: Node[], line: number): List {

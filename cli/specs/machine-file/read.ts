@@ -12,7 +12,10 @@ const LARGEST_FILE = 256 * KiB;
 const PROVIDERS = MachineSpecSchema.oneofs.flatMap(({ fields }) => fields.map(({ name }) => name));
 
 /** Reads a YAML or JSON file, and sends its spec. A mistake is thrown with its line, even one that the server finds. */
-export async function sendMachineFile<Reply>(file: string, send: (spec: MachineSpec) => Promise<Reply>): Promise<Reply> {
+export async function sendMachineFile<Reply>(
+  file: string,
+  send: (spec: MachineSpec) => Promise<Reply>,
+): Promise<Reply> {
   const source = await readDocument(file, LARGEST_FILE);
   try {
     const root = parseTree(source);

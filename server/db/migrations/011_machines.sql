@@ -1,7 +1,7 @@
 -- One row: what this database labels its machines with. No backup holds it, so a restored copy never takes them for its own.
 create table installation (
   singleton boolean primary key default true check (singleton),
-  id text not null default left(md5(gen_random_uuid()::text), 16)
+  id text not null default right(gen_random_uuid()::text, 12)
 );
 
 insert into installation default values;

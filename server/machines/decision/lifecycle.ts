@@ -12,6 +12,8 @@ export function nextStep(machine: MachineView, rules: Rules): Step | undefined {
   if (state !== "ready" && state !== "draining") return whileArriving(machine, rules);
   if (!agent) return { do: "delete", id, why: state === "ready" ? "its agent is gone" : "" };
   if (hasStopped(machine, rules)) return onceStopped(machine, agent);
+  if (machine.sighting?.state === "stopping" && agent.silentMs < rules.bootTimeoutMs && !isInSession(agent))
+    return undefined;
   if (isGivenUp(agent, rules) && machine.intent !== "reboot")
     return { do: "delete", id, why: `its agent is ${agent.status}, and has not come back`, isAbandoned: true };
   return state === "ready" ? whileReady(machine, agent) : whileDraining(machine, agent, rules);
@@ -62,8 +64,9 @@ function onceStopped(machine: MachineView, agent: AgentView): Step {
   const canStart = abilities?.includes("start");
   if (state === "draining" && intent === "reboot") return { do: canStart ? "start" : "reboot", id, why: "" };
   const isWanted = state === "ready" && !wantsReplacing(machine) && !isDismissed(agent);
-  // Its disk may hold the output of the jobs that it lost.
-  if (canStart && (isWanted || agent.hasWork)) return { do: "start", id, why };
+  // Its disk may hold the output of the jobs that it lost. A start that was refused is not tried again.
+  const isWorthALook = agent.hasWork && !(state === "draining" && intent === "replace");
+  if (canStart && (isWanted || isWorthALook)) return { do: "start", id, why };
   return { do: "delete", id, why: state === "ready" ? why : "", isAbandoned: true };
 }
 

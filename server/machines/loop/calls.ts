@@ -14,7 +14,12 @@ const MOST_CALLS_OF_A_POOL = 20;
 const DEADLINE_MS = 600_000;
 const SHORTEST_CLAIM_MS = 3000;
 const MOST_DOUBLINGS = 5;
-const VERBS: Record<string, string> = { creating: "create", starting: "start", rebooting: "reboot", deleting: "delete" };
+const VERBS: Record<string, string> = {
+  creating: "create",
+  starting: "start",
+  rebooting: "reboot",
+  deleting: "delete",
+};
 
 /** Starts the calls that the pool's machines are waiting for. */
 export async function startCalls(errands: Errands, pool: string, recipes: Recipe[], bootTimeoutMs: number, now: Date) {
@@ -82,7 +87,8 @@ async function noteFailure(context: Context, tx: Transaction, machine: store.Cla
   const { id, pool, zone, state, tries } = machine;
   const { heartbeatMs } = context.settings;
   const message = `cannot ${VERBS[state]} a machine: ${shown(messageOf(error))}`;
-  if (message !== machine.failure) tx.afterCommit(() => context.log.warn({ pool, machine: id }, `pool ${pool} ${message}`));
+  if (message !== machine.failure)
+    tx.afterCommit(() => context.log.warn({ pool, machine: id }, `pool ${pool} ${message}`));
   if (!(error instanceof ProviderRefusal) || state === "deleting") {
     const retryAt = new Date(now.getTime() + heartbeatMs * 2 ** Math.min(tries - 1, MOST_DOUBLINGS));
     return store.storeFailureIfStill(tx, machine, message, retryAt);
@@ -90,7 +96,7 @@ async function noteFailure(context: Context, tx: Transaction, machine: store.Cla
 
   // An earlier try may have made the machine, which then has to go the long way.
   if (state === "creating" && tries === 1) await store.deleteUnmadeIfStill(tx, machine);
-  else await store.moveIfStill(tx, machine, { to: "draining", cause: message, intent: null }, now);
+  else await store.moveIfStill(tx, machine, { to: "draining", cause: message, intent: "replace" }, now);
   const where = error.kind === "stockout" ? { zone, kind: error.kind } : { zone: "", kind: "refusal" as const };
   await storeSetback(tx, { pool, message, ...where }, heartbeatMs, now);
 }

@@ -1,7 +1,14 @@
 import type { Context } from "../../context.js";
 import type { Listening } from "../../db/leadership.js";
 import { decide } from "../decision/decide.js";
-import { addPresentRecipe, forgetBefore, type Holding, type Recipe, selectHoldings, selectRecipes } from "../pool-store.js";
+import {
+  addPresentRecipe,
+  forgetBefore,
+  type Holding,
+  type Recipe,
+  selectHoldings,
+  selectRecipes,
+} from "../pool-store.js";
 import { openProvider } from "../providers/providers.js";
 import { type MachineRow, selectMachines } from "../store.js";
 import { startCalls } from "./calls.js";
@@ -42,7 +49,9 @@ export class Scaler {
     if (Math.abs(now - this.#forgotAt) < FORGET_EVERY_MS) return;
     this.#forgotAt = now;
     this.#errands.keepProvidersOf(recipes);
-    this.#surveyedAt = new Map([...this.#surveyedAt].filter(([key]) => recipes.some((recipe) => listOf(recipe) === key)));
+    this.#surveyedAt = new Map(
+      [...this.#surveyedAt].filter(([key]) => recipes.some((recipe) => listOf(recipe) === key)),
+    );
     await forgetBefore(this.context.db, new Date(now - REMEMBERED_MS));
   }
 

@@ -60,7 +60,14 @@ async function lock(context: Context, tx: Transaction, read: store.MachineRow, n
   if (machine?.requestId !== read.requestId || machine.intent !== read.intent) return undefined;
   // An agent that has been heard since is not silent, whatever the decision took it for.
   const wasHeard = machine.agent?.heardAt !== read.agent?.heardAt;
-  return { context, tx, machine, agent, wasHeard, move: (move: store.Move) => store.moveIfStill(tx, machine, move, now) };
+  return {
+    context,
+    tx,
+    machine,
+    agent,
+    wasHeard,
+    move: (move: store.Move) => store.moveIfStill(tx, machine, move, now),
+  };
 }
 
 /** Returns whether the step still held. */

@@ -134,7 +134,7 @@ const WRONG_OTHERWISE: [string, RegExp][] = [
   ["jobs:\n  a:\n    pool: x", /:2: job `a` has no command/],
   ["jobs:\n  a:\n    run:\n      - npm ci\n      - npm test", /:3: .*write `run: \|`/],
   ["jobs:\n  a:\n\trun: x", /:3: this line is indented with a tab/],
-  [`${inJob()}---\njobs:`, /:4: a job file is one YAML document/],
+  [`${inJob()}---\njobs:`, /:4: the file must be one YAML document/],
   ["x-a: &a [*a]", /:1: no anchor `&a` ends above this/],
   [`jobs: ${"[".repeat(5000)}${"]".repeat(5000)}`, /:1: this is nested deeper/],
   [`#${" ".repeat(2 << 20)}`, /larger than the limit of 2 MiB/],

@@ -8,6 +8,7 @@ import { expireOnce } from "../../../server/retention/pass.js";
 import { forgetKey, rotateKey } from "../../../server/secrets/rotate.js";
 import { sessionOf } from "../../support/browser-session.js";
 import { all } from "../../support/files.js";
+import { newFleet } from "../../support/machines.js";
 import { newRig, verdictOn } from "../../support/protocol.js";
 import { ADMIN_TOKEN } from "../../support/server.js";
 import { newTerraformRig, saveState, stateFile } from "../../support/terraform-rig.js";
@@ -31,6 +32,9 @@ it("records each RPC that changes something, unless it is exempt", async () => {
   const receiver = { url: `${rig.url}/hunter2`, events: [WebhookEvent.LOST] };
   const { webhook } = await webhooks.createWebhook(receiver);
   const lock = { method: "LOCK", headers: { authorization: `Bearer ${ADMIN_TOKEN}` }, body: '{"ID":"1"}' };
+  const fleetOfOne = await newFleet({ min: 1 }, rig);
+  await fleetOfOne.pass();
+  const [{ id: machine }] = await fleetOfOne.joinAll();
   let backup: { chunk: Uint8Array }[] = [];
 
   const changes: Record<string, [entry: string, make: () => Promise<unknown>]> = {
@@ -55,6 +59,8 @@ it("records each RPC that changes something, unless it is exempt", async () => {
     ResumeAgent: [`agent.resume ${agent.id} default`, () => fleet.resumeAgent({ id: agent.id })],
     DrainAgent: [`agent.drain ${agent.id} default`, () => fleet.drainAgent({ id: agent.id })],
     RemoveAgent: [`agent.remove ${agent.id} default`, () => fleet.removeAgent({ id: agent.id })],
+    RebootMachine: [`machine.reboot ${machine} auto`, () => admin.machines.rebootMachine({ id: machine })],
+    ReplaceMachine: [`machine.replace ${machine} auto`, () => admin.machines.replaceMachine({ id: machine })],
     CancelJobs: [`job.cancel ${job} default`, () => jobs.cancelJobs({ ids: [job] })],
     RetryJob: [`job.retry ${job} default`, () => jobs.retryJob({ id: job })],
     SubmitJobs: [`plan.apply ${applied} default`, () => rig.submit().then(() => submitApply(applied))],

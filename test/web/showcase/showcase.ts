@@ -8,6 +8,7 @@ import { TestServer } from "../../support/server.js";
 import { until } from "../../support/until.js";
 import { startFleet } from "./fleet.js";
 import { planInfrastructure } from "./infrastructure.js";
+import { startMachines, writeProvider } from "./machines.js";
 import { inventPast } from "./past.js";
 
 export type Showcase = Awaited<ReturnType<typeof startShowcase>>;
@@ -22,7 +23,7 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
     databaseUrl,
     heartbeatMs: 2000,
     agentTimeoutMs: 3_600_000,
-    flags: ["--base-path=/muster"],
+    flags: ["--base-path=/muster", `--providers-dir=${writeProvider(lab)}`],
   });
   const { client } = server;
   const pools = { ci: "Builds and tests", gpu: "Training machines", infra: "Plans and applies, inside the VPC" };
@@ -46,6 +47,7 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
   const [[agent], plans] = await Promise.all([startFleet(server, fateOf), planInfrastructure(server, planner.muster)]);
   const ids = await submitJobs(server, operator.muster);
   await addSettings(admin.muster);
+  await startMachines(server);
   await until("all that has ended is counted", async () => {
     const counted = "select sum(succeeded) from activity where span_seconds = (select min(span_seconds) from activity)";
     return (await query(databaseUrl, `select from jobs where state = 'succeeded' having count(*) = (${counted})`))
@@ -53,7 +55,18 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
   });
   await inventPast(databaseUrl);
 
-  const lists = ["jobs", "agents", "pools", "workspaces", "schedules", "secrets", "tokens", "webhooks", "audit"];
+  const lists = [
+    "jobs",
+    "agents",
+    "pools",
+    "machines",
+    "workspaces",
+    "schedules",
+    "secrets",
+    "tokens",
+    "webhooks",
+    "audit",
+  ];
   const pages = {
     overview: "./",
     ...Object.fromEntries(lists.map((name) => [name, name])),

@@ -1,23 +1,38 @@
-import { CircleCheck, FileDiff, Lock, type LucideIcon, PackageX, ServerCrash, ServerOff } from "lucide-preact";
+import {
+  CircleCheck,
+  CloudAlert,
+  FileDiff,
+  Lock,
+  type LucideIcon,
+  PackageX,
+  ServerCrash,
+  ServerOff,
+} from "lucide-preact";
 import { printable } from "../../../model/text.js";
 import { type Concern, ConcernKind } from "../../../proto/gen/muster/v1/activity_service_pb.js";
 import type { Tone } from "../../components/badge.js";
 import { Empty } from "../../components/empty.js";
 import { Time } from "../../components/time.js";
 
-const KINDS: Partial<Record<ConcernKind, { says: string; folder: string; tone: Tone; Icon: LucideIcon }>> = {
-  [ConcernKind.JOB_FITS_NOWHERE]: { says: "can run nowhere", folder: "jobs", tone: "warn", Icon: PackageX },
-  [ConcernKind.AGENT_SILENT]: { says: "has gone silent", folder: "agents", tone: "bad", Icon: ServerOff },
-  [ConcernKind.AGENT_UNFIT]: { says: "can take no work", folder: "agents", tone: "warn", Icon: ServerCrash },
-  [ConcernKind.WORKSPACE_HELD]: { says: "is held", folder: "workspaces", tone: "bad", Icon: Lock },
-  [ConcernKind.PLAN_AWAITS_APPROVAL]: { says: "has a plan to approve", folder: "plans", tone: "busy", Icon: FileDiff },
+const KINDS: Partial<Record<ConcernKind, { says: string; path: string; tone: Tone; Icon: LucideIcon }>> = {
+  [ConcernKind.PROVIDER_FAILING]: {
+    says: "has a failing provider",
+    path: "machines?pool=",
+    tone: "bad",
+    Icon: CloudAlert,
+  },
+  [ConcernKind.JOB_FITS_NOWHERE]: { says: "can run nowhere", path: "jobs/", tone: "warn", Icon: PackageX },
+  [ConcernKind.AGENT_SILENT]: { says: "has gone silent", path: "agents/", tone: "bad", Icon: ServerOff },
+  [ConcernKind.AGENT_UNFIT]: { says: "can take no work", path: "agents/", tone: "warn", Icon: ServerCrash },
+  [ConcernKind.WORKSPACE_HELD]: { says: "is held", path: "workspaces/", tone: "bad", Icon: Lock },
+  [ConcernKind.PLAN_AWAITS_APPROVAL]: { says: "has a plan to approve", path: "plans/", tone: "busy", Icon: FileDiff },
 };
 
 export function Concerns({ concerns }: { concerns: Concern[] }) {
   if (concerns.length === 0) {
     return (
       <Empty title="Nothing needs attention" icon={CircleCheck}>
-        Stuck jobs, silent agents, held workspaces and plans to approve appear here.
+        Stuck jobs, silent agents, failing providers, held workspaces and plans to approve appear here.
       </Empty>
     );
   }
@@ -35,7 +50,7 @@ function Item({ concern: { kind, subject, name, count, reason, since } }: { conc
   if (!look) return null;
   return (
     <li data-tone={look.tone}>
-      <a href={`${look.folder}/${subject}`}>
+      <a href={look.path + subject}>
         <look.Icon />
         <div>
           <strong>{printable(name)}</strong> {count > 1 && `and ${(count - 1).toLocaleString()} more `}
