@@ -92,6 +92,18 @@ describe.for([...EXECUTORS.filter(({ sandbox, user }) => sandbox === user), CONT
   });
 });
 
+it("a hook joins the sandbox of an agent that is not root, and gains nothing", async (context) => {
+  const isolation = { name: "sandbox", sandbox: true, user: false };
+  needsIsolation(context, isolation);
+  const wrapper = process.getuid?.() === 0 ? ["unshare", "--map-user=1000", "--map-group=1000"] : [];
+  const { pool } = await isolatedAgent(server, isolation, { wrapper });
+  const rights = 'id -u; grep -E "CapPrm|CapEff|NoNewPrivs" /proc/self/status';
+  const afterStart = `(${rights}) > /tmp/rights; touch /tmp/done`;
+  const id = await server.submit(`${waitFor("/tmp/done")}; cat /tmp/rights; ${rights}`, { pool, afterStart });
+  const stdout = expect.stringMatching(/^([1-9]\d*\nCapPrm:\t0+\nCapEff:\t0+\nNoNewPrivs:\t1\n)\1$/);
+  expect(await finished(id)).toMatchObject({ is: "succeeded", stdout });
+});
+
 it("a before-stop hook shares the grace period, is skipped on force, and does not hide the stop", async () => {
   const { pool } = await isolatedAgent(server, EXECUTORS[0]);
   const stop = async (script: string, extras: Extras, force = false) => {

@@ -1,0 +1,131 @@
+import { randomBytes } from "node:crypto";
+import { chmodSync, readdirSync, writeFileSync } from "node:fs";
+import { create } from "@bufbuild/protobuf";
+import { afterEach, expect, it, vi } from "vitest";
+import type { ExecRequest } from "../../../agent/attempts/entrance.js";
+import { makeWorkFolders, openFolders } from "../../../agent/attempts/folders.js";
+import { startGuest } from "../../../agent/attempts/guest.js";
+import { Containers } from "../../../agent/executors/container/containers.js";
+import { findEngine } from "../../../agent/executors/container/engine.js";
+import { chooseExecutor, type IsolationOptions } from "../../../agent/executors/executors.js";
+import { createJournal } from "../../../agent/supervisor/journal.js";
+import type { Command } from "../../../agent/supervisor/protocol.js";
+import type { SupervisorLink } from "../../../agent/supervisor-link.js";
+import { JobSpecSchema } from "../../../proto/gen/muster/v1/job_pb.js";
+import { needs, newLab } from "../../support/fixtures.js";
+import { ROOT } from "../../support/lab.js";
+import { TestSupervisor } from "../../support/supervisor.js";
+import { until } from "../../support/until.js";
+import { CONTAINER, EXECUTORS, type Isolation, JOB_USER, needsIsolation } from "./isolation.js";
+import { Podman } from "./podman.js";
+
+const KEY = "job_a.1";
+const TERMINAL = { rows: 5, columns: 60, type: "vt100" };
+const HIDE_KOFFI = `const Module = require("module"), { _load } = Module;
+  Module._load = (name, ...rest) => _load(name === "koffi" ? "absent" : name, ...rest);`;
+
+afterEach(() => {
+  process.chdir(ROOT);
+  vi.unstubAllEnvs();
+});
+
+/** A real supervisor with a job that sleeps, and the test in the agent's place. */
+async function newJob({ sandbox, user, image }: Isolation, hasKoffi: boolean) {
+  const lab = newLab();
+  process.chdir(lab.dir);
+  openFolders();
+  writeFileSync("hide-koffi.cjs", HIDE_KOFFI);
+  const supervisor = await TestSupervisor.create(lab, lab.dir, hasKoffi ? {} : { NODE_OPTIONS: "-r ./hide-koffi.cjs" });
+  const options = { sandbox, jobUser: user ? JOB_USER : undefined, sandboxRead: [], privatePaths: [] };
+  let executor = chooseExecutor(options as unknown as IsolationOptions, "/root");
+  const allocation = { jobId: "job_a", number: 1, agentId: "agent_a" };
+  const { folder, temp } = makeWorkFolders(KEY);
+  chmodSync(folder, 0o777);
+  if (image) {
+    for (const entry of Object.entries(Podman.of(lab).env)) vi.stubEnv(...entry);
+    const { signal } = new AbortController();
+    const request = { allocation, spec: create(JobSpecSchema, { image }), temp, signal, tell: () => {} };
+    executor = await new Containers(findEngine("podman"), executor).executorFor({
+      ...request,
+      gpus: [],
+      environment: {},
+    });
+  }
+  const env = { PATH: "/usr/bin:/bin", WORD: "two\nlines", MUSTER_JOB_ID: lab.dir };
+  const step = executor.wrap({ argv: ["sleep", "600"], cwd: folder, env }, { folder, temp, readable: [] });
+  createJournal(KEY, { recorded: { ...allocation, place: "here" } });
+  const rest = { scratch: [], preamble: "", stopSignal: "SIGTERM", graceMs: 0, logLimit: 1024 };
+  supervisor.send({ type: "launch", key: KEY, steps: [step], marker: [`MUSTER_JOB_ID=${lab.dir}`], ...rest });
+  await until("the job has started", () => lab.pidsIn(folder).length > 0);
+
+  const link = { send: (command: Command) => supervisor.send(command), released: () => new Promise(() => {}) };
+  async function start(argv: string[], terminal?: ExecRequest["terminal"]) {
+    const guest = await startGuest(link as unknown as SupervisorLink, KEY, { argv, terminal });
+    const chunks: Buffer[] = [];
+    const text = () => Buffer.concat(chunks).toString();
+    const read = async () => {
+      for await (const chunk of guest.stdout) chunks.push(chunk);
+    };
+    const finished = Promise.all([guest.exited, guest.stderr.toArray(), read()]).then(([code, errors]) => {
+      return { code, stdout: text(), stderr: errors.join(""), bytes: Buffer.concat(chunks) };
+    });
+    return { ...guest, finished, says: (pattern: RegExp) => until(`it says ${pattern}`, () => pattern.test(text())) };
+  }
+  return { lab, supervisor, folder, start };
+}
+
+const CASES = [
+  ...[...EXECUTORS, CONTAINER].map((isolation) => ({ ...isolation, hasKoffi: true })),
+  { ...EXECUTORS[0], name: "process, without koffi", hasKoffi: false },
+];
+
+it.for(CASES)("a command runs beside a job under $name", async ({ hasKoffi, ...isolation }, context) => {
+  needs(context, process.platform === "linux", "Linux");
+  needsIsolation(context, isolation);
+  const { lab, supervisor, folder, start } = await newJob(isolation, hasKoffi);
+  const run = async (...argv: string[]) => (await start(argv)).finished;
+  const descriptors = () => readdirSync(`/proc/${supervisor.proc.pid}/fd`).length;
+
+  const piped = await start(["sh", "-c", 'cat; echo "$PWD $WORD $(id -u)" >/dev/stderr; exit 3']);
+  // An engine's client takes these two bytes for a wish to detach, unless it is told not to.
+  const input = Buffer.concat([Buffer.of(16, 17), randomBytes(2 ** 21)]);
+  piped.stdin.end(input);
+  const { bytes, code, stderr } = await piped.finished;
+  expect([code, stderr]).toEqual([3, `${folder} two\nlines ${isolation.user ? 65534 : process.getuid?.()}\n`]);
+  expect(bytes.equals(input)).toBe(true);
+  expect(await run("no-such-program")).toMatchObject({ code: 127, stderr: expect.stringContaining("no-such-program") });
+  expect((await run("/etc/passwd")).code).toBe(126);
+  expect((await run("sh", "-c", "kill -TERM $$")).code).toBe(143);
+  if (isolation.sandbox) {
+    const { stdout } = await run("sh", "-c", `cat /proc/2/comm /proc/self/status; ls ${lab.dir}`);
+    expect(stdout).toMatch(/^sleep\n.*CapPrm:\t0+\n.*NoNewPrivs:\t1\n.*\nwork\n$/s);
+    expect(stdout).not.toContain("supervisor.sock");
+  }
+
+  const shell = await start(["sh"], TERMINAL);
+  shell.stdin.write('echo "$TERM"; until [ "$(stty size </dev/tty)" = "11 22" ]; do sleep 0.05; done; echo $((6*7))\n');
+  await shell.says(/vt100\r\n/);
+  shell.resize({ rows: 11, columns: 22 });
+  await shell.says(/42\r\n/);
+  shell.stdin.write("sh -c 'echo $((6*9)); exec sleep 600'\n");
+  await shell.says(/54\r\n/);
+  shell.stdin.write("\x03");
+  await shell.says(/\^C.*[#$] $/s);
+  shell.stdin.write("exit 4\n");
+  expect((await shell.finished).code).toBe(4);
+
+  const before = descriptors();
+  const killed = await start(["sh", "-c", "echo up; sleep 601; true"], TERMINAL);
+  await killed.says(/up/);
+  killed.kill();
+  expect((await killed.finished).code).toBe(137);
+  await until("it is gone", () => lab.pidsIn(folder, /sleep 601/).length === 0 && descriptors() <= before);
+
+  const last = await start(["sh", "-c", "echo up; sleep 602"]);
+  await last.says(/up/);
+  supervisor.send({ type: "stop", key: KEY, reason: "cancel", force: true });
+  expect((await last.finished).code).toBe(137);
+  await supervisor.released(KEY);
+  expect(lab.pidsIn(folder)).toEqual([]);
+  await expect(start(["true"])).rejects.toThrow("the job's command is not running");
+});
