@@ -45,6 +45,7 @@ export class Attempt {
     if (found) this.#takeCustody(found.credentials);
     this.#reach = found?.reach;
     if (!found || this.phase === "waiting") return;
+    if (found.ready && this.entrance) this.entrance.isReady = true;
     if (found.holding) workshop.ledger.restore(this.key, found.holding);
     this.#collection = Collection.of(allocation, workshop, found);
   }

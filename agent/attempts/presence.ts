@@ -3,7 +3,7 @@ import { parseProbe } from "../../model/probes.js";
 import { pause } from "../../model/waiting.js";
 import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import type { PublishedPorts } from "../executors/container/ports.js";
-import { type Reach, readJournalPatiently } from "../supervisor/journal.js";
+import { appendJournal, type Reach, readJournalPatiently } from "../supervisor/journal.js";
 import type { Entrance, ExecRequest, Guest } from "./entrance.js";
 import { startGuest } from "./guest.js";
 import { type Address, LOOPBACK, passes } from "./probe.js";
@@ -52,6 +52,11 @@ export class Presence implements Entrance {
       if (isReady === this.isReady) return;
       this.isReady = isReady;
       onChange();
+      try {
+        appendJournal(this.#key, { ready: isReady });
+      } catch {
+        // The next agent's own probe puts it right.
+      }
     };
     while (!signal.aborted && !(await readJournalPatiently(this.#key)).up) await pause(WHILE_FAILING_MS, signal);
     for (let failures = 0; !signal.aborted; ) {
@@ -59,7 +64,8 @@ export class Presence implements Entrance {
       settle(failures === 0 || (this.isReady && failures < FAILURES_TO_UNREADY));
       await pause(failures === 0 ? WHILE_PASSING_MS : WHILE_FAILING_MS, signal);
     }
-    settle(false);
+    this.isReady = false;
+    onChange();
   }
 
   async #passes(probe: string): Promise<boolean> {

@@ -28,6 +28,8 @@ export interface Journal {
   leader?: Leader;
   /** Its last step has started, and its after-start hook has succeeded. */
   up?: true;
+  /** What its probe last said, so that a restart of the agent does not show. */
+  ready?: boolean;
   ended?: End;
   collected?: Collected;
 }

@@ -104,6 +104,24 @@ it("a hook joins the sandbox of an agent that is not root, and gains nothing", a
   expect(await finished(id)).toMatchObject({ is: "succeeded", stdout });
 });
 
+it("a job stays ready through a restart of its agent", async () => {
+  const { agent, pool } = await isolatedAgent(server, EXECUTORS[0]);
+  const port = await lab.port();
+  // Its second answer takes longer than the agent takes to report.
+  const answer = "setTimeout(() => out.end(() => console.log(++answers)), answers && 1000)";
+  const script = `let answers = 0; http.createServer((_, out) => ${answer}).listen(${port}, "127.0.0.1")`;
+  const id = await server.submit(`exec ${process.execPath} -e '${script}'`, {
+    pool,
+    ready: `http://localhost:${port}`,
+  });
+  await readiness(id, true);
+  await agent.proc.stop("SIGHUP");
+  await agent.start();
+  await server.printed(id, /3/);
+  expect((await server.cli(["job", "show", id]).finished).stdout).not.toContain("its probe fails");
+  await cancel(id);
+});
+
 it("a before-stop hook shares the grace period, is skipped on force, and does not hide the stop", async () => {
   const { pool } = await isolatedAgent(server, EXECUTORS[0]);
   const stop = async (script: string, extras: Extras, force = false) => {
