@@ -1,3 +1,4 @@
+import { createHash } from "node:crypto";
 import { cpSync, existsSync, mkdirSync, statSync, symlinkSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from "vitest";
 import type { Engine } from "../../../agent/executors/container/engine.js";
@@ -22,6 +23,7 @@ beforeAll(async () => {
 afterAll(() => lab.close());
 
 const finished = async (id: string) => ({ ...(await server.ended(id)), ...(await server.output(id)) });
+const digest = (text: string) => createHash("sha256").update(text).digest("hex");
 const logs = (id: string, text: string) =>
   until(`${id} logs ${text}`, async () => (await server.output(id)).stderr.includes(text));
 
@@ -88,6 +90,12 @@ describe("with Podman", () => {
       stderr: "",
     });
     expect((await run("true", { env: { "a b": "c" } })).reason).toContain('cannot have a variable named "a b"');
+  });
+
+  it("passes on all of a flood of output that ends abruptly", async () => {
+    const { stdout, stderr } = await run("seq 1000000 >&2; exec seq 2000000");
+    const digestOfSeq = (last: number) => digest(Array.from({ length: last }, (_, index) => `${index + 1}\n`).join(""));
+    expect([digest(stdout), digest(stderr)]).toEqual([digestOfSeq(2e6), digestOfSeq(1e6)]);
   });
 
   it("runs and stops a program in an image with no shell", async () => {

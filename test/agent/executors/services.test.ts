@@ -173,4 +173,11 @@ it("the recipe keeps two copies on every agent, new ones included", async () => 
   );
   const { jobs } = await server.client.jobs.listJobs({ pool });
   expect(jobs.filter(({ id }) => id.startsWith("job_"))).toHaveLength(5);
+
+  for (const args of [
+    ["schedule", "delete", flags[2]],
+    ["job", "cancel", "--name", flags[2], "--yes"],
+  ])
+    expect(await server.cli(args).finished).toMatchObject({ code: 0 });
+  for (const { id } of jobs) expect((await server.ended(id)).is).toBe("canceled");
 });
