@@ -35,8 +35,8 @@ export async function readAll(stream: Readable) {
 }
 
 /** Sends it all, half-closes, and returns the whole answer. */
-export function exchange(connection: Duplex, bytes: Buffer | string) {
-  return readAll(connection.end(bytes));
+export async function exchange(connection: Duplex, bytes: Buffer | string) {
+  return (await Promise.all([readAll(connection.end(bytes)), once(connection, "close")]))[0];
 }
 
 /** The message of the error that ends the stream. */
