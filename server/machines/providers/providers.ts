@@ -33,7 +33,7 @@ export async function openProvider(
 
 export async function providerProblem({ provider, zones }: MachineSpec, providersDir?: string) {
   const inSection = (problem: Problem | undefined) =>
-    problem && { ...problem, field: [provider.case ?? "", ...problem.field] };
+    problem && problem.field[0] !== "zones" ? { ...problem, field: [provider.case ?? "", ...problem.field] } : problem;
   switch (provider.case) {
     case "command":
       return findProgram(provider.value, providersDir).then(
@@ -41,11 +41,9 @@ export async function providerProblem({ provider, zones }: MachineSpec, provider
         (error) => inSection({ field: ["program"], message: messageOf(error) }),
       );
     case "kubernetes":
-      return inSection(kubernetes.problemOf(provider.value));
+      return inSection(kubernetes.problemOf(provider.value, zones));
     case "gce":
-      if (zones.length === 0 || !zones.every(gce.isName))
-        return { field: ["zones"], message: "expected at least one of Google's zones, as in [us-central1-a]" };
-      return inSection(gce.problemOf(provider.value));
+      return inSection(gce.problemOf(provider.value, zones));
     default:
       return { field: ["provider"], message: "expected one of command, kubernetes and gce" };
   }
