@@ -5,6 +5,7 @@ import { connect } from "node:net";
 import { userInfo } from "node:os";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { MiB } from "../../model/units.js";
+import { CONTAINER, isolatedAgent, needsIsolation } from "../agent/executors/isolation.js";
 import { needs, needsProgram, newDatabase } from "../support/fixtures.js";
 import { Lab, MUSTER } from "../support/lab.js";
 import { query } from "../support/postgres.js";
@@ -98,6 +99,22 @@ describe("job forward", () => {
     let bytes = 0;
     for await (const chunk of connection) bytes += chunk.length;
     expect(bytes).toBe(1e6);
+  });
+
+  it("reaches a port in a container", async (context) => {
+    needsIsolation(context, CONTAINER);
+    const { pool } = await isolatedAgent(server, CONTAINER);
+    const echo = `net.createServer({ allowHalfOpen: true }, (s) => s.on("error", () => {}).pipe(s))
+      .listen(8080, () => console.log("up"))`;
+    const id = await running(
+      { pool, image: CONTAINER.image, ports: [8080, 8081] },
+      `exec ${process.execPath} -e '${echo}'`,
+    );
+    const sent = randomBytes(MiB);
+    expect((await exchange(await server.client.forward(id, 8080), sent)).equals(sent)).toBe(true);
+    await expect(server.client.forward(id, 8081)).rejects.toThrow(/nothing listens/);
+    await server.client.jobs.cancelJobs({ ids: [id], force: true });
+    await server.reaches(id, "canceled");
   });
 
   it("passes a reset on, either way", async () => {
