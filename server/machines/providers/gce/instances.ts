@@ -46,7 +46,7 @@ function disksOf(section: GceProvider, zone: string, labels: Instance["labels"])
   const initializeParams = {
     sourceImage: pathOf(section.image, "global/images"),
     diskSizeGb: section.diskGb ? String(section.diskGb) : undefined,
-    diskType: typed(section.diskType),
+    diskType: typed(section.diskType.toLowerCase()),
     labels,
   };
   const ssd = { type: "SCRATCH", interface: "NVME", initializeParams: { diskType: typed("local-ssd") } };
@@ -65,10 +65,13 @@ function networkInterfaceOf(section: GceProvider, zone: string): compute_v1.Sche
   };
 }
 
-function schedulingOf({ spot, preemptible }: GceProvider): compute_v1.Schema$Scheduling | undefined {
+function schedulingOf(section: GceProvider): compute_v1.Schema$Scheduling | undefined {
+  const { spot, preemptible } = section;
   const interruptible = { automaticRestart: false, onHostMaintenance: "TERMINATE" };
   if (spot) return { ...interruptible, provisioningModel: "SPOT", instanceTerminationAction: "STOP" };
-  return preemptible ? { ...interruptible, preemptible } : undefined;
+  if (preemptible) return { ...interruptible, preemptible };
+  // The A and G series have GPUs, with which an instance cannot move to another host.
+  return /^[ag]\d/.test(machineTypeOf(section)) ? { onHostMaintenance: "TERMINATE" } : undefined;
 }
 
 function pathOf(nameOrPath: string, collection: string): string | undefined {

@@ -28,7 +28,7 @@ export function sizeOf(section: GceProvider): Resources {
 }
 
 export function machineTypeOf({ machineType, cores, memoryGb }: GceProvider): string {
-  return machineType || customType(cores, memoryGb);
+  return machineType.toLowerCase() || customType(cores, memoryGb);
 }
 
 function isName(text: string): boolean {
@@ -45,8 +45,8 @@ function nameProblem(section: GceProvider): Problem | undefined {
       orPath("global/images", `(family/)?${NAME}`),
       "an image that contains Muster: NAME, family/NAME or projects/PROJECT/global/images/NAME",
     ],
-    ["machine-type", section.machineType, `(${NAME})?`, "a machine type, such as n2-standard-4"],
-    ["disk-type", section.diskType, `(${NAME})?`, "a disk type, such as pd-ssd"],
+    ["machine-type", section.machineType.toLowerCase(), `(${NAME})?`, "a machine type, such as n2-standard-4"],
+    ["disk-type", section.diskType.toLowerCase(), `(${NAME})?`, "a disk type, such as pd-ssd"],
     ["network", section.network, `(${orPath("global/networks")})?`, "NAME or projects/PROJECT/global/networks/NAME"],
     [
       "subnetwork",

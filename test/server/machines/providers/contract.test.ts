@@ -1,18 +1,20 @@
-import { readFileSync } from "node:fs";
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { create } from "@bufbuild/protobuf";
+import type { V1Pod } from "@kubernetes/client-node";
 import { afterAll, beforeAll, beforeEach, describe, expect, it, type TestContext, vi } from "vitest";
+import { parse, stringify } from "yaml";
 import { GceProviderSchema } from "../../../../proto/gen/muster/v1/machine_providers_pb.js";
 import { CommandProviderSchema } from "../../../../proto/gen/muster/v1/machine_service_pb.js";
 import { openCommand } from "../../../../server/machines/providers/command/command.js";
 import { openGce } from "../../../../server/machines/providers/gce/gce.js";
 import { openKubernetes } from "../../../../server/machines/providers/kubernetes/kubernetes.js";
 import { type Owner, type Provider, ProviderRefusal } from "../../../../server/machines/providers/provider.js";
-import { pathWithMuster } from "../../../deploy/support.js";
+import { deployFile, pathWithMuster } from "../../../deploy/support.js";
 import { needsProgram, newDatabase } from "../../../support/fixtures.js";
 import { Lab, ROOT } from "../../../support/lab.js";
 import { isAlive, signalPid } from "../../../support/proc.js";
-import { TestServer } from "../../../support/server.js";
+import { gate, TestServer } from "../../../support/server.js";
 import { until } from "../../../support/until.js";
 import { FakeCompute, ZONES as GOOGLE_ZONES, PROJECT } from "./gce/fake-compute.js";
 import { REAL_PROGRAMS, runGuests } from "./gce/guest.js";
@@ -154,5 +156,61 @@ describe.for(Object.keys(SUBJECTS))("the provider %s", (name) => {
       () => provider.delete(order, call),
     ])
       await expect(work()).rejects.toSatisfy((error) => !(error instanceof ProviderRefusal));
+  });
+});
+
+describe("a pool, through the built server and a user's file,", () => {
+  /** Takes a pool from no machines to two in different zones, and back. */
+  async function growAndShrink(env: Record<string, string>, spec: { zones: string[] }, whileBusy: () => Promise<void>) {
+    const own = await TestServer.create(lab, { databaseUrl: await newDatabase(lab, "migrated"), env });
+    const [file, ran, go] = ["pool", "ran", "go"].map((name) => lab.name(name));
+    const rules = { max: 2, "idle-timeout": "1s", agent: { url: own.url, concurrency: 1 } };
+    writeFileSync(lab.path(file), stringify({ ...spec, ...rules }));
+    expect(await own.cli(["pool", "set", "default", "--machines", file]).finished).toMatchObject({ code: 0 });
+    // The jobs may run as another user.
+    writeFileSync(lab.path(ran), "");
+    chmodSync(lab.path(ran), 0o666);
+
+    const names = ["1", "2", "3", "4", "5", "6"];
+    const jobs = await Promise.all(names.map((name) => own.submit(`echo ${name} >>"$LAB/${ran}"; ${gate(go)}`)));
+    const machines = async () => (await own.client.machines.listMachines({})).machines;
+    const started = () => readFileSync(lab.path(ran), "utf8").split("\n").filter(Boolean).sort();
+    await until("two jobs run", () => started().length === 2);
+    expect((await machines()).map(({ zone }) => zone).sort()).toEqual(spec.zones);
+    await whileBusy();
+
+    writeFileSync(lab.path(go), "");
+    for (const job of jobs) await own.reaches(job, "succeeded");
+    expect(started()).toEqual(names);
+    await until("the pool has no machines", async () => (await machines()).length === 0);
+    await own.proc.stop();
+  }
+
+  it("goes from no Pods to its jobs done, and back", async (context) => {
+    const { api, kubeconfig } = await clusterFor(context);
+    const listed = async (kind: string) => {
+      const { items } = await api<{ items: V1Pod[] }>("GET", kind);
+      return items.filter(({ metadata }) => metadata.name.startsWith("machine-"));
+    };
+    const spec = { ...parse(deployFile("kubernetes/pool.yaml")), zones: NODE_ZONES };
+    await growAndShrink({ KUBECONFIG: kubeconfig }, spec, async () => {
+      expect((await listed("pods")).map(({ spec }) => spec.nodeName).sort()).toEqual(NODE_ZONES);
+      expect(await listed("secrets")).toHaveLength(2);
+    });
+    await until("nothing is left", async () => (await listed("pods")).length + (await listed("secrets")).length === 0);
+  });
+
+  it("goes from no instances to its jobs done, and back", async (context) => {
+    for (const name of REAL_PROGRAMS) needsProgram(context, name);
+    const compute = await FakeCompute.start(lab);
+    runGuests(lab, compute);
+    const [, example] = /```yaml\n(.*?)```/s.exec(readFileSync(join(ROOT, "docs/machines-gce.md"), "utf8"));
+    const spec = parse(example);
+    Object.assign(spec.gce, { cores: 2, "memory-gb": 4 });
+    await growAndShrink(compute.env, spec, async () => {
+      const types = [...compute.instances.values()].map(({ machineType }) => machineType);
+      expect(types.sort()).toEqual(GOOGLE_ZONES.map((zone) => `zones/${zone}/machineTypes/custom-2-4096`));
+    });
+    expect(compute.instances.size).toBe(0);
   });
 });

@@ -68,6 +68,16 @@ it("asks for a preemptible instance", async () => {
   expect(scheduling).toEqual({ preemptible: true, automaticRestart: false, onHostMaintenance: "TERMINATE" });
 });
 
+it("asks for an instance with GPUs, whatever the letter case of its types", async () => {
+  const { compute, provider, order } = await newPool({ machineType: "G2-Standard-4", diskType: "PD-SSD" });
+  await provider.create(order, newCall());
+  expect(compute.sent("insert")[0].body).toMatchObject({
+    machineType: expect.stringMatching(/\/g2-standard-4$/),
+    disks: [{ initializeParams: { diskType: expect.stringMatching(/\/pd-ssd$/) } }],
+    scheduling: { onHostMaintenance: "TERMINATE" },
+  });
+});
+
 it("sends and receives only what Google's generated types allow", async () => {
   const { lab, compute, provider, order } = await newPool(EVERYTHING);
   await provider.create(order, newCall());
