@@ -3,9 +3,8 @@ import { quoted } from "../../../../model/text.js";
 import { MiB } from "../../../../model/units.js";
 import type { GceProvider } from "../../../../proto/gen/muster/v1/machine_providers_pb.js";
 import { OWNER_LABELS } from "../owner-labels.js";
+import type { Problem } from "../providers.js";
 import { customType, LARGEST_CUSTOM } from "./machine-type.js";
-
-type Problem = { field: string[]; message: string };
 
 const NAME = "[a-z]([a-z0-9-]{0,61}[a-z0-9])?";
 const PROJECT = `([a-z0-9][a-z0-9.-]{0,62}:)?${NAME}`;

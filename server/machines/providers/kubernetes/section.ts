@@ -3,8 +3,8 @@ import type { Resources } from "../../../../model/fit.js";
 import { quoted } from "../../../../model/text.js";
 import type { KubernetesProvider } from "../../../../proto/gen/muster/v1/machine_providers_pb.js";
 import { OWNER_LABELS } from "../owner-labels.js";
+import type { Problem } from "../providers.js";
 
-type Problem = { field: string[]; message: string };
 type Template = V1PodTemplateSpec & { spec: V1PodSpec };
 
 const DNS_LABEL = /^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$/;
