@@ -51,7 +51,7 @@ it("leads from a failing provider to its pool's machines, and has one replaced",
   await page.goto(pages.overview);
   await page.getByRole("link", { name: /burst has a failing provider/ }).click();
   await sees("cannot create a machine: no capacity is left (in eu-c)");
-  await sees(/asked for \d machines?: its minimum is 3/);
+  await sees(/asked for \d machines?: the pool's minimum is 3/);
   const [{ id }] = (await server.client.machines.listMachines({})).machines.filter(({ agentId }) => agentId);
   await confirm(`Replace ${id}`, "Replace the machine");
   await sees("a replacement was asked for");

@@ -8,7 +8,7 @@ import type { Pool } from "../../proto/gen/muster/v1/pool_service_pb.js";
 import { Action } from "../components/action.js";
 import { Badge, type Look } from "../components/badge.js";
 import { Empty } from "../components/empty.js";
-import { Facts, Meter } from "../components/facts.js";
+import { Facts } from "../components/facts.js";
 import { Notice } from "../components/notice.js";
 import { Card, Loaded, Page } from "../components/page.js";
 import { PoolFilter } from "../components/pool-field.js";
@@ -77,7 +77,7 @@ function PoolMachines({ pool: { name, scaling, machineSpec: spec }, machines }: 
         <Facts
           across
           facts={{
-            Machines: <Meter used={machines.length} total={spec?.max ?? 0} />,
+            Machines: `${machines.length}, of at most ${spec?.max ?? 0}`,
             Provider: spec?.provider.case,
             Keeps: spec && `at least ${spec.min}, and ${spec.spare} spare`,
             "Idle timeout": spec?.idleTimeout && formatDuration(durationMs(spec.idleTimeout)),
@@ -86,7 +86,7 @@ function PoolMachines({ pool: { name, scaling, machineSpec: spec }, machines }: 
         />
         {scaling?.lastChange && (
           <p class="muted">
-            Last scaled <Time at={scaling.lastChangeAt} />, when it {printable(scaling.lastChange)}.
+            The pool last scaled <Time at={scaling.lastChangeAt} />, and {printable(scaling.lastChange)}.
           </p>
         )}
       </div>

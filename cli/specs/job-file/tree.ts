@@ -62,7 +62,9 @@ export function parseTree(source: string): Node {
   const document = parseDocument(source, { schema: "failsafe", uniqueKeys: false, prettyErrors: false, lineCounter });
   const [error] = document.errors;
   if (error) {
-    const line = lineAt(error.pos[0]);
+    // A no-break space after a key makes the parser stumble only on a later line.
+    const pasted = source.slice(0, error.pos[0]).search(/^[ \w-]+:\u00a0/m);
+    const line = lineAt(pasted >= 0 ? pasted : error.pos[0]);
     throw new Mistake(line, explain(error, source.split("\n")[line - 1] ?? "", source.trimStart().startsWith("{")));
   }
 

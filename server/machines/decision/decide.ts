@@ -23,9 +23,9 @@ export function decide(given: Situation): Decision {
   const staying = machines.filter((one) => !isLeaving(one) && !successors.some(({ replaces }) => replaces === one.id));
   const usable = staying.filter(({ state, agent }) => state !== "ready" || agent?.isOpen);
   const free = usable.filter(({ id, state, agent }) => state !== "draining" && !needed.has(id) && !agent?.hasWork);
-  for (let lack = rules.spare - free.length; lack > 0; lack--) orders.add(`it keeps ${rules.spare} spare`);
+  for (let lack = rules.spare - free.length; lack > 0; lack--) orders.add(`the pool keeps ${rules.spare} spare`);
   for (let lack = rules.min - usable.length - orders.steps.length; lack > 0; lack--)
-    orders.add(`its minimum is ${rules.min}`);
+    orders.add(`the pool's minimum is ${rules.min}`);
 
   const undecided = staying.filter(({ id }) => !due.get(id));
   const mayIdle = undecided.filter((one) => !needed.has(one.id) && !successors.includes(one));

@@ -46,6 +46,7 @@ it("reads sizes, and types a template's values as Kubernetes does", async () => 
 
 it.each([
   ["", ":1: expected a map"],
+  [BASE.replace(" ", "\u00a0").replace("\n", " # note\n"), ":1: this line has a no-break space"],
   ["max: 3", ":1: there is no `provider`"],
   ["max: 3\nprovider: kubernets", ":2: `provider` must be one of command, kubernetes, gce; did you mean `kubernetes`?"],
   ["provider: command\ncommand: { program: local }", ":1: `max`: expected the most machines"],

@@ -20,7 +20,7 @@ const EXEMPT = {
   "it only reads": "WatchJob WatchBatch ReadLogs ServerReflectionInfo",
   "no user calls it": "Register Heartbeat Watch StartJobs AppendLogs FinishJobs SavePlan IssueIdentity",
   "it changes nothing until a job or a state names it": "StartUpload WriteChunk FinishUpload WritePart",
-  "it is recorded, as the tests of tunnels check": "OpenTunnel",
+  "it is recorded, as the tests of tunnels check": "CreateTunnel",
   "the sign-in is recorded": "CreateSignInLink",
 };
 
