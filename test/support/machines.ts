@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import type { MessageInitShape } from "@bufbuild/protobuf";
 import { onTestFinished } from "vitest";
 import { machineStateName } from "../../model/machines.js";
@@ -76,6 +77,7 @@ export async function newFleet(spec: Spec = {}, given?: Rig, cloud = new FakeClo
   /** Another server's loop, or that of one that has restarted. `kill` leaves its calls unrecorded. */
   const newLoop = () => {
     const stopping = new AbortController();
+    setMaxListeners(0, stopping.signal);
     onTestFinished(() => stopping.abort());
     const scaler = new Scaler(context, stopping.signal, async ({ provider }, owner) =>
       cloud.open(provider.case === "command" && provider.value.settings, owner),

@@ -136,7 +136,7 @@ const WRONG_OTHERWISE: [string, RegExp][] = [
   ["jobs:\n  a:\n\trun: x", /:3: this line is indented with a tab/],
   [`${inJob()}---\njobs:`, /:4: the file must be one YAML document/],
   ["x-a: &a [*a]", /:1: no anchor `&a` ends above this/],
-  [`jobs: ${"[".repeat(5000)}${"]".repeat(5000)}`, /:1: this is nested deeper/],
+  [`jobs: ${"[".repeat(5000)}${"]".repeat(5000)}`, /:1: this is nested too deep/],
   [`#${" ".repeat(2 << 20)}`, /larger than the limit of 2 MiB/],
   [
     `x-0: &0 {a: b}\n${Array.from({ length: 40 }, (_, n) => `x-${n + 1}: &${n + 1} {<<: [*${n}, *${n}]}\n`).join("")}`,

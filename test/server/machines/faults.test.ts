@@ -1,6 +1,7 @@
 import { expect, it } from "vitest";
 import { Strategy } from "../../../client/index.js";
 import { deferred } from "../../../model/waiting.js";
+import { Drain } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import { sql } from "../../../server/db/sql.js";
 import { ProviderRefusal, type Sighting } from "../../../server/machines/providers/provider.js";
 import { BOOT_MS, IDLE_MS, newFleet } from "../../support/machines.js";
@@ -28,8 +29,8 @@ it("deletes no machine under a job that is submitted right at the idle deadline,
   await fleet.submit();
   let agent = await newMachine();
   await agent.finish((await agent.take()).allocation, 0);
+  await loop.begin();
   for (let round = 0; round < 200; round++) {
-    await loop.begin();
     fleet.skip(IDLE_MS);
     // The deadline's pass gets a head start of none to many statements, or the job does.
     const after = async (statements: number) => {
@@ -48,6 +49,8 @@ it("deletes no machine under a job that is submitted right at the idle deadline,
     }
     atWork = agent.machine;
     expect((await agent.start(allocation)).case).toBe("grant");
+    await loop.begin();
+    expect((await agent.heartbeat()).drain).toBe(Drain.UNSPECIFIED);
     if (slowDeletes.length > 3) slowDeletes.shift()?.();
     await agent.finish(allocation, 0);
     atWork = undefined;
