@@ -1,4 +1,4 @@
-import { hostname, networkInterfaces } from "node:os";
+import { hostname } from "node:os";
 import { Code, ConnectError } from "@connectrpc/connect";
 import type { Logger } from "pino";
 import { messageOf } from "../model/errors.js";
@@ -11,6 +11,7 @@ import type { Context, Settings } from "./context.js";
 import { Hints } from "./db/hints.js";
 import { type DatabaseLocation, openDatabase } from "./db/open.js";
 import { startDuties } from "./duties.js";
+import { urlsOf } from "./http/addresses.js";
 import { createListener } from "./http/app.js";
 import { type Certificate, pinOf, readCertificate, selfSignedCertificate } from "./http/certificate.js";
 import type { Address } from "./http/listener.js";
@@ -39,7 +40,6 @@ export interface Server {
   stop(): Promise<void>;
 }
 
-const WILDCARDS = ["0.0.0.0", "::"];
 const STEP_PATIENCE_MS = 3000;
 
 export async function startServer(options: ServerOptions): Promise<Server> {
@@ -116,9 +116,13 @@ async function serve(context: Context, options: ServerOptions, later: (step: () 
     shutdown.abort(new ConnectError("the server is shutting down", Code.Unavailable));
     return listener.close(STEP_PATIENCE_MS / 2);
   });
-  const url = `${certificate ? "https" : "http"}://${hostInUrl(options.listen.host)}:${port}${basePath}`;
-  settings.publicUrl ??= WILDCARDS.includes(options.listen.host) ? url.replace("127.0.0.1", hostname()) : url;
-  settings.advertiseUrl ??= WILDCARDS.includes(options.listen.host) ? url.replace("127.0.0.1", ownAddress()) : url;
+  const { url, publicUrl, advertiseUrl } = urlsOf(
+    certificate ? "https" : "http",
+    { ...options.listen, port },
+    basePath,
+  );
+  settings.publicUrl ??= publicUrl;
+  settings.advertiseUrl ??= advertiseUrl;
 
   // Made only once the port is ours, so that a start that fails cannot use up the one showing.
   if ("onFirstStart" in adminToken) {
@@ -148,16 +152,4 @@ async function serve(context: Context, options: ServerOptions, later: (step: () 
 async function certificateFor({ db, settings }: Context, { tls }: ServerOptions): Promise<Certificate | undefined> {
   if (tls === "self-signed") return selfSignedCertificate(db, settings.publicUrl);
   return tls && readCertificate(tls.certFile, tls.keyFile);
-}
-
-/** An address and not the host's name, which for a pod or a container seldom resolves elsewhere. */
-function ownAddress(): string {
-  const addresses = Object.values(networkInterfaces()).flatMap((list) => list ?? []);
-  const outer = addresses.filter(({ internal, address }) => !internal && !/^(169\.254\.|fe80:)/.test(address));
-  return hostInUrl((outer.find(({ family }) => family === "IPv4") ?? outer[0])?.address ?? "127.0.0.1");
-}
-
-function hostInUrl(host: string): string {
-  if (WILDCARDS.includes(host)) return "127.0.0.1";
-  return host.includes(":") ? `[${host}]` : host;
 }
