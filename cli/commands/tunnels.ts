@@ -1,4 +1,6 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Command } from "commander";
+import { quoted } from "../../model/text.js";
 import { connectFor } from "../connect.js";
 import { failAsMuster, UsageError } from "../failure.js";
 import { addConnectionOptions } from "../remote.js";
@@ -19,15 +21,28 @@ const ports = parser((text): Ports => {
   };
 });
 
+const USE_DASHES = "put the command after --, as in: muster job exec ID -- ls -l";
+
 export function addTunnelCommands(job: Command): void {
+  const { outputError } = job.configureOutput();
   addConnectionOptions(job.command("exec <id> [command...]"))
     .description("Run a command in a running job's folder, environment and isolation, and exit with its code.")
     .usage("[options] <id> -- <command> [args...]")
     .option("-i, --interactive", "pass stdin on to it")
     .option("-t, --tty", "give it a terminal")
+    .configureOutput({
+      outputError: (text, write) =>
+        outputError?.(text.replace(/unknown option '.*'(?=\n?$)/, `$&; ${USE_DASHES}`), write),
+    })
     .action(async (id: string, argv: string[], flags: ExecFlags, command: Command) => {
       failAsMuster();
       if (!argv[0]) throw new UsageError("there is no command to run; give one, as in: muster job exec ID -it -- sh");
+      // Otherwise `rm -i file` would lose its flag to this command, and run as `rm file`.
+      if (!isDeepStrictEqual(process.argv.slice(-argv.length), argv))
+        throw new UsageError(`it is unclear whose the flags after ${quoted(argv[0])} are; ${USE_DASHES}`);
+      // A terminal has no end of input, so the command would wait for ever.
+      if (flags.tty && flags.interactive && !process.stdin.isTTY)
+        throw new UsageError("-it needs a terminal on stdin; to pass a file or a pipe, give only -i");
       const { exec } = await import("../tunnels/exec.js");
       process.exitCode = await exec(connectFor(command), id, argv, flags);
     });

@@ -13,7 +13,7 @@ const ENDING_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
 export async function exec(muster: Muster, id: string, argv: string[], { interactive, tty }: ExecFlags) {
   const type = /^[\w.+-]{1,100}$/.exec(process.env.TERM ?? "")?.[0];
   const command = await muster.exec(id, argv, { terminal: tty ? { ...screenSize(), type } : undefined });
-  const restore = tty && interactive && process.stdin.isTTY ? enterRawMode() : undefined;
+  const restore = tty && interactive ? enterRawMode() : undefined;
   try {
     if (tty) {
       // Node has read the new size by the time that it says so. It may have changed while the tunnel was opened, too.

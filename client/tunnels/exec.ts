@@ -10,7 +10,16 @@ export async function openCommand(visit: Visit): Promise<RemoteCommand> {
     const { feed, stream } = outputs[frame.case];
     return feed.push(stream, frame.value);
   });
+  const stdin = new Writable({
+    write: (chunk: Buffer, _encoding, done) => visit.write(chunk, done),
+    final(done) {
+      visit.tunnel.send({ case: "end", value: {} });
+      done();
+    },
+  });
   const exited = visit.ended.then((ending) => {
+    // As with a child process. Otherwise an endless source would be read, and dropped, without a pause.
+    stdin.destroy();
     for (const { stream } of Object.values(outputs)) stream.push(null);
     if (ending.error) throw ending.error;
     return ending.exitCode;
@@ -18,13 +27,7 @@ export async function openCommand(visit: Visit): Promise<RemoteCommand> {
   // A caller that is still reading the output has not asked for it yet.
   exited.catch(() => {});
   return {
-    stdin: new Writable({
-      write: (chunk: Buffer, _encoding, done) => visit.write(chunk, done),
-      final(done) {
-        visit.tunnel.send({ case: "end", value: {} });
-        done();
-      },
-    }),
+    stdin,
     stdout: outputs.data.stream,
     stderr: outputs.stderr.stream,
     exited,

@@ -3,6 +3,7 @@ import { once } from "node:events";
 import { mkdirSync, readFileSync, rmdirSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { userInfo } from "node:os";
+import { pipeline } from "node:stream/promises";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
 import { MiB } from "../../model/units.js";
 import { CONTAINER, isolatedAgent, needsIsolation } from "../agent/executors/isolation.js";
@@ -198,6 +199,25 @@ describe("job exec", () => {
       stderr: expect.stringContaining("no-such"),
     });
     expect((await server.output(id)).stdout).toBe("up\n");
+  });
+
+  it("refuses what would lose the command's flags, or never end", async () => {
+    const id = await running();
+    const cases: [string[], RegExp][] = [
+      [["rm", "-i", "file"], /flags after "rm".*after --/],
+      [["ls", "-l"], /unknown option '-l'.*after --/],
+      [["-it", "--", "cat"], /needs a terminal on stdin/],
+    ];
+    for (const [args, words] of cases) {
+      const result = await server.cli(["job", "exec", id, ...args], { input: "piped" }).finished;
+      expect(result).toMatchObject({ code: 2, stderr: expect.stringMatching(words) });
+    }
+  });
+
+  it("takes no more input once the command has ended", async () => {
+    const command = await server.client.exec(await running(), ["true"]);
+    await command.exited;
+    await expect(pipeline(["late"], command.stdin)).rejects.toThrow();
   });
 
   it("holds up its input and its output", async () => {
