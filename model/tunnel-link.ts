@@ -3,6 +3,7 @@ import { errorFromJsonBytes } from "@connectrpc/connect/protocol-connect";
 import type { WebSocket } from "ws";
 import type { TunnelTicket } from "../proto/gen/muster/v1/tunnel_pb.js";
 import { messageOf } from "./errors.js";
+import { isLoopback } from "./network.js";
 import { refusalOf } from "./refusal.js";
 import { broken, encodeFrame, type FrameInit, TUNNEL_LIMITS } from "./tunnels.js";
 import { KiB } from "./units.js";
@@ -15,6 +16,15 @@ export type Backpressure = Promise<void> | undefined;
 
 /** The library's own pongs would pile up behind a slow reader, until it hangs up on them. */
 export const SOCKET_OPTIONS = { perMessageDeflate: false, autoPong: false, maxPayload: TUNNEL_LIMITS.frameBytes };
+
+/**
+ * A random mask keeps a cache on the way from taking a message for a request, and costs a pass over every byte at both
+ * ends. Where nothing on the way can read the bytes, the mask is zero, which the library skips.
+ */
+export function maskFor(url: string | URL): ((mask: Uint8Array) => void) | undefined {
+  const { protocol, hostname } = new URL(url);
+  return protocol === "https:" || isLoopback(hostname) ? (mask) => mask.fill(0) : undefined;
+}
 
 const MOST_UNSENT_BYTES = 128 * KiB;
 const GOODBYE_MS = 500;
@@ -59,7 +69,7 @@ export class Link {
     return new Promise((resolve, reject) => {
       socket.on("error", reject).once("open", () => resolve(new Link(socket, keepalive)));
       socket.once("unexpected-response", async (_request, response) => {
-        reject(await errorOfAnswer(response.statusCode, response));
+        reject(await errorOfAnswer(response.statusCode ?? 0, response));
         socket.terminate();
       });
     });
@@ -119,8 +129,9 @@ export class Link {
   }
 }
 
-async function errorOfAnswer(status: number | undefined, body: AsyncIterable<Uint8Array>): Promise<Error> {
-  const other = broken(`it answered ${status}, and not with a WebSocket; a proxy must pass the Upgrade header on`);
+async function errorOfAnswer(status: number, body: AsyncIterable<Uint8Array>): Promise<Error> {
+  const remedy = status >= 500 ? "the server may be down behind its proxy" : "a proxy must pass the Upgrade header on";
+  const other = broken(`it answered ${status}, and not with a WebSocket; ${remedy}`);
   const bytes: number[] = [];
   try {
     for await (const chunk of body) if (bytes.push(...chunk.subarray(0, MOST_ANSWER_BYTES)) > MOST_ANSWER_BYTES) break;

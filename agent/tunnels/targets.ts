@@ -22,7 +22,7 @@ export async function reachPort(entrance: Entrance, jobId: string, port: number)
   const socket = await connectToAny(await entrance.addressOf(port)).catch((error) => {
     const problem =
       codeOf(error) === "ECONNREFUSED"
-        ? `nothing listens on port ${port} of ${jobId}; wait until it does, as with: muster job wait --ready`
+        ? `nothing listens on port ${port} of ${jobId}; wait until it does, as with: muster job wait --ready ${jobId}`
         : `cannot connect to port ${port} of ${jobId}: ${messageOf(error)}`;
     throw refusal("wrong_state", problem);
   });

@@ -50,7 +50,10 @@ async function checkTarget(db: Queries, job: JobRow, target: Target): Promise<vo
     checkSizes(target.value.argv, "an argument", "the command line", LIMITS.argvBytes);
     // Whoever entered one could change what an approval, a lock or the built-in agent takes on trust.
     if (job.kind === "command") return;
-    throw refusal("wrong_state", `${job.id} is a plan or an apply, which nobody may enter; see: muster job logs`);
+    throw refusal(
+      "wrong_state",
+      `${job.id} is a plan or an apply, which nobody may enter; see: muster job logs ${job.id}`,
+    );
   }
   const { port } = target.value;
   const { ports } = await findSpec(db, specIdOf(job));

@@ -148,7 +148,7 @@ export const TerminalSizeSchema: GenMessage<TerminalSize> = /*@__PURE__*/
   messageDesc(file_muster_v1_tunnel, 2);
 
 /**
- * Leave for one end of a tunnel to open a WebSocket at /tunnel.
+ * Lets one end of a tunnel open a WebSocket at /tunnel.
  *
  * @generated from message muster.v1.TunnelTicket
  */

@@ -1,0 +1,91 @@
+import { on, once } from "node:events";
+import { createServer, type RequestListener } from "node:http";
+import { create, fromBinary } from "@bufbuild/protobuf";
+import { pino } from "pino";
+import { expect, it } from "vitest";
+import { type WebSocket, WebSocketServer } from "ws";
+import type { Entrance } from "../../agent/attempts/entrance.js";
+import { Tunnels } from "../../agent/tunnels/tunnels.js";
+import { maskFor } from "../../model/tunnel-link.js";
+import { TUNNEL_LIMITS } from "../../model/tunnels.js";
+import { TunnelOrderSchema } from "../../proto/gen/muster/v1/agent_service_pb.js";
+import { TunnelFrameSchema } from "../../proto/gen/muster/v1/tunnel_pb.js";
+import { newLab } from "../support/fixtures.js";
+import { servePort } from "../support/tunnels.js";
+import { until } from "../support/until.js";
+
+/** An agent's tunnels to one port, with the test in the place of both server and client. */
+async function newAgentEnd(proxy?: RequestListener) {
+  const lab = newLab();
+  const [job, serverPort] = [await servePort(lab), await lab.port()];
+  const server = createServer(proxy);
+  const door = new WebSocketServer(proxy ? { noServer: true } : { server });
+  await once(server.listen(serverPort, "127.0.0.1"), "listening");
+  lab.onClose(() => {
+    for (const socket of door.clients) socket.terminate();
+    server.close();
+  });
+  const entrance: Entrance = {
+    addressOf: async (port) => ({ hosts: ["127.0.0.1"], port }),
+    exec: () => Promise.reject(new Error("not expected")),
+    closed: new Promise(() => {}),
+  };
+  const logged: string[] = [];
+  const tunnels = new Tunnels({
+    name: "box",
+    endpoint: { url: `http://127.0.0.1:${serverPort}`, token: "" },
+    features: ["forward"],
+    log: pino({}, { write: (line) => logged.push(line) }),
+    entranceOf: () => entrance,
+  });
+  const order = () =>
+    tunnels.obey(
+      create(TunnelOrderSchema, {
+        ticket: { secret: lab.name("ticket") },
+        allocation: { jobId: "job_1", number: 1 },
+        target: { kind: { case: "forward", value: { port: job.port } } },
+      }),
+    );
+  const open = async () => {
+    const over = order();
+    const [socket] = (await once(door, "connection")) as [WebSocket];
+    const messages = on(socket, "message");
+    const next = async () => fromBinary(TunnelFrameSchema, (await messages.next()).value[0]).kind;
+    return { socket, over, next, first: await next() };
+  };
+  return { job, logged, order, open };
+}
+
+it("refuses a tunnel past its limit, and takes one again when another has closed", async () => {
+  const { job, open } = await newAgentEnd();
+  const oldest = await open();
+  for (let count = 1; count < TUNNEL_LIMITS.perAgent; count++) expect((await open()).first.case).toBe("opened");
+  const refused = await open();
+  expect(refused.first.value).toMatchObject({ message: expect.stringContaining("limit of 512 open tunnels") });
+  expect(job.open.size).toBe(TUNNEL_LIMITS.perAgent);
+  for (const { socket } of [refused, oldest]) socket.terminate();
+  await Promise.all([refused.over, oldest.over]);
+  expect((await open()).first.case).toBe("opened");
+});
+
+it("skips a frame of an unknown kind, and cuts the tunnel at what is no frame", async () => {
+  const { job, open } = await newAgentEnd();
+  const { socket, next } = await open();
+  const [unknown, data, malformed] = ["7a0100", "120178", "12ff"].map((hex) => Buffer.from(hex, "hex"));
+  for (const message of [unknown, Buffer.alloc(0), data]) socket.send(message);
+  expect(String((await next()).value)).toBe("x");
+  socket.send(malformed);
+  expect((await next()).value).toMatchObject({ message: expect.stringContaining("not a muster.v1.TunnelFrame") });
+  await until("the job's socket has closed", () => job.open.size === 0);
+});
+
+it("does not blame the Upgrade header when a proxy has lost the server", async () => {
+  const { logged, order } = await newAgentEnd((_request, response) => response.writeHead(502).end("Bad Gateway"));
+  await order();
+  expect(logged.join()).toMatch(/answered 502.*may be down/);
+});
+
+it("masks at random wherever the bytes cross a network in clear", () => {
+  const urls = ["http://muster.example", "https://muster.example", "http://127.0.0.1:8080"];
+  expect(urls.map((url) => maskFor(url) === undefined)).toEqual([true, false, false]);
+});
