@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { setTimeout } from "node:timers/promises";
 import type { compute_v1 } from "@googleapis/compute/build/v1.js";
 import { GoogleAuth } from "google-auth-library";
@@ -31,6 +32,9 @@ export class ComputeRefusal extends ProviderRefusal {
   }
 }
 
+/** Google took back the room of an instance that was starting. The instance may remain, stopped. */
+export class EarlyPreemption extends ComputeRefusal {}
+
 /** Calls the Compute Engine API for one project, with the server's application default credentials. */
 export class Compute {
   readonly #url: string;
@@ -63,8 +67,12 @@ export class Compute {
 
   /** Asks for a change in a zone, and waits until its operation is done. */
   async change(zone: string, request: Request, { requestId, signal }: Call): Promise<void> {
-    const asked = { ...request, path: `zones/${zone}/${request.path}`, query: { ...request.query, requestId } };
-    let operation = await this.call<Operation>(asked, signal);
+    const path = `zones/${zone}/${request.path}`;
+    const ask = (id: string) =>
+      this.call<Operation>({ ...request, path, query: { ...request.query, requestId: id } }, signal);
+    let operation = await ask(requestId);
+    // Google answers a repeat with the first operation, so under this ID one that has failed would fail for ever.
+    if (operation.error) operation = await ask(randomUUID());
     const wait = { method: "POST", path: `zones/${zone}/operations/${operation.name}/wait` } as const;
     let trouble = "";
     for (let pauseMs = PAUSE_MS.first; operation.status !== "DONE"; pauseMs = Math.min(2 * pauseMs, PAUSE_MS.longest)) {
@@ -106,7 +114,11 @@ export class Compute {
 /** A request's reasons are in camel case, and an operation's codes in upper case. */
 function failureOf(status: number, reasons: (string | undefined)[], message: string): Error {
   const words = reasons.join().replaceAll("_", "");
-  if (/ResourcePoolExhausted|stockout/i.test(words)) return new ComputeRefusal("stockout", status, message);
+  if (/preempted/i.test(words) || message.includes("due to preemption"))
+    return new EarlyPreemption("stockout", status, message);
+  // Not every zone has every type, and that must not close the others.
+  if (/ResourcePoolExhausted|stockout/i.test(words) || message.includes("does not exist in zone"))
+    return new ComputeRefusal("stockout", status, message);
   if (/quota|rate(Limit)?Exceeded/i.test(words) || status === 429) return new ComputeRefusal("quota", status, message);
   if (/AccessDenied/i.test(words) || status === 401 || status === 403)
     return new ComputeRefusal("credentials", status, message);

@@ -1,4 +1,5 @@
 import type { compute_v1 } from "@googleapis/compute/build/v1.js";
+import { messageOf } from "../../../../model/errors.js";
 import type { GceProvider } from "../../../../proto/gen/muster/v1/machine_providers_pb.js";
 import { isOwnedBy, labelsOf } from "../owner-labels.js";
 import {
@@ -10,7 +11,7 @@ import {
   ProviderRefusal,
   type Sighting,
 } from "../provider.js";
-import { Compute, ComputeRefusal } from "./compute.js";
+import { Compute, ComputeRefusal, EarlyPreemption } from "./compute.js";
 import { instanceFor, sightingOf } from "./instances.js";
 
 type Instance = compute_v1.Schema$Instance;
@@ -35,7 +36,12 @@ class Instances implements Provider {
     try {
       await this.#compute.change(order.zone, { method: "POST", path: "instances", body }, call);
     } catch (error) {
-      if (!(hasStatus(error, 409) && (await this.#findOwn(order, call)))) throw error;
+      if (!(hasStatus(error, 409) || error instanceof EarlyPreemption)) throw error;
+      // A refusal to show the instance does not say that there is none.
+      const instance = await this.#findOwn(order, call).catch((cause) => {
+        throw new Error(messageOf(error), { cause });
+      });
+      if (!instance) throw error;
     }
   }
 
@@ -78,7 +84,7 @@ class Instances implements Provider {
     try {
       await this.start(machine, { ...call, requestId: secondId(call.requestId) });
     } catch (error) {
-      // The stop has had its effect. The list now shows a stopped machine, which is started like a preempted one.
+      // The stop has had its effect. The list now shows a machine that has stopped, so it is replaced.
       if (!(error instanceof ProviderRefusal)) throw error;
     }
   }
@@ -96,7 +102,7 @@ class Instances implements Provider {
       return isOwnedBy(this.owner, instance.labels) ? instance : undefined;
     } catch (error) {
       // Google says 400 of a zone that does not exist.
-      if (hasStatus(error, 400, 404)) return undefined;
+      if (hasStatus(error, 404) || (hasStatus(error, 400) && messageOf(error).includes("'zone'"))) return undefined;
       throw error;
     }
   }
@@ -118,6 +124,6 @@ function secondId(requestId: string): string {
   return `${requestId.slice(0, -1)}${(Number.parseInt(requestId.slice(-1), 16) ^ 1).toString(16)}`;
 }
 
-function hasStatus(error: unknown, ...statuses: number[]): boolean {
-  return error instanceof ComputeRefusal && statuses.includes(error.status);
+function hasStatus(error: unknown, status: number): boolean {
+  return error instanceof ComputeRefusal && error.status === status;
 }

@@ -136,7 +136,8 @@ export class FakeCompute {
       const [code, httpErrorStatusCode] = this.failing.get(operationType) ?? [];
       if (!code) await work();
       else Object.assign(operation, { httpErrorStatusCode, error: { errors: [{ code, message: `It was ${code}.` }] } });
-      if (code && operationType === "insert") this.instances.delete(instance.name);
+      if (code === "PREEMPTED") instance.status = "TERMINATED";
+      else if (code && operationType === "insert") this.instances.delete(instance.name);
       operation.status = "DONE";
     };
     this.#operations.set(name, { operation, finish });

@@ -151,6 +151,50 @@ it("follows the same operation when a call whose reply was lost is repeated", as
   expect(await provider.list(newCall())).toEqual([{ id: order.id, zone: order.zone, state: "running" }]);
 });
 
+it.for([
+  ["create", "insert", ["running"]],
+  ["delete", "delete", []],
+  ["reboot", "stop", ["running"]],
+] as const)("tries afresh when a %s whose operation failed is repeated", async ([action, operation, states]) => {
+  const { compute, provider, order } = await newPool();
+  if (action !== "create") await provider.create(order, newCall());
+  const call = newCall();
+  compute.failing.set(operation, ["INTERNAL_ERROR", 503]);
+  await expect(provider[action](order, call)).rejects.toThrow("INTERNAL_ERROR");
+  compute.failing.clear();
+  await provider[action](order, call);
+  expect((await provider.list(newCall())).map(({ state }) => state)).toEqual(states);
+});
+
+it("is not refused an instance that is preempted as it starts, unless none is left", async () => {
+  const { compute, provider, order } = await newPool({ spot: true });
+  compute.failing.set("insert", ["PREEMPTED", 400]);
+  await provider.create(order, newCall());
+  expect(await provider.list(newCall())).toMatchObject([{ id: order.id, state: "stopped" }]);
+
+  for (const [look, kind] of [
+    [failure(404, "notFound"), "stockout"],
+    [failure(403, "rateLimitExceeded"), undefined],
+  ] as const) {
+    compute.intercept = (method, answer) => (method === "get" ? look : answer());
+    const error = await errorOf(provider.create(newOrder(ZONES[0]), newCall()));
+    expect([error.kind, error.message]).toEqual([kind, expect.stringContaining("PREEMPTED")]);
+  }
+});
+
+it("blames only the zone for a type that it lacks", async () => {
+  const { compute, provider, order } = await newPool();
+  const message = "Machine type with name 'custom-2-4096' does not exist in zone 'us-central1-a'.";
+  compute.intercept = () => failure(400, "invalid", message);
+  await expect(provider.create(order, newCall())).rejects.toMatchObject({ kind: "stockout" });
+});
+
+it("does not take an instance for gone when Google refuses to show it", async () => {
+  const { compute, provider, order } = await newPool();
+  compute.intercept = () => failure(400, "badRequest");
+  await expect(provider.delete(order, newCall())).rejects.toThrow("badRequest");
+});
+
 it("polls on through passing trouble, and never takes a failed poll for a refusal", async () => {
   const { compute, provider, order } = await newPool();
   const troubles = [failure(503, "backendError"), undefined, failure(403, "rateLimitExceeded")];
