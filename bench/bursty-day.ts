@@ -49,12 +49,20 @@ function viewOf({ id, zone, state, since, activeAt, ends }: Machine, now: number
   const hasWork = ends.length > 0;
   const agent = {
     ...{ id, hasWork, jobs: ends.length, isOpen: state === "ready", idleMs: now - activeAt, silentMs: 0 },
-    ...{ paused: false, draining: false, revoked: false, isBack: true, isAwaited: false },
+    ...{ paused: false, draining: false, revoked: false, unfitReason: "", isBack: true, isAwaited: false },
     status: state === "draining" ? ("exited" as const) : ("idle" as const),
   };
   return {
     ...{ id, zone, state, inStateMs: now - since, agent: state === "booting" && now - since < BOOT_MS ? null : agent },
-    ...{ intent: null, replaces: null, isOutdated: false, abilities: [], sighting: null, failure: "" },
+    ...{
+      intent: null,
+      replaces: null,
+      isOutdated: false,
+      isOfFormerProvider: false,
+      abilities: [],
+      sighting: null,
+      failure: "",
+    },
   };
 }
 

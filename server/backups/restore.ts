@@ -7,6 +7,7 @@ import { auditWhoever } from "../audit/audit.js";
 import { putTrailBack, setTrailAside } from "../audit/store.js";
 import type { Database, Transaction } from "../db/database.js";
 import { migrateTo, SCHEMA_LOCK, SCHEMA_VERSION } from "../db/migrate.js";
+import { settleRestoredMachines } from "../machines/store.js";
 import { damaged, FIRST_WORD, FORMAT, type Header, LAST_WORD, readLines } from "./format.js";
 import { noteTargetKey, type RestoreKeys, settleKey } from "./keys.js";
 import * as store from "./store.js";
@@ -49,6 +50,7 @@ export async function restore(
     await store.emptyTable(tx, "installation");
     for (const [table, rows] of Object.entries(own)) await store.insertRows(tx, table, rows, "skip");
     await store.applyRevocations(tx, revocations);
+    await settleRestoredMachines(tx);
     await putTrailBack(tx);
     const jobs = counts.get("jobs") ?? 0;
     await auditWhoever(tx, user, { action: "backup.restore", subject: "database", detail: counted(jobs, "job") });

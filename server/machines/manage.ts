@@ -13,7 +13,7 @@ import { poolsToList } from "../pools/pools.js";
 import type { Intent } from "./decision/situation.js";
 import { selectHoldings, selectRecipes } from "./pool-store.js";
 import { isOutdated } from "./status.js";
-import { lockMachine, type MachineRow, selectMachines, storeIntent } from "./store.js";
+import { lockMachines, type MachineRow, selectMachines, storeIntent } from "./store.js";
 
 export async function listMachines({ db }: Context, user: User, pool: string): Promise<Machine[]> {
   return describeMachines(db, await selectMachines(db, await poolsToList(db, user, pool)));
@@ -22,8 +22,8 @@ export async function listMachines({ db }: Context, user: User, pool: string): P
 /** Only records the wish, which the loop then carries out. */
 export function steerMachine({ db, hints }: Context, user: User, id: string, intent: Intent): Promise<Machine> {
   return db.transaction(async (tx) => {
-    await lockMachine(tx, id);
-    const [machine] = await selectMachines(tx, user.token.pools, id);
+    await lockMachines(tx, [id]);
+    const [machine] = await selectMachines(tx, user.token.pools, [id]);
     if (!machine) throw refusal("not_found", `there is no machine ${quoted(id)}; see: muster machine list`);
     const { state, pool } = machine;
     if (state === "deleting" || (state === "draining" && machine.intent !== "reboot"))
@@ -71,7 +71,8 @@ function reasonOf({ state, cause, intent, agent, sighting }: MachineRow, outdate
     isReady && !intent && outdated && "it will be replaced, since the spec has changed",
     isReady && agent && !agent.isOpen && `its agent ${agent.paused ? "is paused" : "takes no work"}`,
     state === "draining" && agent?.jobs && `waiting for ${counted(agent.jobs, "job")}`,
-    state === "booting" && sighting?.detail,
+    state === "booting" &&
+      (agent?.isBack && agent.unfitReason ? `its agent is unfit: ${agent.unfitReason}` : sighting?.detail),
   ];
   return notes.filter(Boolean).join("; ");
 }

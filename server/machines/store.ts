@@ -5,7 +5,7 @@ import { allOf, type Sql, sql, table } from "../db/sql.js";
 import type { AgentView, Intent, MachineView } from "./decision/situation.js";
 import type { MachineRef } from "./providers/provider.js";
 
-export interface MachineRow extends Omit<MachineView, "inStateMs" | "isOutdated" | "agent"> {
+export interface MachineRow extends Omit<MachineView, "inStateMs" | "isOutdated" | "isOfFormerProvider" | "agent"> {
   pool: string;
   recipe: string;
   cause: string;
@@ -28,7 +28,7 @@ const ITS_AGENT = sql`(select claimed_by from tokens where id = any(m.token_ids)
 const AGENT = sql`(
   select json_build_object(
     'id', a.id, 'status', case when a.removed then 'exited' else a.status end, 'isOpen', ${IS_OPEN},
-    'paused', a.paused, 'draining', a.draining, 'revoked', t.revoked_at is not null,
+    'paused', a.paused, 'draining', a.draining, 'revoked', t.revoked_at is not null, 'unfitReason', a.unfit_reason,
     'isBack', a.session > m.past_session and a.beat > m.past_beat, 'jobs', held.jobs,
     'hasWork', case when held.jobs > 0 or a.status = 'busy' then true when a.status in ('idle', 'exited') then false
       else exists (select from attempts where token_hash is not null and agent_id = a.id) end,
@@ -48,16 +48,32 @@ function isStill({ id, requestId }: Read): Sql {
 }
 
 /** Null selects those of every pool. */
-export function selectMachines(db: Queries, pools: string[] | null, id?: string): Promise<MachineRow[]> {
+export function selectMachines(db: Queries, pools: string[] | null, ids?: string[]): Promise<MachineRow[]> {
   return db.rows(sql`
     select m.*, r.abilities, ${AGENT} as agent
     from machines m join recipes r on r.pool = m.pool and r.digest = m.recipe
-    where ${allOf(sql`m.state <> 'deleted'`, pools && sql`m.pool = any(${pools})`, id !== undefined && sql`m.id = ${id}`)}
+    where ${allOf(sql`m.state <> 'deleted'`, pools && sql`m.pool = any(${pools})`, ids !== undefined && sql`m.id = any(${ids})`)}
     order by m.pool, m.created_at, m.id`);
 }
 
-export async function lockMachine(tx: Queries, id: string): Promise<void> {
-  await tx.rows(sql`select 1 from machines where id = ${id} for no key update`);
+/** Whatever changes several machines takes them in this order. */
+function locked(ids: string[]): Sql {
+  return sql`select id from machines where id = any(${ids}) order by id for no key update`;
+}
+
+export async function lockMachines(tx: Queries, ids: string[]): Promise<void> {
+  await tx.rows(locked(ids));
+}
+
+/** With the tokens locked no agent can register, and with the agents locked they can start nothing. */
+export async function lockWithAgents(tx: Queries, ids: string[]): Promise<void> {
+  await lockMachines(tx, ids);
+  await tx.rows(sql`
+    select from tokens where id = any(array(select unnest(token_ids) from machines where id = any(${ids})))
+    order by id for no key update`);
+  await tx.rows(sql`
+    select from agents where id = any(array(select ${ITS_AGENT} from machines m where m.id = any(${ids})))
+    order by id for no key update`);
 }
 
 export type NewMachine = Pick<MachineRow, "id" | "pool" | "recipe" | "zone" | "cause" | "replaces">;
@@ -105,7 +121,8 @@ export function claimCalls(db: Queries, pool: string, most: number, now: Date, u
 }
 
 export async function renewClaims(db: Queries, ids: string[], until: Date): Promise<void> {
-  await db.rows(sql`update machines set claimed_until = ${until} where id = any(${ids}) and claimed_until is not null`);
+  await db.rows(sql`
+    update machines set claimed_until = ${until} where id = any(array(${locked(ids)})) and claimed_until is not null`);
 }
 
 export async function releaseClaim(tx: Queries, id: string): Promise<void> {
@@ -131,9 +148,13 @@ export async function storeFailureIfStill(db: Queries, machine: Read, failure: s
 
 export async function storeSightings(db: Queries, sightings: (Read & { sighting: string | null })[]): Promise<void> {
   await db.rows(sql`
-    update machines m set sighting = s.sighting
-    from ${table("s", sightings, { id: "text", requestId: "text", sighting: "jsonb" })}
-    where m.id = s.id and m.request_id = s.request_id::uuid and m.sighting is distinct from s.sighting`);
+    with changed as materialized (
+      select m.id, s.sighting
+      from machines m, ${table("s", sightings, { id: "text", requestId: "text", sighting: "jsonb" })}
+      where m.id = s.id and m.request_id = s.request_id::uuid and m.sighting is distinct from s.sighting
+      order by m.id for no key update of m
+    )
+    update machines m set sighting = changed.sighting from changed where m.id = changed.id`);
 }
 
 /** Records for deletion those that the provider lists, and that are unknown or were deleted before that time. */
@@ -161,14 +182,21 @@ export async function deleteUnmadeIfStill(tx: Queries, machine: Read): Promise<v
     update tokens set revoked_at = now() where id in (select unnest(token_ids) from unmade)`);
 }
 
-export async function lockTokens(tx: Queries, ids: string[]): Promise<void> {
-  await tx.rows(sql`select 1 from tokens where id = any(${ids}) order by id for no key update`);
-}
-
 export async function revokeTokens(tx: Queries, ids: string[], which: "all" | "unused"): Promise<void> {
   await tx.rows(sql`
     update tokens set revoked_at = now()
     where id = any(${ids}) and revoked_at is null and (${which === "all"} or claimed_by is null)`);
+}
+
+/** A backup may have the tokens of machines that are not here, and lack the agents of those that are. */
+export async function settleRestoredMachines(tx: Queries): Promise<void> {
+  await tx.rows(sql`
+    update tokens set revoked_at = now()
+    where origin = 'machine' and revoked_at is null and id not in (select unnest(token_ids) from machines)`);
+  await tx.rows(sql`
+    update machines m set state = 'booting', cause = 'a backup was restored', changed_at = now(), request_id = default,
+      past_session = default, past_beat = default
+    where state = 'ready' and not exists (select from agents where id = ${ITS_AGENT})`);
 }
 
 /** For an agent whose machine has stopped, so that it need not wait for that when the machine is back. */

@@ -28,7 +28,9 @@ export function decide(given: Situation): Decision {
     orders.add(`the pool's minimum is ${rules.min}`);
 
   const undecided = staying.filter(({ id }) => !due.get(id));
-  const mayIdle = undecided.filter((one) => !needed.has(one.id) && !successors.includes(one));
+  const isTakingOver = (one: MachineView) =>
+    usable.includes(one) && machines.some((old) => old.id === one.replaces && !isLeaving(old));
+  const mayIdle = undecided.filter((one) => !needed.has(one.id) && !isTakingOver(one));
   const retirements =
     staying.length > rules.max
       ? retireExcess(undecided, staying.length - rules.max, rules.max)
@@ -48,7 +50,7 @@ function after(situation: Situation, due: Map<string, Step | undefined>): Situat
   const closedZones = [...situation.closedZones];
   const machines = situation.machines
     // What an earlier provider fails to delete must not hold up the present one.
-    .filter(({ state, isOutdated, failure }) => !(state === "deleting" && isOutdated && failure))
+    .filter(({ state, isOfFormerProvider, failure }) => !(state === "deleting" && isOfFormerProvider && failure))
     .map((machine): MachineView => {
       const step = due.get(machine.id);
       if (step?.do === "delete" && step.setback) closedZones.push(machine.zone);

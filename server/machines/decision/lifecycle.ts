@@ -1,4 +1,5 @@
 import { isOnline } from "../../../model/agent-statuses.js";
+import { printable } from "../../../model/text.js";
 import { formatDuration } from "../../../model/units.js";
 import type { AgentView, MachineView, Rules, Step } from "./situation.js";
 
@@ -25,17 +26,22 @@ export function wantsReplacing({ intent, isOutdated, abilities }: MachineView): 
 
 function whileArriving(machine: MachineView, rules: Rules): Step | undefined {
   const { id, state, agent, sighting, inStateMs, failure } = machine;
-  const said = failure || sighting?.detail;
+  const unfitReason = agent?.isBack ? agent.unfitReason : "";
+  const said = printable(unfitReason) || failure || sighting?.detail;
   const fail = (setback: "stockout" | "boot", why: string): Step => {
     return { do: "delete", id, why: said ? `${why}: ${said}` : why, setback, isAbandoned: true };
   };
-  if (agent?.isBack && (state === "creating" || state === "booting")) return { do: "join", id, why: "" };
+  // If an unfit one joined, the pool would go on ordering others like it, and tell of no failure.
+  if (agent?.isBack && !unfitReason && (state === "creating" || state === "booting"))
+    return { do: "join", id, why: "" };
   if (sighting?.isStockedOut) return fail("stockout", "there is no room for a machine");
   const mayBeStale = agent !== null && inStateMs < GRACE_HEARTBEATS * rules.heartbeatMs;
   if (state === "booting" && hasStopped(machine, rules) && !mayBeStale)
     return fail("boot", "a machine stopped before its agent registered");
-  if (inStateMs >= rules.bootTimeoutMs)
-    return fail("boot", `a machine's agent did not register within ${formatDuration(rules.bootTimeoutMs)}`);
+  if (inStateMs >= rules.bootTimeoutMs) {
+    const lack = unfitReason ? "was not fit for work" : "did not register";
+    return fail("boot", `a machine's agent ${lack} within ${formatDuration(rules.bootTimeoutMs)}`);
+  }
   if (!agent && (machine.isOutdated || machine.intent === "replace"))
     return { do: "delete", id, why: "it is no longer wanted, and had not joined" };
   return undefined;
@@ -59,8 +65,10 @@ function whileDraining({ id, intent }: MachineView, agent: AgentView, rules: Rul
 
 function onceStopped(machine: MachineView, agent: AgentView): Step {
   const { id, state, intent, abilities, sighting } = machine;
-  const why = `it stopped${sighting?.detail ? `: ${sighting.detail}` : ""}`;
-  if (agent.jobs > 0 || isInSession(agent)) return { do: "lose", id, why };
+  const detail = sighting?.detail ? `: ${sighting.detail}` : "";
+  const why = `it stopped${detail}`;
+  if (agent.jobs > 0 || isInSession(agent))
+    return { do: "lose", id, why: `machine ${id} was preempted, or stopped${detail}` };
   const canStart = abilities?.includes("start");
   if (state === "draining" && intent === "reboot") return { do: canStart ? "start" : "reboot", id, why: "" };
   const isWanted = state === "ready" && !wantsReplacing(machine) && !isDismissed(agent);

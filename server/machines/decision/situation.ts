@@ -42,6 +42,8 @@ export interface MachineView {
   intent: Intent | null;
   replaces: string | null;
   isOutdated: boolean;
+  /** It was made through another provider's section than the pool now has. */
+  isOfFormerProvider: boolean;
   /** Which of start and reboot its provider has, once that is known. */
   abilities: string[] | null;
   sighting: Omit<Sighting, "id" | "zone"> | null;
@@ -57,6 +59,7 @@ export interface AgentView {
   paused: boolean;
   draining: boolean;
   revoked: boolean;
+  unfitReason: string;
   /** It has registered since the machine last booted. */
   isBack: boolean;
   jobs: number;

@@ -1,5 +1,5 @@
 import { create } from "@bufbuild/protobuf";
-import { MachineSpecSchema } from "../../../proto/gen/muster/v1/machine_service_pb.js";
+import { type MachineSpec, MachineSpecSchema } from "../../../proto/gen/muster/v1/machine_service_pb.js";
 import type { Settings } from "../../context.js";
 import type { Queries } from "../../db/database.js";
 import { type Listening, listenedMs } from "../../db/leadership.js";
@@ -8,8 +8,8 @@ import { inOrder, type Waiting } from "../../scheduler/place.js";
 import { selectListedHosts, selectQueueHeads } from "../../scheduler/store.js";
 import { type Blueprint, blueprintOf, hopefulHost } from "../blueprint.js";
 import type { MachineView, Queue, Situation } from "../decision/situation.js";
-import type { Holding } from "../pool-store.js";
-import { msOf } from "../spec.js";
+import type { Holding, Recipe } from "../pool-store.js";
+import { msOf, recipeOf } from "../spec.js";
 import { isOutdated } from "../status.js";
 import type { MachineRow } from "../store.js";
 import { countQueues, selectParkedQueues } from "./demand-store.js";
@@ -22,8 +22,7 @@ const NO_MACHINES = create(MachineSpecSchema, { max: 0, bootTimeout: { seconds: 
 /** To be read from one moment, or a job that has just been allocated would be counted twice. */
 export async function observe(
   tx: Queries,
-  holding: Holding,
-  rows: MachineRow[],
+  { holding, recipes, machines: rows }: { holding: Holding; recipes: Recipe[]; machines: MachineRow[] },
   { heartbeatMs, agentTimeoutMs }: Settings,
   listening: Listening,
 ): Promise<Situation> {
@@ -32,11 +31,14 @@ export async function observe(
   const blueprint = blueprintOf(pool, spec, offer);
   const timeouts = { idleTimeoutMs: msOf(spec.idleTimeout), bootTimeoutMs: msOf(spec.bootTimeout) };
   const since = (time: Date | number) => listenedMs(listening, new Date(time));
+  const sectionOf = (one: MachineSpec) => recipeOf({ ...one, agent: undefined });
+  const former = recipes.filter((one) => one.digest !== holding.recipe && sectionOf(one.spec) !== sectionOf(spec));
   const machines = rows.map(({ agent, ...row }): MachineView => {
     return {
       ...row,
       inStateMs: since(row.changedAt),
       isOutdated: isOutdated(row, holding),
+      isOfFormerProvider: former.some(({ digest }) => digest === row.recipe),
       agent: agent && { ...agent, idleMs: since(agent.activeAt), silentMs: since(agent.heardAt) },
     };
   });

@@ -72,7 +72,8 @@ export class Scaler {
         ]);
         // The spec has only just changed, and its recipe is for the next pass to add.
         if (!holding || (holding.recipe && !recipes.some(({ digest }) => digest === holding.recipe))) return undefined;
-        return { holding, machines, recipes, situation: await observe(tx, holding, machines, settings, listening) };
+        const stored = { holding, machines, recipes };
+        return { ...stored, situation: await observe(tx, stored, settings, listening) };
       },
       { snapshot: true },
     );

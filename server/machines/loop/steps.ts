@@ -1,7 +1,7 @@
 import { isOnline } from "../../../model/agent-statuses.js";
 import { newId } from "../../../model/ids.js";
 import { moveAgent } from "../../agents/session.js";
-import { type AgentFlags, type AgentRow, insertAgentEvent, lockAgent, storeFlags } from "../../agents/store.js";
+import { type AgentFlags, type AgentRow, insertAgentEvent, selectAgent, storeFlags } from "../../agents/store.js";
 import { loseJobsOf } from "../../attempts/finish.js";
 import type { Context } from "../../context.js";
 import { only, type Transaction } from "../../db/database.js";
@@ -18,6 +18,8 @@ interface Subject {
   tx: Transaction;
   machine: store.MachineRow;
   agent: AgentRow | undefined;
+  /** An agent that has been heard since the decision is not silent, whatever that took it for. */
+  wasHeard: boolean;
   move(move: store.Move): Promise<unknown>;
 }
 
@@ -29,6 +31,10 @@ export function carryOut(context: Context, holding: Holding, read: store.Machine
   const work = async (tx: Transaction) => {
     await sharePools(tx, [pool]);
     if (!(await advanceIfAt(tx, pool, revision))) return;
+    // All at once, since locking a machine after another's agent or jobs could deadlock.
+    const ids = decision.steps.flatMap((step) => (step.do === "create" ? [] : step.id));
+    await store.lockWithAgents(tx, ids);
+    const fresh = await store.selectMachines(tx, [pool], ids);
     const taken: Step[] = [];
     for (const step of decision.steps) {
       if (step.do === "create") {
@@ -37,7 +43,8 @@ export function carryOut(context: Context, holding: Holding, read: store.Machine
         if (recipe) await store.insertMachine(tx, { id, pool, recipe, zone, cause, replaces }, now);
         continue;
       }
-      const subject = await lock(context, tx, only(read.filter(({ id }) => id === step.id)), now);
+      const isIts = ({ id }: store.MachineRow) => id === step.id;
+      const subject = await subjectOf(context, tx, only(read.filter(isIts)), fresh.find(isIts), now);
       if (subject && (await take(step, subject, now))) taken.push(step);
     }
     const { change } = decision;
@@ -49,29 +56,22 @@ export function carryOut(context: Context, holding: Holding, read: store.Machine
   return context.db.transaction(work, { lock: "schedule" });
 }
 
-/** With the tokens locked no agent can register, and with the agent locked it can start nothing. */
-async function lock(context: Context, tx: Transaction, read: store.MachineRow, now: Date) {
-  const reread = async () => (await store.selectMachines(tx, null, read.id))[0];
-  await store.lockMachine(tx, read.id);
-  await store.lockTokens(tx, (await reread())?.tokenIds ?? []);
-  const agentId = (await reread())?.agent?.id;
-  const agent = agentId === undefined ? undefined : await lockAgent(tx, agentId);
-  const machine = await reread();
+/** Undefined if the machine has moved since the decision read it. */
+async function subjectOf(
+  context: Context,
+  tx: Transaction,
+  read: store.MachineRow,
+  machine: store.MachineRow | undefined,
+  now: Date,
+): Promise<Subject | undefined> {
   if (machine?.requestId !== read.requestId || machine.intent !== read.intent) return undefined;
-  // An agent that has been heard since is not silent, whatever the decision took it for.
+  const agent = machine.agent ? await selectAgent(tx, machine.agent.id) : undefined;
   const wasHeard = machine.agent?.heardAt !== read.agent?.heardAt;
-  return {
-    context,
-    tx,
-    machine,
-    agent,
-    wasHeard,
-    move: (move: store.Move) => store.moveIfStill(tx, machine, move, now),
-  };
+  return { context, tx, machine, agent, wasHeard, move: (move) => store.moveIfStill(tx, machine, move, now) };
 }
 
 /** Returns whether the step still held. */
-async function take(step: Exclude<Step, { do: "create" }>, subject: Subject & { wasHeard: boolean }, now: Date) {
+async function take(step: Exclude<Step, { do: "create" }>, subject: Subject, now: Date) {
   const { context, tx, machine, agent, wasHeard, move } = subject;
   const cause = step.why || undefined;
   const mayBeWorking = machine.agent?.hasWork && (wasHeard || isOnline(machine.agent.status));
@@ -85,7 +85,7 @@ async function take(step: Exclude<Step, { do: "create" }>, subject: Subject & { 
       return true;
     case "lose":
       if (!agent || wasHeard) return false;
-      await endSession(context, tx, agent, `its machine stopped`);
+      await endSession(context, tx, agent, step.why);
       return true;
     case "start":
     case "reboot":
@@ -142,6 +142,6 @@ async function endSession(context: Context, tx: Transaction, agent: AgentRow, ca
   if (isOnline(agent.status)) await moveAgent(tx, agent, "unknown", cause);
   if (agent.status === "unknown") await moveAgent(tx, agent, "errored", cause);
   await store.endLease(tx, agent.id);
-  await loseJobsOf(context, tx, agent.id, `machine ${agent.name} was preempted, or stopped`);
+  await loseJobsOf(context, tx, agent.id, cause);
   tx.afterCommit(() => context.hints.send(`agent:${agent.id}`));
 }

@@ -1,8 +1,11 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { toJson } from "@bufbuild/protobuf";
 import { afterAll, expect, it } from "vitest";
+import { AGENT_SETTINGS } from "../../../cli/daemons/agent.js";
 import { sendMachineFile } from "../../../cli/specs/machine-file/read.js";
+import { normalKey } from "../../../cli/specs/machine-file/values.js";
 import { MachineSpecSchema } from "../../../client/index.js";
+import { MachineAgentSchema } from "../../../proto/gen/muster/v1/machine_service_pb.js";
 import type { Settings } from "../../../server/context.js";
 import { checkSpec } from "../../../server/machines/spec.js";
 import { Lab, ROOT } from "../../support/lab.js";
@@ -33,6 +36,14 @@ it("reads the manual's example, however it was saved", async () => {
   const shouted = example.replace(/[\w-]+:/g, (key) => key.toUpperCase().replace("-", "_"));
   for (const text of [example, `\ufeff\r\n${example.replaceAll("\n", "\r\n\r\n")}`, shouted, JSON.stringify(expected)])
     expect(await read(text)).toEqual(expected);
+});
+
+it("takes every flag of an agent, but those that are the loop's, or that would end an agent or its jobs", () => {
+  const flags = AGENT_SETTINGS.map(({ flags }) => flags.split(" ")[0].slice(2));
+  const keys = MachineAgentSchema.fields.map(({ name }) => normalKey(name));
+  const others = flags.filter((flag) => !keys.includes(normalKey(flag)));
+  expect(others).toEqual(["token", "name", "data-dir", "once", "idle-timeout", "drain-timeout"]);
+  expect(keys).toHaveLength(flags.length - others.length);
 });
 
 it("reads sizes, and types a template's values as Kubernetes does", async () => {

@@ -16,10 +16,28 @@ function machine(id: string, more: Partial<MachineView> & { jobs?: number; idleM
   const { state = "ready", jobs = 0, idleMs = 0 } = more;
   const agent = {
     ...{ id, jobs, idleMs, status: jobs > 0 ? "busy" : "idle", hasWork: jobs > 0, isOpen: state === "ready" },
-    ...{ paused: false, draining: state === "draining", revoked: false, isBack: true, isAwaited: false, silentMs: 0 },
+    ...{
+      paused: false,
+      draining: state === "draining",
+      revoked: false,
+      unfitReason: "",
+      isBack: true,
+      isAwaited: false,
+      silentMs: 0,
+    },
   } as const;
   return {
-    ...{ id, state, zone: "a", inStateMs: 0, intent: null, replaces: null, isOutdated: false, failure: "" },
+    ...{
+      id,
+      state,
+      zone: "a",
+      inStateMs: 0,
+      intent: null,
+      replaces: null,
+      isOutdated: false,
+      isOfFormerProvider: false,
+      failure: "",
+    },
     ...{ abilities: [], sighting: null, agent: state === "booting" ? null : agent, ...more },
   };
 }
@@ -76,6 +94,24 @@ it.each<[string, Partial<Situation>, Partial<Rules>, string]>([
   ["the longest idle first", { machines: [idle("1"), idle("2", 1), machine("3")] }, { min: 2 }, "drain:2"],
   ["an idle spare", { machines: [idle("1"), machine("2", { jobs: 1 })] }, { spare: 1 }, ""],
   ["a paused machine under the minimum", { machines: [paused(idle("1"))] }, { min: 1 }, "drain:1 +b"],
+  [
+    "a successor that is paused",
+    { machines: [machine("1", { jobs: 1, intent: "replace" }), paused({ ...idle("2"), replaces: "1" })] },
+    {},
+    "drain:2",
+  ],
+  [
+    "a successor that has taken over",
+    { machines: [machine("1", { state: "draining", jobs: 1 }), { ...idle("2"), replaces: "1" }] },
+    {},
+    "drain:2",
+  ],
+  [
+    "a successor that has yet to",
+    { machines: [machine("1", { jobs: 1, intent: "replace" }), { ...idle("2"), replaces: "1" }] },
+    {},
+    "drain:1",
+  ],
   ["a lowered maximum", { machines: [machine("1", { jobs: 2 }), machine("2", { jobs: 1 })] }, { max: 1 }, "drain:2"],
 ])("decides on %s", (_, situation, rules, expected) => {
   const words = stepsOf(situation, rules).map((step) =>

@@ -231,3 +231,24 @@ it("keeps to the maximum with two leaders, and a provider that hangs holds up ne
   await until("the calls are made", () => fleet.cloud.calls.length >= 3);
   expect([await fleet.states(), fleet.cloud.calls.length]).toEqual([["creating", "creating", "creating"], 3]);
 });
+
+it("holds no agent while it waits for a machine", async () => {
+  const fleet = await newFleet({ min: 2 });
+  const { db, admin } = fleet.rig;
+  await fleet.pass();
+  await fleet.joinAll();
+  const [, last] = await fleet.machines();
+  await admin.pools.updatePool({ name: "auto", removeMachines: true });
+  const { pass } = await db.transaction(async (tx) => {
+    const [{ pid }] = await tx.rows<{ pid: number }>(
+      sql`select pg_backend_pid() as pid from machines where id = ${last.id} for update`,
+    );
+    const pass = fleet.pass();
+    const blocked = sql`select from pg_stat_activity where ${pid} = any(pg_blocking_pids(pid))`;
+    await until("the pass waits", async () => (await db.rows(blocked)).length > 0);
+    expect(await tx.rows(sql`select from agents for no key update skip locked`)).toHaveLength(2);
+    return { pass };
+  });
+  await pass;
+  expect(await fleet.states()).toEqual(["draining", "draining"]);
+});

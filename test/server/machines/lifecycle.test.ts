@@ -1,3 +1,4 @@
+import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { expect, it } from "vitest";
 import { backUp } from "../../../server/backups/backup.js";
@@ -25,9 +26,13 @@ it("loses a preempted machine's jobs at once, and has it back as the same agent"
   const job = await fleet.submit();
   await agent.take();
   cloud.setState(id, "stopped");
+  cloud.view = (all) => all.map((one) => ({ ...one, detail: "outbid\x1b" }));
   await fleet.pass(2 * HEARTBEAT_MS);
   await fleet.pass();
-  expect(await rig.job(job)).toMatchObject({ is: "lost", reason: expect.stringContaining("was preempted") });
+  expect(await rig.job(job)).toMatchObject({
+    is: "lost",
+    reason: expect.stringContaining(`machine ${id} was preempted, or stopped: outbid\\u001b`),
+  });
   await fleet.pass();
   expect(cloud.calls.at(-1)).toMatchObject({ action: "start", id });
   expect((await agent.register({ place: "another boot" })).case).toBe("accepted");
@@ -43,6 +48,48 @@ it("replaces a preempted machine that cannot be started", async () => {
   cloud.before.start = () => Promise.reject(new ProviderRefusal("stockout", "sold out"));
   for (let passes = 0; passes < 7; passes++) await fleet.pass(2 * HEARTBEAT_MS);
   expect(cloud.calls.map(({ action }) => action)).toEqual(["create", "start", "delete", "create"]);
+});
+
+it("deletes an unwanted machine that stays stopped, however often it is started for its output", async () => {
+  const { fleet, rig, cloud, id, agent } = await withMachines(1);
+  await fleet.submit();
+  await agent.take();
+  await rig.admin.pools.updatePool({ name: "auto", removeMachines: true });
+  cloud.setState(id, "stopped");
+  cloud.after.start = () => cloud.setState(id, "stopped");
+  for (let passes = 0; passes < 6; passes++) await fleet.pass(2 * HEARTBEAT_MS);
+  expect([cloud.count("start") > 0, cloud.count("delete")]).toEqual([true, 0]);
+  for (let passes = 0; passes < 12; passes++) await fleet.pass(BOOT_MS / 4);
+  expect(cloud.machines.size).toBe(0);
+});
+
+it("takes a machine whose agent is unfit for one that has not booted, and orders no others for its job", async () => {
+  const fleet = await newFleet();
+  await fleet.submit();
+  await fleet.pass();
+  const agent = await fleet.boot([...fleet.cloud.machines.keys()][0]);
+  await agent.register({ condition: { unfitReason: "its disk is full" } });
+  await fleet.pass();
+  await fleet.pass();
+  expect(await fleet.machines()).toMatchObject([{ is: "booting", reason: expect.stringContaining("disk is full") }]);
+  await fleet.pass(BOOT_MS);
+  expect(fleet.cloud.machines.has(agent.machine)).toBe(false);
+  expect((await fleet.scaling())?.failure).toBe("a machine's agent was not fit for work within 20m: its disk is full");
+});
+
+it.each([
+  ["holds the maximum while the present provider", { agent: { concurrency: 3 } }, 3],
+  ["goes on replacing while a former provider", { provider: providerWith({ project: "new" }) }, 4],
+])("%s fails to delete", async (_, change, made) => {
+  const { fleet, cloud } = await withMachines(2);
+  cloud.before.delete = () => Promise.reject(new Error("try later"));
+  await fleet.set(change);
+  for (let round = 0; round < 6; round++) {
+    await fleet.pass();
+    await fleet.obeyDrains();
+    await fleet.joinAll();
+  }
+  expect(cloud.machines.size).toBe(made);
 });
 
 it("gives up on a silent machine only when its agent has had time to deliver", async () => {
@@ -131,6 +178,8 @@ it("gives each machine its settings, and a token that is good for one agent and 
     labels: { a: "x,y" },
     resources: { gpu: 1 },
     sandbox: true,
+    disableExec: true,
+    disableForward: true,
     passEnv: ["A*", "B"],
     minFreeDiskBytes: 0n,
   };
@@ -140,6 +189,7 @@ it("gives each machine its settings, and a token that is good for one agent and 
   expect(env).toEqual({
     ...{ MUSTER_URL: rig.url, MUSTER_NAME: id, MUSTER_CONCURRENCY: "5", MUSTER_LABEL: "zone=z,a=x,y" },
     ...{ MUSTER_RESOURCE: "gpu=1", MUSTER_SANDBOX: "true", MUSTER_PASS_ENV: "A*,B", MUSTER_MIN_FREE_DISK: "0" },
+    ...{ MUSTER_DISABLE_EXEC: "true", MUSTER_DISABLE_FORWARD: "true" },
   });
   await boot(id);
   expect(await verdictOn(new PuppetAgent(rig, token, "", { name: "second" }).register())).toBe("bad_token");
@@ -161,14 +211,25 @@ it("keeps its machines through a restore, and a restored copy leaves them alone"
   const { fleet, rig, cloud, id, agent } = await withMachines(1);
   const file = await buffer(backUp(rig.db));
   const copy = await newFleet({}, undefined, cloud);
-  async function* chunks() {
-    yield file;
-  }
-  for (const { db } of [rig, copy.rig]) await restore(db, chunks(), true);
+  for (const { db } of [rig, copy.rig]) await restore(db, Readable.from([file]), true);
   for (let passes = 0; passes < 3; passes++) await Promise.all([fleet.pass(HEARTBEAT_MS), copy.pass(HEARTBEAT_MS)]);
   expect(await fleet.machines()).toMatchObject([{ id, is: "ready", agentId: agent.id }]);
   expect(await copy.states()).toEqual(["booting"]);
   expect([cloud.machines.size, cloud.count("delete")]).toEqual([2, 0]);
+  const live = sql`select name from tokens where origin = 'machine' and revoked_at is null`;
+  expect(await copy.rig.db.rows(live)).toEqual((await copy.machines()).map(({ id }) => ({ name: id })));
+});
+
+it("keeps a machine that is younger than the backup, until its agent has registered again", async () => {
+  const fleet = await newFleet({ min: 1 });
+  const file = await buffer(backUp(fleet.rig.db));
+  await fleet.pass();
+  const [{ id, agent }] = await fleet.joinAll();
+  await restore(fleet.rig.db, Readable.from([file]), true);
+  await fleet.pass();
+  await agent.register();
+  await fleet.pass();
+  expect(await fleet.machines()).toMatchObject([{ id, is: "ready", agentId: agent.id }]);
 });
 
 it("deletes a pool only once its machines are on their way, and sees them out", async () => {
