@@ -6,9 +6,10 @@ import { hasSucceeded } from "../supervisor/after.js";
 import type { Reach, StopReason } from "../supervisor/journal.js";
 import { appendJournal, type End, type Journal, readJournalPatiently } from "../supervisor/journal.js";
 import { type Launch, monotonicMs } from "../supervisor/protocol.js";
+import { removeTree } from "../supervisor/remove-tree.js";
 import { Collection } from "./collection.js";
 import { Custody, censorOf, credentialsOf } from "./credentials.js";
-import { makeWorkFolders } from "./folders.js";
+import { clientFolderOf, makeWorkFolders } from "./folders.js";
 import { type Conclusion, lost } from "./outcome.js";
 import { prepareLaunch } from "./preparation.js";
 import { Presence, reachOf } from "./presence.js";
@@ -132,7 +133,10 @@ export class Attempt {
 
   /** For when no supervisor has seen to it. Resolves with whether none is left. */
   async #removeContainer(): Promise<boolean> {
-    return !this.#reach?.inContainer || ((await this.workshop.host.containers?.remove(this.allocation)) ?? false);
+    if (!this.#reach?.inContainer) return true;
+    // It holds the job's variables, and must go even if this agent no longer has an engine.
+    await removeTree(clientFolderOf(this.key)).catch(() => {});
+    return (await this.workshop.host.containers?.remove(this.allocation)) ?? false;
   }
 
   /** Returns an end if there is to be no launch. */

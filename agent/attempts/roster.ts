@@ -113,9 +113,7 @@ export class Roster {
       identity.secretOf(agentId) !== undefined &&
       !workshop.supervisor.holds(key) &&
       !this.live.some((each) => each.key === key);
-    workshop.host.containers
-      ?.sweep(isLeftOver)
-      .catch((error) => workshop.log.warn(`cannot remove old containers: ${messageOf(error)}`));
+    workshop.host.containers?.keepSweeping(isLeftOver, (message) => workshop.log.warn(message));
   }
 
   obey({ allocation, kind, cause, force }: Order): void {

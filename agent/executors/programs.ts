@@ -15,10 +15,8 @@ export function pathFolders(): string[] {
 }
 
 /** Finds a program that an executor needs once, so that no job's PATH has a say. */
-export function findProgram(name: string, flag: string, inPackage: string): string {
-  const path = pathFolders()
-    .map((folder) => join(folder, name))
-    .find(isProgram);
+export function findProgram(name: string, flag: string, inPackage: string, folders = pathFolders()): string {
+  const path = folders.map((folder) => join(folder, name)).find(isProgram);
   if (path) return path;
   throw new Error(
     `${flag} needs ${name}, which is not on the PATH; install it, as with: apt install ${inPackage}, or: dnf install ${inPackage}`,

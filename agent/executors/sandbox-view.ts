@@ -38,6 +38,13 @@ export class View {
     this.#hidden = [...hidden.filter((path) => !NO_REAL_HOME.test(path)), ...unshown];
   }
 
+  /** The folders of programs that no job can swap for its own, as it can whatever lies below a scratch folder. */
+  get fixedFolders(): string[] {
+    const scratch = this.#scratch.map((path) => realPathOf(path) ?? path);
+    const folders = placesOf([...pathFolders(), "/usr/bin", "/bin"]).map(({ real }) => real);
+    return folders.filter((folder) => !scratch.some((root) => isWithin(folder, root)));
+  }
+
   /** It looks at the disk each time, since bubblewrap fails on a path that has gone. */
   argumentsFor({ folder, temp, readable }: Access): string[] {
     const shown = placesOf([...this.#shown, ...readable]);

@@ -18,12 +18,14 @@ const FOR_SWITCHING = ["--cap-add", "CAP_SETUID", "--cap-add", "CAP_SETGID"];
  */
 export function sandboxExecutor(options: ViewOptions, account: Account | undefined): Executor {
   const bwrap = findProgram("bwrap", "--sandbox", "bubblewrap");
-  const setsid = findProgram("setsid", "--sandbox", "util-linux");
   const envProgram = findProgram("env", "--sandbox", "coreutils");
   const view = new View(options);
+  // A side step runs these among the job's files, before it has given up its rights.
+  const findFixed = (name: string) => findProgram(name, "--sandbox", "util-linux", view.fixedFolders);
+  const setsid = findFixed("setsid");
   const rights = ["--cap-drop", "ALL", ...(account ? FOR_SWITCHING : [])];
   const entering = [setsid, ...(account ? switchTo(account) : [])];
-  const { joining, disarming } = wayIn(account);
+  const { joining, disarming } = wayIn(findFixed, account);
   return {
     name: account ? `sandbox, user ${account.name}` : "sandbox",
     discardsWrites: true,
@@ -59,9 +61,12 @@ export function sandboxExecutor(options: ViewOptions, account: Account | undefin
 }
 
 /** A side step joins the namespaces of the sandbox's init, and then gives up the rights that it took to. */
-function wayIn(account: Account | undefined): Record<"joining" | "disarming", string[]> {
-  const nsenter = findProgram("nsenter", "--sandbox", "util-linux");
-  const setpriv = [findProgram("setpriv", "--sandbox", "util-linux"), "--no-new-privs"];
+function wayIn(
+  find: (name: string) => string,
+  account: Account | undefined,
+): Record<"joining" | "disarming", string[]> {
+  const nsenter = find("nsenter");
+  const setpriv = [find("setpriv"), "--no-new-privs"];
   const joining = [nsenter, "--target", BLANKS.holder, "--mount", "--pid", "--ipc", "--uts"];
   if (process.getuid?.() === 0) {
     const switching = account ? switchTo(account).slice(1) : ["--inh-caps=-all", "--"];

@@ -1,4 +1,5 @@
 import { existsSync } from "node:fs";
+import { rm } from "node:fs/promises";
 import { constants } from "node:os";
 import { join } from "node:path";
 import { pause } from "../../model/waiting.js";
@@ -17,7 +18,8 @@ const ENGINE_FAILURE = 125;
 export class Container {
   /** The step's own process, which only relays, has exited. */
   #isOver = false;
-  readonly #sent = new Set<string>();
+  /** By the signal's name. */
+  readonly #sent = new Map<string, Promise<void>>();
 
   constructor(
     private readonly step: Step,
@@ -29,12 +31,9 @@ export class Container {
     return (await this.#state())?.Running === true;
   }
 
-  /** Tries until it has worked once, since the container may not have started yet. */
-  async signal(name: string): Promise<void> {
-    if (this.#sent.has(name)) return;
-    this.#sent.add(name);
+  signal(name: string): void {
     const argv = name === "SIGKILL" ? this.commands.kill : this.commands.stop;
-    while (!this.#isOver && !(await this.#ask(argv)).worked) await pause(RETRY_MS);
+    if (!this.#sent.has(name)) this.#sent.set(name, this.#insist(argv));
   }
 
   /** Removes the container, and returns what the exit of the step's process stands for. */
@@ -42,6 +41,8 @@ export class Container {
     this.#isOver = true;
     const explained = result.kind === "exit" && result.code !== 0 ? await this.#explain(result) : result;
     const failure = await this.#remove();
+    // The next step's container has the same name and folder, and must get neither this one's signal nor its blame.
+    await Promise.allSettled([...this.#sent.values(), rm(this.#outOfMemoryFile)]);
     if (failure === undefined) return explained;
     note(`its container could not be removed: ${failure}`);
     const hasEnded = result.kind !== "exit" || (!result.signal && result.code !== ENGINE_FAILURE);
@@ -50,10 +51,19 @@ export class Container {
       : { kind: "lost", message: `its container may still run: ${failure}`, confirmedDead: false };
   }
 
+  /** Podman 4 does not always learn of a lack of memory, but its monitor leaves this. */
+  get #outOfMemoryFile(): string {
+    return join(this.step.cwd, "oom");
+  }
+
+  /** Tries until it has worked once, since the container may not have started yet. */
+  async #insist(argv: string[]): Promise<void> {
+    while (!this.#isOver && !(await this.#ask(argv)).worked) await pause(RETRY_MS);
+  }
+
   async #explain(exit: Result & { kind: "exit" }): Promise<Result> {
     const state = await this.#state();
-    // Podman 4 does not always learn of it, but its monitor leaves this file.
-    const outOfMemory = state?.OOMKilled || existsSync(join(this.step.cwd, "oom")) || undefined;
+    const outOfMemory = state?.OOMKilled || existsSync(this.#outOfMemoryFile) || undefined;
     const neverStarted = !state || state.StartedAt?.startsWith("0001");
     if (neverStarted && !outOfMemory && this.#sent.size === 0 && [125, 126, 127].includes(exit.code)) {
       const message = "its container could not be started; the log has the engine's reason";

@@ -19,7 +19,9 @@ export async function hostGuest(run: Run | undefined, { socket, argv, terminal }
     return;
   }
   send(control, { type: "started" });
-  const kill = () => void side.kill();
+  // What it leaves in the background runs on, though the agent lets go of every command with a kill.
+  let hasExited = false;
+  const kill = () => hasExited || void side.kill();
   if (control.destroyed) kill();
   control.on("close", kill);
   receive<GuestCommand>(control, (command) => (command.type === "resize" ? side.resize?.(command) : kill()));
@@ -29,7 +31,7 @@ export async function hostGuest(run: Run | undefined, { socket, argv, terminal }
 
   const outputs = [relay(side.stdout, stdout), relay(side.stderr, stderr)];
   const result = await side.exited;
-  control.off("close", kill);
+  hasExited = true;
   dropInput();
   side.stdin?.destroy();
   if ("message" in result) (terminal ? stdout : stderr).write(`muster: ${result.message}${terminal ? "\r" : ""}\n`);

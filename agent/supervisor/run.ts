@@ -101,8 +101,7 @@ export class Run {
 
   async #windDown(run: StepRun, beforeStop: string[] | undefined): Promise<void> {
     run.killIn(this.launch.graceMs);
-    // The hook may well be what ends the command, which has then not ended by itself.
-    const result = beforeStop && (await run.runBeside(beforeStop, () => (run.signalled = true)));
+    const result = beforeStop && (await run.runBeside(beforeStop, () => (run.warned = true)));
     const failure = result && failureOf(result);
     if (failure) this.#spool.note(`its before-stop hook ${failure}`);
     run.signal(this.launch.stopSignal);
@@ -156,10 +155,10 @@ export class Run {
       if (stage.after) this.#owed.push(stage.after);
       if (!stage.step) continue;
       const run = new StepRun(this.launch, this.tools, this.#spool);
-      const isLast = (result: Result) => stage === stages.at(-1) || run.signalled || !isClean(result);
+      const isLast = (result: Result) => stage === stages.at(-1) || run.wasStopped || !isClean(result);
       this.#current = { run, isHook: stage.hook !== undefined };
       const onGone = (result: Result) => {
-        this.#succeeded = stage === stages.at(-1) && !run.signalled && !this.#failedStart && isClean(result);
+        this.#succeeded = stage === stages.at(-1) && !run.wasStopped && !this.#failedStart && isClean(result);
         this.#noteGone(isLast(result));
       };
       const running = run.run(stage.step, onGone);
@@ -168,7 +167,7 @@ export class Run {
       this.#current = undefined;
       if (this.#failedStart && result.kind !== "lost") return { result: this.#failedStart, stop: this.#stop };
       // A stop that came after the exit changed nothing, and must not change the outcome.
-      if (isLast(result)) return { result, stop: run.signalled ? this.#stop : undefined };
+      if (isLast(result)) return { result, stop: run.wasStopped ? this.#stop : undefined };
     }
     return { result };
   }

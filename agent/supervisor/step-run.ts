@@ -19,8 +19,10 @@ const CLIENT_PATIENCE_MS = 10_000;
 
 /** One step or hook, from its start until its processes are gone and its output is read. */
 export class StepRun {
-  /** Muster's signal, or the hook before it, reached it while its first process lived. */
+  /** Muster's signal reached it while its first process lived. */
   signalled = false;
+  /** Its before-stop hook was started, and may well be what ends it. */
+  warned = false;
   readonly #deadline = new Alarm(() => this.#kill());
   readonly #wakeup = new Wakeup();
   /** Set while its first process lives. */
@@ -33,6 +35,7 @@ export class StepRun {
   #inner: Leader | undefined;
   #killAt = Number.POSITIVE_INFINITY;
   #killing = false;
+  #containerKill: Promise<unknown> | undefined;
   /** Whoever stopped it wants an end, and not only the kill that follows the grace period. */
   #forced = false;
   /** Those of its own process, and of its hooks. */
@@ -43,6 +46,11 @@ export class StepRun {
     private readonly tools: Tools,
     private readonly spool: Spool,
   ) {}
+
+  /** It did not end by itself. */
+  get wasStopped(): boolean {
+    return this.signalled || this.warned;
+  }
 
   /** The process has been started when this returns. `onGone` hears of the result before the last output is read. */
   async run(step: Step, onGone: (result: Result) => void): Promise<Result> {
@@ -55,6 +63,8 @@ export class StepRun {
     onGone(result);
     await this.#drain();
     this.#deadline.clear();
+    // It would take the next step's processes for this one's.
+    if (this.#containerKill) await this.#containerKill;
     return result;
   }
 
@@ -63,11 +73,9 @@ export class StepRun {
     if (!this.#leader || inspect(this.#leader.pid)?.dead) return;
     if (this.#container) {
       this.signalled = true;
-      void this.#container.signal(name);
-      if (name !== "SIGKILL") return;
-      // A lease must not depend on the engine's answering.
-      void this.tools.reaper.kill({ leader: undefined, marker: this.launch.marker });
-      setTimeout(() => this.#leader && signal(-this.#leader.pid, name), CLIENT_PATIENCE_MS).unref();
+      this.#container.signal(name);
+      if (name === "SIGKILL")
+        setTimeout(() => this.#leader && signal(-this.#leader.pid, name), CLIENT_PATIENCE_MS).unref();
     } else if (this.#depth > 0 && name !== "SIGKILL") {
       const inner = this.#findInner();
       if (!inner) {
@@ -200,6 +208,9 @@ export class StepRun {
   #kill(): void {
     this.#killing = true;
     this.signal("SIGKILL");
+    // A lease must depend neither on the engine's answering, nor on its client's being alive.
+    if (this.#container)
+      this.#containerKill ??= this.tools.reaper.kill({ leader: undefined, marker: this.launch.marker });
     this.#wakeup.wake();
   }
 }

@@ -4,7 +4,6 @@ import { allocationKey } from "../../../model/ids.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
 import { clientFolderOf } from "../../attempts/folders.js";
 import type { Owned } from "../../attempts/workshop.js";
-import { removeTree } from "../../supervisor/remove-tree.js";
 import type { Executor } from "../executor.js";
 import { containerExecutor, removalOf } from "./container.js";
 import { ask, type Engine } from "./engine.js";
@@ -24,7 +23,10 @@ export interface ContainerRequest {
   signal: AbortSignal;
 }
 
+type IsLeftOver = (agentId: string, key: string) => boolean;
+
 const NAME = /^muster-(agent_[0-9a-z]+)-(job_[0-9a-z]+\.\d+)$/;
+const SWEEP_EVERY_MS = 10 * 60_000;
 const SHELL_TRIAL = "echo /bin/sh; if [ -x /bin/bash ]; then echo /bin/bash; fi";
 
 /** An agent's containers. To be made in the data folder. */
@@ -70,16 +72,22 @@ export class Containers {
   }
 
   /** For one that no supervisor will remove. Resolves with whether it is gone. */
-  async remove(allocation: Owned): Promise<boolean> {
-    await removeTree(clientFolderOf(allocationKey(allocation))).catch(() => {});
+  remove(allocation: Owned): Promise<boolean> {
     return this.#remove(nameOf(allocation)).then(
       () => true,
       () => false,
     );
   }
 
-  /** Removes what a crash or a reboot has left of this folder's containers. */
-  async sweep(isLeftOver: (agentId: string, key: string) => boolean): Promise<void> {
+  /** Removes what a crash, a reboot or an outage of the engine has left of this folder's containers. */
+  keepSweeping(isLeftOver: IsLeftOver, warn: (message: string) => void): void {
+    const onError = (error: unknown) => warn(`cannot remove old containers: ${messageOf(error)}`);
+    const sweep = () => void this.#sweep(isLeftOver).catch(onError);
+    sweep();
+    setInterval(sweep, SWEEP_EVERY_MS).unref();
+  }
+
+  async #sweep(isLeftOver: IsLeftOver): Promise<void> {
     const names = await ask(this.engine, "ps", "--all", `--filter=label=${this.#folderLabel}`, "--format={{.Names}}");
     for (const name of names.split("\n")) {
       // An image that was made from one of them passes its labels on, so the name must fit too.

@@ -1,3 +1,14 @@
+// Whether any process is left that is not a side step's, whose session is led from outside the container. Those end
+// with the job, and one such as an interactive shell would ignore the stop signal for the whole grace period.
+const REMAINS = `look() { read -r line <"$1/stat" && set -- \${line##*") "} && state=$1 parent=$2 session=$4; }
+remains() {
+  for each in /proc/[0-9]*; do
+    [ "$each" != /proc/1 ] && look "$each" && [ "$state" != Z ] || continue
+    [ "$session" != 1 ] && look "/proc/$session" && [ "$parent" = 0 ] || return 0
+  done
+  return 1
+}`;
+
 /**
  * The first process of a container whose image has a shell. The kernel spares a first process every signal that it has
  * no handler for, and its exit kills the rest, so the command must not be that. Engines have an init of their own, but
@@ -10,7 +21,9 @@ export function initScript(unstowing: string): string {
     "trap muster_stopping=1 USR1",
     `(exec 2>&3 3>&-; ${execScript(unstowing)})`,
     "set -- $?",
-    'while [ "$muster_stopping" ] && kill -s 0 -- -1; do sleep 0.05 || sleep 1; done',
+    "PATH=$PATH:/usr/bin:/bin",
+    REMAINS,
+    'while [ "$muster_stopping" ] && remains; do sleep 0.05 || sleep 1; done',
     'exit "$1"',
   ].join("\n");
 }

@@ -1,6 +1,7 @@
 import { createHash } from "node:crypto";
-import { cpSync, existsSync, mkdirSync, statSync, symlinkSync, writeFileSync } from "node:fs";
-import { afterAll, beforeAll, beforeEach, describe, expect, it } from "vitest";
+import { cpSync, existsSync, mkdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { afterAll, beforeAll, beforeEach, describe, expect, it, onTestFinished, vi } from "vitest";
+import { Containers } from "../../../agent/executors/container/containers.js";
 import type { Engine } from "../../../agent/executors/container/engine.js";
 import { gpuVariables, limitFlags, rightsFlags } from "../../../agent/executors/container/flags.js";
 import { processExecutor } from "../../../agent/executors/process.js";
@@ -122,6 +123,15 @@ describe("with Podman", () => {
     await tidied(agent);
   });
 
+  it("takes the end of the engine's client for no success, and removes its container", async () => {
+    const id = await submit(`echo ready; ${FOR_EVER}`);
+    await server.printed(id, /ready/);
+    const [client] = lab.pidsIn(`${agent.dataDir}/work/${id}.1.client`, /^\S*podman.run/);
+    process.kill(client, "SIGTERM");
+    expect((await server.ended(id)).is).toBe("failed");
+    expect(podman.containers()).toEqual([]);
+  });
+
   it("removes its own containers after a crash, and nobody else's", async () => {
     const id = await submit(`echo ready; ${FOR_EVER}`);
     await server.printed(id, /ready/);
@@ -175,6 +185,19 @@ it("an agent refuses to start without its engine, or with one that does not answ
   expect(await start().finished).toMatchObject(failure("needs docker, which is not on the PATH"));
   writeFileSync(`${PATH}/docker`, "#!/bin/sh\necho Cannot connect >&2; exit 1", { mode: 0o755 });
   expect(await start().finished).toMatchObject(failure("does not work here (Cannot connect)"));
+});
+
+it("an agent comes back for a container that its engine could not remove", async () => {
+  const [program, back, removed] = [lab.path("engine"), lab.path("back"), lab.path("removed")];
+  const answers = `[ $1 = ps ] && echo muster-agent_a-job_a.1 || echo "$@" > ${removed}`;
+  writeFileSync(program, `#!/bin/sh\n[ -e ${back} ] || { echo down >&2; exit 1; }; ${answers}`, { mode: 0o755 });
+  vi.useFakeTimers({ toFake: ["setInterval"] });
+  onTestFinished(() => void vi.useRealTimers());
+  const containers = new Containers({ program, env: {} } as Engine, processExecutor);
+  expect(await new Promise((warn) => containers.keepSweeping(() => true, warn))).toContain("containers: down");
+  writeFileSync(back, "");
+  vi.advanceTimersToNextTimer();
+  await until("it is removed", () => /^rm .* muster-agent_a-job_a.1/.test(readFileSync(removed, "utf8")));
 });
 
 it("words GPUs and users for each engine", () => {

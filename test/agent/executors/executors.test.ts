@@ -16,7 +16,7 @@ const lab = new Lab();
 let server: TestServer;
 
 beforeAll(async () => {
-  server = await TestServer.create(lab, { databaseUrl: await newDatabase(lab) });
+  server = await TestServer.create(lab, { databaseUrl: await newDatabase(lab, "migrated") });
 });
 afterAll(() => lab.close());
 

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { chmodSync, readdirSync, writeFileSync } from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { create } from "@bufbuild/protobuf";
 import { afterEach, expect, it, vi } from "vitest";
 import type { ExecRequest } from "../../../agent/attempts/entrance.js";
@@ -8,11 +8,12 @@ import { startGuest } from "../../../agent/attempts/guest.js";
 import { Containers } from "../../../agent/executors/container/containers.js";
 import { findEngine } from "../../../agent/executors/container/engine.js";
 import { chooseExecutor, type IsolationOptions } from "../../../agent/executors/executors.js";
+import { sandboxExecutor } from "../../../agent/executors/sandbox.js";
 import { createJournal } from "../../../agent/supervisor/journal.js";
 import type { Command } from "../../../agent/supervisor/protocol.js";
 import type { SupervisorLink } from "../../../agent/supervisor-link.js";
 import { JobSpecSchema } from "../../../proto/gen/muster/v1/job_pb.js";
-import { needs, newLab } from "../../support/fixtures.js";
+import { needs, needsProgram, newLab, programPath } from "../../support/fixtures.js";
 import { ROOT } from "../../support/lab.js";
 import { TestSupervisor } from "../../support/supervisor.js";
 import { until } from "../../support/until.js";
@@ -44,7 +45,8 @@ async function newJob({ sandbox, user, image }: Isolation, hasKoffi: boolean) {
   if (image) {
     for (const entry of Object.entries(Podman.of(lab).env)) vi.stubEnv(...entry);
     const { signal } = new AbortController();
-    const request = { allocation, spec: create(JobSpecSchema, { image }), temp, signal, tell: () => {} };
+    const spec = create(JobSpecSchema, { image, stopSignal: "SIGTERM" });
+    const request = { allocation, spec, temp, signal, tell: () => {} };
     executor = await new Containers(findEngine("podman"), executor).executorFor({
       ...request,
       gpus: [],
@@ -54,7 +56,7 @@ async function newJob({ sandbox, user, image }: Isolation, hasKoffi: boolean) {
   const env = { PATH: "/usr/bin:/bin", WORD: "two\nlines", MUSTER_JOB_ID: lab.dir };
   const step = executor.wrap({ argv: ["sleep", "600"], cwd: folder, env }, { folder, temp, readable: [] });
   createJournal(KEY, { recorded: { ...allocation, place: "here" } });
-  const rest = { scratch: [], preamble: "", stopSignal: "SIGTERM", graceMs: 0, logLimit: 1024 };
+  const rest = { scratch: [], preamble: "", stopSignal: "SIGTERM", graceMs: 600_000, logLimit: 1024 };
   supervisor.send({ type: "launch", key: KEY, steps: [step], marker: [`MUSTER_JOB_ID=${lab.dir}`], ...rest });
   await until("the job has started", () => lab.pidsIn(folder).length > 0);
 
@@ -121,11 +123,31 @@ it.for(CASES)("a command runs beside a job under $name", async ({ hasKoffi, ...i
   expect((await killed.finished).code).toBe(137);
   await until("it is gone", () => lab.pidsIn(folder, /sleep 601/).length === 0 && descriptors() <= before);
 
-  const last = await start(["sh", "-c", "echo up; sleep 602"]);
+  // A tunnel lets go of every command with a kill, which must spare what one that has exited leaves behind.
+  const parent = await start(["sh", "-c", "sleep 603 >/dev/null 2>&1 &"]);
+  await parent.exited.then(parent.kill);
+
+  // Like an interactive shell, it ignores the stop signal, and yet does not hold the job up.
+  const last = await start(["sh", "-c", 'trap "" TERM; echo up; sleep 602']);
   await last.says(/up/);
-  supervisor.send({ type: "stop", key: KEY, reason: "cancel", force: true });
+  expect(lab.pidsIn(folder, /sleep.603/)).toHaveLength(1);
+  supervisor.send({ type: "stop", key: KEY, reason: "cancel", force: false });
   expect((await last.finished).code).toBe(137);
   await supervisor.released(KEY);
+  expect(supervisor.reports.at(-1)).toMatchObject({ ended: { result: { code: 143 } } });
   expect(lab.pidsIn(folder)).toEqual([]);
   await expect(start(["true"])).rejects.toThrow("the job's command is not running");
+});
+
+it("a sandbox is entered by no program that its job could swap for its own", (context) => {
+  needsProgram(context, "bwrap");
+  const home = newLab().dir;
+  mkdirSync(`${home}/tools/bin`, { recursive: true });
+  for (const name of ["nsenter", "setpriv", "setsid"])
+    symlinkSync(programPath(name) ?? "", `${home}/tools/bin/${name}`);
+  vi.stubEnv("PATH", `${home}/tools/bin:${process.env.PATH}`);
+  const executor = sandboxExecutor({ home, shown: [], hidden: [] }, undefined);
+  const { beside } = executor.wrap({ argv: ["true"], cwd: "/", env: {} }, { folder: "/a", temp: "/b", readable: [] });
+  expect(beside?.terminalArgv?.join(" ")).toMatch(/nsenter.*setsid.*setpriv/);
+  expect(JSON.stringify(beside)).not.toContain(home);
 });

@@ -133,7 +133,7 @@ it("a before-stop hook shares the grace period, is skipped on force, and does no
   const [stuck, forced, quit] = await Promise.all([
     stop(FOR_EVER, { beforeStop: FOR_EVER, graceMs: 200 }),
     stop(FOR_EVER, { beforeStop: "echo hook" }, true),
-    stop(waitFor("quit"), { beforeStop: `touch quit; ${FOR_EVER}`, graceMs: 600_000 }),
+    stop(`sleep 600 & ${waitFor("quit")}`, { beforeStop: `touch quit; ${FOR_EVER}`, graceMs: 600_000 }),
   ]);
   expect(stuck).toMatchObject({ is: "canceled", exitCode: 137 });
   expect(forced).toMatchObject({ is: "canceled", exitCode: 137, stdout: "up\n" });
