@@ -9,6 +9,9 @@ import type { Launcher } from "./launcher.js";
 import { signal } from "./processes.js";
 import type { ContainerCommands, Step } from "./protocol.js";
 
+type Exit = Result & { kind: "exit" };
+type State = Partial<{ Status: string; Running: boolean; ExitCode: number; OOMKilled: boolean; StartedAt: string }>;
+
 const ANSWER_LIMIT_MS = 60_000;
 const RETRY_MS = 100;
 const MOST_REMOVALS = 3;
@@ -39,16 +42,15 @@ export class Container {
   /** Removes the container, and returns what the exit of the step's process stands for. */
   async conclude(result: Result, note: (text: string) => void): Promise<Result> {
     this.#isOver = true;
-    const explained = result.kind === "exit" && result.code !== 0 ? await this.#explain(result) : result;
+    const explained = result.kind === "exit" ? await this.#explain(result) : result;
     const failure = await this.#remove();
     // The next step's container has the same name and folder, and must get neither this one's signal nor its blame.
     await Promise.allSettled([...this.#sent.values(), rm(this.#outOfMemoryFile)]);
     if (failure === undefined) return explained;
     note(`its container could not be removed: ${failure}`);
-    const hasEnded = result.kind !== "exit" || (!result.signal && result.code !== ENGINE_FAILURE);
-    return hasEnded
-      ? explained
-      : { kind: "lost", message: `its container may still run: ${failure}`, confirmedDead: false };
+    const clientFailed = result.kind === "exit" && (result.signal || result.code === ENGINE_FAILURE);
+    if (!clientFailed && explained.kind !== "lost") return explained;
+    return { kind: "lost", message: `its container may still run: ${failure}`, confirmedDead: false };
   }
 
   /** Podman 4 does not always learn of a lack of memory, but its monitor leaves this. */
@@ -61,17 +63,24 @@ export class Container {
     while (!this.#isOver && !(await this.#ask(argv)).worked) await pause(RETRY_MS);
   }
 
-  async #explain(exit: Result & { kind: "exit" }): Promise<Result> {
+  /** The client's own exit is not enough to go by: Podman's exits 0 when someone sends it SIGTERM. */
+  async #explain(client: Exit): Promise<Result> {
     const state = await this.#state();
     const outOfMemory = state?.OOMKilled || existsSync(this.#outOfMemoryFile) || undefined;
     const neverStarted = !state || state.StartedAt?.startsWith("0001");
-    if (neverStarted && !outOfMemory && this.#sent.size === 0 && [125, 126, 127].includes(exit.code)) {
+    if (neverStarted && !outOfMemory && this.#sent.size === 0 && [125, 126, 127].includes(client.code)) {
       const message = "its container could not be started; the log has the engine's reason";
-      return { kind: "launch failure", code: this.commands.startsShell ? ENGINE_FAILURE : exit.code, message };
+      return { kind: "launch failure", code: this.commands.startsShell ? ENGINE_FAILURE : client.code, message };
     }
+    const code = neverStarted ? undefined : exitCodeIn(state);
+    if (code === undefined && (client.code === 0 || (state?.Running && !this.#sent.has("SIGKILL")))) {
+      const message = "the engine's client ended, and the engine did not say that its container had";
+      return { kind: "lost", message, confirmedDead: true };
+    }
+    const exit: Exit = code === undefined ? client : { kind: "exit", code };
     // An engine tells only the code.
     const sent = Object.entries(constants.signals).find(([name, n]) => this.#sent.has(name) && n + 128 === exit.code);
-    return { ...exit, signal: exit.signal ?? sent?.[0], outOfMemory };
+    return { ...exit, signal: exit.signal ?? sent?.[0], outOfMemory: exit.code === 0 ? undefined : outOfMemory };
   }
 
   /** Returns why it could not, if it could not. */
@@ -84,7 +93,7 @@ export class Container {
     }
   }
 
-  async #state(): Promise<{ Running?: boolean; OOMKilled?: boolean; StartedAt?: string } | undefined> {
+  async #state(): Promise<State | undefined> {
     try {
       return JSON.parse((await this.#ask(this.commands.state)).stdout);
     } catch {
@@ -104,4 +113,9 @@ export class Container {
     clearTimeout(linger);
     return { worked, stdout: out, stderr: err };
   }
+}
+
+/** Undefined unless it has ended. Podman has -1 where it does not know. */
+function exitCodeIn({ Status = "", ExitCode = -1 }: State): number | undefined {
+  return ["exited", "stopped"].includes(Status) && ExitCode >= 0 ? ExitCode : undefined;
 }

@@ -128,7 +128,7 @@ describe("with Podman", () => {
     await server.printed(id, /ready/);
     const [client] = lab.pidsIn(`${agent.dataDir}/work/${id}.1.client`, /^\S*podman.run/);
     process.kill(client, "SIGTERM");
-    expect((await server.ended(id)).is).toBe("failed");
+    expect((await server.ended(id)).reason).toContain("the engine's client ended");
     expect(podman.containers()).toEqual([]);
   });
 

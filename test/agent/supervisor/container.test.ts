@@ -62,3 +62,14 @@ it("blames a lack of memory only on the container that had it", async () => {
   await supervisor.run(stepOf("touch oom"));
   expect((await supervisor.run(stepOf("exit 1"))).result).toEqual({ kind: "exit", code: 1 });
 });
+
+it.for([
+  { client: 0, state: { Status: "exited", ExitCode: 143 }, result: { kind: "exit", code: 143 } },
+  { client: 125, state: { Status: "exited", ExitCode: 0 }, result: { kind: "exit", code: 0 } },
+  { client: 1, state: { Status: "running", Running: true, ExitCode: 0 }, result: { kind: "lost" } },
+  { client: 0, state: null, result: { kind: "lost" } },
+])("goes by the container's state $state, when its client exits $client", async ({ client, state, result }) => {
+  const { supervisor, stepOf } = await newBench();
+  const step = stepOf(`exit ${client}`, { state: sh(`echo '${JSON.stringify(state)}'`) });
+  expect((await supervisor.run(step)).result).toMatchObject(result);
+});
