@@ -142,8 +142,12 @@ export async function noteBeat(tx: Queries, id: string): Promise<void> {
     update machines m set past_beat = coalesce((select beat from agents where id = ${ITS_AGENT}), -1) where id = ${id}`);
 }
 
+/** A cloud may answer a repeated request ID with its first failure, for ever. A delete is safe to repeat under another. */
 export async function storeFailureIfStill(db: Queries, machine: Read, failure: string, retryAt: Date): Promise<void> {
-  await db.rows(sql`update machines set failure = ${failure}, retry_at = ${retryAt} where ${isStill(machine)}`);
+  await db.rows(sql`
+    update machines set failure = ${failure}, retry_at = ${retryAt},
+      request_id = case when state = 'deleting' then gen_random_uuid() else request_id end
+    where ${isStill(machine)}`);
 }
 
 export async function storeSightings(db: Queries, sightings: (Read & { sighting: string | null })[]): Promise<void> {

@@ -97,6 +97,7 @@ async function noteFailure(context: Context, tx: Transaction, machine: store.Cla
   // An earlier try may have made the machine, which then has to go the long way.
   if (state === "creating" && tries === 1) await store.deleteUnmadeIfStill(tx, machine);
   else await store.moveIfStill(tx, machine, { to: "draining", cause: message, intent: "replace" }, now);
-  const where = error.kind === "stockout" ? { zone, kind: error.kind } : { zone: "", kind: "refusal" as const };
-  await storeSetback(tx, { pool, message, ...where }, heartbeatMs, now);
+  const kind = error.kind === "stockout" ? "stockout" : "refusal";
+  const isLocal = error.kind === "stockout" || error.kind === "quota";
+  await storeSetback(tx, { pool, message, kind, zone: isLocal ? zone : "" }, heartbeatMs, now);
 }

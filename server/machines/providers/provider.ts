@@ -20,7 +20,7 @@ export interface Owner {
 }
 
 export interface Call {
-  /** A UUID, which stays the same when the loop repeats a call whose outcome it does not know. */
+  /** A UUID, which stays the same when the loop repeats a call, except for a delete that has failed. */
   requestId: string;
   /** Aborts at the call's deadline, or when the server stops. */
   signal: AbortSignal;
@@ -51,7 +51,7 @@ export interface Sighting extends MachineRef {
 /** The provider said no, so the call has had no effect. After any other error the outcome is unknown. */
 export class ProviderRefusal extends Error {
   constructor(
-    /** Only a stockout is the zone's own. */
+    /** A stockout is the zone's own, and so may a quota be. */
     readonly kind: "stockout" | "quota" | "credentials" | "invalid",
     message: string,
   ) {

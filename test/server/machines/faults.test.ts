@@ -216,10 +216,20 @@ it("moves on after a stockout, backs off, and tells of a quota", async () => {
     { subject: "auto", reason: expect.stringContaining(words) },
   ]);
   cloud.before = {};
-  await fleet.pass(HEARTBEAT_MS);
+  expect([await triesAfter(7), await triesAfter(1)]).toEqual([4, 5]);
   expect(await fleet.scaling()).toMatchObject({ machines: 3, lastChange: "asked for 1 machine: jobs are waiting" });
   await fleet.joinAll();
   expect((await fleet.scaling())?.failure).toBe("");
+});
+
+it.each([
+  ["quota", ["a", "b"]],
+  ["credentials", ["a"]],
+] as const)("after a refusal for %s, has tried the zones %s", async (kind, zones) => {
+  const fleet = await newFleet({ zones: ["a", "b"], min: 1 });
+  fleet.cloud.before.create = () => Promise.reject(new ProviderRefusal(kind, "no"));
+  for (let passes = 0; passes < 3; passes++) await fleet.pass();
+  expect(fleet.cloud.calls.map(({ zone }) => zone)).toEqual(zones);
 });
 
 it("keeps to the maximum with two leaders, and a provider that hangs holds up neither", async () => {

@@ -246,6 +246,8 @@ it("deletes a pool only once its machines are on their way, and sees them out", 
   cloud.before = {};
   await fleet.pass(HEARTBEAT_MS);
   expect(cloud.machines.size).toBe(0);
+  const [failed, repeated] = cloud.calls.filter(({ action }) => action === "delete");
+  expect(repeated.requestId).not.toBe(failed.requestId);
   await fleet.pass(BOOT_MS);
   expect(await rig.db.rows(sql`select from recipes union all select from machines`)).toEqual([]);
 });
