@@ -9,8 +9,8 @@ export interface Entrance {
   addressOf(port: number): Promise<{ hosts: string[]; port: number }>;
   /** Starts a command in the job's folder, environment and isolation. It ends with the job at the latest. */
   exec(request: ExecRequest): Promise<Guest>;
-  /** Resolves when the job's processes are gone. */
-  closed: Promise<void>;
+  /** Aborts when the job's processes are gone. A promise would keep every listener for as long as the job runs. */
+  closed: AbortSignal;
 }
 
 export interface ExecRequest {

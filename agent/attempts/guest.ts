@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { once } from "node:events";
+import { addAbortListener, once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { deferred } from "../../model/waiting.js";
 import { asCommand } from "../executors/stowing.js";
@@ -15,8 +15,13 @@ const KILLED = 137;
 const NOT_RUNNING = "the job's command is not running; it has ended, or has yet to start";
 
 /** Has the supervisor start it, since only that knows the job's secrets, and outlives the agent. */
-export async function startGuest(supervisor: SupervisorLink, key: string, request: ExecRequest): Promise<Guest> {
-  const [control, stdin, stdout, stderr] = await openLines(supervisor, key, request);
+export async function startGuest(
+  supervisor: SupervisorLink,
+  key: string,
+  request: ExecRequest,
+  closed: AbortSignal,
+): Promise<Guest> {
+  const [control, stdin, stdout, stderr] = await openLines(supervisor, key, request, closed);
   const started = deferred<boolean>();
   const exited = deferred<number>();
   receive<GuestReport>(control, (report) => {
@@ -45,22 +50,28 @@ export async function startGuest(supervisor: SupervisorLink, key: string, reques
 }
 
 /** A connection for each stream gives each its own backpressure and its own end. */
-async function openLines(supervisor: SupervisorLink, key: string, { argv, terminal }: ExecRequest): Promise<Lines> {
+async function openLines(
+  supervisor: SupervisorLink,
+  key: string,
+  { argv, terminal }: ExecRequest,
+  closed: AbortSignal,
+): Promise<Lines> {
   const socket = `${RECORDS}/${key}.${randomBytes(6).toString("hex")}.sock`;
   const lines: Socket[] = [];
   const settled = deferred();
   const server = createServer((line) => lines.push(line.on("error", () => {})) === 4 && settled.resolve());
   const limit = setTimeout(() => settled.resolve(), ANSWER_LIMIT_MS);
+  const listening = addAbortListener(closed, () => settled.resolve());
   try {
     await once(server.listen(socket), "listening");
     supervisor.send({ type: "exec", key, socket, argv: asCommand(argv), terminal });
-    void supervisor.released(key).then(() => settled.resolve());
     await settled.promise;
   } finally {
     clearTimeout(limit);
+    listening[Symbol.dispose]();
     server.close();
   }
   if (lines.length === 4) return lines as Lines;
   for (const line of lines) line.destroy();
-  throw new Error(supervisor.holds(key) ? "the agent's supervisor does not answer; see the agent's log" : NOT_RUNNING);
+  throw new Error(closed.aborted ? NOT_RUNNING : "the agent's supervisor does not answer; see the agent's log");
 }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from "node:events";
 import { allocationKey } from "../../model/ids.js";
 import { parseProbe } from "../../model/probes.js";
 import { pause } from "../../model/waiting.js";
@@ -20,10 +21,9 @@ export function reachOf({ ports, ready, image }: JobSpec): Reach | undefined {
 /** An attempt as it is seen from outside, while the supervisor holds it. */
 export class Presence implements Entrance {
   isReady = false;
-  readonly closed: Promise<void>;
+  readonly closed: AbortSignal;
   readonly #key: string;
   readonly #published: PublishedPorts | undefined;
-  readonly #over = new AbortController();
 
   constructor(
     allocation: Owned,
@@ -32,7 +32,11 @@ export class Presence implements Entrance {
   ) {
     this.#key = allocationKey(allocation);
     this.#published = reach?.inContainer ? workshop.host.containers?.portsOf(allocation) : undefined;
-    this.closed = workshop.supervisor.released(this.#key).then(() => this.#over.abort());
+    const over = new AbortController();
+    this.closed = over.signal;
+    // Each tunnel listens.
+    setMaxListeners(0, this.closed);
+    void workshop.supervisor.released(this.#key).then(() => over.abort());
   }
 
   async addressOf(port: number): Promise<Address> {
@@ -42,12 +46,12 @@ export class Presence implements Entrance {
   }
 
   exec(request: ExecRequest): Promise<Guest> {
-    return startGuest(this.workshop.supervisor, this.#key, request);
+    return startGuest(this.workshop.supervisor, this.#key, request, this.closed);
   }
 
   /** Keeps `isReady` true to the probe, from when the job is up until its end. */
   async watch(probe: string, onChange: () => void): Promise<void> {
-    const { signal } = this.#over;
+    const signal = this.closed;
     const settle = (isReady: boolean) => {
       if (isReady === this.isReady) return;
       this.isReady = isReady;

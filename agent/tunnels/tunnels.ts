@@ -1,3 +1,4 @@
+import { addAbortListener } from "node:events";
 import type { Logger } from "pino";
 import type { Dialer } from "../../client/dialer.js";
 import { dialerFor, type Endpoint, normalizeUrl } from "../../client/transport.js";
@@ -11,7 +12,6 @@ import { pause } from "../../model/waiting.js";
 import type { TunnelOrder } from "../../proto/gen/muster/v1/agent_service_pb.js";
 import type { TunnelTarget, TunnelTicket } from "../../proto/gen/muster/v1/tunnel_pb.js";
 import type { Entrance } from "../attempts/entrance.js";
-import { onClosed } from "./closing.js";
 import { Passage } from "./passage.js";
 import { reachPort, startCommand } from "./targets.js";
 
@@ -99,12 +99,12 @@ export class Tunnels {
     const passage = new Passage(tunnel);
     const over = new AbortController();
     const ended = refusal("wrong_state", `${jobId} is no longer running; see: muster job show ${jobId}`);
-    const unsubscribe = onClosed(entrance, () => void passage.cutAfterOutput(ended, over.signal));
+    const listening = addAbortListener(entrance.closed, () => void passage.cutAfterOutput(ended, over.signal));
     try {
       return await Promise.race([target.serve(passage), passage.cut.then((error) => Promise.reject(error))]);
     } finally {
       over.abort();
-      unsubscribe();
+      listening[Symbol.dispose]();
       target.release();
     }
   }

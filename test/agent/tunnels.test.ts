@@ -1,4 +1,4 @@
-import { on, once } from "node:events";
+import { on, once, setMaxListeners } from "node:events";
 import { createServer, type RequestListener } from "node:http";
 import { create, fromBinary } from "@bufbuild/protobuf";
 import { pino } from "pino";
@@ -28,8 +28,9 @@ async function newAgentEnd(proxy?: RequestListener) {
   const entrance: Entrance = {
     addressOf: async (port) => ({ hosts: ["127.0.0.1"], port }),
     exec: () => Promise.reject(new Error("not expected")),
-    closed: new Promise(() => {}),
+    closed: new AbortController().signal,
   };
+  setMaxListeners(0, entrance.closed);
   const logged: string[] = [];
   const tunnels = new Tunnels({
     name: "box",

@@ -1,4 +1,5 @@
 import { randomBytes } from "node:crypto";
+import { getEventListeners } from "node:events";
 import { chmodSync, mkdirSync, readdirSync, symlinkSync, writeFileSync } from "node:fs";
 import { create } from "@bufbuild/protobuf";
 import { afterEach, expect, it, vi } from "vitest";
@@ -10,7 +11,6 @@ import { findEngine } from "../../../agent/executors/container/engine.js";
 import { chooseExecutor, type IsolationOptions } from "../../../agent/executors/executors.js";
 import { sandboxExecutor } from "../../../agent/executors/sandbox.js";
 import { createJournal } from "../../../agent/supervisor/journal.js";
-import type { Command } from "../../../agent/supervisor/protocol.js";
 import type { SupervisorLink } from "../../../agent/supervisor-link.js";
 import { JobSpecSchema } from "../../../proto/gen/muster/v1/job_pb.js";
 import { needs, needsProgram, newLab, programPath } from "../../support/fixtures.js";
@@ -60,9 +60,10 @@ async function newJob({ sandbox, user, image }: Isolation, hasKoffi: boolean) {
   supervisor.send({ type: "launch", key: KEY, steps: [step], marker: [`MUSTER_JOB_ID=${lab.dir}`], ...rest });
   await until("the job has started", () => lab.pidsIn(folder).length > 0);
 
-  const link = { send: (command: Command) => supervisor.send(command), released: () => new Promise(() => {}) };
+  const closed = new AbortController().signal;
   async function start(argv: string[], terminal?: ExecRequest["terminal"]) {
-    const guest = await startGuest(link as unknown as SupervisorLink, KEY, { argv, terminal });
+    const guest = await startGuest(supervisor as unknown as SupervisorLink, KEY, { argv, terminal }, closed);
+    expect(getEventListeners(closed, "abort")).toEqual([]);
     const chunks: Buffer[] = [];
     const text = () => Buffer.concat(chunks).toString();
     const read = async () => {

@@ -922,7 +922,7 @@ export type Outcome_Exit = Message<"muster.v1.Outcome.Exit"> & {
   signal: string;
 
   /**
-   * Set if this is the exit of a hook that kept the command from starting, in words such as "its before hook".
+   * Set if this is the exit of a hook that failed the attempt, in words such as "its before hook".
    *
    * @generated from field: string hook = 3;
    */
