@@ -1,5 +1,4 @@
-import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
-import { codeOf } from "../../model/errors.js";
+import { closeSync, readdirSync, readFileSync } from "node:fs";
 import { O_CLOEXEC } from "./libc.js";
 import { HAS_PROC } from "./processes.js";
 
@@ -8,33 +7,6 @@ export function closeInheritedDescriptors(): void {
   if (!HAS_PROC) return;
   for (const descriptor of readdirSync("/proc/self/fd").map(Number)) {
     if (descriptor > 2 && survivesExec(descriptor)) closeSync(descriptor);
-  }
-}
-
-/** Held back, so that an end can be recorded while running jobs have every other descriptor. */
-export class SpareDescriptor {
-  #held = openIfPossible();
-
-  /** `write` must close what it opens. */
-  lendIfNeeded(write: () => void): void {
-    try {
-      write();
-    } catch (error) {
-      if (codeOf(error) !== "EMFILE" || this.#held === undefined) throw error;
-      closeSync(this.#held);
-      this.#held = undefined;
-      write();
-    } finally {
-      this.#held ??= openIfPossible();
-    }
-  }
-}
-
-function openIfPossible(): number | undefined {
-  try {
-    return openSync("/dev/null", "r");
-  } catch {
-    return undefined;
   }
 }
 

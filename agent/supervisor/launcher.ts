@@ -1,7 +1,6 @@
 import { existsSync, fchownSync } from "node:fs";
 import type { Readable, Writable } from "node:stream";
 import { quoted } from "../../model/text.js";
-import type { SpareDescriptor } from "./descriptors.js";
 import type { Result } from "./journal.js";
 import type { Libc } from "./libc.js";
 import type { Step, TerminalSize } from "./protocol.js";
@@ -27,7 +26,6 @@ export type Launcher = (step: Step, input?: Input) => Child;
 export interface Tools {
   launcher: Launcher;
   reaper: Reaper;
-  spare: SpareDescriptor;
   libc: Libc | undefined;
 }
 

@@ -2,7 +2,7 @@
 // It runs in the data folder.
 import { createServer, type Socket } from "node:net";
 import { codeOf } from "../../model/errors.js";
-import { closeInheritedDescriptors, SpareDescriptor } from "./descriptors.js";
+import { closeInheritedDescriptors } from "./descriptors.js";
 import { hostGuest } from "./guest.js";
 import { readJournalPatiently } from "./journal.js";
 import type { Launcher } from "./launcher.js";
@@ -18,7 +18,7 @@ const FIRST_CONNECTION_MS = 10_000;
 closeInheritedDescriptors();
 const pipes = new Pipes();
 const libc = loadLibc();
-const tools = { libc, launcher: await chooseLauncher(), reaper: new Reaper(), spare: new SpareDescriptor() };
+const tools = { libc, launcher: await chooseLauncher(), reaper: new Reaper() };
 const runs = new Map<string, Run>();
 let agent: Socket | undefined;
 let lastTurn = Promise.resolve();

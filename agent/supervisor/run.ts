@@ -67,7 +67,7 @@ export class Run {
     const ended: End = { ...verdict, logEnd: await this.#spool.close() };
     for (;;) {
       try {
-        this.tools.spare.lendIfNeeded(() => appendJournal(this.launch.key, { ended }));
+        appendJournal(this.launch.key, { ended });
         return ended;
       } catch (error) {
         if (!(await this.#waitOut(error))) return ended;

@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import { readFileSync, rmSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { connect } from "node:net";
 import { setTimeout } from "node:timers/promises";
 import { describe, expect, it } from "vitest";
@@ -57,9 +57,11 @@ it("survives running out of file descriptors", async (context) => {
   const { lab, server, id, release, supervisor } = await withJob(WAITING, {}, { concurrency: 30 });
   await lab.spawn([prlimit, "--nofile=50", `--pid=${supervisor}`]).finished;
   const jobs = await server.client.submitAll(Array(25).fill(shellJob(lab, `echo hi; ${gate("go")}`)));
-  await until("a launch has failed", async () =>
-    (await server.client.jobs.listJobs({})).jobs.some(({ reason }) => /EMFILE/.test(reason)),
-  );
+  // With a few left a launch fails, and with none it waits.
+  await until("the descriptors have run out", async () => {
+    const { jobs } = await server.client.jobs.listJobs({});
+    return jobs.some(({ reason }) => /EMFILE/.test(reason)) || readdirSync(`/proc/${supervisor}/fd`).length >= 50;
+  });
   release();
   const ended = await Promise.all([id, ...jobs.map((job) => job.id)].map((each) => server.ended(each)));
   expect(ended.filter(({ is, reason }) => is !== "succeeded" && !/EMFILE/.test(reason))).toEqual([]);
