@@ -48,6 +48,10 @@ it("gives the same job for every option, as a flag and as a key", async () => {
         identities: { JWT: "api://a=b" },
       },
     },
+    {
+      given: { image: "debian:12", port: "80", ready: "tcp:80", "after-start": "up", "before-stop": "down" },
+      spec: { image: "debian:12", ports: [80], ready: "tcp:80", afterStart: "up", beforeStop: "down" },
+    },
   ];
   const covered = ["name", ...sets.flatMap(({ given }) => Object.keys(given))];
   expect(covered.sort()).toEqual(JOB_OPTIONS.map(({ name }) => name).sort());
@@ -58,6 +62,10 @@ it("gives the same job for every option, as a flag and as a key", async () => {
     const file = written({ "jobs.json": JSON.stringify({ jobs: { job: { run: ["true"], ...given } } }, null, "\t") });
     expect(await readJobFile(file)).toEqual([wanted]);
   }
+});
+
+it("takes unlimited retries by that word, in any letter case", async () => {
+  expect((await fromFlags(["--retries=Unlimited"])).spec.retries).toBe(-1);
 });
 
 it("tells a switch that is off from one that is left out", async () => {

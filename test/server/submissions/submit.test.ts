@@ -24,7 +24,7 @@ it("refuses a whole submission for one bad job, and names the cause", async () =
       { ...create(JobSpecSchema, command("true")), $unknown: [{ no: 99, wireType: 0, data: new Uint8Array([1]) }] },
       /upgrade the server/,
     ],
-    [{ ...command("true"), retries: -1 }, /retries/],
+    [{ ...command("true"), retries: -2 }, /retries/],
     [{ ...command("true"), stopSignal: "SIGSTOP" }, /stop_signal/],
     [command("echo", "é".repeat(65_536)), /an argument has 131072 bytes, and the limit is 131071/],
     [command("echo", big, big, big, big, big), /the command line takes \d+ bytes, and the limit is 512 KiB/],
