@@ -144,6 +144,11 @@ describe("job forward", () => {
     const id = await server.submit(`exec ${sshd} -D -e -f /dev/null -h $LAB/host ${settings} -o UsePAM=no 2>&1`, {
       ports: [port],
     });
+    // sshd leaves its folder, so the lab would not find it.
+    context.onTestFinished(async () => {
+      await server.client.jobs.cancelJobs({ ids: [id], force: true });
+      await server.ended(id);
+    });
     await server.printed(id, /listening/);
 
     const input = randomBytes(MiB);
