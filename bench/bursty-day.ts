@@ -5,6 +5,7 @@ import { decide } from "../server/machines/decision/decide.js";
 import type { MachineView, Rules } from "../server/machines/decision/situation.js";
 import { place, type Waiting } from "../server/scheduler/place.js";
 import { Random } from "../test/chaos/random.js";
+import { percentile, sum } from "./harness/rounds.js";
 
 const [MINUTE, HOUR, DAY] = [60_000, 3_600_000, 86_400_000];
 const TICK_MS = 5000;
@@ -104,16 +105,16 @@ function play(jobs: Job[], given: Partial<Rules>) {
     machineMs += machines.length * TICK_MS;
   }
   if (waits.length !== jobs.length) throw new Error(`${jobs.length - waits.length} jobs never started`);
-  return { machineMs, made, waits: waits.sort((a, b) => a - b) };
+  return { machineMs, made, waits };
 }
 
 const jobs = jobsOfTheDay();
-const slotHours = jobs.reduce((sum, { takesMs }) => sum + takesMs, 0) / HOUR;
+const slotHours = sum(jobs.map(({ takesMs }) => takesMs)) / HOUR;
 console.log(`${jobs.length} jobs, which take ${slotHours.toFixed(0)} slot-hours\n`);
 console.log("| Pool | Machine-hours | Machines made | Mean wait | 95th percentile |\n|---|--:|--:|--:|--:|");
 for (const [name, pool] of Object.entries(POOLS)) {
   const { machineMs, made, waits } = play(jobs, pool);
-  const [mean, slow] = [waits.reduce((a, b) => a + b) / waits.length, waits[Math.floor(0.95 * waits.length)] ?? 0];
+  const [mean, slow] = [sum(waits) / waits.length, percentile(waits, 0.95)];
   const cells = [name, (machineMs / HOUR).toFixed(0), made, formatDuration(mean), formatDuration(slow)];
   console.log(`| ${cells.join(" | ")} |`);
 }

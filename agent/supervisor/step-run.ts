@@ -27,7 +27,6 @@ export class StepRun {
   readonly #wakeup = new Wakeup();
   /** Set while its first process lives. */
   #leader: Leader | undefined;
-  #depth = 0;
   #step: Step | undefined;
   #container: Container | undefined;
   #sideSteps: Set<SideStep> | undefined;
@@ -47,6 +46,10 @@ export class StepRun {
     private readonly spool: Spool,
   ) {}
 
+  get #depth(): number {
+    return this.#step?.depth ?? 0;
+  }
+
   /** It did not end by itself. */
   get wasStopped(): boolean {
     return this.signalled || this.warned;
@@ -54,7 +57,6 @@ export class StepRun {
 
   /** The process has been started when this returns. `onGone` hears of the result before the last output is read. */
   async run(step: Step, onGone: (result: Result) => void): Promise<Result> {
-    this.#depth = step.depth ?? 0;
     this.#step = step;
     this.#container = step.container && new Container(step, step.container, this.tools.launcher);
     const child = this.tools.launcher(step);

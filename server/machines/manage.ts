@@ -10,6 +10,7 @@ import type { Context } from "../context.js";
 import { only, type Queries } from "../db/database.js";
 import { timestampOf } from "../db/timestamps.js";
 import { poolsToList } from "../pools/pools.js";
+import { isLeaving } from "./decision/orders.js";
 import type { Intent } from "./decision/situation.js";
 import { selectHoldings, selectRecipes } from "./pool-store.js";
 import { isOutdated } from "./status.js";
@@ -26,7 +27,7 @@ export function steerMachine({ db, hints }: Context, user: User, id: string, int
     const [machine] = await selectMachines(tx, user.token.pools, [id]);
     if (!machine) throw refusal("not_found", `there is no machine ${quoted(id)}; see: muster machine list`);
     const { state, pool } = machine;
-    if (state === "deleting" || (state === "draining" && machine.intent !== "reboot"))
+    if (isLeaving(machine))
       throw refusal("wrong_state", `machine ${id} is on its way out already; see: muster machine list`);
     if (intent === "reboot" && machine.intent === "replace")
       throw refusal("wrong_state", `machine ${id} is being replaced, and needs no reboot`);

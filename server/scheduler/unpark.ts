@@ -1,5 +1,5 @@
 import type { Transaction } from "../db/database.js";
-import { sql } from "../db/sql.js";
+import { type Sql, sql } from "../db/sql.js";
 import type { Host } from "./fit.js";
 
 /** Parking takes it alone and registering shares it, so no job is parked behind the back of an agent that suits it. */
@@ -11,10 +11,18 @@ export function unparkFor(tx: Transaction, agent: Pick<Host, "id" | "pool" | "la
   tx.write(sql`
     update jobs set parked = false
     where pool = ${agent.pool} and state = 'queued' and parked and coalesce(target_agent_id, ${agent.id}) = ${agent.id}
-      and ${JSON.stringify(agent.labels)}::jsonb @> coalesce(demand -> 'require', '{}')
-      and ${JSON.stringify(agent.features)}::jsonb @> coalesce(demand -> 'features', '[]')
-      and not exists (
-        select from jsonb_each(demand -> 'resources') wanted
-        where wanted.value::numeric - 0.001 > coalesce((${JSON.stringify(agent.resources)}::jsonb -> wanted.key)::numeric, 0)
-      )`);
+      and ${isMetBy(agent)}`);
+}
+
+/** Whether a job's demand may be met by such an agent. The labels and resources in `open` count as met. */
+export function isMetBy(
+  { labels, resources, features }: Pick<Host, "labels" | "resources" | "features">,
+  open: { labels: string[]; resources: string[] } = { labels: [], resources: [] },
+): Sql {
+  return sql`${JSON.stringify(labels)}::jsonb @> (coalesce(demand -> 'require', '{}') - ${open.labels}::text[])
+    and ${JSON.stringify(features)}::jsonb @> coalesce(demand -> 'features', '[]')
+    and not exists (
+      select from jsonb_each((demand -> 'resources') - ${open.resources}::text[]) wanted
+      where wanted.value::numeric - 0.001 > coalesce((${JSON.stringify(resources)}::jsonb -> wanted.key)::numeric, 0)
+    )`;
 }

@@ -103,6 +103,11 @@ export class TestServer {
     return this.job(id);
   }
 
+  /** Waits until the job has ended, and returns it with its log. */
+  async finished(id: string) {
+    return { ...(await this.ended(id)), ...(await this.output(id)) };
+  }
+
   /** The stored log of an attempt, by default the latest. */
   async output(id: string, attempt?: number) {
     const chunks = { [LogStream.STDOUT]: [] as Uint8Array[], [LogStream.STDERR]: [] as Uint8Array[] };

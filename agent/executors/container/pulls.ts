@@ -4,6 +4,7 @@ import { createInterface } from "node:readline";
 import { messageOf } from "../../../model/errors.js";
 import { printable, truncate } from "../../../model/text.js";
 import { formatDuration } from "../../../model/units.js";
+import { abortable } from "../../../model/waiting.js";
 import { ask, complaintIn, type Engine } from "./engine.js";
 
 export interface Image {
@@ -38,7 +39,7 @@ export class Pulls {
     for (const line of fetch.lines) tell(line);
     fetch.listeners.add(tell);
     try {
-      return await Promise.race([fetch.image, once(signal, "abort").then(() => Promise.reject(signal.reason))]);
+      return await abortable(fetch.image, signal);
     } finally {
       fetch.listeners.delete(tell);
       if (fetch.listeners.size === 0) {

@@ -38,6 +38,6 @@ export class Orders {
   }
 }
 
-export function isLeaving({ state, intent }: MachineView): boolean {
+export function isLeaving({ state, intent }: Pick<MachineView, "state" | "intent">): boolean {
   return state === "deleting" || (state === "draining" && intent !== "reboot");
 }

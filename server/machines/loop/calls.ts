@@ -30,7 +30,7 @@ export async function startCalls(errands: Errands, pool: string, recipes: Recipe
   if (inFlight.length > 0) await store.renewClaims(db, inFlight, until);
   for (const machine of await store.claimCalls(db, pool, MOST_CALLS_OF_A_POOL - inFlight.length, now, until)) {
     // A machine that has not come in time cannot be deleted until its call is over.
-    const deadlineMs = Math.min(machine.state === "deleting" ? DEADLINE_MS : bootTimeoutMs, DEADLINE_MS);
+    const deadlineMs = machine.state === "deleting" ? DEADLINE_MS : Math.min(bootTimeoutMs, DEADLINE_MS);
     errands.run(prefix + machine.id, now, async (clock) => {
       const recipe = only(recipes.filter(({ digest }) => digest === machine.recipe));
       const failure = await attempt(errands, recipe, machine, deadlineMs).catch((error: unknown) => ({ error }));

@@ -2,6 +2,7 @@ import type { Queries } from "../../db/database.js";
 import { sql, table } from "../../db/sql.js";
 import type { Waiting } from "../../scheduler/place.js";
 import { DUE } from "../../scheduler/store.js";
+import { isMetBy } from "../../scheduler/unpark.js";
 import type { Blueprint } from "../blueprint.js";
 import type { Queue } from "../decision/situation.js";
 
@@ -17,19 +18,14 @@ export async function countQueues(db: Queries, heads: Waiting[], most: number): 
 
 /** Some of the parked jobs that a new machine may suit. Their `queue` may also have jobs that are not parked. */
 export function selectParkedQueues(db: Queries, blueprint: Blueprint, most: number) {
-  const { pool, labels, resources, features, unknown } = blueprint;
+  const { pool, labels, unknown } = blueprint;
   return db.rows<Queue & Pick<Waiting, "queue" | "seq">>(sql`
     select distinct on (queue) *, count(*) over (partition by queue) from (
       select pool, queue, seq, name, demand, target_agent_id, avoid_agent_id from jobs
       where pool = ${pool} and state = 'queued' and parked and target_agent_id is null
-        and ${JSON.stringify(labels)}::jsonb @> (coalesce(demand -> 'require', '{}') - ${["zone", ...unknown]}::text[])
+        and ${isMetBy(blueprint, { labels: ["zone", ...unknown], resources: unknown })}
         and (${blueprint.zones}::text[] @> array[demand -> 'require' ->> 'zone'] or not coalesce(demand -> 'require', '{}') ? 'zone'
           or ${"zone" in labels})
-        and ${JSON.stringify(features)}::jsonb @> coalesce(demand -> 'features', '[]')
-        and not exists (
-          select from jsonb_each((demand -> 'resources') - ${unknown}::text[]) wanted
-          where wanted.value::numeric - 0.001 > coalesce((${JSON.stringify(resources)}::jsonb -> wanted.key)::numeric, 0)
-        )
       limit ${most}
     ) parked order by queue, seq`);
 }

@@ -1,6 +1,7 @@
 import { messageOf } from "../../../model/errors.js";
 import { printable, truncate } from "../../../model/text.js";
 import { formatDuration } from "../../../model/units.js";
+import { abortable } from "../../../model/waiting.js";
 import type { Context } from "../../context.js";
 import { type Recipe, selectInstallation } from "../pool-store.js";
 import { type Provider, ProviderRefusal } from "../providers/provider.js";
@@ -72,10 +73,7 @@ export class Errands {
     const timer = setTimeout(late, deadlineMs).unref();
     this.stopping.addEventListener("abort", stop);
     try {
-      return await new Promise<T>((resolve, reject) => {
-        limit.signal.addEventListener("abort", () => reject(limit.signal.reason));
-        work(limit.signal).then(resolve, reject);
-      });
+      return await abortable(work(limit.signal), limit.signal);
     } finally {
       clearTimeout(timer);
       this.stopping.removeEventListener("abort", stop);

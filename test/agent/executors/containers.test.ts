@@ -23,7 +23,6 @@ beforeAll(async () => {
 });
 afterAll(() => lab.close());
 
-const finished = async (id: string) => ({ ...(await server.ended(id)), ...(await server.output(id)) });
 const digest = (text: string) => createHash("sha256").update(text).digest("hex");
 const logs = (id: string, text: string) =>
   until(`${id} logs ${text}`, async () => (await server.output(id)).stderr.includes(text));
@@ -33,7 +32,7 @@ describe("with Podman", () => {
   let pool: string;
   let podman: Podman;
   const submit = (script: string, extras: Extras = {}) => server.submit(script, { pool, image: IMAGE, ...extras });
-  const run = async (script: string, extras: Extras = {}) => finished(await submit(script, extras));
+  const run = async (script: string, extras: Extras = {}) => server.finished(await submit(script, extras));
   const submitArgv = async (argv: string[], extras: Extras) =>
     (await server.client.submit({ kind: { case: "command", value: { argv } }, pool, ...extras })).id;
 
@@ -49,7 +48,10 @@ describe("with Podman", () => {
     const abandoned = await submit("echo no", { image });
     await until("the download starts", () => downloads.open === 1);
     await server.client.jobs.cancelJobs({ ids: [abandoned] });
-    expect(await finished(abandoned)).toMatchObject({ is: "canceled", stderr: expect.stringContaining("pulling") });
+    expect(await server.finished(abandoned)).toMatchObject({
+      is: "canceled",
+      stderr: expect.stringContaining("pulling"),
+    });
     await until("the download stops", () => downloads.open === 0);
 
     const ids = await Promise.all([0, 1, 2].map(() => submit("echo out; echo err >&2", { image })));
@@ -58,7 +60,7 @@ describe("with Podman", () => {
     release();
     for (const id of ids) {
       const stderr = expect.stringMatching(/^muster: pulling 127.*\n(muster: .*\n)+err\n$/);
-      expect(await finished(id)).toMatchObject({ is: "succeeded", stdout: "out\n", stderr });
+      expect(await server.finished(id)).toMatchObject({ is: "succeeded", stdout: "out\n", stderr });
     }
     expect(await run("echo again", { image })).toMatchObject({ stdout: "again\n", stderr: "" });
     expect(downloads.started).toBe(2);
@@ -75,7 +77,10 @@ describe("with Podman", () => {
     expect(HostConfig).toMatchObject({ NanoCpus: 5e8, PortBindings: { "8080/tcp": [{ HostIp: "127.0.0.1" }] } });
     expect(Config.Labels).toMatchObject({ "muster.agent": (await agent.info()).id, "muster.attempt": `${id}.1` });
     openGate(lab, "open/hog");
-    expect(await finished(id)).toMatchObject({ exitCode: 137, reason: "ran out of memory: exited with code 137" });
+    expect(await server.finished(id)).toMatchObject({
+      exitCode: 137,
+      reason: "ran out of memory: exited with code 137",
+    });
     expect((await run("kill -9 $$", { resources })).reason).toBe("exited with code 137");
   });
 
@@ -108,9 +113,9 @@ describe("with Podman", () => {
     const id = await submitArgv([process.execPath, "-e", script], extras);
     await server.printed(id, /ready/);
     await server.client.jobs.cancelJobs({ ids: [id] });
-    expect(await finished(id)).toMatchObject({ is: "canceled", exitCode: 3 });
-    expect((await finished(await submitArgv(["absent"], { image }))).exitCode).toBe(127);
-    const lines = await finished(await submitArgv(["env"], { image, env: { A: "1\n2" } }));
+    expect(await server.finished(id)).toMatchObject({ is: "canceled", exitCode: 3 });
+    expect((await server.finished(await submitArgv(["absent"], { image }))).exitCode).toBe(127);
+    const lines = await server.finished(await submitArgv(["env"], { image, env: { A: "1\n2" } }));
     expect(lines.reason).toContain("needs an image with /bin/sh");
   });
 

@@ -16,7 +16,6 @@ beforeAll(async () => {
 });
 afterAll(() => lab.close());
 
-const finished = async (id: string) => ({ ...(await server.ended(id)), ...(await server.output(id)) });
 const cancel = (id: string, force = false) => server.client.jobs.cancelJobs({ ids: [id], force });
 const readiness = (id: string, ready: boolean) =>
   until(`${id} is ${ready ? "ready" : "not ready"}`, async () => (await server.job(id)).ready === ready);
@@ -71,7 +70,7 @@ describe.for([...EXECUTORS.filter(({ sandbox, user }) => sandbox === user), CONT
 
     await cancel(tcp, true);
     await cancel(web);
-    expect(await finished(web)).toMatchObject({
+    expect(await server.finished(web)).toMatchObject({
       is: "canceled",
       exitCode: 143,
       stdout: expect.stringContaining("stopping two\nlines\n"),
@@ -86,8 +85,8 @@ describe.for([...EXECUTORS.filter(({ sandbox, user }) => sandbox === user), CONT
     const outrun = submit(waitFor("begun"), { afterStart: `touch begun; ${FOR_EVER}` });
     const littered = submit(waitFor("begun"), { afterStart: "env -i /bin/sh -c ': > begun; exec sleep 600' &" });
     const reason = "its after-start hook exited with code 3";
-    expect(await finished(await failed)).toMatchObject({ is: "failed", exitCode: 3, reason, stderr: "no\n" });
-    for (const id of [outrun, littered]) expect((await finished(await id)).is).toBe("succeeded");
+    expect(await server.finished(await failed)).toMatchObject({ is: "failed", exitCode: 3, reason, stderr: "no\n" });
+    for (const id of [outrun, littered]) expect((await server.finished(await id)).is).toBe("succeeded");
     expect(lab.pidsIn(`${agent.dataDir}/work`, /sleep/)).toEqual([]);
   });
 });
@@ -101,7 +100,7 @@ it("a hook joins the sandbox of an agent that is not root, and gains nothing", a
   const afterStart = `(${rights}) > /tmp/rights; touch /tmp/done`;
   const id = await server.submit(`${waitFor("/tmp/done")}; cat /tmp/rights; ${rights}`, { pool, afterStart });
   const stdout = expect.stringMatching(/^([1-9]\d*\nCapPrm:\t0+\nCapEff:\t0+\nNoNewPrivs:\t1\n)\1$/);
-  expect(await finished(id)).toMatchObject({ is: "succeeded", stdout });
+  expect(await server.finished(id)).toMatchObject({ is: "succeeded", stdout });
 });
 
 it("a job stays ready through a restart of its agent", async () => {
@@ -128,7 +127,7 @@ it("a before-stop hook shares the grace period, is skipped on force, and does no
     const id = await server.submit(`echo up; ${script}`, { pool, ...extras });
     await server.printed(id, /up/);
     await cancel(id, force);
-    return finished(id);
+    return server.finished(id);
   };
   const [stuck, forced, quit] = await Promise.all([
     stop(FOR_EVER, { beforeStop: FOR_EVER, graceMs: 200 }),

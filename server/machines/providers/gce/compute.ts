@@ -3,7 +3,7 @@ import { setTimeout } from "node:timers/promises";
 import type { compute_v1 } from "@googleapis/compute/build/v1.js";
 import { GoogleAuth } from "google-auth-library";
 import { messageOf } from "../../../../model/errors.js";
-import { abortable } from "../abortable.js";
+import { abortable } from "../../../../model/waiting.js";
 import { type Call, ProviderRefusal } from "../provider.js";
 
 type Operation = compute_v1.Schema$Operation;

@@ -7,8 +7,8 @@ import type { V1Status } from "@kubernetes/client-node";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { messageOf } from "../../../../model/errors.js";
 import { quoted } from "../../../../model/text.js";
+import { abortable } from "../../../../model/waiting.js";
 import type { KubernetesProvider } from "../../../../proto/gen/muster/v1/machine_providers_pb.js";
-import { abortable } from "../abortable.js";
 import { ProviderRefusal } from "../provider.js";
 
 /** The API server's no. */
