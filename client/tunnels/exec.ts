@@ -20,7 +20,7 @@ export async function openCommand(visit: Visit): Promise<RemoteCommand> {
   const exited = visit.ended.then((ending) => {
     // As with a child process. Otherwise an endless source would be read, and dropped, without a pause.
     stdin.destroy();
-    for (const { stream } of Object.values(outputs)) stream.push(null);
+    for (const { feed, stream } of Object.values(outputs)) feed.end(stream);
     if (ending.error) throw ending.error;
     return ending.exitCode;
   });

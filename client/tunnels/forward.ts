@@ -20,7 +20,7 @@ export class ForwardedConnection extends Duplex {
       if (frame.case === "data") return connection.#feed.push(connection, frame.value);
       if (frame.case === "end") {
         connection.#hasReadAll = true;
-        connection.push(null);
+        connection.#feed.end(connection);
       }
       return undefined;
     });

@@ -67,4 +67,10 @@ export class Feed {
     this.#wanted ??= deferred();
     return this.#wanted.promise;
   }
+
+  /** A stream that has its end asks for no more, so the tunnel must not wait for it to. */
+  end(stream: Readable): void {
+    stream.push(null);
+    this.release();
+  }
 }
