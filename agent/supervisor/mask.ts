@@ -1,4 +1,3 @@
-import type { StreamName } from "./frames.js";
 import { Matcher, START } from "./matcher.js";
 import { formsOf } from "./secret-forms.js";
 
@@ -13,24 +12,25 @@ const LEAST_HELD_OVER_A_BREAK = 4;
 /** Puts stars in place of secrets in an attempt's output. How the output is cut into chunks makes no difference. */
 export class Mask {
   readonly #matcher: Matcher | undefined;
-  readonly #scans: Partial<Record<StreamName, Scan>> = {};
+  readonly #scans = new Map<unknown, Scan>();
 
   constructor(secrets: Buffer[]) {
     const forms = formsOf(secrets);
     this.#matcher = forms.exact.size > 0 ? new Matcher(forms) : undefined;
   }
 
-  /** What can be shown now. It holds back only what could still turn out to be a secret. */
-  take(stream: StreamName, data: Buffer): Buffer {
+  /** What can be shown now. It holds back only what could still turn out to be a secret, for each source apart. */
+  take(source: unknown, data: Buffer): Buffer {
     if (!this.#matcher) return data;
-    this.#scans[stream] ??= new Scan(this.#matcher);
-    return this.#scans[stream].take(data);
+    const scan = this.#scans.get(source) ?? new Scan(this.#matcher);
+    this.#scans.set(source, scan);
+    return scan.take(data);
   }
 
-  /** What was held back. The stream may then start again. */
-  end(stream: StreamName): Buffer {
-    const rest = this.#scans[stream]?.end() ?? NOTHING;
-    this.#scans[stream] = undefined;
+  /** What was held back. */
+  end(source: unknown): Buffer {
+    const rest = this.#scans.get(source)?.end() ?? NOTHING;
+    this.#scans.delete(source);
     return rest;
   }
 

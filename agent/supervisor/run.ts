@@ -138,7 +138,7 @@ export class Run {
     }
     if (this.#leaseEnd !== undefined) this.#lease.set(this.#leaseEnd);
     if (timeoutMs !== undefined) this.#timeout.set(monotonicMs() + timeoutMs);
-    this.#spool.write("stderr", Buffer.from(preamble));
+    this.#spool.say(preamble);
     return undefined;
   }
 

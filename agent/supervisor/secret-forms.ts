@@ -13,8 +13,12 @@ const LEAST_UNTELLING_FIELD = 16;
 // Each way of escaping costs memory in step with the length, so a long secret gets only the commonest.
 const LONGEST_WITH_DIALECTS = 8192;
 const TELLING_KEY = /secret|pass|token|key|credential|auth$/i;
-const STRUCTURE = /^-----(BEGIN|END) [A-Z ]+-----$|[:{[]$|^"[^"]*": *(true|false|null|""|\{\}|\[\]|\d{1,5}),?$/;
-const JSON_FIELD = /"([\w.-]{1,100})"\s*:\s*("(?:[^"\\]|\\.)*")/g;
+const STRUCTURE = [
+  /^-----(BEGIN|END) [A-Z ]+-----$/,
+  /(\s|":)[{[]$/,
+  /^(- )?("[^"]*"|[\w./ -]+):$/,
+  /^"[^"]*": *(true|false|null|""|\{\}|\[\]|\d{1,5}),?$/,
+];
 
 /** The ways in which programs are likely to print these secrets. */
 export function formsOf(secrets: Buffer[]): Forms {
@@ -23,12 +27,25 @@ export function formsOf(secrets: Buffer[]): Forms {
     const value = Buffer.from(trimmed(given));
     if (value.length < LIMITS.leastMaskedBytes) continue;
     const dialects = value.length > LONGEST_WITH_DIALECTS ? 1 : undefined;
-    const escaped = [...jsonEscaped(value).slice(0, dialects), ...urlEscaped(value).slice(0, dialects)];
-    const parts = [value, ...fieldsOf(value)].flatMap(linesOf);
-    for (const form of [value.toString("latin1"), ...escaped, ...parts]) forms.exact.add(form);
-    for (const form of base64Of(value, given)) forms.wrapped.add(form).add(urlSafe(form));
+    addPlain(forms, value);
+    addEncoded(forms, value, given, dialects);
+    for (const field of fieldsOf(value)) {
+      if (field.value.length < (field.isTelling ? LEAST_PART : LEAST_UNTELLING_FIELD)) continue;
+      addPlain(forms, field.value);
+      if (field.isTelling) addEncoded(forms, field.value, field.value, dialects);
+    }
   }
   return forms;
+}
+
+function addPlain({ exact }: Forms, value: Buffer): void {
+  for (const form of [value.toString("latin1"), ...linesOf(value)]) exact.add(form);
+}
+
+function addEncoded({ exact, wrapped }: Forms, value: Buffer, given: Buffer, dialects: number | undefined): void {
+  for (const escaped of [jsonEscaped, urlEscaped])
+    for (const form of escaped(value).slice(0, dialects)) exact.add(form);
+  for (const form of base64Of(value, given)) wrapped.add(form).add(urlSafe(form));
 }
 
 function linesOf(value: Buffer): string[] {
@@ -36,20 +53,28 @@ function linesOf(value: Buffer): string[] {
     .toString("latin1")
     .split(/[\r\n]/)
     .map((line) => Buffer.from(trimmed(Buffer.from(line, "latin1"))).toString("latin1"))
-    .filter((line) => line.length >= LEAST_PART && /[A-Za-z0-9\x80-\xff]/.test(line) && !STRUCTURE.test(line));
+    .filter((line) => line.length >= LEAST_PART && /[A-Za-z0-9\x80-\xff]/.test(line))
+    .filter((line) => !STRUCTURE.some((pattern) => pattern.test(line)));
 }
 
-/** What a job may pick out of a JSON secret and print by itself. */
-function fieldsOf(value: Buffer): Buffer[] {
-  const text = value.toString();
+/** The strings that a job may pick out of a JSON secret. Those in an array go by the array's key. */
+function* fieldsOf(json: Buffer): Generator<{ value: Buffer; isTelling: boolean }> {
+  // It grows as it is walked, since JSON can nest deeper than calls can.
+  const entries: [key: string, value: unknown][] = [["", parsed(json)]];
+  for (const [key, value] of entries) {
+    if (typeof value === "string")
+      yield { value: Buffer.from(trimmed(Buffer.from(value))), isTelling: TELLING_KEY.test(key) };
+    else if (typeof value === "object" && value !== null)
+      for (const [name, part] of Object.entries(value)) entries.push([Array.isArray(value) ? key : name, part]);
+  }
+}
+
+function parsed(json: Buffer): unknown {
   try {
-    JSON.parse(text);
-    return [...text.matchAll(JSON_FIELD)].flatMap(([, key = "", literal = ""]) => {
-      const field = Buffer.from(JSON.parse(literal) as string);
-      return TELLING_KEY.test(key) || field.length >= LEAST_UNTELLING_FIELD ? [field] : [];
-    });
+    // Unlike `toString`, this drops a byte order mark.
+    return JSON.parse(new TextDecoder().decode(json));
   } catch {
-    return [];
+    return undefined;
   }
 }
 

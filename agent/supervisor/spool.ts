@@ -17,7 +17,7 @@ const BACKLOG_BYTES = 3 * 1024 * 1024;
 /** Writes an attempt's output to disk. While the disk is full the job is made to wait, so no byte is lost. */
 export class Spool {
   readonly #cap: Cap;
-  readonly #sources = new Set<Readable>();
+  readonly #sources = new Map<Readable, StreamName>();
   #unwritten = Buffer.alloc(0);
   #blocked: Promise<void> | undefined;
   #mostBacklog = 0;
@@ -49,36 +49,47 @@ export class Spool {
   /** Lets some more output wait in memory for a full disk, before its source is made to. */
   allowBacklog(): void {
     this.#mostBacklog = this.#unwritten.length + BACKLOG_BYTES;
-    for (const source of this.#sources) source.resume();
+    for (const source of this.#sources.keys()) source.resume();
   }
 
   note(text: string): void {
-    this.write("stderr", notesOf([text]));
+    this.say(notesOf([text]).toString());
   }
 
-  write(stream: StreamName, data: Buffer): void {
-    this.#append(this.#cap.take(stream, this.mask?.take(stream, data) ?? data));
+  /** Adds Muster's own words to stderr. */
+  say(text: string): void {
+    this.#write("stderr", Buffer.from(this.mask?.text(text) ?? text));
   }
 
-  /** Resolves when the source has closed. */
-  capture(stream: StreamName, source: Readable): Promise<void> {
-    this.#sources.add(source);
+  /** Resolves when the source has closed. It is masked by itself, since a hook can print between two halves of a secret. */
+  async capture(stream: StreamName, source: Readable): Promise<void> {
+    this.#sources.set(source, stream);
     source.on("error", () => {});
     source.on("data", (data: Buffer) => {
-      this.write(stream, data);
+      this.#write(stream, this.mask?.take(source, data) ?? data);
       if (this.holdsUpSources) source.pause();
     });
-    return new Promise((resolve) => source.once("close", resolve)).then(() => void this.#sources.delete(source));
+    await new Promise((resolve) => source.once("close", resolve));
+    this.#release(source);
   }
 
   /** Resolves with the position at the end, once everything is in the file. */
   async close(): Promise<number> {
-    for (const stream of ["stdout", "stderr"] as const)
-      if (this.mask) this.#append(this.#cap.take(stream, this.mask.end(stream)));
+    for (const source of this.#sources.keys()) this.#release(source);
     this.#append(this.#cap.end());
     await this.#blocked;
     this.#closeFile();
     return this.#offsets.stdout + this.#offsets.stderr;
+  }
+
+  #release(source: Readable): void {
+    const stream = this.#sources.get(source);
+    this.#sources.delete(source);
+    if (stream && this.mask) this.#write(stream, this.mask.end(source));
+  }
+
+  #write(stream: StreamName, data: Buffer): void {
+    this.#append(this.#cap.take(stream, data));
   }
 
   #append(frames: Frame[]): void {
@@ -117,6 +128,6 @@ export class Spool {
     do this.#abandoned = !(await this.events.onFailure(this.#failure));
     while (!this.#abandoned && !this.#flush());
     this.#blocked = undefined;
-    for (const source of this.#sources) source.resume();
+    for (const source of this.#sources.keys()) source.resume();
   }
 }

@@ -47,6 +47,21 @@ it("keeps a printed secret out of the live log, the spool, the stored log and th
   for (const text of [spooled, stderr, dump, agent.proc.stderr, server.proc.stderr]) expect(text).not.toMatch(TRACE);
 });
 
+it("masks a secret in the middle of which a hook prints", async () => {
+  const { lab, server } = await newServer();
+  await server.agent();
+  await setSecret(server.client, "A", "hunter2-tiger");
+  const id = await server.submit(`printf '> hunter2'; ${gate("rest")}; printf -- '-tiger hun'`, {
+    ...using("A"),
+    afterStart: `${gate("hook")}; echo hook`,
+  });
+  await server.printed(id, /> /);
+  writeFileSync(lab.path("hook"), "");
+  await server.printed(id, /hook/);
+  writeFileSync(lab.path("rest"), "");
+  expect((await server.finished(id)).stdout).toBe("> hook\n*** hun");
+});
+
 it("delivers exact bytes, in private files that go with the job, and warns of what it cannot mask", async () => {
   const { lab, server } = await newServer();
   await server.agent();

@@ -117,6 +117,31 @@ it("leaves ordinary text readable beside an empty, a one-letter and a pretty-pri
   expect(through(mask, JSON.stringify(fields))).not.toContain("s3cr3t");
 });
 
+it.each([
+  ["that ends like the structure of JSON", { password: "Xk9mQ2vL[" }, "Xk9mQ2vL["],
+  ["that ends like a key of YAML", { password: "Xk9mQ2vL:" }, "Xk9mQ2vL:"],
+  ["in an array", { tokens: ["first-one", "Xk9mQ2vL"] }, "Xk9mQ2vL"],
+  ["under a key with a space in it", { "db/main password": "Xk9mQ2vL" }, "Xk9mQ2vL"],
+  ["in JSON again", { password: SECRET }, JSON.stringify(SECRET).slice(1, -1)],
+  ["in a URL", { password: SECRET }, encodeURIComponent(SECRET)],
+  ["in base64", { password: SECRET }, base64(SECRET)],
+])("hides a field of a JSON secret %s", (_name, fields, printed) => {
+  for (const mark of ["", "\ufeff"])
+    expect(through(maskOf(mark + JSON.stringify(fields)), `a ${printed} b`)).toBe("a *** b");
+});
+
+it("finds a field however deep it is", () => {
+  const deep = `${"[".repeat(30_000)}{"key":"Xk9mQ2vL"}${"]".repeat(30_000)}`;
+  expect(through(maskOf(deep), "Xk9mQ2vL")).toBe("***");
+});
+
+it("tells a line of a secret that ends in a bracket or a colon from structure", () => {
+  const mask = maskOf('A=Xk9mQ2[\nword: vLp7wR:\ndatabase:\n- servers:\nprovider "aws" {\n"nested":{');
+  expect(through(mask, "A=Xk9mQ2[ word: vLp7wR:")).toBe("*** ***");
+  const structure = '"nested":{ provider "aws" { - servers: database:';
+  expect(through(mask, structure)).toBe(structure);
+});
+
 it("hides it in a message, without disturbing a stream", () => {
   const mask = maskOf("hunter2");
   mask.take("stderr", Buffer.from("hun"));
