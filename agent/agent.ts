@@ -68,7 +68,7 @@ export class Agent {
     this.#connection = openConnection(endpoint);
     this.#departure = new Departure(options);
     this.#supervisor = new SupervisorLink(log);
-    this.#calls = new Calls(this.#connection.transport, log);
+    this.#calls = new Calls(this.#connection, log);
     this.#session = new Session(
       { calls: this.#calls, identity, log, profile, condition, disown: () => this.#roster.disown() },
       (drain) => this.#onRegistered(drain),

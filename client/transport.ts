@@ -15,6 +15,8 @@ export interface Endpoint {
 
 export interface Connection {
   transport: Transport;
+  /** When one connection has gone silent, its idle neighbours most likely have too. */
+  dropIdleSockets(): void;
   close(): void;
 }
 
@@ -26,6 +28,9 @@ export function openConnection(endpoint: Endpoint): Connection {
   const baseUrl = normalizeUrl(url);
   if (!isSendable(token)) throw new Error("the token is empty or has characters that no token has; copy it again");
   const agent = dialerFor(endpoint, { keepAlive: true, timeout: IDLE_SOCKET_MS });
+  const dropIdleSockets = () => {
+    for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
+  };
   const transport = createConnectTransport({
     baseUrl,
     httpVersion: "1.1",
@@ -39,16 +44,14 @@ export function openConnection(endpoint: Endpoint): Connection {
         try {
           return await next(request);
         } catch (error) {
-          // When one connection has gone silent, its idle neighbours most likely have too.
-          if (request.signal.aborted && ConnectError.from(request.signal.reason).code === Code.DeadlineExceeded) {
-            for (const socket of Object.values(agent.freeSockets).flat()) socket?.destroy();
-          }
+          if (request.signal.aborted && ConnectError.from(request.signal.reason).code === Code.DeadlineExceeded)
+            dropIdleSockets();
           throw error;
         }
       },
     ],
   });
-  return { transport, close: () => agent.destroy() };
+  return { transport, dropIdleSockets, close: () => agent.destroy() };
 }
 
 export function dialerFor({ url, token, caCert }: Endpoint, options: AgentOptions = {}): Dialer {

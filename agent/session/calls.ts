@@ -1,7 +1,8 @@
 import { durationMs } from "@bufbuild/protobuf/wkt";
-import { type CallOptions, type Client, Code, ConnectError, createClient, type Transport } from "@connectrpc/connect";
+import { type CallOptions, type Client, Code, ConnectError, createClient } from "@connectrpc/connect";
 import { backOff } from "exponential-backoff";
 import type { Logger } from "pino";
+import type { Connection } from "../../client/transport.js";
 import { messageOf } from "../../model/errors.js";
 import { isPassing } from "../../model/refusal.js";
 import { AgentService, type Timing } from "../../proto/gen/muster/v1/agent_service_pb.js";
@@ -13,12 +14,16 @@ export interface CallPolicy {
   secret?: string;
   /** A large call: it gets more time, and more again after each timeout. */
   bulky?: boolean;
+  /** A lease depends on it: while one try has no answer, others start beside it, and the first answer counts. */
+  urgent?: boolean;
   /** Which failures to try again. Defaults to all that the server did not mean. */
   retryOn?(error: unknown): boolean;
 }
 
 const FIRST_DELAY_MS = 50;
 const LONGEST_TIMEOUT_MS = 15_000;
+// The second try is then still in time to keep the agent from turning unknown.
+const OVERLAP_HEARTBEATS = 1.5;
 
 /** Makes the agent's calls, each for as long as it takes, at the pace that the server sets. */
 export class Calls {
@@ -29,10 +34,10 @@ export class Calls {
   #outage: string | undefined;
 
   constructor(
-    transport: Transport,
+    private readonly connection: Connection,
     private readonly log: Logger,
   ) {
-    this.#client = createClient(AgentService, transport);
+    this.#client = createClient(AgentService, connection.transport);
   }
 
   follow(timing: Timing | undefined): void {
@@ -42,21 +47,20 @@ export class Calls {
 
   /** `send` runs anew for each try, so what it sends can be current. */
   async make<T>(send: (client: AgentClient, options: CallOptions) => Promise<T>, policy: CallPolicy = {}): Promise<T> {
-    const { secret, bulky, retryOn = isPassing } = policy;
+    const { secret, bulky, urgent, retryOn = isPassing } = policy;
     const headers = secret ? { authorization: `Bearer ${secret}` } : undefined;
-    // Short enough that a silent connection leaves time for more tries within the lease.
-    let timeoutMs = Math.ceil(
-      Math.min(Math.max(this.heartbeatMs, this.leaseMs / 4), LONGEST_TIMEOUT_MS) * (bulky ? 3 : 1),
-    );
-    const result = await backOff(() => send(this.#client, { headers, timeoutMs }), {
+    // A silent connection must leave time for more tries within the lease, unless they do not wait for each other.
+    const usualMs = Math.min(Math.max(this.heartbeatMs, this.leaseMs / 4), LONGEST_TIMEOUT_MS);
+    let timeoutMs = Math.ceil(usualMs * (bulky || urgent ? 3 : 1));
+    const once = () => send(this.#client, { headers, timeoutMs });
+    const result = await backOff(urgent ? () => this.#overlap(once, usualMs) : once, {
       jitter: "full",
       startingDelay: FIRST_DELAY_MS,
       maxDelay: this.heartbeatMs,
       numOfAttempts: Number.POSITIVE_INFINITY,
       retry: (error) => {
         if (!retryOn(error)) return false;
-        if (bulky && ConnectError.from(error).code === Code.DeadlineExceeded)
-          timeoutMs = Math.min(2 * timeoutMs, 600_000);
+        if (bulky && isTimeout(error)) timeoutMs = Math.min(2 * timeoutMs, 600_000);
         this.#noteFailure(messageOf(error));
         return true;
       },
@@ -66,8 +70,30 @@ export class Calls {
     return result;
   }
 
+  /** Settles as the first try does that does not merely run out of time. */
+  #overlap<T>(once: () => Promise<T>, warnAfterMs: number): Promise<T> {
+    const warning = setTimeout(() => this.#noteFailure("it does not answer"), warnAfterMs);
+    let timer: NodeJS.Timeout | undefined;
+    return new Promise<T>((resolve, reject) => {
+      const begin = () => once().then(resolve, (error) => isTimeout(error) || reject(error));
+      const again = () => {
+        this.connection.dropIdleSockets();
+        void begin();
+      };
+      timer = setInterval(again, Math.min(OVERLAP_HEARTBEATS * this.heartbeatMs, LONGEST_TIMEOUT_MS));
+      void begin();
+    }).finally(() => {
+      clearInterval(timer);
+      clearTimeout(warning);
+    });
+  }
+
   #noteFailure(message: string): void {
     this.log[this.#outage ? "debug" : "warn"](`waiting for the server: ${message}`);
     this.#outage = message;
   }
+}
+
+function isTimeout(error: unknown): boolean {
+  return ConnectError.from(error).code === Code.DeadlineExceeded;
 }

@@ -4,7 +4,7 @@ import type { HeartbeatResponse } from "../../proto/gen/muster/v1/agent_service_
 import { monotonicMs } from "../supervisor/protocol.js";
 import type { Calls } from "./calls.js";
 import type { Condition } from "./register.js";
-import type { Session } from "./session.js";
+import type { Session, SessionCall } from "./session.js";
 
 export interface Pulse {
   condition(): Condition;
@@ -12,6 +12,12 @@ export interface Pulse {
   ready(): AllocationId[];
   /** `leaseEnd` is for the attempts that the reply renews, on the monotonic clock. */
   onReply(reply: HeartbeatResponse, leaseEnd: number): void;
+}
+
+interface Beat {
+  session: number;
+  sentAt: number;
+  reply: HeartbeatResponse;
 }
 
 // A change is reported once it has lasted this long. Sooner, the heartbeat would hold up the start that caused it.
@@ -61,8 +67,8 @@ export class Heartbeats {
     return JSON.stringify([condition, this.pulse.ready()]);
   }
 
-  #beat(exited: boolean): Promise<{ sentAt: number; reply: HeartbeatResponse }> {
-    return this.session.call(async (client, session, options) => {
+  async #beat(exited: boolean): Promise<Beat> {
+    const send: SessionCall<Beat> = async (client, session, options) => {
       const condition = this.pulse.condition();
       const acknowledgedBeat = this.#acknowledged.session === session ? this.#acknowledged.beat : 0n;
       const request = {
@@ -78,9 +84,10 @@ export class Heartbeats {
       this.#reported = this.#news(condition);
       // A lease runs from the sending, since the reply may be any amount of time on its way.
       const sentAt = monotonicMs();
-      const reply = await client.heartbeat(request, options);
-      this.#acknowledged = { session, beat: reply.beat };
-      return { sentAt, reply };
-    });
+      return { session, sentAt, reply: await client.heartbeat(request, options) };
+    };
+    const beat = await this.session.call(send, { urgent: true });
+    this.#acknowledged = { session: beat.session, beat: beat.reply.beat };
+    return beat;
   }
 }

@@ -42,7 +42,7 @@ export class SyntheticAgent {
     concurrency: number,
     private readonly witness: Witness,
   ) {
-    const calls = new Calls(openConnection(endpoint).transport, log);
+    const calls = new Calls(openConnection(endpoint), log);
     const condition = () => ({ busy: this.#held.size > 0, unfitReason: "", leaving: false });
     const profile = {
       name,
