@@ -6,13 +6,11 @@ type Listener = (this: AbortSignal) => void;
  */
 export function crowdSignal(source: AbortSignal): AbortSignal {
   const listeners = new Set<Listener>();
-  const { signal } = new AbortController();
-  source.addEventListener("abort", () => {
-    for (const listener of listeners) listener.call(source);
+  const signal = AbortSignal.any([source]);
+  signal.addEventListener("abort", () => {
+    for (const listener of listeners) listener.call(signal);
   });
   return Object.defineProperties(signal, {
-    aborted: { get: () => source.aborted },
-    reason: { get: () => source.reason },
     addEventListener: { value: (_type: "abort", listener: Listener) => listeners.add(listener) },
     removeEventListener: { value: (_type: "abort", listener: Listener) => listeners.delete(listener) },
   });
