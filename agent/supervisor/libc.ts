@@ -1,6 +1,6 @@
 import { createRequire } from "node:module";
 
-// Linux's values, which are the same in glibc and musl on every processor that koffi has a binary for.
+// Linux's values, which are the same in glibc and musl on every processor that koffi has a binary for but POWER.
 export const O_CLOEXEC = 0o2000000;
 export const WNOHANG = 1;
 export const POSIX_SPAWN_SETSIGDEF = 0x04;
@@ -32,9 +32,9 @@ interface CTypes {
 
 export type Libc = ReturnType<typeof bind>;
 
-/** Undefined off Linux, without koffi or its binary, and where libc lacks a call, as glibc does before 2.29. */
+/** Undefined off Linux, on POWER, without koffi or its binary, and where libc lacks a call, as glibc does before 2.29. */
 export function loadLibc(): Libc | undefined {
-  if (process.platform !== "linux") return undefined;
+  if (process.platform !== "linux" || process.arch === "ppc64") return undefined;
   try {
     return bind(createRequire(import.meta.url)("koffi") as Koffi);
   } catch {
