@@ -1,6 +1,7 @@
 import { existsSync, realpathSync, statSync } from "node:fs";
 import { hostname } from "node:os";
 import { dirname } from "node:path";
+import { setFlagsFromString } from "node:v8";
 import type { Agent } from "../../agent/agent.js";
 import type { Stage } from "../../agent/departure.js";
 import type { IsolationOptions } from "../../agent/executors/executors.js";
@@ -142,6 +143,8 @@ export async function runAgent(settings: AgentSettings): Promise<void> {
     isTokenExposed && "jobs can read a --token on the command line of whatever started this agent; use --token-file",
   ];
   const { Agent } = await import("../../agent/agent.js");
+  // V8 counts buffers against a heap's room to grow. With so small a heap, it would collect all of it every few log pages.
+  setFlagsFromString("--heap-growing-percent=300");
   const agent = new Agent({
     ...{ concurrency, dataDir, passEnv, debug, once, log },
     ...isolation,

@@ -18,7 +18,7 @@ import { type LogRow, selectLogPage } from "./store.js";
 // Output that arrives at another replica is found only by polling.
 const POLL_MS = 250;
 
-/** Reads a page at a time, and only when the reader has taken the last, so a slow reader holds up nothing. */
+/** Reads at most one page ahead of the reader, so a slow one holds up nothing. */
 export async function* readLogs(context: Context, user: User, request: ReadLogsRequest, signal: AbortSignal) {
   const { db, hints, settings } = context;
   const { id, follow, laterAttempts } = request;
@@ -27,6 +27,7 @@ export async function* readLogs(context: Context, user: User, request: ReadLogsR
   let number = await firstAttempt(context, user, request);
   let position = Number(request.position);
   let isRunning = false;
+  let ahead: Promise<LogRow[]> | undefined;
   const pollMs = () => Math.min(isRunning && !hints.isAlone ? POLL_MS : Number.POSITIVE_INFINITY, news.keepaliveMs);
 
   for await (const _ of hints.each([`job:${id}`, `log:${id}`], pollMs, signal)) {
@@ -35,11 +36,14 @@ export async function* readLogs(context: Context, user: User, request: ReadLogsR
       const attempt = await selectAttempt(db, id, number);
       isRunning = attempt?.state === "running";
       const end = attempt ? positionOf(attempt) : 0;
-      const rows = position < end ? await selectLogPage(db, id, number, position) : [];
+      const rows = position < end ? await (ahead ?? selectLogPage(db, id, number, position)) : [];
       if (position < end && !isUnbroken(rows, position))
         throw refusal("not_found", `the log of job ${id} has passed retention`);
       const records = rows.map((row) => recordOf(row, position));
       position = rows.at(-1)?.endPosition ?? position;
+      // PostgreSQL encodes the next page while this one is sent. The reader may leave before it comes.
+      ahead = position < end ? selectLogPage(db, id, number, position) : undefined;
+      ahead?.catch(() => {});
       const row = await findJob(db, user, id);
 
       const caughtUp = attempt ? position >= end : row.attempt < number;
