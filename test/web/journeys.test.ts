@@ -164,7 +164,9 @@ it("adds an agent by its command, and pauses and drains it", async (context) => 
   await press("Get the command");
   const command = await page.getByRole("dialog").locator("code").textContent();
   await press("Close");
-  const agent = lab.spawn(["sh", "-c", `${command?.replace(" muster ", ` ${MUSTER.join(" ")} `)}`]);
+  // As root, the default folder is outside the lab.
+  const env = { MUSTER_DATA_DIR: lab.path("pasted") };
+  const agent = lab.spawn(["sh", "-c", `${command?.replace(" muster ", ` ${MUSTER.join(" ")} `)}`], { env });
   await row(name).getByText("team=a b").waitFor();
   expect((await server.client.fleet.getAgent({ id: name })).agent).toMatchObject({ concurrency: 3, pool: "default" });
 
