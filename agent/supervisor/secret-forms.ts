@@ -12,10 +12,12 @@ const LEAST_PART = 6;
 const LEAST_UNTELLING_FIELD = 16;
 // Each way of escaping costs memory in step with the length, so a long secret gets only the commonest.
 const LONGEST_WITH_DIALECTS = 8192;
+const MOST_ENCODED_FIELDS = 100;
 const TELLING_KEY = /secret|pass|token|key|credential|auth$/i;
+const TELLING_COLLECTION = /(secret|password|token|key)s$/i;
 const STRUCTURE = [
   /^-----(BEGIN|END) [A-Z ]+-----$/,
-  /(\s|":)[{[]$/,
+  /(\s|":)[{[]+$/,
   /^(- )?("[^"]*"|[\w./ -]+):$/,
   /^"[^"]*": *(true|false|null|""|\{\}|\[\]|\d{1,5}),?$/,
 ];
@@ -26,14 +28,12 @@ export function formsOf(secrets: Buffer[]): Forms {
   for (const given of secrets) {
     const value = Buffer.from(trimmed(given));
     if (value.length < LIMITS.leastMaskedBytes) continue;
-    const dialects = value.length > LONGEST_WITH_DIALECTS ? 1 : undefined;
     addPlain(forms, value);
-    addEncoded(forms, value, given, dialects);
-    for (const field of fieldsOf(value)) {
-      if (field.value.length < (field.isTelling ? LEAST_PART : LEAST_UNTELLING_FIELD)) continue;
-      addPlain(forms, field.value);
-      if (field.isTelling) addEncoded(forms, field.value, field.value, dialects);
-    }
+    addEncoded(forms, value, given);
+    const fields = [...fieldsOf(value)];
+    for (const field of fields) addPlain(forms, field.value);
+    for (const field of fields.filter(({ isTelling }) => isTelling).slice(0, MOST_ENCODED_FIELDS))
+      addEncoded(forms, field.value);
   }
   return forms;
 }
@@ -42,7 +42,8 @@ function addPlain({ exact }: Forms, value: Buffer): void {
   for (const form of [value.toString("latin1"), ...linesOf(value)]) exact.add(form);
 }
 
-function addEncoded({ exact, wrapped }: Forms, value: Buffer, given: Buffer, dialects: number | undefined): void {
+function addEncoded({ exact, wrapped }: Forms, value: Buffer, given = value): void {
+  const dialects = value.length > LONGEST_WITH_DIALECTS ? 1 : undefined;
   for (const escaped of [jsonEscaped, urlEscaped])
     for (const form of escaped(value).slice(0, dialects)) exact.add(form);
   for (const form of base64Of(value, given)) wrapped.add(form).add(urlSafe(form));
@@ -57,15 +58,18 @@ function linesOf(value: Buffer): string[] {
     .filter((line) => !STRUCTURE.some((pattern) => pattern.test(line)));
 }
 
-/** The strings that a job may pick out of a JSON secret. Those in an array go by the array's key. */
+/** The strings that a job may pick out of a JSON secret, and that are worth hiding. */
 function* fieldsOf(json: Buffer): Generator<{ value: Buffer; isTelling: boolean }> {
   // It grows as it is walked, since JSON can nest deeper than calls can.
-  const entries: [key: string, value: unknown][] = [["", parsed(json)]];
-  for (const [key, value] of entries) {
-    if (typeof value === "string")
-      yield { value: Buffer.from(trimmed(Buffer.from(value))), isTelling: TELLING_KEY.test(key) };
-    else if (typeof value === "object" && value !== null)
-      for (const [name, part] of Object.entries(value)) entries.push([Array.isArray(value) ? key : name, part]);
+  const entries: [outerKey: string, key: string, part: unknown][] = [["", "", parsed(json)]];
+  for (const [outerKey, key, part] of entries) {
+    if (typeof part === "object" && part !== null)
+      for (const entry of Object.entries(part)) entries.push([key, ...entry]);
+    if (typeof part !== "string") continue;
+    const value = Buffer.from(trimmed(Buffer.from(part)));
+    // `terraform output -json` puts each output under "value".
+    const isTelling = TELLING_KEY.test(key === "value" ? outerKey : key) || TELLING_COLLECTION.test(outerKey);
+    if (value.length >= (isTelling ? LEAST_PART : LEAST_UNTELLING_FIELD)) yield { value, isTelling };
   }
 }
 

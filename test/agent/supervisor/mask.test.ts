@@ -121,6 +121,9 @@ it.each([
   ["that ends like the structure of JSON", { password: "Xk9mQ2vL[" }, "Xk9mQ2vL["],
   ["that ends like a key of YAML", { password: "Xk9mQ2vL:" }, "Xk9mQ2vL:"],
   ["in an array", { tokens: ["first-one", "Xk9mQ2vL"] }, "Xk9mQ2vL"],
+  ["in an object of them", { passwords: { db: "Xk9mQ2vL" } }, "Xk9mQ2vL"],
+  ["among Terraform's outputs", { db_password: { type: "string", value: "Xk9mQ2vL" } }, "Xk9mQ2vL"],
+  ["beside a long one", { password: SECRET, cert: noise(5000).toString("hex") }, encodeURIComponent(SECRET)],
   ["under a key with a space in it", { "db/main password": "Xk9mQ2vL" }, "Xk9mQ2vL"],
   ["in JSON again", { password: SECRET }, JSON.stringify(SECRET).slice(1, -1)],
   ["in a URL", { password: SECRET }, encodeURIComponent(SECRET)],
@@ -128,6 +131,11 @@ it.each([
 ])("hides a field of a JSON secret %s", (_name, fields, printed) => {
   for (const mark of ["", "\ufeff"])
     expect(through(maskOf(mark + JSON.stringify(fields)), `a ${printed} b`)).toBe("a *** b");
+});
+
+it("leaves the short words that only describe a key", () => {
+  const mask = maskOf(JSON.stringify({ key_ops: ["sign", "verify"], db_password: { type: "string" } }));
+  expect(through(mask, "verify this string")).toBe("verify this string");
 });
 
 it("finds a field however deep it is", () => {
