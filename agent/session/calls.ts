@@ -53,14 +53,15 @@ export class Calls {
     const usualMs = Math.min(Math.max(this.heartbeatMs, this.leaseMs / 4), LONGEST_TIMEOUT_MS);
     let timeoutMs = Math.ceil(usualMs * (bulky || urgent ? 3 : 1));
     const once = () => send(this.#client, { headers, timeoutMs });
-    const result = await backOff(urgent ? () => this.#overlap(once, usualMs) : once, {
+    const result = await backOff(urgent ? () => this.#overlap(once, retryOn, usualMs) : once, {
       jitter: "full",
       startingDelay: FIRST_DELAY_MS,
       maxDelay: this.heartbeatMs,
       numOfAttempts: Number.POSITIVE_INFINITY,
       retry: (error) => {
         if (!retryOn(error)) return false;
-        if (bulky && isTimeout(error)) timeoutMs = Math.min(2 * timeoutMs, 600_000);
+        if (bulky && ConnectError.from(error).code === Code.DeadlineExceeded)
+          timeoutMs = Math.min(2 * timeoutMs, 600_000);
         this.#noteFailure(messageOf(error));
         return true;
       },
@@ -70,18 +71,22 @@ export class Calls {
     return result;
   }
 
-  /** Settles as the first try does that does not merely run out of time. */
-  #overlap<T>(once: () => Promise<T>, warnAfterMs: number): Promise<T> {
+  /** Takes the first answer. A failure that is worth a retry counts only once no other try is left to wait for. */
+  #overlap<T>(once: () => Promise<T>, retryOn: (error: unknown) => boolean, warnAfterMs: number): Promise<T> {
     const warning = setTimeout(() => this.#noteFailure("it does not answer"), warnAfterMs);
     let timer: NodeJS.Timeout | undefined;
     return new Promise<T>((resolve, reject) => {
-      const begin = () => once().then(resolve, (error) => isTimeout(error) || reject(error));
+      let open = 0;
+      const begin = () => {
+        open++;
+        once().then(resolve, (error) => (--open === 0 || !retryOn(error)) && reject(error));
+      };
       const again = () => {
         this.connection.dropIdleSockets();
-        void begin();
+        begin();
       };
       timer = setInterval(again, Math.min(OVERLAP_HEARTBEATS * this.heartbeatMs, LONGEST_TIMEOUT_MS));
-      void begin();
+      begin();
     }).finally(() => {
       clearInterval(timer);
       clearTimeout(warning);
@@ -92,8 +97,4 @@ export class Calls {
     this.log[this.#outage ? "debug" : "warn"](`waiting for the server: ${message}`);
     this.#outage = message;
   }
-}
-
-function isTimeout(error: unknown): boolean {
-  return ConnectError.from(error).code === Code.DeadlineExceeded;
 }

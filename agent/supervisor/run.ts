@@ -124,11 +124,15 @@ export class Run {
     }
   }
 
+  /** It can be so a moment before the alarm rings. */
+  get #isPastLease(): boolean {
+    return this.#leaseEnd !== undefined && monotonicMs() >= this.#leaseEnd;
+  }
+
   /** Returns a verdict if nothing may be started. */
   #begin(): Verdict | undefined {
     const { key, marker, preamble, timeoutMs } = this.launch;
-    if (this.#leaseEnd !== undefined && monotonicMs() >= this.#leaseEnd)
-      return { result: { kind: "never launched" }, stop: "lease" };
+    if (this.#isPastLease) return { result: { kind: "never launched" }, stop: "lease" };
     try {
       appendJournal(key, { launched: { marker } });
     } catch (error) {
@@ -151,6 +155,7 @@ export class Run {
     ];
     let result: Result = { kind: "never launched" };
     for (const stage of stages) {
+      if (this.#isPastLease) this.stop("lease", true);
       if (this.#stop) return { result, stop: this.#stop };
       if (stage.after) this.#owed.push(stage.after);
       if (!stage.step) continue;

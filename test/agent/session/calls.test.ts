@@ -3,12 +3,13 @@ import { pino } from "pino";
 import { afterEach, beforeEach, expect, it, vi } from "vitest";
 import { Calls } from "../../../agent/session/calls.js";
 import { openConnection } from "../../../client/transport.js";
+import { refusal } from "../../../model/refusal.js";
 
 beforeEach(() => void vi.useFakeTimers());
 afterEach(() => void vi.useRealTimers());
 
 /** Makes an urgent call whose tries take that long, with heartbeats of 400 ms and a lease of 6.4 s. */
-async function answerTo(takesMs: (number: number) => number) {
+async function answerTo(takesMs: (number: number) => number | Error) {
   const connection = openConnection({ url: "http://127.0.0.1:1", token: "unused" });
   const drops = vi.spyOn(connection, "dropIdleSockets");
   const calls = Object.assign(new Calls(connection, pino({ enabled: false })), { heartbeatMs: 400, leaseMs: 6400 });
@@ -18,12 +19,18 @@ async function answerTo(takesMs: (number: number) => number) {
   const send = (_client: unknown, { timeoutMs = 0 }) =>
     new Promise<number>((resolve, reject) => {
       const number = ++tries;
-      if (takesMs(number) < timeoutMs) setTimeout(resolve, takesMs(number), number);
+      const fate = takesMs(number);
+      if (fate instanceof Error) reject(fate);
+      else if (fate < timeoutMs) setTimeout(resolve, fate, number);
       else setTimeout(reject, timeoutMs, new ConnectError("too late", Code.DeadlineExceeded));
     });
-  void calls.make(send, { urgent: true }).then((number) => {
-    answer = { number, afterMs: Date.now() - started };
-  });
+  const settle = (outcome: object) => {
+    answer = { ...outcome, afterMs: Date.now() - started };
+  };
+  calls.make(send, { urgent: true }).then(
+    (number) => settle({ number }),
+    (error) => settle({ error }),
+  );
   await vi.advanceTimersByTimeAsync(60_000);
   return { ...answer, tries, drops: drops.mock.calls.length };
 }
@@ -44,4 +51,10 @@ it("gets past a silent connection within two heartbeats, on a new one", async ()
 it("does not give up a try because an earlier one has run out of time", async () => {
   const answer = await answerTo((number) => (number < 8 ? Number.POSITIVE_INFINITY : 1700));
   expect(answer).toMatchObject({ number: 8, afterMs: 5900 });
+});
+
+it("waits for a slow try when later ones fail, unless the server has refused", async () => {
+  const [down, ended] = [new ConnectError("down", Code.Unavailable), refusal("session_ended", "over")];
+  expect(await answerTo((number) => (number === 1 ? 1700 : down))).toMatchObject({ number: 1, afterMs: 1700 });
+  expect(await answerTo((number) => (number === 1 ? 1700 : ended))).toMatchObject({ error: ended, afterMs: 600 });
 });
