@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { appendFileSync, mkdirSync, readdirSync } from "node:fs";
+import { Readable } from "node:stream";
 import { beforeEach, expect, it, onTestFinished } from "vitest";
 import { hasWholeLog, SpoolReader } from "../../../agent/attempts/spool-reader.js";
 import { Spool } from "../../../agent/supervisor/spool.js";
@@ -24,7 +25,7 @@ beforeEach(() => {
 
 it("reads across segments, frees those that are acknowledged, and shows them to a later reader as a gap", async () => {
   const [spool, chunks] = [newSpool(), Array.from({ length: 100 }, () => randomBytes(60_000))];
-  for (const chunk of chunks) spool.write("stdout", chunk);
+  await spool.capture("stdout", Readable.from(chunks));
   const logEnd = await spool.close();
   const reader = new SpoolReader(KEY);
   expect(Buffer.concat(readAll(reader, 0).map(({ content }) => content.value)).equals(Buffer.concat(chunks))).toBe(
@@ -45,12 +46,8 @@ it("reads across segments, frees those that are acknowledged, and shows them to 
 
 it("joins neighbouring writes, and waits for a frame that is half written", async () => {
   const spool = newSpool();
-  for (const [stream, text] of [
-    ["stdout", "a"],
-    ["stdout", "b"],
-    ["stderr", "c"],
-  ] as const)
-    spool.write(stream, Buffer.from(text));
+  await spool.capture("stdout", Readable.from([Buffer.from("a"), Buffer.from("b")]));
+  await spool.capture("stderr", Readable.from([Buffer.from("c")]));
   await spool.close();
   appendFileSync(`attempts/${KEY}.spool`, Buffer.from([0, 0, 0, 0, 0, 0, 2, 0x64]));
   const reader = new SpoolReader(KEY);
