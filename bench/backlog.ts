@@ -1,11 +1,8 @@
-import { pino } from "pino";
 import { scheduleOnce } from "../server/core/scheduler/pass.js";
-import { createContext } from "../server/main/context.js";
-import { openDatabase } from "../server/platform/db/open.js";
-import { createDatabase, Postgres } from "../test/support/postgres.js";
-import { TestServer } from "../test/support/server.js";
+import { Postgres } from "../test/support/postgres.js";
 import type { BenchLab } from "./harness/bench.js";
 import { buildUnplaceableJob } from "./harness/muster.js";
+import { prepareBacklog } from "./harness/passes.js";
 import { splitIntoCalls } from "./harness/probes.js";
 import { percentile } from "./harness/rounds.js";
 
@@ -41,24 +38,10 @@ async function compare(lab: BenchLab, postgres: Postgres, sorts: number, label: 
   return { line: `${line}, ratio ${(large / small).toFixed(2)} (target ${TARGET})`, met: large / small <= TARGET };
 }
 
-async function withBacklog(lab: BenchLab, postgres: Postgres, jobs: number, sorts: number) {
-  const databaseUrl = await createDatabase(postgres.url);
-  const server = await TestServer.create(lab, { databaseUrl });
-  const agent = await server.agent({ flags: ["--resource=disk=1"] });
-  let stored = 0;
-  for (const length of splitIntoCalls(jobs))
-    await server.client.submitAll(Array.from({ length }, () => buildUnplaceableJob(stored++ % sorts)));
-  // With no server to sweep it, the agent stays online, and the passes here are the only ones.
-  await server.proc.stop();
-  await agent.proc.stop("SIGKILL");
-  const log = pino({ level: "silent" });
-  const { db } = await openDatabase({ url: databaseUrl }, log);
-  const settings = {
-    heartbeatMs: 10_000,
-    agentTimeoutMs: 300_000,
-    retentionMs: 86_400_000,
-    maxLogBytes: 1,
-    secretKey: "",
-  };
-  return createContext({ db, log, settings });
+function withBacklog(lab: BenchLab, postgres: Postgres, jobs: number, sorts: number) {
+  return prepareBacklog(lab, postgres, async ({ client }) => {
+    let stored = 0;
+    for (const length of splitIntoCalls(jobs))
+      await client.submitAll(Array.from({ length }, () => buildUnplaceableJob(stored++ % sorts)));
+  });
 }

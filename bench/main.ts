@@ -13,6 +13,7 @@ import { cli } from "./cli.js";
 import { cloud } from "./cloud.js";
 import { drain } from "./drain.js";
 import { endurance } from "./endurance.js";
+import { fairShare } from "./fair-share.js";
 import { files } from "./files.js";
 import { growth } from "./growth.js";
 import { BenchLab, type BenchResult, type Panel } from "./harness/bench.js";
@@ -57,6 +58,7 @@ const BENCHMARKS: Record<string, (lab: BenchLab) => Promise<BenchResult>> = {
   cloud,
   requests,
   backlog,
+  "fair-share": fairShare,
   batch,
   chain,
   "log-view": logView,

@@ -73,10 +73,6 @@ export function sumResources(parts: Resources[]): Resources {
   return sum;
 }
 
-export function hasLabels(labels: Labels, required: Labels): boolean {
-  return Object.entries(required).every(([name, value]) => labels[name] === value);
-}
-
 export function formatAmount(name: string, amount: number): string {
   return name === "memory" && amount > 0 ? formatSize(amount) : String(Number(amount.toFixed(3)));
 }

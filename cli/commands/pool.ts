@@ -1,18 +1,25 @@
 import type { Command } from "commander";
 import { requireField } from "../../client/connection/replies.js";
 import { getErrorMessage } from "../../model/errors.js";
+import { MAX_PRIORITY } from "../../model/readers/job-values.js";
 import { refusedField } from "../../model/refusal.js";
 import { PLACEMENT_STRATEGIES, type PlacementStrategy, toStrategy } from "../../model/strategies.js";
 import type { Strategy } from "../../proto/gen/muster/v1/job_pb.js";
 import type { MachineSpec } from "../../proto/gen/muster/v1/machine_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { addConnectionOptions, addRemoteCommand, type OutputOptions } from "../flags/remote.js";
-import { nonEmpty, oneOf } from "../flags/values.js";
+import { integer, nonEmpty, oneOf } from "../flags/values.js";
 import { printDone, printList, printOne } from "../output/print.js";
 import { POOL } from "../output/views.js";
 import { note, UsageError } from "../terminal/failure.js";
 
-type PoolOptions = OutputOptions & { description?: string; strategy?: PlacementStrategy; machines?: string | false };
+interface PlainSettings {
+  description?: string;
+  maxPerUser?: number;
+  maxPriority?: number;
+}
+
+type PoolOptions = OutputOptions & PlainSettings & { strategy?: PlacementStrategy; machines?: string | false };
 
 function addPoolFlags(command: Command): Command {
   return command
@@ -22,15 +29,25 @@ function addPoolFlags(command: Command): Command {
       `for jobs that name none: ${PLACEMENT_STRATEGIES.join(", ")} (at first: balance)`,
       oneOf(PLACEMENT_STRATEGIES),
     )
+    .option(
+      "--max-per-user <n>",
+      "run at most this many of one user's jobs at once (at first: 0, for any number)",
+      integer(0, 2 ** 31 - 1),
+    )
+    .option(
+      "--max-priority <n>",
+      "the highest --priority that others than admins may give (at first: 0)",
+      integer(0, MAX_PRIORITY),
+    )
     .option("--machines <file>", "which machines it is to make for itself, in YAML or JSON", nonEmpty);
 }
 
-type Settings = { description?: string; strategy?: Strategy; machineSpec?: MachineSpec };
+type Settings = PlainSettings & { strategy?: Strategy; machineSpec?: MachineSpec };
 
 /** Reads the flags and the machine file, and passes them to `send`. A refusal then points to the file's line. */
 async function sendSettings<Reply>(options: PoolOptions, send: (settings: Settings) => Promise<Reply>): Promise<Reply> {
-  const { description, strategy, machines } = options;
-  const settings = { description, strategy: strategy && toStrategy(strategy) };
+  const { description, strategy, maxPerUser, maxPriority, machines } = options;
+  const settings = { description, maxPerUser, maxPriority, strategy: strategy && toStrategy(strategy) };
   if (!machines) return send(settings);
   const { sendMachineFile } = await import("../specs/machine-file/read.js");
   return sendMachineFile(machines, (machineSpec) => send({ ...settings, machineSpec }));
@@ -66,8 +83,11 @@ export function addPoolCommands(program: Command): void {
   addPoolFlags(addRemoteCommand(pool, "set <name>", "Change a pool."))
     .option("--no-machines", "drain and delete its machines, and make no more")
     .action(async (name: string, options: PoolOptions, command: Command) => {
-      if (options.description === undefined && !options.strategy && options.machines === undefined)
-        throw new UsageError("there is nothing to set; give --description, --strategy or --machines");
+      const { description, strategy, maxPerUser, maxPriority, machines } = options;
+      if ([description, strategy, maxPerUser, maxPriority, machines].every((value) => value === undefined))
+        throw new UsageError(
+          "there is nothing to set; give --description, --strategy, --max-per-user, --max-priority or --machines",
+        );
       const removeMachines = options.machines === false;
       const { pool } = await sendSettings(options, (settings) =>
         connectFromFlags(command).pools.updatePool({ name, removeMachines, ...settings }),

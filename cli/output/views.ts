@@ -84,6 +84,8 @@ export const POOL: ResourceView<typeof PoolSchema> = {
     Queued: (pool) => pool.jobsQueued,
     Blocked: (pool) => pool.jobsBlocked,
     Strategy: (pool) => toStrategyName(pool.strategy),
+    "Max per user": (pool) => pool.maxPerUser || "unlimited",
+    "Max priority": (pool) => pool.maxPriority,
     ...SCALING_FIELDS,
     Created: (pool) => formatTimestamp(pool.createdAt),
   },

@@ -105,8 +105,8 @@ const PLACEMENT = [
     name: "require",
     plural: "requires",
     many: "map",
-    help: "run only on an agent with this label",
-    type: types.LABEL,
+    help: "run only on an agent with this label; zone=a,b takes either, and zone!=a any other",
+    type: types.REQUIREMENT,
     field: "require",
     set: ({ spec }, label) => Object.assign(spec.require, label),
   }),
@@ -164,6 +164,12 @@ const PLACEMENT = [
     help: "run at most this many jobs of its name on one agent",
     type: wholeNumber(1),
     field: "maxPerAgent",
+  }),
+  option({
+    name: "exclusive",
+    help: "wait for an agent to empty, and share it with no other job",
+    type: types.SWITCH,
+    field: "exclusive",
   }),
 ];
 

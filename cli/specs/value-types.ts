@@ -2,7 +2,8 @@ import { type Duration, durationFromMs } from "@bufbuild/protobuf/wkt";
 import { parseProbe } from "../../model/probes.js";
 import { MAX_RETRIES, parseArtifactGlob, parseImage, parseName, parseRetries } from "../../model/readers/job-values.js";
 import { type Pair, parsePair, parsePairs, toRecord } from "../../model/readers/values.js";
-import { parseLabel, parseResource } from "../../model/resources.js";
+import { parseRequirement } from "../../model/requirements.js";
+import { parseResource } from "../../model/resources.js";
 import { duration, integer, nonEmpty, oneOf, type Parser, trueOrFalse } from "../flags/values.js";
 
 export type JsonSchema = Record<string, unknown>;
@@ -114,9 +115,10 @@ export const VARIABLE: ValueType<Record<string, string>> = {
   },
 };
 
-export const LABEL: ValueType<Record<string, string>> = {
+export const REQUIREMENT: ValueType<Record<string, string>> = {
   ...text("label=value"),
-  parse: (given) => toRecord(parsePairs(given, parseLabel)),
+  parse: (given) => toRecord(parsePairs(given, parseRequirement)),
+  joinList: (values) => values.join(","),
   listPairs: Object.entries,
 };
 

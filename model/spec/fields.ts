@@ -214,6 +214,12 @@ export const SPEC_FIELDS: SpecFieldRules = {
     viewers: "value",
     display: { label: "Max per agent", format: String },
   },
+  exclusive: {
+    kinds: ["command"],
+    agent: "server-only",
+    viewers: "value",
+    display: { label: "Exclusive", format: () => "yes" },
+  },
   group: {
     kinds: ["command"],
     agent: "server-only",

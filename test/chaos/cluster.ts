@@ -17,6 +17,8 @@ const LEASE_MS = 0.8 * AGENT_TIMEOUT_MS;
 export const TIMING = { toleratedMs: LEASE_MS - 4 * HEARTBEAT_MS, recoveryMs: 2 * HEARTBEAT_MS };
 export const SLOTS = 16;
 export const GPUS = 2;
+/** Below the slots of all agents, so that it holds jobs back at times, and above those of two. */
+export const MAX_PER_USER = 40;
 
 /** Every connection runs through a proxy. Those of the agents and the client also spread it over both servers. */
 export interface Cluster {
@@ -49,6 +51,7 @@ export async function startCluster(lab: Lab, storeKind: "bucket" | "folder"): Pr
   await keepAgentsPrefetching(postgres.url);
   const ports = Object.values(servers).map(({ port }) => port);
   const admin = servers[SERVERS[0]];
+  await admin.client.pools.updatePool({ name: "default", maxPerUser: MAX_PER_USER });
   const { secret: token } = await admin.poolToken();
   const hasEngines = ENGINES.every(enginePath);
   const engines = hasEngines ? new Engines(lab, []) : undefined;

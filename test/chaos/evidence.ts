@@ -4,6 +4,8 @@ import type { JobStateName } from "../../model/states.js";
 export interface Evidence {
   /** The longest outage that may stop no job, and the time that an agent may need to get back in touch after one. */
   timing: { toleratedMs: number; recoveryMs: number };
+  /** The limit of the pool. One user submits all the jobs. */
+  maxPerUser?: number;
   jobs: JobEvidence[];
   faults: Fault[];
   /** Servers and agents that exited by themselves. */

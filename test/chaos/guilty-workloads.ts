@@ -32,6 +32,9 @@ export const GUILTY_WORKLOADS: Record<string, Record<string, Evidence>> = {
       ran("b", { gpus: 1 }, [12, 14], { details: ["1"] }),
     ),
   },
+  "a user keeps to the pool's limit": {
+    "one job too many runs": { ...together(ran("a", {}, [11, 13]), ran("b", {}, [12, 14])), maxPerUser: 1 },
+  },
   "needs come first, with their artifacts": {
     "a job starts early": together(ran("a", {}, [11, 13]), ran("b", { needs: ["a"] }, [12, 14])),
     "a job follows a failure": together(ran("a", {}, [11, 12], { code: 1 }), ran("b", { needs: ["a"] }, [13, 14])),

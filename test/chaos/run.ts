@@ -9,7 +9,7 @@ import { check, type Violation } from "./checker.js";
 import { countClaims } from "./claims.js";
 import { Clients } from "./clients.js";
 import { now } from "./clock.js";
-import { type Cluster, startCluster, TIMING } from "./cluster.js";
+import { type Cluster, MAX_PER_USER, startCluster, TIMING } from "./cluster.js";
 import { collect } from "./collect.js";
 import type { Evidence } from "./evidence.js";
 import { Faults } from "./faults.js";
@@ -100,6 +100,7 @@ async function play(cluster: Cluster, options: Options, lastRoundAt: number, sig
   const inPipelines = new Set(pipelines?.evidence.flatMap(({ jobs }) => jobs.map(({ id }) => id)));
   const evidence: Evidence = {
     timing: TIMING,
+    maxPerUser: MAX_PER_USER,
     jobs: clients.jobs,
     faults: faults.history,
     crashes: faults.crashes,

@@ -90,7 +90,7 @@ function listValues(node: Node, entry: MapEntry, option?: JobOption): LocatedTex
   if (many === "list") throw new LineError(node.line, `${key} takes a list, as in [a, b], and not a map`);
   return node.entries.map(({ key: name, line, value }) => {
     if (name.includes("=")) throw new LineError(line, `write "NAME: VALUE" here, or make ${key} a list of NAME=VALUE`);
-    if (type?.joinList && value.kind !== "text")
+    if (type?.joinList && (value.kind === "list" || (many === "lists" && value.kind === "map")))
       return { text: `${name}=${type.joinList(listTexts(name, value))}`, line };
     if (value.kind !== "text")
       throw new LineError(line, `the value of ${code(name)} is a ${value.kind}; put it in quotes`);

@@ -47,10 +47,11 @@ export function buildJobFileSchema(): JsonSchema {
   };
 }
 
-function listForms({ many, type: { schema } }: JobOption): JsonSchema[] {
+function listForms({ many, type: { schema, joinList } }: JobOption): JsonSchema[] {
   if (!many) return [schema];
   if (many === "list") return [schema, { type: "array", items: schema }];
   const pair = { type: "string", pattern: "^[^=]+=" };
-  const values = many === "lists" ? [schema, { type: "array", minItems: 1, items: schema }] : [schema, NULL];
+  const lists = joinList ? [{ type: "array", minItems: 1, items: schema }] : [];
+  const values = [schema, ...lists, ...(many === "map" ? [NULL] : [])];
   return [{ type: "object", additionalProperties: { anyOf: values } }, { type: "array", items: pair }, pair];
 }

@@ -84,6 +84,11 @@ export function getRootTokenId({ id, rootId }: TokenRow): string {
   return rootId ?? id;
 }
 
+/** Who a caller counts as in sharing a pool: a token that is no login, together with the logins made from it. */
+export function getUserId({ token }: User): string {
+  return token.rootId ?? token.id;
+}
+
 export function hasRole({ token }: User, role: RoleName): boolean {
   return token.role !== null && ROLES.indexOf(token.role) >= ROLES.indexOf(role);
 }

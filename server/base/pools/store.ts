@@ -10,25 +10,33 @@ export async function selectPoolNames(db: Queries, names: string[] | null): Prom
   return rows.map(({ name }) => name);
 }
 
-export async function insertPoolIfNew(
-  db: Queries,
-  pool: { name: string; description: string; strategy: PlacementStrategy },
-) {
+export interface PoolSettings {
+  description: string;
+  strategy: PlacementStrategy;
+  maxPerUser: number;
+  maxPriority: number;
+}
+
+export async function insertPoolIfNew(db: Queries, pool: PoolSettings & { name: string }) {
   const rows = await db.rows(sql`
-    insert into pools (name, description, strategy) values (${pool.name}, ${pool.description}, ${pool.strategy})
+    insert into pools (name, description, strategy, max_per_user, max_priority)
+    values (${pool.name}, ${pool.description}, ${pool.strategy}, ${pool.maxPerUser}, ${pool.maxPriority})
     on conflict do nothing returning name`);
   return rows.length > 0;
 }
 
-export async function updatePoolRow(
-  db: Queries,
-  name: string,
-  description?: string,
-  strategy?: PlacementStrategy,
-): Promise<void> {
+export async function updatePoolRow(db: Queries, name: string, change: Partial<PoolSettings>): Promise<void> {
   await db.rows(sql`
-    update pools set description = coalesce(${description}, description), strategy = coalesce(${strategy}, strategy)
+    update pools
+    set description = coalesce(${change.description}, description), strategy = coalesce(${change.strategy}, strategy),
+      max_per_user = coalesce(${change.maxPerUser}, max_per_user), max_priority = coalesce(${change.maxPriority}, max_priority)
     where name = ${name}`);
+}
+
+export function selectPoolLimits(db: Queries, names: string[]) {
+  return db.rows(
+    sql`select ${columns("pools", "name, max_per_user, max_priority")} from pools where name = any(${names})`,
+  );
 }
 
 /** Returns the names of the pools that exist, and keeps them from being deleted until the transaction ends. */
@@ -43,7 +51,8 @@ export async function lockPool(db: Queries, name: string): Promise<void> {
 }
 
 export async function deletePoolRow(db: Queries, name: string): Promise<void> {
-  await db.rows(sql`delete from pools where name = ${name}`);
+  await db.rows(sql`
+    with served as (delete from served_users where pool = ${name}) delete from pools where name = ${name}`);
 }
 
 export async function countWorkspacesIn(db: Queries, pool: string): Promise<number> {

@@ -1,12 +1,6 @@
 import { formatUrlFlags } from "../../../model/network.js";
-import {
-  countFits,
-  formatAmount,
-  formatLabels,
-  formatResources,
-  getAmount,
-  hasLabels,
-} from "../../../model/resources.js";
+import { getLabelName, meetsRequirements } from "../../../model/requirements.js";
+import { countFits, formatAmount, formatLabels, formatResources, getAmount } from "../../../model/resources.js";
 import { describeMissingFeature } from "../../../model/spec/features.js";
 import { counted } from "../../../model/units.js";
 import type { AgentWithStatus, PlacementRequest, SchedulerAgent } from "../state/placement.js";
@@ -80,13 +74,14 @@ function explainMissingLabels(
   { pool, demand: { require = {} } }: PlacementRequest,
   agents: SchedulerAgent[],
 ): string | undefined {
-  if (agents.some(({ labels }) => hasLabels(labels, require))) return undefined;
-  const missing = Object.entries(require).flatMap(([name, value]) => {
+  if (agents.some(({ labels }) => meetsRequirements(labels, require))) return undefined;
+  const missing = Object.entries(require).flatMap(([key, value]) => {
+    if (agents.some(({ labels }) => meetsRequirements(labels, { [key]: value }))) return [];
+    const name = getLabelName(key);
     const values = [...new Set(agents.flatMap(({ labels }) => (Object.hasOwn(labels, name) ? [labels[name]] : [])))];
-    if (values.includes(value)) return [];
-    if (values.length === 0) return `needs ${name}=${value}; no agent in pool ${pool} has the label ${name}`;
+    if (values.length === 0) return `needs ${key}=${value}; no agent in pool ${pool} has the label ${name}`;
     const shown = [...values.sort().slice(0, VALUES_SHOWN), ...(values.length > VALUES_SHOWN ? ["others"] : [])];
-    return `needs ${name}=${value}; the agents in pool ${pool} have ${name}=${shown.join(", ")}`;
+    return `needs ${key}=${value}; the agents in pool ${pool} have ${name}=${shown.join(", ")}`;
   });
   return missing.join("; ") || `needs ${formatLabels(require)}; no agent in pool ${pool} has all of these`;
 }
@@ -95,7 +90,7 @@ function explainMissingResources(
   { pool, demand: { require = {}, resources = {} } }: PlacementRequest,
   agents: SchedulerAgent[],
 ): string {
-  const labelled = agents.filter(({ labels }) => hasLabels(labels, require));
+  const labelled = agents.filter(({ labels }) => meetsRequirements(labels, require));
   const which = labelled.length < agents.length ? `agent with ${formatLabels(require)}` : "agent";
   const missing = listShortages(
     resources,
@@ -131,7 +126,11 @@ function explainNoRoom(job: ExplainedRequest, agents: AgentWithStatus[]): string
     const progress = job.targetAgentId ? "" : `; there is room for ${Math.min(room, demand.together)} now`;
     return `waiting for room for all ${demand.together} members at once${progress}`;
   }
-  if (room > 0) return `waiting behind the older and more urgent jobs of pool ${pool}`;
+  if (room > 0) return `waiting behind other jobs of pool ${pool}`;
+  if (demand.exclusive) {
+    const agent = job.targetAgentId ? `agent ${job.targetAgentName}` : `an agent in pool ${pool}`;
+    return `waiting for ${agent} to empty`;
+  }
 
   const uncapped = loads.filter((load) => load.countNamed(name) < (demand.maxPerAgent ?? Number.POSITIVE_INFINITY));
   if (uncapped.length === 0)

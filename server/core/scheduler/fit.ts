@@ -1,4 +1,5 @@
-import { countFits, hasLabels, type Resources, sumResources } from "../../../model/resources.js";
+import { meetsRequirements } from "../../../model/requirements.js";
+import { countFits, type Resources, sumResources } from "../../../model/resources.js";
 import type { Demand, PlacementRequest, SchedulerAgent } from "../state/placement.js";
 import { mayRunOn } from "./confinement.js";
 
@@ -15,6 +16,7 @@ export class AgentLoad {
     jobs = agent.jobs,
   ) {
     this.slots = jobs.length;
+    if (jobs.some(({ exclusive }) => exclusive)) this.takeAllSlots();
     this.used = sumResources(jobs.map(({ resources }) => resources ?? {}));
     for (const { name } of jobs) this.#names.set(name, this.countNamed(name) + 1);
   }
@@ -32,13 +34,21 @@ export class AgentLoad {
     const { concurrency, resources } = this.agent;
     const underCap = (demand.maxPerAgent ?? Number.POSITIVE_INFINITY) - this.countNamed(name);
     const fitting = countFits(demand.resources ?? {}, resources, this.used);
-    return Math.max(0, Math.min(concurrency - this.slots, underCap, fitting));
+    const freeSlots = demand.exclusive ? Number(this.slots === 0) : concurrency - this.slots;
+    return Math.max(0, Math.min(freeSlots, underCap, fitting));
   }
 
   add({ name, demand }: PlacementRequest, count = 1): void {
     this.slots += count;
+    if (demand.exclusive && count > 0) this.takeAllSlots();
     this.#names.set(name, this.countNamed(name) + count);
     this.reserve(demand.resources, count);
+  }
+
+  /** For an exclusive job that has the agent, or waits for it to empty. */
+  takeAllSlots(): void {
+    this.cachedScore = undefined;
+    this.slots = Math.max(this.slots, this.agent.concurrency);
   }
 
   /** Reserves resources without taking a slot, even beyond what is free. */
@@ -58,7 +68,7 @@ export function isSuitable(agent: SchedulerAgent, { pool, demand, targetAgentId 
     !demand.excludedAgents?.includes(agent.id) &&
     isAllowed(agent, demand) &&
     hasFeatures(agent, demand) &&
-    hasLabels(agent.labels, demand.require ?? {}) &&
+    meetsRequirements(agent.labels, demand.require ?? {}) &&
     countFits(demand.resources ?? {}, agent.resources) > 0
   );
 }

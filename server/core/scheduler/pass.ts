@@ -1,17 +1,18 @@
 import type { Transaction } from "../../platform/db/database.js";
 import type { Context } from "../state/context.js";
 import { lockPreemptibleJobs } from "../state/job-store.js";
-import { moveJobs, takeBackJobs } from "../state/transitions.js";
-import { chooseAllocations, SCHEDULE_LOCK, type Snapshot } from "./allocate.js";
+import { takeBackJobs } from "../state/transitions.js";
+import { chooseAllocations, SCHEDULE_LOCK, type Snapshot, storeAllocations } from "./allocate.js";
 import { giveTurns } from "./group-turns.js";
 import { hasTooManyUnfitQueues, parkUnfitJobs } from "./parking.js";
 import { findOutrankedPrefetches } from "./prefetch.js";
 import { timeOutQueuedJobs } from "./queue-timeout.js";
+import { readQueues } from "./queues.js";
 import { isPartial, MAX_JOBS_PER_SAMPLE, mayUseSample, SAMPLE_SIZE } from "./sample.js";
 import { settleBatches } from "./settle-batches.js";
 import { settleNeeds } from "./settle-needs.js";
 import type { StalledPools } from "./stalled-pools.js";
-import { lockQueueFronts, selectOpenAgents, selectQueueHeads, selectUnsettled, type Unsettled } from "./store.js";
+import { lockQueueFronts, selectOpenAgents, selectUnsettled, type Unsettled } from "./store.js";
 
 const MAX_JOBS_PER_PASS = 500;
 
@@ -29,27 +30,29 @@ export async function scheduleOnce(context: Context, stalledPools?: StalledPools
   const hasSettled = await settlePending(context, first.pending);
   const canPlaceMore = await underLock(async (tx) => {
     const exceptPools = await stalledPools?.listStalled(tx);
-    const [agents, heads] = await Promise.all([selectOpenAgents(tx, { exceptPools }), selectQueueHeads(tx)]);
-    stalledPools?.remember({ agents, heads });
-    return allocate(context, tx, { agents, heads }, MAX_JOBS_PER_PASS);
+    const [agents, queues] = await Promise.all([selectOpenAgents(tx, { exceptPools }), readQueues(tx)]);
+    const snapshot = { ...queues, agents };
+    stalledPools?.remember(snapshot);
+    return allocate(context, tx, snapshot, MAX_JOBS_PER_PASS);
   });
   return canPlaceMore || hasSettled;
 }
 
 /** Makes the whole pass in one transaction if nothing is pending and no pool is larger than the sample. */
 async function tryQuickPass(context: Context, tx: Transaction): Promise<QuickPass> {
-  const [unsettled, agents, heads] = await Promise.all([
+  const [unsettled, agents, { heads, shares }] = await Promise.all([
     selectUnsettled(tx),
     selectOpenAgents(tx, { sampleSize: SAMPLE_SIZE }),
-    selectQueueHeads(tx),
+    readQueues(tx),
   ]);
+  const snapshot = { agents, heads, shares };
   const pending = { ...unsettled, parking: hasTooManyUnfitQueues(heads, agents) };
   // Pending work comes first, so that a job which it unblocks does not lose its place to a younger one.
   if (Object.values(pending).includes(true)) return { isComplete: false, pending };
   if (!isPartial(agents)) {
-    return { isComplete: true, canDoMore: await allocate(context, tx, { agents, heads }, MAX_JOBS_PER_PASS) };
+    return { isComplete: true, canDoMore: await allocate(context, tx, snapshot, MAX_JOBS_PER_PASS) };
   }
-  if (mayUseSample(heads, agents)) await allocate(context, tx, { agents, heads }, MAX_JOBS_PER_SAMPLE);
+  if (mayUseSample(heads, agents)) await allocate(context, tx, snapshot, MAX_JOBS_PER_SAMPLE);
   return { isComplete: false, pending };
 }
 
@@ -65,14 +68,15 @@ async function settlePending(context: Context, { needs, batches, timeouts, group
 }
 
 /** Allocates up to `limit` jobs, and returns whether another pass could place more. */
-async function allocate(context: Context, tx: Transaction, { agents, heads }: Snapshot, limit: number) {
+async function allocate(context: Context, tx: Transaction, snapshot: Snapshot, limit: number) {
+  const { agents, heads } = snapshot;
   const outranked = findOutrankedPrefetches(agents, heads);
   for (const { agentId, priority } of outranked) {
     await takeBackJobs(context, tx, await lockPreemptibleJobs(tx, agentId, priority), "a more urgent job has come");
   }
   if (outranked.length > 0) return true;
 
-  const moves = await chooseAllocations(context, { agents, heads }, limit, (fronts) => lockQueueFronts(tx, fronts));
-  moveJobs(context, tx, moves);
+  const moves = await chooseAllocations(context, snapshot, limit, (fronts) => lockQueueFronts(tx, fronts));
+  storeAllocations(context, tx, moves);
   return moves.length > 0 && (heads.length > 1 || moves.length >= limit);
 }

@@ -1,4 +1,5 @@
 import type { PlacementRequest, SchedulerAgent } from "../state/placement.js";
+import { inFairOrder, Shares, sortByPriority, toUserKey } from "./fair-share.js";
 import { type AgentLoad, Fleet } from "./fit.js";
 import { chooseAgent, computeShare } from "./strategies.js";
 
@@ -31,26 +32,46 @@ interface Part<Job> {
 const WIDEN_RESERVATION_MS = 60_000;
 
 /**
- * Places jobs on agents, by priority and then by age. A job that has to wait for room reserves it, so that the jobs
- * behind it do not take that room as it comes free. A job that no agent could ever take reserves nothing.
+ * Places jobs on agents, by priority, fair share and age, and adds them to `shares`. A job that has to wait for room
+ * reserves it, so that the jobs behind it do not take that room as it comes free. A job that no agent could ever take
+ * reserves nothing.
  */
-export function place<Job extends QueuedJob>(waiting: Job[], agents: SchedulerAgent[]): Placement<Job>[] {
+export function place<Job extends QueuedJob>(
+  waiting: Job[],
+  agents: SchedulerAgent[],
+  shares = new Shares(),
+): Placement<Job>[] {
   const fleet = new Fleet(agents);
   const loadsByQueue = new Map<string, AgentLoad[]>();
   const blockedQueues = new Set<string>();
+  const limitedUsers = new Set<string>();
   const placements: Placement<Job>[] = [];
   let freeSlots = agents.reduce((sum, { concurrency, jobs }) => sum + Math.max(0, concurrency - jobs.length), 0);
-  for (const unit of listUnits(waiting)) {
+  const units = listUnits(waiting).map((unit) => ({
+    pool: unit[0].pool,
+    demand: unit[0].demand,
+    seq: unit[0].seq,
+    unit,
+  }));
+  for (const { unit } of inFairOrder(units, shares)) {
     if (freeSlots === 0) break;
     const [first] = unit;
-    if (blockedQueues.has(toQueueKey(first))) continue;
+    if (blockedQueues.has(toQueueKey(first)) || limitedUsers.has(toUserKey(first))) continue;
+    if (unit.length > shares.countRoom(first)) {
+      // The user's later jobs wait behind it, unless it is a batch that the limit would never let start.
+      if (unit.length <= (shares.maxPerUser.get(first.pool) ?? 0)) limitedUsers.add(toUserKey(first));
+      continue;
+    }
     const parts = groupBy(unit, toQueueKey).map((jobs) => {
       const loads = loadsByQueue.get(toQueueKey(jobs[0])) ?? fleet.listEligible(jobs[0]);
       loadsByQueue.set(toQueueKey(jobs[0]), loads);
       return { jobs, loads };
     });
     if (parts.every((part) => hasRoom(part, (load) => load))) {
-      placements.push(...parts.flatMap(placePart));
+      for (const placement of parts.flatMap(placePart)) {
+        placements.push(placement);
+        shares.serve(placement.job, placement.agent);
+      }
       freeSlots -= unit.length;
       continue;
     }
@@ -63,10 +84,6 @@ export function place<Job extends QueuedJob>(waiting: Job[], agents: SchedulerAg
 
 export function toQueueKey({ pool, queue }: Pick<QueuedJob, "pool" | "queue">): string {
   return `${pool} ${queue}`;
-}
-
-export function sortByPriority<Job extends Pick<QueuedJob, "demand" | "seq">>(waiting: Job[]): Job[] {
-  return waiting.toSorted((a, b) => (b.demand.priority ?? 0) - (a.demand.priority ?? 0) || a.seq - b.seq);
 }
 
 /**
@@ -106,12 +123,18 @@ function placePart<Job extends QueuedJob>({ jobs, loads }: Part<Job>): Placement
   });
 }
 
-/** Reserves only resources and no slot, since the job that frees the last of the resources frees a slot too. */
+/**
+ * Reserves only resources and no slot, since the job that frees the last of the resources frees a slot too. An exclusive
+ * job reserves the whole agent.
+ */
 function reserveForJob({ jobs: [job], loads }: Part<QueuedJob>): void {
-  const { resources, maxPerAgent = Number.POSITIVE_INFINITY } = job.demand;
-  if (!resources) return;
+  const { resources, exclusive, maxPerAgent = Number.POSITIVE_INFINITY } = job.demand;
+  if (!resources && !exclusive) return;
   const candidates = loads.filter((load) => load.countNamed(job.name) < maxPerAgent);
-  for (const load of sortClosestFirst(candidates, job).slice(0, 1 + countExtraAgents(job))) load.reserve(resources);
+  for (const load of sortClosestFirst(candidates, job).slice(0, 1 + countExtraAgents(job))) {
+    if (exclusive) load.takeAllSlots();
+    else load.reserve(resources);
+  }
 }
 
 /** Reserves the room that is free now, and the rest on the agents that are closest to having it. */

@@ -14,15 +14,21 @@
 import type { LockedJob } from "../state/job-store.js";
 import type { Kinds } from "../state/kinds.js";
 import type { SchedulerAgent } from "../state/placement.js";
+import { inFairOrder, Shares } from "./fair-share.js";
 import { isSuitable } from "./fit.js";
-import { type Placement, place, type QueuedJob, sortByPriority } from "./place.js";
+import { type Placement, place, type QueuedJob } from "./place.js";
 
 type AnyPlacement<Job> = Placement<Job> & { isPrefetched?: true };
 
 /** Fills the free slots first, and then the agents' prefetch requests. */
-export function placeAll<Job extends QueuedJob>(waiting: Job[], agents: SchedulerAgent[]): AnyPlacement<Job>[] {
-  const inSlots = place(waiting, agents);
-  return [...inSlots, ...placePrefetched(waiting, agents, inSlots)];
+export function placeAll<Job extends QueuedJob>(
+  waiting: Job[],
+  agents: SchedulerAgent[],
+  held = new Shares(),
+): AnyPlacement<Job>[] {
+  const shares = held.copy();
+  const inSlots = place(waiting, agents, shares);
+  return [...inSlots, ...placePrefetched(waiting, agents, inSlots, shares)];
 }
 
 /**
@@ -57,13 +63,19 @@ function placePrefetched<Job extends QueuedJob>(
   waiting: Job[],
   agents: SchedulerAgent[],
   placed: Placement<Job>[],
+  shares: Shares,
 ): AnyPlacement<Job>[] {
   let candidates = agents.filter(({ prefetch }) => prefetch > 0).map((agent) => ({ agent, room: countRoom(agent) }));
   if (candidates.length === 0) return [];
-  for (const candidate of candidates) candidate.room -= placed.filter(({ agent }) => agent === candidate.agent).length;
+  for (const candidate of candidates) {
+    const own = placed.filter(({ agent }) => agent === candidate.agent);
+    candidate.room = own.some(({ job }) => job.demand.exclusive) ? 0 : candidate.room - own.length;
+  }
   const placedJobs = new Set(placed.map(({ job }) => job));
   const placements: AnyPlacement<Job>[] = [];
-  for (const job of sortByPriority(waiting.filter((job) => !placedJobs.has(job)))) {
+  const left = waiting.filter((job) => !placedJobs.has(job));
+  for (const job of inFairOrder(left, shares)) {
+    if (shares.countRoom(job) === 0) continue;
     const suitable = candidates.filter(({ agent, room }) => room > 0 && isSuitable(agent, job));
     if (!isPrefetchable(job)) {
       // This job is waiting for a slot on one of these agents, so no later job may take that slot first.
@@ -71,6 +83,7 @@ function placePrefetched<Job extends QueuedJob>(
     } else if (suitable.length > 0) {
       const roomiest = suitable.reduce((a, b) => (b.room > a.room ? b : a));
       roomiest.room--;
+      shares.serve(job, roomiest.agent);
       placements.push({ job, agent: roomiest.agent, isPrefetched: true });
     }
   }
@@ -79,7 +92,8 @@ function placePrefetched<Job extends QueuedJob>(
 
 /** A job is prefetched only if it needs a slot and nothing else, and its start cannot depend on how another job ends. */
 function isPrefetchable({ demand, groupName, stopsEarly, avoidAgentId }: QueuedJob): boolean {
-  return !(demand.resources || demand.maxPerAgent || demand.together || groupName || stopsEarly || avoidAgentId);
+  const { resources, maxPerAgent, together, exclusive } = demand;
+  return !(resources || maxPerAgent || together || exclusive || groupName || stopsEarly || avoidAgentId);
 }
 
 /** Whether a job that is being prefetched may be claimed too. It must have a retry to spare for its machine's death. */
@@ -88,5 +102,5 @@ export function isClaimable({ retries, attempt, kind }: LockedJob, kinds: Kinds)
 }
 
 function countRoom({ concurrency, prefetch, jobs }: SchedulerAgent): number {
-  return Math.max(0, concurrency + prefetch - jobs.length);
+  return jobs.some(({ exclusive }) => exclusive) ? 0 : Math.max(0, concurrency + prefetch - jobs.length);
 }

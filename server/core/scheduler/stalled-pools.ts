@@ -11,8 +11,9 @@ import type { Snapshot } from "./allocate.js";
 import { Fleet } from "./fit.js";
 import type { QueuedJob } from "./place.js";
 import { findOutrankedPrefetches, placeAll } from "./prefetch.js";
+import { readQueues } from "./queues.js";
 import { listLargePools } from "./sample.js";
-import { selectOpenAgentsById, selectQueueHeads } from "./store.js";
+import { selectOpenAgentsById } from "./store.js";
 
 const REMEMBER_MS = 10_000;
 const MAX_CHANGED_AGENTS = 500;
@@ -48,7 +49,7 @@ export class StalledPools {
     this.#stalls.clear();
     this.#lapsesBeforePass = this.#lapses;
     if (stalls.length === 0) return [];
-    const [changed, heads] = await Promise.all([selectOpenAgentsById(tx, ids), selectQueueHeads(tx)]);
+    const [changed, { heads }] = await Promise.all([selectOpenAgentsById(tx, ids), readQueues(tx)]);
     for (const [pool, stall] of stalls) {
       const mayPlace = heads.some((head) => head.pool === pool && hasRoom(head, changed));
       if (this.#isUpToDate && stall.heads === serializeHeads(heads, pool) && !mayPlace) this.#stalls.set(pool, stall);
@@ -57,10 +58,10 @@ export class StalledPools {
   }
 
   /** Remembers the large pools in which nothing can be placed. The snapshot must have whole pools. */
-  remember({ agents, heads }: Snapshot): void {
+  remember({ agents, heads, shares }: Snapshot): void {
     const pools = new Set(this.#isUpToDate ? listLargePools(agents) : []);
     if (pools.size === 0 || findOutrankedPrefetches(agents, heads).length > 0) return;
-    for (const { job } of placeAll(heads, agents)) pools.delete(job.pool);
+    for (const { job } of placeAll(heads, agents, shares)) pools.delete(job.pool);
     const until = performance.now() + REMEMBER_MS;
     for (const pool of pools) this.#stalls.set(pool, { heads: serializeHeads(heads, pool), until });
   }

@@ -27,7 +27,9 @@ const AGENT_WITH_STATUS = sql`
   ${IS_OPEN} ${as("open", "boolean")}, ${IS_LEAVING} ${as("leaving", "boolean")}`;
 
 const HELD = sql`lateral (
-  select coalesce(json_agg(json_build_object('name', name, 'resources', demand -> 'resources')), '[]') as jobs,
+  select coalesce(json_agg(json_build_object(
+      'name', name, 'resources', demand -> 'resources', 'exclusive', demand ? 'exclusive'
+    )), '[]') as jobs,
     min(${PRIORITY}) filter (where ${IS_PREEMPTIBLE}) as lowest_priority
   from jobs where agent_id = a.id and state in ('allocated', 'running')
 ) held`;
@@ -104,8 +106,16 @@ export async function selectAgentsWithStatus(
   return db.rows(sql`select ${AGENT_WITH_STATUS} ${from} order by a.name, a.id`);
 }
 
+export interface QueueScope {
+  pool: string;
+  limit?: number;
+}
+
 /** Selects the first job of every queue, with one index lookup for each, however long the queues are. */
-export function selectQueueHeads(tx: Queries, scope?: { pool: string; limit: number }): Promise<QueuedJob[]> {
+export function selectQueueHeads(
+  tx: Queries,
+  scope?: QueueScope,
+): Promise<(QueuedJob & { maxPerUser: number | null })[]> {
   const due = allOf(DUE, scope && sql`pool = ${scope.pool}`);
   const isNext = scope ? sql`queue > h.queue` : sql`(pool, queue) > (h.pool, h.queue)`;
   return tx.rows(sql`
@@ -119,12 +129,13 @@ export function selectQueueHeads(tx: Queries, scope?: { pool: string; limit: num
     )
     select ${columns("jobs h", "pool, queue, seq, name, demand, batch_id, group_name, target_agent_id, avoid_agent_id")},
       batch_id is not null and (select max_failures > 0 from batches where id = h.batch_id) ${as("stops_early", "boolean")},
+      (select max_per_user from pools where name = h.pool) ${as("max_per_user", "integer | null")},
       extract(epoch from now() - changed_at)::float8 * 1000 ${as("waited_ms", "float8")},
       case when demand ? 'together' then (select count(*) from jobs where ${DUE} and pool = h.pool and queue = h.queue)
         else 1 end ${as("count", "bigint")}
     from heads h
     where batch_id is null or (select stop_cause is null from batches where id = h.batch_id)
-    ${scope ? sql`limit ${scope.limit}` : sql``}`);
+    ${scope?.limit ? sql`limit ${scope.limit}` : sql``}`);
 }
 
 /** Locks the first `length` jobs of each queue, and skips those that another transaction has locked. */
@@ -138,6 +149,17 @@ export function lockQueueFronts(tx: Queries, fronts: { pool: string; queue: stri
       order by seq limit f.length
       for no key update skip locked
     ) front`);
+}
+
+/** Returns, for each queue, the sequence numbers of its first `length` jobs. */
+export async function selectQueueSeqs(db: Queries, queues: { pool: string; queue: string }[], length: number) {
+  if (queues.length === 0) return [];
+  const rows = await db.rows(sql`
+    select to_jsonb(array(
+      select seq from jobs where ${DUE} and pool = q.pool and queue = q.queue order by seq limit ${length}
+    )) ${as("seqs", json<number[]>())}
+    from ${table("q", queues, { pool: "text", queue: "text" })} order by ordinal`);
+  return rows.map(({ seqs }) => seqs);
 }
 
 export function selectUnsettled(db: Queries): Promise<Unsettled> {

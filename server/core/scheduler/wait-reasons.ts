@@ -7,9 +7,11 @@ import { getSpecId, type JobRow } from "../state/job-store.js";
 import { selectOpenNeeds } from "../state/need-store.js";
 import { describeNeeded } from "../state/need-wording.js";
 import type { AgentWithStatus } from "../state/placement.js";
+import { findObstacle } from "./explain.js";
 import { Fleet } from "./fit.js";
 import { explainWaitWithForecast } from "./forecast.js";
 import { toQueueKey } from "./place.js";
+import { preparePlaces } from "./queue-places.js";
 import { isPartial, mayUseSample, SAMPLE_SIZE } from "./sample.js";
 import { selectAgentsWithStatus } from "./store.js";
 
@@ -30,6 +32,17 @@ export async function prepareReasons(reader: Reader, rows: JobRow[]): Promise<(r
     selectTurnHolders(db, rows.filter(awaitsTurn)),
   ]);
   const explained = new Map<string, string>();
+  // A job that no agent could take has no place in the queue.
+  const inLine = listOnePerQueue(rows.filter(isDue)).filter((row) => !findObstacle(row, agents));
+  const addPlaceByQueue = new Map<string, Awaited<ReturnType<typeof preparePlaces>>>();
+  for (const pool of new Set(inLine.map((row) => row.pool))) {
+    const addPlace = await preparePlaces(
+      db,
+      pool,
+      agents.filter(({ open }) => open),
+    );
+    for (const row of inLine) if (row.pool === pool) addPlaceByQueue.set(toQueueKey(row), addPlace);
+  }
 
   return (row) => {
     if (isAwaitingRelease(row)) return explainRelease(getSpecId(row));
@@ -47,7 +60,7 @@ export async function prepareReasons(reader: Reader, rows: JobRow[]): Promise<(r
     if (!isDue(row)) return row.reason;
     const reason = explained.get(toQueueKey(row)) ?? explainWaitWithForecast(row, agents, reader);
     explained.set(toQueueKey(row), reason);
-    return reason;
+    return addPlaceByQueue.get(toQueueKey(row))?.(row, reason) ?? reason;
   };
 }
 
@@ -68,8 +81,12 @@ async function selectAgentsToExplain(db: Queries, due: JobRow[]): Promise<AgentW
   const sample = await selectAgentsWithStatus(db, pools, SAMPLE_SIZE);
   if (!isPartial(sample)) return sample;
   const fleet = new Fleet(sample.filter(({ open }) => open));
-  const onePerQueue = [...new Map(due.map((row) => [toQueueKey(row), row])).values()];
+  const onePerQueue = listOnePerQueue(due);
   return mayUseSample(onePerQueue, sample) && onePerQueue.every((row) => fleet.countRoom(row) > 0)
     ? sample
     : selectAgentsWithStatus(db, pools);
+}
+
+function listOnePerQueue(rows: JobRow[]): JobRow[] {
+  return [...new Map(rows.map((row) => [toQueueKey(row), row])).values()];
 }

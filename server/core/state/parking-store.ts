@@ -36,12 +36,22 @@ export function unparkJobs(
       and ${isMetBy(agent)}`);
 }
 
+/** The array of the values in a requirement. It must agree with `listValues` in model/requirements.ts. */
+export function listRequiredValues(values: Sql): Sql {
+  return sql`array_append(regexp_split_to_array(${values}, ' *, *'), ${values})`;
+}
+
 /** Whether a job's demand may be met by such an agent. The labels and resources in `open` count as met. */
 export function isMetBy(
   { labels, resources, features }: Pick<SchedulerAgent, "labels" | "resources" | "features">,
   open: { labels: string[]; resources: string[] } = { labels: [], resources: [] },
 ): Sql {
-  return sql`${JSON.stringify(labels)}::jsonb @> (coalesce(demand -> 'require', '{}') - ${open.labels}::text[])
+  const label = sql`(${JSON.stringify(labels)}::jsonb ->> rtrim(required.key, '!'))`;
+  return sql`not exists (
+      select from jsonb_each_text(demand -> 'require') required
+      where rtrim(required.key, '!') <> all(${open.labels}::text[])
+        and coalesce(${label} = any(${listRequiredValues(sql`required.value`)}), false) = (required.key like '%!')
+    )
     and ${JSON.stringify(features)}::jsonb @> coalesce(demand -> 'features', '[]')
     and (${features.includes("isolation") || features.includes("no-isolation")}
       or demand ? 'trust' or demand -> 'features' ? 'containers')

@@ -1,5 +1,6 @@
 // What jobs ask for and what agents offer. The stores read and write these, and the scheduler matches them.
 
+import type { Requirements } from "../../../model/requirements.js";
 import type { Labels, Resources } from "../../../model/resources.js";
 import type { Feature } from "../../../model/spec/features.js";
 import type { PlacementStrategy } from "../../../model/strategies.js";
@@ -7,14 +8,17 @@ import type { Trust } from "../../base/access/trust.js";
 
 /** What a job asks of an agent. It is stored as JSON on the job's row, without the keys that have their default. */
 export interface Demand {
+  /** Whose share of the pool the job counts against. As part of the demand, it gives each user queues of their own. */
+  userId?: string;
   /** Defaults to "operator". */
   trust?: Trust;
-  require?: Labels;
+  require?: Requirements;
   resources?: Resources;
   features?: Feature[];
   priority?: number;
   strategy?: PlacementStrategy;
   maxPerAgent?: number;
+  exclusive?: true;
   /** For an all-or-nothing batch: its number of members. */
   together?: number;
   /** The IDs of the agents that have had the job, and could not begin it. */
@@ -47,7 +51,7 @@ export interface SchedulerAgent {
   /** The lowest priority among the agent's jobs that could still be taken back. */
   lowestPriority: number | null;
   /** The agent's allocated and running jobs. */
-  jobs: { name: string; resources: Resources | null }[];
+  jobs: { name: string; resources: Resources | null; exclusive?: boolean }[];
 }
 
 /** An agent with what is needed to explain why it takes no work, if it takes none. */

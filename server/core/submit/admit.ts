@@ -1,7 +1,7 @@
 // The second stage of a submission: the checks that need the database or the caller's identity. It stores nothing.
 import { LIMITS } from "../../../model/limits.js";
 import { refusal } from "../../../model/refusal.js";
-import { requireRole, type User } from "../../base/access/callers.js";
+import { getUserId, requireRole, type User } from "../../base/access/callers.js";
 import { getTrust, minTrust, type Trust } from "../../base/access/trust.js";
 import { requirePools } from "../../base/pools/access.js";
 import { checkSecrets } from "../../base/secrets/uses.js";
@@ -12,12 +12,14 @@ import { type Admitted, getKind } from "../state/kinds.js";
 import { checkFieldRoles } from "./check-spec.js";
 import { fillDefaults } from "./defaults.js";
 import { type BatchMembers, planMembers } from "./members.js";
+import { checkPoolLimits } from "./pool-limits.js";
 import { checkNeeds } from "./resolve-needs.js";
 import type { ValidatedJob } from "./validate.js";
 
 /** A job or a batch that may be stored. Its spec is complete, with every default filled in. */
 export interface AdmittedJob extends ValidatedJob, Pick<Admitted, "onStored"> {
   trust: Trust;
+  userId: string;
   /** Set for a batch. */
   members?: BatchMembers;
 }
@@ -45,6 +47,7 @@ export async function admitJobs(
   for (const job of jobs) {
     if (job.spec.batch) job.members = await planMembers(tx, job, context.settings.publicUrl);
   }
+  await checkPoolLimits(tx, user, jobs);
   const total = countJobs(jobs);
   if (total > LIMITS.jobsPerSubmission) {
     const problem = `that makes ${total} jobs, and the limit is ${LIMITS.jobsPerSubmission} a submission`;
@@ -66,5 +69,5 @@ async function admitByKind(context: Context, tx: Transaction, user: User, job: V
   // A job is trusted no further than anyone who had a hand in it, so an admin's retry does not vouch for another's command.
   const trust = [job.retriedTrust ?? "owner", trustLimit].reduce(minTrust, getTrust(user));
   // The name was settled before the kind completed the spec, since other jobs' needs may refer to it.
-  return { ...job, spec: fillDefaults({ ...spec, name: job.name }), trust, onStored };
+  return { ...job, spec: fillDefaults({ ...spec, name: job.name }), trust, userId: getUserId(user), onStored };
 }

@@ -9,7 +9,8 @@ import { LIMITS } from "../../../model/limits.js";
 import { toWhenName } from "../../../model/needs.js";
 import { parseProbe } from "../../../model/probes.js";
 import { refusal } from "../../../model/refusal.js";
-import { findLabelProblem, findResourceProblem } from "../../../model/resources.js";
+import { findRequirementProblem } from "../../../model/requirements.js";
+import { findResourceProblem } from "../../../model/resources.js";
 import { findAudienceProblem, findSecretNameProblem, findVariableProblem } from "../../../model/secrets.js";
 import { getArgv, getKindName, KIND_RULES } from "../../../model/spec/kinds.js";
 import { ALL_FIELDS, COMMON_FIELDS } from "../../../model/spec/walk.js";
@@ -114,7 +115,7 @@ function refuseFirst(problems: (string | false | undefined)[]): void {
 function listProblems(spec: JobSpec) {
   const { require, resources, group, workdir, inputs, image, ready, git, cache } = spec;
   return [
-    ...Object.entries(require).map(([name, value]) => findLabelProblem(name, value)),
+    ...Object.entries(require).map(([name, value]) => findRequirementProblem(name, value)),
     ...Object.entries(resources).map(([name, amount]) => findResourceProblem(name, amount)),
     group && printable(group.name) !== group.name && "a group's name must not contain control characters",
     workdir && !workdir.startsWith("/") && `--workdir must be an absolute path on the agent, unlike ${quoted(workdir)}`,

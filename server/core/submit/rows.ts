@@ -14,6 +14,7 @@ import type { ValidatedJob } from "./validate.js";
 export interface TrustedSpec {
   spec: JobSpec;
   trust: Trust;
+  userId: string;
 }
 
 /** `total` is the number of members, for a batch. */
@@ -33,7 +34,7 @@ export function toNewJob(job: TrustedSpec & ValidatedJob, total?: number): NewJo
     retryOf: retriedId,
     allowFailure: spec.allowFailure,
     state: spec.needs.length > 0 || spec.approve ? "blocked" : "queued",
-    demand: toDemand({ spec, trust }, total),
+    demand: toDemand(job, total),
     queueTimeoutMs: queueTimeout ? durationMs(queueTimeout) : null,
     groupName: limits.length > 0 ? (group?.name ?? job.retriedMembers?.firstBatchId ?? id) : null,
     groupLimit: limits.length > 0 ? Math.min(...limits) : null,
@@ -49,10 +50,11 @@ export function toPlacementRequest(job: TrustedSpec, total?: number): ExplainedR
   return { name, pool, demand: toDemand(job, total), targetAgentId: null, targetAgentName: null, avoidAgentId: null };
 }
 
-function toDemand({ spec, trust }: TrustedSpec, total?: number): Demand {
+function toDemand({ spec, trust, userId }: TrustedSpec, total?: number): Demand {
   const unlessEmpty = <Value extends object>(value: Value) => (Object.keys(value).length > 0 ? value : undefined);
   const strategy = toStrategyName(spec.strategy);
   return {
+    userId,
     trust: trust === "operator" ? undefined : trust,
     require: unlessEmpty(spec.require),
     resources: unlessEmpty(spec.resources),
@@ -60,6 +62,7 @@ function toDemand({ spec, trust }: TrustedSpec, total?: number): Demand {
     priority: spec.priority || undefined,
     strategy: isPerAgentStrategy(strategy) ? undefined : strategy,
     maxPerAgent: spec.maxPerAgent || undefined,
+    exclusive: spec.exclusive || undefined,
     together: spec.batch?.allOrNothing ? total : undefined,
   };
 }

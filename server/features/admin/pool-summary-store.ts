@@ -8,7 +8,7 @@ import { allOf, type Row, sql } from "../../platform/db/sql.js";
  * that an agent has prefetched beyond its free slots counts as queued.
  */
 const POOL = sql`
-  ${columns("pools p", "name, description, strategy, created_at")},
+  ${columns("pools p", "name, description, strategy, max_per_user, max_priority, created_at")},
   online.agents ${as("agents_online", "bigint")}, online.slots ${as("slots", "bigint")},
   (select count(*) from jobs where pool = p.name and state = 'blocked') ${as("jobs_blocked", "bigint")},
   (select count(*) from jobs where pool = p.name and state = 'queued' and not_before is null and not awaits_turn and not parked and not awaits_release)

@@ -40,7 +40,9 @@ export async function createPool(context: Context, user: User, request: CreatePo
     const isNew = await insertPoolIfNew(tx, { ...request, strategy });
     if (!isNew) throw refusal("already_exists", `pool ${name} already exists`);
     const machines = machineSpec ? `, ${await configureMachines(context, tx, user, name, machineSpec)}` : "";
-    audit(tx, user, { action: "pool.create", subject: name, pool: name, detail: `strategy ${strategy}${machines}` });
+    const limits = describeLimits(request.maxPerUser || undefined, request.maxPriority || undefined);
+    const detail = [`strategy ${strategy}`, ...limits].join(", ") + machines;
+    audit(tx, user, { action: "pool.create", subject: name, pool: name, detail });
     return getPool(tx, user, name);
   });
 }
@@ -57,7 +59,7 @@ export async function getPool(db: Queries, user: User, name: string): Promise<Po
 }
 
 export async function updatePool(context: Context, user: User, request: UpdatePoolRequest): Promise<Pool> {
-  const { name, description, strategy, machineSpec, removeMachines } = request;
+  const { name, description, strategy, maxPerUser, maxPriority, machineSpec, removeMachines } = request;
   requirePoolAccess(user, name);
   if (machineSpec && removeMachines)
     throw refusal(
@@ -68,8 +70,10 @@ export async function updatePool(context: Context, user: User, request: UpdatePo
   const chosen = toPoolStrategy(strategy);
   return context.db.transaction(async (tx) => {
     await requirePools(tx, user, [name]);
-    await updatePoolRow(tx, name, description, chosen);
+    await updatePoolRow(tx, name, { description, strategy: chosen, maxPerUser, maxPriority });
+    if (maxPerUser !== undefined) tx.afterCommit(() => context.notifier.send("schedule"));
     const changes = [chosen && `strategy ${chosen}`, description !== undefined && `description ${quoted(description)}`];
+    changes.push(...describeLimits(maxPerUser, maxPriority));
     if (machineSpec || removeMachines) changes.push(await configureMachines(context, tx, user, name, machineSpec));
     const detail = changes.filter(Boolean).join(", ");
     audit(tx, user, { action: "pool.set", subject: name, pool: name, detail });
@@ -123,6 +127,13 @@ export function deletePool(context: Context, user: User, name: string, force: bo
     await deletePoolRow(tx, name);
     audit(tx, user, { action: "pool.delete", subject: name, pool: name, detail: dependents && `with ${dependents}` });
   });
+}
+
+function describeLimits(maxPerUser?: number, maxPriority?: number): string[] {
+  return [
+    ...(maxPerUser === undefined ? [] : [`max per user ${maxPerUser || "unlimited"}`]),
+    ...(maxPriority === undefined ? [] : [`max priority ${maxPriority}`]),
+  ];
 }
 
 function toPoolStrategy(strategy: Strategy): PlacementStrategy | undefined {

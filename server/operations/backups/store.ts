@@ -16,6 +16,7 @@ export const TABLES = [
   "needs",
   "approvals",
   "vacancies",
+  "served_users",
   "job_events",
   "attempts",
   "log_records",

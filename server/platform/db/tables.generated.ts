@@ -440,6 +440,8 @@ export const TABLES = {
     description: "text",
     strategy: "'spread' | 'balance' | 'pack'",
     created_at: "timestamptz",
+    max_per_user: "integer",
+    max_priority: "integer",
   },
   recipes: {
     pool: "text",
@@ -508,6 +510,11 @@ export const TABLES = {
     file_only: "boolean",
     updated_at: "timestamptz",
     updated_by: "text",
+  },
+  served_users: {
+    pool: "text",
+    user_id: "text",
+    served_at: "timestamptz",
   },
   setbacks: {
     pool: "text",

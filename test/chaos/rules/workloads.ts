@@ -44,6 +44,18 @@ export const WORKLOAD_RULES: Rule[] = [
     },
   },
   {
+    promise: 2,
+    name: "a user keeps to the pool's limit",
+    *breaches(job, run) {
+      if (!run.maxPerUser) return;
+      const all = listHeldSpans(run);
+      for (const { from } of all.filter(({ name }) => name === job.name)) {
+        const running = all.filter((other) => other.from <= from && from <= other.to).length;
+        if (running > run.maxPerUser) yield `it started as one of ${running} running jobs`;
+      }
+    },
+  },
+  {
     promise: 1,
     name: "needs come first, with their artifacts",
     *breaches(job, run) {
@@ -99,11 +111,23 @@ function neededBy({ asked: { needs } }: JobEvidence, { jobs }: Evidence) {
   return needs ? jobs.filter(({ name, asked }) => needs.includes(asked.batchName ?? name)) : [];
 }
 
+const heldSpans = new WeakMap<Evidence, ReturnType<typeof spansOf>>();
+
+/** A lost attempt may run on after the server has stopped counting it, so it is left out. */
+function listHeldSpans(run: Evidence) {
+  const isHeld = (job: JobEvidence, number: number) =>
+    attemptsOf(job).some((attempt) => attempt.number === number && attempt.state !== "lost");
+  const spans =
+    heldSpans.get(run) ?? run.jobs.flatMap((job) => spansOf(job).filter(({ attempt }) => isHeld(job, attempt)));
+  heldSpans.set(run, spans);
+  return spans;
+}
+
 function spansOf(job: JobEvidence) {
   return job.trace
     .filter(({ event }) => event === "start")
     .map(({ at, attempt, details: [, agent, units = ""] }) => {
       const to = notesOf(job, attempt).at(-1)?.at ?? at;
-      return { name: job.name, agent, units: units.split(",").filter(Boolean), from: at, to };
+      return { name: job.name, attempt, agent, units: units.split(",").filter(Boolean), from: at, to };
     });
 }

@@ -45,6 +45,7 @@ it("gives the same job for every option, as a flag and as a key", async () => {
         resume: true,
         "queue-timeout": "90",
         "max-per-agent": "1",
+        exclusive: true,
         "each-line": items,
         "max-parallel": "3",
         "max-failures": "4",
@@ -73,6 +74,7 @@ it("gives the same job for every option, as a flag and as a key", async () => {
         resume: true,
         queueTimeout: "90s",
         maxPerAgent: 1,
+        exclusive: true,
         artifacts: ["out/{a,b}"],
         batch: { items: ["x", "y"], maxParallel: 3, maxFailures: 4, placeholder: "@" },
       },
@@ -126,6 +128,15 @@ it("gives the same job for every option, as a flag and as a key", async () => {
     expect(toJson(JobSpecSchema, wanted.spec)).toEqual({ command: { argv: ["true"] }, name: "job", ...spec });
     const file = written({ "jobs.json": JSON.stringify({ jobs: { job: { run: ["true"], ...given } } }, null, "\t") });
     expect(await readJobFile(file)).toEqual([wanted]);
+  }
+});
+
+it("takes a label's values as a list, and those that it must not have, in a flag and in a file", async () => {
+  const require = { zone: "a,b", "os!": "darwin" };
+  expect((await fromFlags(["--require=zone=a,b,os!=darwin"])).spec.require).toEqual(require);
+  for (const value of ["{ zone: [a, b], os!: darwin }", "['zone=a,b', os!=darwin]"]) {
+    const [job] = await readJobFile(written({ "jobs.yaml": `jobs:\n  a:\n    run: x\n    require: ${value}\n` }));
+    expect(job.spec.require).toEqual(require);
   }
 });
 

@@ -15,7 +15,8 @@ import {
 } from "../../../model/readers/job-values.js";
 import { buildScriptCommand } from "../../../model/readers/script.js";
 import { parseDurationWithin, parseInteger, toRecord } from "../../../model/readers/values.js";
-import { parseLabel, parseResource } from "../../../model/resources.js";
+import { parseRequirement } from "../../../model/requirements.js";
+import { parseResource } from "../../../model/resources.js";
 import { expandMatrix, parseAxis } from "../../../model/sweeps/matrix.js";
 import { printable, truncate } from "../../../model/text.js";
 import { type JobSpec, JobSpecSchema } from "../../../proto/gen/muster/v1/job_pb.js";
@@ -72,7 +73,7 @@ export function SpecFields({ pool }: { pool?: string }) {
               rows={2}
               mono
               placeholder="os=linux"
-              hint="What the agent must have, one a line."
+              hint="What the agent must have, one a line, as in zone=a,b or zone!=c."
             />
             <Field
               label="Resources"
@@ -152,7 +153,7 @@ export function readSpec(form: FormData): JobSpec {
     batch: readBatch(form),
     git: readGit(form),
     cache: readCache(form),
-    require: readPairs(form, "labels", parseLabel),
+    require: readPairs(form, "labels", parseRequirement),
     resources: readPairs(form, "resources", parseResource),
     env: parseEnvText(
       `${readText(form, "environment").replaceAll("\r\n", "\n")}\n`,

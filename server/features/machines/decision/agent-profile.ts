@@ -1,3 +1,4 @@
+import { listValues } from "../../../../model/requirements.js";
 import { getAmount, type Labels, type Resources } from "../../../../model/resources.js";
 import { BUILT_IN_FEATURES, type Feature } from "../../../../model/spec/features.js";
 import type { MachineSpec } from "../../../../proto/gen/muster/v1/machine_service_pb.js";
@@ -94,7 +95,7 @@ export function buildOptimisticAgent(
   for (const name of profile.unknown) {
     if (DETECTED_RESOURCES.includes(name))
       resources[name] = getAmount(demand.resources ?? {}, name) * profile.concurrency;
-    else if (demand.require?.[name]) labels[name] = demand.require[name];
+    else if (demand.require?.[name]) labels[name] = listValues(demand.require[name])[0] ?? "";
   }
   return buildIdleAgent({ ...profile, labels, resources }, zone);
 }

@@ -1,5 +1,5 @@
 import type { QueuedJob } from "../../../core/scheduler/place.js";
-import { DUE, isMetBy } from "../../../core/state/parking-store.js";
+import { DUE, isMetBy, listRequiredValues } from "../../../core/state/parking-store.js";
 import { as, columns } from "../../../platform/db/columns.js";
 import type { Queries } from "../../../platform/db/database.js";
 import { sql, table } from "../../../platform/db/sql.js";
@@ -27,7 +27,8 @@ export function selectParkedQueues(db: Queries, profile: AgentProfile, limit: nu
       select ${job.untyped()} from jobs
       where pool = ${pool} and state = 'queued' and parked and target_agent_id is null
         and ${isMetBy(profile, { labels: ["zone", ...unknown], resources: unknown })}
-        and (${profile.zones}::text[] @> array[demand -> 'require' ->> 'zone'] or not coalesce(demand -> 'require', '{}') ? 'zone'
+        and (${profile.zones}::text[] && ${listRequiredValues(sql`(demand -> 'require' ->> 'zone')`)}
+          or not coalesce(demand -> 'require', '{}') ? 'zone'
           or ${"zone" in labels})
       limit ${limit}
     ) parked order by queue, seq`);

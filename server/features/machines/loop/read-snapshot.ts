@@ -1,8 +1,10 @@
 import { create } from "@bufbuild/protobuf";
 import { type MachineSpec, MachineSpecSchema } from "../../../../proto/gen/muster/v1/machine_service_pb.js";
+import { sortByPriority } from "../../../core/scheduler/fair-share.js";
 import { isSuitable } from "../../../core/scheduler/fit.js";
-import { type QueuedJob, sortByPriority } from "../../../core/scheduler/place.js";
-import { selectAgentsWithStatus, selectQueueHeads } from "../../../core/scheduler/store.js";
+import type { QueuedJob } from "../../../core/scheduler/place.js";
+import { readQueues } from "../../../core/scheduler/queues.js";
+import { selectAgentsWithStatus } from "../../../core/scheduler/store.js";
 import type { SchedulerAgent } from "../../../core/state/placement.js";
 import type { Queries } from "../../../platform/db/database.js";
 import { measureUptimeSince, type Uptime } from "../../../platform/db/leadership.js";
@@ -65,7 +67,7 @@ async function readDemand(
   max: number,
 ): Promise<{ agents: SchedulerAgent[]; queues: WaitingQueue[] }> {
   const { pool, zones, concurrency } = profile;
-  const heads = (await selectQueueHeads(tx)).filter((head) => head.pool === pool);
+  const { heads, shares } = await readQueues(tx, { pool });
   const parked = await selectParkedQueues(tx, profile, MAX_PARKED_JOBS);
   if (heads.length + parked.length === 0) return { agents: [], queues: [] };
 
@@ -77,7 +79,11 @@ async function readDemand(
   const due = sortByPriority(heads.filter(mayRun)).slice(0, MAX_QUEUES);
   const counts = await countQueues(tx, due, slots);
   const queues = new Map(parked.map((queue) => [queue.queue, queue]));
-  for (const [index, head] of due.entries())
-    queues.set(head.queue, { ...head, count: (counts[index] ?? 0) + (queues.get(head.queue)?.count ?? 0) });
+  for (const [index, head] of due.entries()) {
+    // Machines are of no use to the jobs that their user's limit holds back.
+    const count = Math.min((counts[index] ?? 0) + (queues.get(head.queue)?.count ?? 0), shares.countRoom(head));
+    shares.hold(head, undefined, count);
+    queues.set(head.queue, { ...head, count });
+  }
   return { agents, queues: sortByPriority([...queues.values()]).slice(0, MAX_QUEUES) };
 }

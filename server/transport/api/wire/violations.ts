@@ -28,6 +28,8 @@ const NOUNS: Record<string, string> = {
   max_failures: "limit on failures",
   max_parallel: "limit on members that run at once",
   max_per_agent: "limit for each agent",
+  max_per_user: "limit for each user",
+  max_priority: "limit on priorities",
   needs: "list of needs",
   page_token: "position in the list",
   pools: "list of pools",
