@@ -24,6 +24,8 @@ export interface LogOptions extends WatchOptions {
   attempt?: number;
   /** Where to start in that attempt: the position of an earlier response. */
   position?: bigint;
+  /** In place of a position: start this many lines before the end of what that attempt has written so far. */
+  tail?: number;
   /** Wait for more output. */
   follow?: boolean;
   /** Go on through later attempts. */
@@ -40,10 +42,10 @@ export async function* readLogs(
   options: LogOptions,
 ): AsyncGenerator<ReadLogsResponse> {
   const { follow, laterAttempts } = options;
-  let cursor = { attempt: options.attempt ?? 0, position: options.position ?? 0n };
+  let cursor = { attempt: options.attempt ?? 0, position: options.position ?? 0n, tail: options.tail };
   const open = (signal: AbortSignal) => source.jobs.readLogs({ id, follow, laterAttempts, ...cursor }, { signal });
   for await (const message of streamWithReconnect(source, open, options)) {
-    cursor = { attempt: message.attempt, position: message.position };
+    cursor = { attempt: message.attempt, position: message.position, tail: undefined };
     yield message;
     if (message.done) return;
   }

@@ -18,8 +18,8 @@ interface StoredIdentity {
 }
 
 const FILE = "identity.json";
-/** The format version of the whole data folder. */
-const FORMAT = 1;
+/** The format version of the whole data folder. Since 2, spools have frames with times, at which 1 would stop reading. */
+const FORMAT = 2;
 
 /** The agent's ID and secret. They are stored in the data folder, and a new identity is on disk before it is used. */
 export class AgentIdentity {
@@ -75,7 +75,7 @@ function read(): StoredIdentity | undefined {
   }
   if (stored.format > FORMAT)
     throw new Error(`a newer Muster wrote ${resolve(".")}; upgrade, or choose another --data-dir`);
-  return stored;
+  return { ...stored, format: FORMAT };
 }
 
 function save(stored: StoredIdentity): StoredIdentity {

@@ -7,6 +7,7 @@ import { AGENT_SETTINGS, runAgent } from "../daemons/agent.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { addRemoteCommand, type OutputOptions } from "../flags/remote.js";
 import { addSettings, readSettings } from "../flags/settings.js";
+import { acceptShortIds } from "../flags/short-ids.js";
 import { nonEmpty } from "../flags/values.js";
 import { printDone, printList, printOne } from "../output/print.js";
 import { AGENT } from "../output/views.js";
@@ -21,6 +22,7 @@ const DRAIN_POLL_MS = 250;
 
 export function addAgentCommands(program: Command): void {
   const agent = program.command("agent").description("Run an agent on this machine, or manage the fleet.");
+  acceptShortIds(agent, "agent");
   addSettings(agent, AGENT_SETTINGS).action(async (_options: unknown, command: Command) =>
     runAgent(await readSettings(command)),
   );

@@ -8,10 +8,12 @@ import { JOB_STATES, type JobStateName, LIVE_JOB_STATES, toJobState } from "../.
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { addConnectionOptions, addRemoteCommand, type OutputOptions } from "../flags/remote.js";
+import { acceptShortIds } from "../flags/short-ids.js";
 import { integer, listed, nonEmpty, oneOf, onlyOnce, withCompletions } from "../flags/values.js";
 import { showLogs, waitForJob } from "../following/job.js";
 import { followAll, showInTurn } from "../following/many.js";
 import { followPipeline } from "../following/pipeline.js";
+import { findTails } from "../following/tails.js";
 import { JOB, printJobs, printPipeline } from "../output/jobs.js";
 import { printList, printOne } from "../output/print.js";
 import { WaitReporter } from "../output/wait-reporter.js";
@@ -19,7 +21,7 @@ import { note, UsageError, useMusterFailureCode } from "../terminal/failure.js";
 import { confirm } from "../terminal/prompts.js";
 import { addApprovalCommands } from "./job-approve.js";
 import { addDeleteCommand } from "./job-delete.js";
-import { describeWithOwners, keepOwnJobs } from "./job-owners.js";
+import { describeWithOwners } from "./job-owners.js";
 import { addReleaseCommand } from "./job-release.js";
 import { addRetryCommand } from "./job-retry.js";
 import { addTunnelCommands } from "./tunnels.js";
@@ -31,6 +33,16 @@ interface Filters {
   batch?: string;
   search?: string;
   pipelines?: boolean;
+  mine?: boolean;
+  notMine?: boolean;
+  foldBatches?: boolean;
+}
+
+interface LogFlags {
+  follow?: boolean;
+  attempt?: number;
+  tail?: number;
+  timestamps?: boolean;
 }
 
 const PAGE_SIZE = 1000;
@@ -41,8 +53,10 @@ export function addJobCommands(program: Command): void {
     .description(
       "List, follow, enter, approve, cancel and retry jobs. A batch's or a pipeline's ID works in place of a job's.",
     );
+  acceptShortIds(job, "job");
 
   addFilterFlags(addRemoteCommand(job, "list [id]", "List jobs, or those of a batch or a pipeline, newest first."))
+    .option("--mine", "only those that you submitted")
     .option("--pipelines", "list pipelines in place of jobs")
     .option(
       "--search <text>",
@@ -58,7 +72,10 @@ export function addJobCommands(program: Command): void {
         command: Command,
       ) => {
         const limit = options.all ? Number.POSITIVE_INFINITY : options.limit;
-        printList(JOB, await listJobs(connectFromFlags(command), { batch, ...options }, limit), options);
+        // One large batch would fill the table. A script, or a search by state, is after the members themselves.
+        const foldBatches = !options.json && !options.state;
+        const filters = { batch, ...options, foldBatches };
+        printList(JOB, await listJobs(connectFromFlags(command), filters, limit), options);
       },
     );
 
@@ -70,6 +87,8 @@ export function addJobCommands(program: Command): void {
     .description("Write a job's stdout to stdout, and its stderr to stderr.")
     .option("-f, --follow", "go on until the job has ended")
     .option("--attempt <n>", "only this attempt (default: the latest)", integer(1, 1_000_000))
+    .option("--tail <n>", "only the last lines, of both streams together", integer(0, 1_000_000_000))
+    .option("--timestamps", "start each line with the time at which it was written, in UTC")
     .action(logs);
 
   addRemoteCommand(job, "wait <id...>", "Wait for jobs, and exit with the code of the first that went wrong.")
@@ -80,7 +99,7 @@ export function addJobCommands(program: Command): void {
     addRemoteCommand(job, "cancel [id...]", "Cancel jobs, by ID or by filter. Returns once the cancel is stored."),
   )
     .option("--all", "every live job of yours")
-    .option("--all-users", "let a filter reach the jobs of other tokens too, as IDs and --batch always do")
+    .option("--all-users", "let a filter reach the jobs of other users too, as IDs and --batch always do")
     .option("--force", "kill at once, with no grace period")
     .option("-y, --yes", "do not ask before canceling by filter")
     .action(cancel);
@@ -103,7 +122,7 @@ function addFilterFlags(command: Command): Command {
 
 async function listJobs(
   muster: Muster,
-  { state = [], pool, name, batch: parentId = "", search, pipelines }: Filters,
+  { state = [], pool, name, batch: parentId = "", search, pipelines, mine, notMine, foldBatches }: Filters,
   limit: number,
 ): Promise<Job[]> {
   const jobs: Job[] = [];
@@ -116,6 +135,9 @@ async function listJobs(
       name,
       [isPipelineId(parentId) ? "pipelineId" : "batchId"]: parentId,
       pipelines,
+      mine,
+      notMine,
+      foldBatches,
       search,
       pageSize,
       pageToken,
@@ -137,32 +159,34 @@ async function show(id: string, options: OutputOptions, command: Command): Promi
   else printOne(JOB, job, options);
 }
 
-async function logs(
-  id: string,
-  { follow, attempt }: { follow?: boolean; attempt?: number },
-  command: Command,
-): Promise<void> {
+async function logs(id: string, { follow, attempt, tail, timestamps }: LogFlags, command: Command): Promise<void> {
   const waitReporter = new WaitReporter();
   const muster = connectFromFlags(command, { onRetry: waitReporter.onRetry });
   const isPipeline = isPipelineId(id);
   if (!isBatchId(id) && !isPipeline) {
-    await showLogs(muster, id, { follow, attempt, laterAttempts: follow && attempt === undefined }, waitReporter);
+    const laterAttempts = follow && attempt === undefined;
+    await showLogs(muster, id, { follow, attempt, laterAttempts, tail, timestamps }, waitReporter);
     return;
   }
   if (follow && attempt)
     throw new UsageError("a batch or a pipeline is followed through all attempts; leave out --attempt or --follow");
-  const options = { output: true, results: process.stderr };
-  if (follow && isPipeline) {
-    await followPipeline(muster, id, options, waitReporter);
+  if (!follow) {
+    await showInTurn(muster, await listSingleJobs(muster, id), { attempt, tail, timestamps }, isPipeline);
     return;
   }
-  const jobs = isPipeline ? await muster.listPipelineJobs(id) : [requireField((await muster.jobs.getJob({ id })).job)];
-  if (follow) {
-    await followAll(muster, jobs, options, waitReporter);
-    return;
-  }
-  for (const job of jobs)
-    await showInTurn(muster, job.members ? await listMembers(muster, job.id) : [job], attempt, isPipeline);
+  const starts = tail === undefined ? undefined : await findTails(muster, await listSingleJobs(muster, id), tail);
+  const options = { output: true, results: process.stderr, timestamps, starts };
+  if (isPipeline) await followPipeline(muster, id, options, waitReporter);
+  else await followAll(muster, [requireField((await muster.jobs.getJob({ id })).job)], options, waitReporter);
+}
+
+/** Lists a batch's members, or a pipeline's jobs with each batch's members in its place. */
+async function listSingleJobs(muster: Muster, id: string): Promise<Job[]> {
+  if (!isPipelineId(id)) return listMembers(muster, id);
+  const lists: Job[][] = [];
+  for (const job of await muster.listPipelineJobs(id))
+    lists.push(job.members ? await listMembers(muster, job.id) : [job]);
+  return lists.flat();
 }
 
 async function wait(ids: string[], options: OutputOptions & { ready?: boolean }, command: Command): Promise<void> {
@@ -249,8 +273,11 @@ async function confirmMatches(
     return [filters.batch];
   }
   const state = LIVE_JOB_STATES.filter((live) => filters.state?.includes(live) ?? true);
-  const matches = state.length > 0 ? await listJobs(muster, { ...filters, state }, Number.POSITIVE_INFINITY) : [];
-  const jobs = filters.allUsers || filters.batch ? matches : await keepOwnJobs(muster, matches);
+  if (state.length === 0) return [];
+  const list = (whose: Filters) => listJobs(muster, { ...filters, state, ...whose }, Number.POSITIVE_INFINITY);
+  const mine = !filters.allUsers && !filters.batch;
+  const [jobs, spared] = await Promise.all([list({ mine }), mine ? list({ notMine: true }) : []]);
+  if (spared.length > 0) note(`sparing ${describeWithOwners(spared)}, from other users; --all-users includes them`);
   if (jobs.length > 0) await confirm(`cancel ${describeWithOwners(jobs)}`, filters.yes);
   return jobs.map(({ id }) => id);
 }

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { requireField } from "../../client/connection/replies.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { addRemoteCommand, type OutputOptions } from "../flags/remote.js";
+import { acceptShortIds } from "../flags/short-ids.js";
 import { nonEmpty } from "../flags/values.js";
 import { MACHINE } from "../output/machines.js";
 import { printDone, printList } from "../output/print.js";
@@ -13,6 +14,7 @@ const MACHINE_ACTIONS = [
 
 export function addMachineCommands(program: Command): void {
   const machine = program.command("machine").description("Manage the machines that pools own.");
+  acceptShortIds(machine, "machine");
 
   addRemoteCommand(machine, "list", "List machines.")
     .option("--pool <pool>", "only in this pool", nonEmpty)

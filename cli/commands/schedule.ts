@@ -7,7 +7,8 @@ import type { Schedule } from "../../proto/gen/muster/v1/schedule_service_pb.js"
 import { connectFromFlags } from "../flags/connect.js";
 import { addRemoteCommand, type OutputOptions } from "../flags/remote.js";
 import { nonEmpty } from "../flags/values.js";
-import { printDone, printList, printOne } from "../output/print.js";
+import { JOB } from "../output/jobs.js";
+import { printDone, printLines, printList, printOne } from "../output/print.js";
 import { formatNextTick, SCHEDULE } from "../output/schedules.js";
 import { addJobFlags, buildJobFromFlags, readGivenFlags } from "../specs/flags.js";
 import { type RequestedJob, uploadAndAttachInputs } from "../submitting/submit.js";
@@ -15,19 +16,30 @@ import { note, UsageError } from "../terminal/failure.js";
 import { addPlanFlags, findGivenPlanFlag, type PlanFlags, workspaceFlag } from "../terraform/flags.js";
 import { loadJobFile } from "./submit.js";
 
-interface CreateOptions extends OutputOptions, PlanFlags {
-  cron: string;
+interface ScheduleOptions extends OutputOptions, PlanFlags {
+  cron?: string;
   timezone?: string;
   allowOverlap?: boolean;
   file?: string;
   workspace?: string;
 }
 
+const CRON_HELP = 'minute, hour, day, month and weekday, as in "30 2 * * 1-5", or @daily';
 const FLAG_ALIASES = { "--tz <zone>": "timezone", "--time-zone <zone>": "timezone", "--job-file <file>": "file" };
 
 export function addScheduleCommands(program: Command): void {
   const schedule = program.command("schedule").alias("schedules").description("Submit jobs at set times.");
   addCreateCommand(schedule);
+  addSetCommand(schedule);
+
+  addRemoteCommand(schedule, "run <name>", "Submit a schedule's jobs now, and print the ID of their pipeline.").action(
+    async (name: string, options: OutputOptions, command: Command) => {
+      const pipeline = requireField((await connectFromFlags(command).schedules.runSchedule({ name })).pipeline);
+      note(`ran schedule ${pipeline.schedule}; to follow it: muster job logs -f ${pipeline.id}`);
+      if (options.json) printOne(JOB, pipeline, options);
+      else printLines([pipeline.id]);
+    },
+  );
 
   addRemoteCommand(schedule, "list", "List schedules.")
     .alias("ls")
@@ -78,9 +90,28 @@ function addCreateCommand(schedule: Command): void {
     .usage("[options] <name> --cron <expr> (--file <file> | --workspace <name> [dir] | -- <command> [args...])")
     .argument("<name>")
     .argument("[command...]")
-    .requiredOption("--cron <expr>", 'minute, hour, day, month and weekday, as in "30 2 * * 1-5", or @daily', nonEmpty)
+    .requiredOption("--cron <expr>", CRON_HELP, nonEmpty)
     .option("--timezone <zone>", "an IANA name, such as Europe/Berlin (default: UTC)", nonEmpty)
+    .option("--allow-overlap", "fire even while the jobs of an earlier tick are live");
+  addWorkFlags(command).action(create);
+}
+
+function addSetCommand(schedule: Command): void {
+  const description = "Change a schedule's times, or replace its jobs with others that are given as to create.";
+  const command = addRemoteCommand(schedule, "set", description)
+    .usage("[options] <name> [--file <file> | --workspace <name> [dir] | -- <command> [args...]]")
+    .argument("<name>")
+    .argument("[command...]")
+    .option("--cron <expr>", CRON_HELP, nonEmpty)
+    .option("--timezone <zone>", "an IANA name, such as Europe/Berlin", nonEmpty)
     .option("--allow-overlap", "fire even while the jobs of an earlier tick are live")
+    .option("--no-allow-overlap", "skip a tick while they are");
+  addWorkFlags(command).action(set);
+}
+
+/** Adds the flags that say what a schedule runs. */
+function addWorkFlags(command: Command): Command {
+  command
     .option("-f, --file <file>", "a job file, or - for stdin", nonEmpty)
     .addOption(workspaceFlag("find drift from what this workspace last applied, or until then from a folder"));
   for (const [flags, optionName] of Object.entries(FLAG_ALIASES)) {
@@ -89,24 +120,49 @@ function addCreateCommand(schedule: Command): void {
       .addOption(option)
       .on(`option:${option.name()}`, (value: string) => command.setOptionValue(optionName, value));
   }
-  addJobFlags(addPlanFlags(command)).action(create);
+  return addJobFlags(addPlanFlags(command));
 }
 
-async function create(name: string, argv: string[], options: CreateOptions, command: Command): Promise<void> {
-  const { cron, timezone, allowOverlap, workspace } = options;
+async function create(name: string, argv: string[], options: ScheduleOptions, command: Command): Promise<void> {
+  const { cron, timezone, allowOverlap } = options;
+  const { muster, jobs } = await prepareJobs(argv, options, command);
+  printChange("created", await muster.schedules.createSchedule({ name, cron, timezone, allowOverlap, jobs }), options);
+}
+
+async function set(name: string, argv: string[], options: ScheduleOptions, command: Command): Promise<void> {
+  const { cron, timezone, allowOverlap, file, workspace } = options;
+  const hasJobs = argv.length > 0 || file !== undefined || workspace !== undefined;
+  const [jobFlag] = readGivenFlags(command).keys();
+  const strayFlag = jobFlag ? `--${jobFlag.name}` : findGivenPlanFlag(command);
+  if (!hasJobs && strayFlag)
+    throw new UsageError(`${strayFlag} cannot be changed alone; give the whole job again, with all its flags`);
+  if (!hasJobs && [cron, timezone, allowOverlap].every((value) => value === undefined))
+    throw new UsageError("there is nothing to set; see: muster schedule set --help");
+  // An unquoted expression leaves its other fields here, where they would replace the jobs.
+  if (cron !== undefined && argv.length > 0 && !/^@|\s/.test(cron.trim()))
+    throw new UsageError("put quotes around the value of --cron");
+  const { muster, jobs } = hasJobs
+    ? await prepareJobs(argv, options, command)
+    : { muster: connectFromFlags(command), jobs: [] };
+  printChange("changed", await muster.schedules.updateSchedule({ name, cron, timezone, allowOverlap, jobs }), options);
+}
+
+/** Reads the jobs before it connects, so that a mistake in them is reported first, and then uploads their files. */
+async function prepareJobs(argv: string[], options: ScheduleOptions, command: Command) {
+  const { workspace } = options;
   const wanted = workspace === undefined ? await readRequestedJobs(argv, options, command) : [];
   const muster = connectFromFlags(command);
   const jobs =
     workspace === undefined
       ? await uploadAndAttachInputs(muster, wanted)
       : [await buildPlanJob(muster, argv, { ...options, workspace }, command)];
-  printChange("created", await muster.schedules.createSchedule({ name, cron, timezone, allowOverlap, jobs }), options);
+  return { muster, jobs };
 }
 
 async function buildPlanJob(
   muster: Muster,
   [given, ...extra]: string[],
-  options: CreateOptions & { workspace: string },
+  options: ScheduleOptions & { workspace: string },
   command: Command,
 ): Promise<JobInit> {
   if (options.file !== undefined || extra.length > 0)
@@ -126,7 +182,7 @@ async function hasConfiguration(folder: string): Promise<boolean> {
   return (await readdir(folder)).some((name) => /\.(tf|tofu)(\.json)?$/.test(name));
 }
 
-async function readRequestedJobs(argv: string[], { file }: CreateOptions, command: Command): Promise<RequestedJob[]> {
+async function readRequestedJobs(argv: string[], { file }: ScheduleOptions, command: Command): Promise<RequestedJob[]> {
   const planFlag = findGivenPlanFlag(command);
   if (planFlag) throw new UsageError(`${planFlag} is only for a plan; add --workspace`);
   if (file === undefined && argv[0]) return [await buildJobFromFlags(command, argv)];

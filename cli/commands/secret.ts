@@ -4,6 +4,7 @@ import { LIMITS } from "../../model/limits.js";
 import { findSecretNameProblem } from "../../model/secrets.js";
 import { formatSize } from "../../model/units.js";
 import { connectFromFlags } from "../flags/connect.js";
+import { DEFAULT_POOL_HELP, readDefaultPool } from "../flags/default-pool.js";
 import { addConnectionOptions, addRemoteCommand, type OutputOptions } from "../flags/remote.js";
 import { nonEmpty } from "../flags/values.js";
 import { printDone, printList } from "../output/print.js";
@@ -15,7 +16,7 @@ interface Options extends OutputOptions {
   pool?: string;
 }
 
-const POOL_HELP = "its pool (default: default)";
+const POOL_HELP = `its pool (${DEFAULT_POOL_HELP})`;
 
 export function addSecretCommands(program: Command): void {
   const secret = program.command("secret").description("Manage the secrets of pools.");
@@ -34,7 +35,7 @@ export function addSecretCommands(program: Command): void {
   addConnectionOptions(secret.command("delete <name>"))
     .description("Delete a secret.")
     .option("--pool <pool>", POOL_HELP, nonEmpty)
-    .action(async (name: string, { pool }: Options, command: Command) => {
+    .action(async (name: string, { pool = readDefaultPool() }: Options, command: Command) => {
       await connectFromFlags(command).secrets.deleteSecret({ pool, name });
       note(`deleted secret ${name}`);
     });
@@ -48,7 +49,7 @@ async function setSecret(name: string, options: Options, command: Command): Prom
   if (problem) throw new UsageError(problem);
   const muster = connectFromFlags(command);
   const value = process.stdin.isTTY ? await askValue(name) : await readValue();
-  const reply = await muster.secrets.setSecret({ pool: options.pool, name, value });
+  const reply = await muster.secrets.setSecret({ pool: options.pool ?? readDefaultPool(), name, value });
   const secret = requireField(reply.secret);
   for (const warning of reply.warnings) note(`warning: ${warning}`);
   printDone(SECRET, secret, options, `set secret ${name} in pool ${secret.pool}`);

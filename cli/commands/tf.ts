@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import { addConnectionOptions, addRemoteCommand } from "../flags/remote.js";
+import { acceptShortIds } from "../flags/short-ids.js";
 import { integer, listed, nonEmpty } from "../flags/values.js";
 import { addPlanFlags, addSelectedJobFlags, PLAN_JOB_FLAGS, workspaceFlag } from "../terraform/flags.js";
 import { addWorkspaceCommands } from "./tf-workspace.js";
@@ -11,6 +12,7 @@ const loadState = () => import("../terraform/state.js");
 
 export function addTerraformCommands(program: Command): void {
   const tf = program.command("tf").description("Plan and apply Terraform and OpenTofu on agents.");
+  acceptShortIds(tf, "job");
   addWorkspaceCommands(tf);
 
   addPlanningCommand(

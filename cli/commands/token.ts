@@ -6,6 +6,7 @@ import { counted } from "../../model/units.js";
 import { CreateTokenResponseSchema } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { addRemoteCommand, type OutputOptions } from "../flags/remote.js";
+import { acceptShortIds } from "../flags/short-ids.js";
 import { duration, listed, nonEmpty, oneOf } from "../flags/values.js";
 import { printDone, printJson, printLines, printList, toProtoJson } from "../output/print.js";
 import { TOKEN } from "../output/views.js";
@@ -23,6 +24,7 @@ interface CreateOptions extends OutputOptions {
 
 export function addTokenCommands(program: Command): void {
   const token = program.command("token").description("Manage the tokens of users and agents.");
+  acceptShortIds(token, "token");
 
   addRemoteCommand(token, "create", "Create a token, and print it this once.")
     .addOption(

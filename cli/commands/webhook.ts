@@ -17,6 +17,7 @@ import {
 } from "../../proto/gen/muster/v1/webhook_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { addConnectionOptions, addRemoteCommand, type OutputOptions } from "../flags/remote.js";
+import { acceptShortIds } from "../flags/short-ids.js";
 import { listed, nonEmpty, oneOf } from "../flags/values.js";
 import { formatAgo } from "../output/cells.js";
 import { type Columns, printJson, printLines, printList, type ResourceView, toProtoJson } from "../output/print.js";
@@ -52,6 +53,7 @@ export function addWebhookCommands(program: Command): void {
   const webhook = program
     .command("webhook")
     .description("Manage the URLs that are told when something needs attention.");
+  acceptShortIds(webhook, "webhook");
 
   addRemoteCommand(webhook, "create <url>", "Create a webhook, and print its signing secret this once.")
     .requiredOption("--on <events>", `any of ${WEBHOOK_EVENTS.join(", ")}, with commas`, listed(oneOf(WEBHOOK_EVENTS)))

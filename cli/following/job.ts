@@ -4,8 +4,11 @@ import type { JobClient } from "../../client/job-client.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
 import type { ReadLogsResponse } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { writeRecords } from "../output/job-output.js";
+import { Timestamps } from "../output/timestamps.js";
 import type { WaitReporter } from "../output/wait-reporter.js";
 import { note } from "../terminal/failure.js";
+
+export type ShownLogOptions = LogOptions & { timestamps?: boolean };
 
 /** Shows the output of every attempt, and returns the job once it has ended. */
 export function followJob(muster: JobClient, id: string, waitReporter: WaitReporter): Promise<Job> {
@@ -21,10 +24,11 @@ export function followJob(muster: JobClient, id: string, waitReporter: WaitRepor
 export async function showLogs(
   muster: JobClient,
   id: string,
-  options: LogOptions,
+  { timestamps, ...options }: ShownLogOptions,
   waitReporter: WaitReporter,
 ): Promise<Job> {
   let last: ReadLogsResponse | undefined;
+  let times = new Timestamps();
   const warnIfIncomplete = () =>
     last?.incomplete && note(`attempt ${last.attempt} was lost, so the end of its log may be missing`);
   for await (const message of muster.logs(id, options)) {
@@ -32,8 +36,9 @@ export async function showLogs(
     if (last && message.attempt > last.attempt) {
       warnIfIncomplete();
       note(`attempt ${message.attempt}`);
+      times = new Timestamps();
     }
-    await writeRecords(message.records);
+    await writeRecords(timestamps ? times.add(message.records) : message.records);
     last = message;
   }
   warnIfIncomplete();

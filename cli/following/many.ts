@@ -1,17 +1,21 @@
 import PQueue from "p-queue";
 import { requireField } from "../../client/connection/replies.js";
-import type { LogOptions } from "../../client/follow.js";
 import type { JobClient } from "../../client/job-client.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
 import type { ReadLogsResponse } from "../../proto/gen/muster/v1/job_service_pb.js";
 import { formatJobLabel } from "../output/jobs.js";
 import { PrefixedLines } from "../output/prefixed-lines.js";
 import { ResultReporter } from "../output/result-reporter.js";
+import { Timestamps } from "../output/timestamps.js";
 import type { WaitReporter } from "../output/wait-reporter.js";
+import type { ShownLogOptions } from "./job.js";
+import type { LogStarts } from "./tails.js";
 
 export interface FollowOptions {
   /** Whether to show the jobs' own output, each line with its job's label. */
   output: boolean;
+  timestamps?: boolean;
+  starts?: LogStarts;
   /** Where to write a line for each job as it ends. */
   results?: NodeJS.WriteStream;
 }
@@ -42,18 +46,14 @@ export function followJobOrBatch(muster: JobClient, job: Job, options: FollowOpt
   return (job.members ? followBatch : followOne)(muster, job, options, reporter);
 }
 
-async function followOne(
-  muster: JobClient,
-  job: Job,
-  { output }: FollowOptions,
-  reporter: ResultReporter,
-): Promise<Job> {
+async function followOne(muster: JobClient, job: Job, options: FollowOptions, reporter: ResultReporter): Promise<Job> {
   let latest = job;
   const onUpdate = (update: Job) => {
     latest = update;
     reporter.update(update);
   };
-  if (output) await printPrefixedLog(muster, job.id, reporter.formatLabel(job), EVERY_ATTEMPT, onUpdate);
+  if (options.output)
+    await printPrefixedLog(muster, job.id, reporter.formatLabel(job), toLogOptions(job, options), onUpdate);
   else for await (const update of muster.watch(job.id, FOR_EVER)) onUpdate(update);
   await reporter.reportResult(latest);
   return latest;
@@ -62,12 +62,14 @@ async function followOne(
 async function followBatch(
   muster: JobClient,
   batch: Job,
-  { output }: FollowOptions,
+  options: FollowOptions,
   reporter: ResultReporter,
 ): Promise<Job> {
+  const { output } = options;
   const followed = new Map<string, Promise<void>>();
   const reads = new PQueue({ concurrency: MAX_READS });
-  const show = (member: Job) => printPrefixedLog(muster, member.id, reporter.formatLabel(member), EVERY_ATTEMPT);
+  const show = (member: Job) =>
+    printPrefixedLog(muster, member.id, reporter.formatLabel(member), toLogOptions(member, options));
   let latest = batch;
   for await (const update of muster.watchBatch(batch.id, FOR_EVER)) {
     latest = requireField(update.batch);
@@ -91,11 +93,15 @@ async function followBatch(
   return latest;
 }
 
+function toLogOptions({ id }: Job, { timestamps, starts }: FollowOptions): ShownLogOptions {
+  return { ...EVERY_ATTEMPT, timestamps, ...starts?.get(id) };
+}
+
 /** Prints what the jobs have written so far, one after the other. `withNames` adds its batch's name to a member's label. */
-export async function showInTurn(muster: JobClient, jobs: Job[], attempt: number | undefined, withNames: boolean) {
+export async function showInTurn(muster: JobClient, jobs: Job[], options: ShownLogOptions, withNames: boolean) {
   for (const job of jobs) {
-    if (job.attempt >= (attempt ?? 1))
-      await printPrefixedLog(muster, job.id, formatJobLabel(job, withNames), { attempt });
+    if (job.attempt >= (options.attempt ?? 1))
+      await printPrefixedLog(muster, job.id, formatJobLabel(job, withNames), options);
   }
 }
 
@@ -103,12 +109,14 @@ async function printPrefixedLog(
   muster: JobClient,
   id: string,
   label: string,
-  options: LogOptions,
+  { timestamps, ...options }: ShownLogOptions,
   onUpdate?: (job: Job) => void,
 ) {
   const lines = new PrefixedLines(label);
   let last: ReadLogsResponse | undefined;
+  let times = new Timestamps();
   const closeAttempt = async () => {
+    times = new Timestamps();
     await lines.end();
     if (last?.incomplete)
       await lines.writeNote(`attempt ${last.attempt} was lost, so the end of its log may be missing`);
@@ -119,7 +127,7 @@ async function printPrefixedLog(
       await closeAttempt();
       await lines.writeNote(`attempt ${message.attempt}`);
     }
-    await lines.write(message.records);
+    await lines.write(timestamps ? times.add(message.records) : message.records);
     last = message;
   }
   await closeAttempt();

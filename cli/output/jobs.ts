@@ -30,6 +30,7 @@ export const JOB: ResourceView<typeof JobSchema> = {
     STATE: jobStateCell,
     AGENT: (job) => job.agentName,
     SUBMITTED: (job) => formatAgo(job.createdAt),
+    BY: (job) => job.submittedBy,
     TOOK: formatElapsed,
     REASON: (job) => (job.ready && !job.cancelRequested ? "ready" : job.reason),
   },

@@ -9,6 +9,7 @@ import {
   toStrategyName,
 } from "../../model/strategies.js";
 import { BatchSpecSchema, GroupSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { DEFAULT_POOL_HELP } from "../flags/default-pool.js";
 import { CACHE_OPTIONS } from "./cache.js";
 import { GIT_OPTIONS } from "./git.js";
 import { GRAPH_OPTIONS } from "./graph.js";
@@ -100,7 +101,7 @@ const JOB = [
 ];
 
 const PLACEMENT = [
-  option({ name: "pool", help: "the pool to run in (default: default)", type: text("pool"), field: "pool" }),
+  option({ name: "pool", help: `the pool to run in (${DEFAULT_POOL_HELP})`, type: text("pool"), field: "pool" }),
   option({
     name: "require",
     plural: "requires",

@@ -4,6 +4,7 @@ import { connectForJobs, type JobClient, type JobInit, type SubmitOptions } from
 import { combineExitCodes } from "../../model/batches.js";
 import { exitCodeOf } from "../../model/exit-codes.js";
 import { type Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
+import { readDefaultPool } from "../flags/default-pool.js";
 import type { OutputOptions } from "../flags/remote.js";
 import { followJob, waitForJob } from "../following/job.js";
 import { FOR_EVER, followAll } from "../following/many.js";
@@ -15,6 +16,7 @@ import { note, useMusterFailureCode } from "../terminal/failure.js";
 import { dryRun } from "./dry-run.js";
 import { uploadInputs } from "./inputs.js";
 import { InterruptibleSubmitter } from "./interruptible-submitter.js";
+import { completeNeeds } from "./needs.js";
 import { sendWithCommits } from "./own-git.js";
 
 const PARALLEL_CALLS = 8;
@@ -38,13 +40,14 @@ export interface SubmitFlags extends OutputOptions {
 export async function submitAndFollow(
   command: Command,
   flags: SubmitFlags,
-  requested: RequestedJob[],
+  given: RequestedJob[],
   pipeline?: SubmitOptions["pipeline"],
 ): Promise<void> {
   useMusterFailureCode();
   const submitter = new InterruptibleSubmitter(connectForJobs, command, "canceling; press Ctrl-C again to force");
   const { muster, waitReporter } = submitter;
-  if (flags.dryRun) return dryRun(muster, requested, flags);
+  const requested = await completeNeeds(muster, given);
+  if (flags.dryRun) return dryRun(muster, fillDefaultPool(requested), flags);
   const submitted = sendWithCommits(await uploadAndAttachInputs(muster, requested), (specs) =>
     muster.submitAll(specs, { idempotencyKey: flags.idempotencyKey, pipeline }),
   );
@@ -103,12 +106,17 @@ async function keepJobsWithArtifacts(muster: JobClient, jobs: Job[]): Promise<Jo
 }
 
 /** Uploads the inputs, and returns the specs with their digests. */
-export async function uploadAndAttachInputs(muster: JobClient, requested: RequestedJob[]): Promise<JobInit[]> {
+export async function uploadAndAttachInputs(muster: JobClient, given: RequestedJob[]): Promise<JobInit[]> {
+  const requested = fillDefaultPool(given);
   const digests = await uploadInputs(
     muster,
     requested.map(({ spec, inputs }) => ({ pool: spec.pool ?? "", paths: inputs })),
   );
   return requested.map(({ spec }, index) => ({ ...spec, inputs: digests[index] ?? [] }));
+}
+
+function fillDefaultPool(requested: RequestedJob[]): RequestedJob[] {
+  return requested.map(({ spec, inputs }) => ({ spec: { ...spec, pool: spec.pool || readDefaultPool() }, inputs }));
 }
 
 async function followSingleJob(

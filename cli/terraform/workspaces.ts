@@ -11,6 +11,7 @@ import { quoted } from "../../model/text.js";
 import { Engine, EngineSettingsSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import { type WorkspaceSettings, WorkspaceSettingsSchema } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
+import { readDefaultPool } from "../flags/default-pool.js";
 import { isConnectionOption, type OutputOptions } from "../flags/remote.js";
 import { printDone, printList, printOne } from "../output/print.js";
 import { buildWorkspaceView, DELETED_WORKSPACE } from "../output/terraform.js";
@@ -45,7 +46,8 @@ type DestructiveOptions = OutputOptions & { force?: boolean; yes?: boolean };
 const ENGINES = { tofu: Engine.TOFU, terraform: Engine.TERRAFORM, any: Engine.UNSPECIFIED };
 
 export async function createWorkspace(name: string, flags: SettingFlags, command: Command): Promise<void> {
-  const settings = applySettingFlags(create(WorkspaceSettingsSchema), flags, await specFromFlags(command));
+  const defaults = create(WorkspaceSettingsSchema, { pool: readDefaultPool() });
+  const settings = applySettingFlags(defaults, flags, await specFromFlags(command));
   const { terraform, url } = connectFromFlags(command);
   const { workspace } = await terraform.createWorkspace({ name, settings });
   const done = `created workspace ${name}; to plan: muster tf plan --workspace ${name}`;

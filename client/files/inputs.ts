@@ -13,7 +13,7 @@ import { upload } from "./transfer.js";
 import { describeFile, type WalkEntry, walk } from "./walk.js";
 
 export interface WantedInputs {
-  /** Defaults to "default". */
+  /** Defaults as a job's pool does. */
   pool?: string;
   /** Each may end in ":DIR", a subfolder of the job's folder to put it in. */
   paths: string[];

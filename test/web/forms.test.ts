@@ -171,6 +171,36 @@ it("shows a schedule's command and failing jobs, which lead back to it", async (
   await follow("dump");
 });
 
+it("changes a schedule, runs it, and finds its job among one's own", async (context) => {
+  const { server, page, press, fill, follow, confirm, stateIs, row } = await open(context);
+  const { schedules, tokens } = server.client;
+  const { secret } = await tokens.createToken({ scope: { case: "user", value: { role: Role.OPERATOR } } });
+  await server.cli(["run", "-d", "--name=not mine", "--token", secret, "--", "true"]).finished;
+  await schedules.createSchedule({ name: "changed", cron: "@yearly", jobs: [shellJob(server.lab, "false")] });
+  await page.goto("schedules/changed");
+  const save = async (verb: string) => {
+    await press(verb);
+    await page.getByRole("dialog").waitFor({ state: "hidden" });
+  };
+  await press("Change times");
+  await schedules.updateSchedule({ name: "changed", timezone: "Asia/Tokyo" });
+  await fill({ "Cron expression": "0 3 1 1 *" });
+  await save("Save");
+  const { schedule } = await schedules.getSchedule({ name: "changed" });
+  expect(schedule).toMatchObject({ cron: "0 3 1 1 *", timezone: "Asia/Tokyo" });
+  await press("Replace jobs");
+  await fill({ Command: "echo replaced" });
+  await save("Replace the jobs");
+  await confirm("Run now", "Run the schedule");
+  await stateIs("Succeeded");
+
+  await page.goto("jobs");
+  await row("not mine").waitFor();
+  await follow("Mine");
+  await row("not mine").waitFor({ state: "detached" });
+  await row("echo replaced").waitFor();
+});
+
 it("opens a long graph on the current job, with every name whole", async (context) => {
   const { server, page } = await open(context, { viewport: { width: 390, height: 800 } });
   const names = [1, 2, 3, 4, 5, 6].map((stage) => `deploy-storefront-eu-west-${stage}-production-canary`);

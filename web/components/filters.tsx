@@ -74,6 +74,19 @@ export function Choice({ label, name, options, initial = "" }: ChoiceProps) {
   );
 }
 
+export function SubmitterChoice() {
+  return (
+    <Choice
+      label="Filter by submitter"
+      name="by"
+      options={[
+        ["", "Anyone's"],
+        ["me", "Mine"],
+      ]}
+    />
+  );
+}
+
 export function WindowChoice() {
   return (
     <Choice label="Time span" name="window" initial={DEFAULT_WINDOW} options={WINDOWS.map((span) => [span, span])} />

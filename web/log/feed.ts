@@ -67,11 +67,11 @@ export class LogFeed {
     }
   }
 
-  private async addRecord({ stream, content }: LogRecord, yieldIfDue: () => Promise<void>): Promise<void> {
+  private async addRecord({ stream, content, timeMs }: LogRecord, yieldIfDue: () => Promise<void>): Promise<void> {
     if (content.case === "dropped") this.log.skip(stream, Number(content.value));
     if (content.case !== "data") return;
     for (let at = 0; at < content.value.length; at += STEP_BYTES) {
-      this.log.write(stream, content.value.subarray(at, at + STEP_BYTES));
+      this.log.write(stream, content.value.subarray(at, at + STEP_BYTES), Number(timeMs));
       await yieldIfDue();
     }
   }

@@ -15,11 +15,12 @@ interface Props {
   current?: Match;
   /** Changes whenever the current match is to be brought into view. */
   revealCount: unknown;
+  showsTimes: boolean;
   redraw(): void;
 }
 
 /** The element that scrolls, holding only the rows in view. */
-export function LogPane({ log, viewport, search, current, revealCount, redraw }: Props) {
+export function LogPane({ log, viewport, search, current, revealCount, showsTimes, redraw }: Props) {
   const pane = useRef<HTMLElement>(null);
   const settleTimer = useRef<number | undefined>(undefined);
   const scrolledTo = useRef(0);
@@ -62,6 +63,7 @@ export function LogPane({ log, viewport, search, current, revealCount, redraw }:
     height: `${viewport.scrollHeight}px`,
     "--row-height": `${ROW_HEIGHT}px`,
     "--digits": String(Math.max(3, String(log.end.line).length)),
+    "--time-width": showsTimes ? "12ch" : "0ch",
     "--columns": String(log.widest),
   };
   return (
@@ -70,7 +72,7 @@ export function LogPane({ log, viewport, search, current, revealCount, redraw }:
       <div class="log-sheet" style={size}>
         <div class="log-rows" style={{ top: `${y}px` }}>
           {log.listRows(from, to).map((row) => (
-            <LogRow key={row.index} row={row} matches={matches} current={current} />
+            <LogRow key={row.index} row={row} matches={matches} current={current} showsTime={showsTimes} />
           ))}
         </div>
       </div>

@@ -8,11 +8,21 @@ interface Props {
   /** Sorted by offset. It may include matches of other rows. */
   matches: Match[];
   current?: Match;
+  showsTime: boolean;
 }
 
-export function LogRow({ row, matches, current }: Props) {
+const CLOCK = new Intl.DateTimeFormat("en", {
+  hour: "2-digit",
+  minute: "2-digit",
+  second: "2-digit",
+  fractionalSecondDigits: 1,
+  hourCycle: "h23",
+});
+
+export function LogRow({ row, matches, current, showsTime }: Props) {
   return (
     <div class={`log-row ${row.kind}`} data-line={row.line} title={row.kind === "stderr" ? "stderr" : undefined}>
+      {showsTime && row.line !== undefined && <RowTime timeMs={row.timeMs} />}
       {row.spans.map((span) => (
         <span key={span.offset} style={toCss(span.style)}>
           {highlightMatches(span, matches, current)}
@@ -21,6 +31,14 @@ export function LogRow({ row, matches, current }: Props) {
       {/* Without it, an empty line would be missing from a copy. */}
       {row.spans.length === 0 && <br />}
     </div>
+  );
+}
+
+function RowTime({ timeMs }: { timeMs?: number }) {
+  if (timeMs === undefined) return <span class="log-time" data-time="–" title="Its agent recorded no time" />;
+  const date = new Date(timeMs);
+  return (
+    <time class="log-time" data-time={CLOCK.format(date)} dateTime={date.toISOString()} title={date.toLocaleString()} />
   );
 }
 

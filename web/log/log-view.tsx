@@ -1,8 +1,9 @@
 import "./log.css";
-import { ArrowDownToLine, ArrowUpToLine } from "lucide-preact";
+import { ArrowDownToLine, ArrowUpToLine, Clock } from "lucide-preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { formatSize } from "../../model/units.js";
 import { DownloadButton } from "../components/download-button.js";
+import { Store } from "../data/store.js";
 import type { LogFeed, LogSource } from "./feed.js";
 import { useFeed, useRedraw, useSearch } from "./hooks.js";
 import { LogPane } from "./log-pane.js";
@@ -17,6 +18,9 @@ interface Props {
   attempt: number;
 }
 
+// The choice holds from one job's log to the next.
+const timesShown = new Store(false);
+
 /** An attempt's log, live. The CSS variable `--log-height` sets how tall it is. */
 export function LogView(props: Props) {
   return <AttemptLog key={`${props.jobId}/${props.attempt}`} {...props} />;
@@ -30,6 +34,7 @@ function AttemptLog({ client, jobId, attempt }: Props) {
   const [revealCount, setRevealCount] = useState(0);
   const frame = useRef<HTMLDivElement>(null);
   const revealedSearch = useRef<Search | undefined>(undefined);
+  const showsTimes = timesShown.use();
   const { log } = feed;
   const search = useSearch(log, query, redraw);
   const current = search?.getCurrentMatch();
@@ -86,6 +91,16 @@ function AttemptLog({ client, jobId, attempt }: Props) {
         >
           <ArrowUpToLine />
         </button>
+        <button
+          type="button"
+          class="button"
+          aria-label="Times"
+          title="Show when each line was written"
+          aria-pressed={showsTimes}
+          onClick={() => timesShown.set(!showsTimes)}
+        >
+          <Clock /> <span class="log-wide-only">Times</span>
+        </button>
         <button type="button" class="button" aria-pressed={viewport.isFollowing} onClick={toggleFollowing}>
           <ArrowDownToLine /> Follow
         </button>
@@ -104,6 +119,7 @@ function AttemptLog({ client, jobId, attempt }: Props) {
           search={search}
           current={current}
           revealCount={revealCount}
+          showsTimes={showsTimes}
           redraw={redraw}
         />
       )}

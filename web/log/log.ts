@@ -36,8 +36,8 @@ export class Log {
 
   constructor(private readonly maxBytes = MAX_BYTES) {}
 
-  write(stream: LogStream, bytes: Uint8Array): void {
-    (stream === LogStream.STDERR ? this.stderr : this.stdout).write(bytes);
+  write(stream: LogStream, bytes: Uint8Array, timeMs = 0): void {
+    (stream === LogStream.STDERR ? this.stderr : this.stdout).write(bytes, timeMs);
     this.markChanged();
   }
 
@@ -47,7 +47,8 @@ export class Log {
     const name = stream === LogStream.STDERR ? "stderr" : "stdout";
     const text = `${formatSize(bytes)} of ${name} dropped here, as the log passed --max-log-size or the server's room`;
     const codes = Array.from(text, (character) => character.charCodeAt(0));
-    this.add({ codes, styles: [], length: codes.length, plain: PLAIN, continues: false }, ROW_PREFIXES.notice);
+    const row = { codes, styles: [], length: codes.length, plain: PLAIN, continues: false, timeMs: 0 };
+    this.add(row, ROW_PREFIXES.notice);
   }
 
   close(): void {
@@ -111,6 +112,6 @@ export class Log {
   }
 }
 
-function countPageBytes({ bytes, marks }: LogPage): number {
-  return bytes.byteLength + marks.byteLength;
+function countPageBytes({ bytes, marks, times }: LogPage): number {
+  return bytes.byteLength + marks.byteLength + times.byteLength;
 }

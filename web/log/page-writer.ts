@@ -13,6 +13,7 @@ const utf8 = new TextEncoder();
 export class PageWriter {
   private readonly units = new Uint16Array(CAPACITY);
   private readonly marks = new Int32Array(3 * CAPACITY);
+  private readonly times = new Float64Array(2 * CAPACITY);
   private start: LogPosition = { row: 0, line: 0, offset: 0 };
   private filled = createFillState();
 
@@ -25,7 +26,11 @@ export class PageWriter {
     row: PendingRow,
     prefix: RowPrefix = row.continues && this.filled.last === row ? ROW_PREFIXES.continuation : ROW_PREFIXES.line,
   ): void {
-    const { units, filled } = this;
+    const { units, times, filled } = this;
+    if (filled.times === 0 || row.timeMs !== times[filled.times - 1]) {
+      times[filled.times++] = this.start.row + filled.rows;
+      times[filled.times++] = row.timeMs;
+    }
     filled.rows++;
     filled.last = row;
     if (prefix === ROW_PREFIXES.line) filled.lines++;
@@ -53,6 +58,7 @@ export class PageWriter {
       end: { row: start.row + filled.rows, line: start.line + filled.lines, offset: start.offset + filled.units },
       bytes: utf8.encode(utf16.decode(this.units.subarray(0, filled.units))),
       marks: this.marks.slice(0, filled.marks),
+      times: this.times.slice(0, filled.times),
     };
   }
 
@@ -76,5 +82,5 @@ export class PageWriter {
 }
 
 function createFillState(last?: PendingRow) {
-  return { units: 0, marks: 0, rows: 0, lines: 0, style: undefined as Style | undefined, last };
+  return { units: 0, marks: 0, times: 0, rows: 0, lines: 0, style: undefined as Style | undefined, last };
 }

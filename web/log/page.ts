@@ -18,6 +18,8 @@ export interface PendingRow {
   /** The stream's style before any escape sequence. */
   readonly plain: Style;
   readonly continues: boolean;
+  /** When its first character was written, or 0 if that is not known. */
+  readonly timeMs: number;
 }
 
 /** How much of the log comes before some point. `offset` counts the UTF-16 units of the pages' text. */
@@ -38,6 +40,8 @@ export interface LogPage {
   readonly bytes: Uint8Array;
   /** Three numbers wherever the style changes: offset in the page << 8 | flags, foreground and background. */
   readonly marks: Int32Array;
+  /** Two numbers wherever the time changes: the index of the row in the log, and its `timeMs`. */
+  readonly times: Float64Array;
 }
 
 export interface Span {
@@ -52,6 +56,8 @@ export interface LogViewRow {
   kind: "stdout" | "stderr" | "notice";
   /** Set on the first row of a line. */
   line?: number;
+  /** Set on the first row of a line, if its agent recorded times. */
+  timeMs?: number;
   spans: Span[];
 }
 
@@ -74,6 +80,12 @@ export function listPageRows(page: LogPage, from: number, to: number): LogViewRo
     return { flags: packed & 0xff, foreground, background };
   };
 
+  let timeMark = 0;
+  const timeAt = (index: number) => {
+    while ((page.times[timeMark + 2] ?? Number.POSITIVE_INFINITY) <= index) timeMark += 2;
+    return page.times[timeMark + 1] || undefined;
+  };
+
   for (let index = page.start.row, start = 0; index < Math.min(to, page.end.row); index++) {
     const [prefix, end] = [text[start], findRowEnd(text, start)];
     if (prefix === ROW_PREFIXES.line) line++;
@@ -89,7 +101,8 @@ export function listPageRows(page: LogPage, from: number, to: number): LogViewRo
         });
       }
       const kind = prefix === ROW_PREFIXES.notice ? "notice" : stream;
-      rows.push({ index, kind, line: prefix === ROW_PREFIXES.line ? line : undefined, spans });
+      const isFirst = prefix === ROW_PREFIXES.line;
+      rows.push({ index, kind, line: isFirst ? line : undefined, timeMs: isFirst ? timeAt(index) : undefined, spans });
     }
     start = end;
   }

@@ -14,6 +14,8 @@ export class LineTerminal implements PendingRow {
   readonly styles: Style[];
   length = 0;
   continues = false;
+  timeMs = 0;
+  private lastWriteMs = 0;
   private column = 0;
   private style: Style;
   private state: ParserState = "text";
@@ -28,7 +30,9 @@ export class LineTerminal implements PendingRow {
     this.styles = Array.from(this.codes, () => plain);
   }
 
-  write(bytes: Uint8Array): void {
+  write(bytes: Uint8Array, timeMs: number): void {
+    this.lastWriteMs = timeMs;
+    if (this.length === 0) this.timeMs = timeMs;
     this.read(this.decoder.decode(bytes, { stream: true }));
   }
 
@@ -114,5 +118,6 @@ export class LineTerminal implements PendingRow {
     this.length = 0;
     this.column = 0;
     this.continues = nextContinues;
+    this.timeMs = this.lastWriteMs;
   }
 }

@@ -28,7 +28,7 @@ export class EarlyLog {
   readonly writeLine = (line: string): void => {
     const data = Buffer.from(`muster: ${line}\n`);
     if (this.length + data.length > this.#maxLength) return;
-    const frame = Buffer.concat(encodeFrame({ stream: "stderr", data }));
+    const frame = Buffer.concat(encodeFrame({ stream: "stderr", data, timeMs: Date.now() }));
     try {
       appendFileSync(this.#path, frame, { mode: 0o600 });
       this.#fileBytes += frame.length;

@@ -24,6 +24,10 @@ export interface SpoolPage {
 // records still makes a request of under 1 MiB, which is what proxies allow by default.
 const PAGE_BYTES = 976 * 1024;
 const PAGE_RECORDS = 4096;
+// A record has one time, so this is how exact the time of a line is.
+const MAX_RUN_MS = 100;
+// A damaged spool must not make a record that the server refuses for ever.
+const MAX_TIME_MS = Date.UTC(9999, 0);
 const START: Readonly<Offsets> = { stdout: 0, stderr: 0 };
 
 /** Neighbouring frames of one stream. They become one record, or a chatty job would cost a row for each line. */
@@ -60,7 +64,7 @@ export class SpoolReader {
 
   /** Builds a record that appends `data` to stderr at the reader's position. The data is not written to the spool. */
   recordAfterEnd(data: Buffer): LogRecord {
-    return toLogRecord(this.#offsets.stderr, [{ stream: "stderr", data }]);
+    return toLogRecord(this.#offsets.stderr, [{ stream: "stderr", data, timeMs: Date.now() }]);
   }
 
   /** Removes the segments that the server has acknowledged. */
@@ -110,7 +114,7 @@ export class SpoolReader {
     for (let next = decodeFrame(chunk); next && runs.length < PAGE_RECORDS; next = decodeFrame(chunk.subarray(used))) {
       const { frame, size } = next;
       const run = runs.at(-1);
-      if (run?.frames[0].stream === frame.stream && "data" in run.frames[0] && "data" in frame) run.frames.push(frame);
+      if (run && continuesRun(run, frame)) run.frames.push(frame);
       else runs.push({ offset: this.#offsets[frame.stream], frames: [frame] });
       this.#offsets[frame.stream] += measureFrame(frame);
       used += size;
@@ -118,6 +122,11 @@ export class SpoolReader {
     this.#fileOffset += used;
     return used;
   }
+}
+
+function continuesRun({ frames: [first] }: Run, frame: SpoolFrame): boolean {
+  if (first.stream !== frame.stream || !("data" in first) || !("data" in frame)) return false;
+  return Math.abs((frame.timeMs ?? 0) - (first.timeMs ?? 0)) < MAX_RUN_MS;
 }
 
 /** A power cut, or a copy made in mid-write, can leave a spool shorter than its journal says. */
@@ -149,6 +158,7 @@ function toLogRecord(offset: number, frames: [SpoolFrame, ...SpoolFrame[]]): Log
   return create(LogRecordSchema, {
     stream: first.stream === "stdout" ? LogStream.STDOUT : LogStream.STDERR,
     offset: BigInt(offset),
+    timeMs: BigInt("data" in first ? Math.min(first.timeMs ?? 0, MAX_TIME_MS) : 0),
     content:
       "dropped" in first
         ? { case: "dropped", value: BigInt(first.dropped) }

@@ -1,4 +1,4 @@
-import { buildGapFrames, type Offsets, type SpoolFrame, type StreamName } from "./frames.js";
+import { buildGapFrames, type DataFrame, type Offsets, type SpoolFrame, type StreamName } from "./frames.js";
 
 const MAX_TAIL_BYTES = 1024 * 1024;
 // This bounds the memory that a tail of many tiny writes takes.
@@ -11,7 +11,7 @@ const MAX_TAIL_FRAMES = 20_000;
 export class LogCap {
   readonly #tailLimit: number;
   readonly #dropped: Offsets = { stdout: 0, stderr: 0 };
-  readonly #tail: { stream: StreamName; data: Buffer }[] = [];
+  readonly #tail: DataFrame[] = [];
   #tailBytes = 0;
   #headRoom: number;
 
@@ -21,11 +21,11 @@ export class LogCap {
   }
 
   /** Returns what is to be spooled now. */
-  take(stream: StreamName, data: Buffer): SpoolFrame[] {
+  take(stream: StreamName, data: Buffer, timeMs?: number): SpoolFrame[] {
     const head = data.subarray(0, this.#headRoom);
     this.#headRoom -= head.length;
-    if (head.length < data.length) this.#addToTail(stream, data.subarray(head.length));
-    return head.length > 0 ? [{ stream, data: head }] : [];
+    if (head.length < data.length) this.#addToTail({ stream, data: data.subarray(head.length), timeMs });
+    return head.length > 0 ? [{ stream, data: head, timeMs }] : [];
   }
 
   /** Returns what is to be spooled last. */
@@ -33,9 +33,9 @@ export class LogCap {
     return [...buildGapFrames(this.#dropped), ...this.#tail];
   }
 
-  #addToTail(stream: StreamName, data: Buffer): void {
-    this.#tail.push({ stream, data });
-    this.#tailBytes += data.length;
+  #addToTail(frame: DataFrame): void {
+    this.#tail.push(frame);
+    this.#tailBytes += frame.data.length;
     for (let oldest = this.#tail[0]; oldest; oldest = this.#tail[0]) {
       const excess = this.#tail.length > MAX_TAIL_FRAMES ? oldest.data.length : this.#tailBytes - this.#tailLimit;
       if (excess <= 0) return;

@@ -1,13 +1,22 @@
 export type StreamName = "stdout" | "stderr";
 export type Offsets = Record<StreamName, number>;
 
-/** A piece of a spool: bytes of one stream, or the number of its bytes that were dropped. */
-export type SpoolFrame = { stream: StreamName; data: Buffer } | { stream: StreamName; dropped: number };
+/** Bytes of one stream, and when they were read, in milliseconds since 1970. Earlier versions wrote no time. */
+export interface DataFrame {
+  stream: StreamName;
+  data: Buffer;
+  timeMs?: number;
+}
 
-// A frame is a byte of flags, a 48-bit count and, unless they were dropped, that many bytes.
-export const HEADER_BYTES = 7;
+/** A piece of a spool: some bytes, or the number of a stream's bytes that were dropped. */
+export type SpoolFrame = DataFrame | { stream: StreamName; dropped: number };
+
+// A frame is a byte of flags, a 48-bit count, perhaps a 48-bit time and, unless they were dropped, that many bytes.
+const HEADER_BYTES = 7;
+export const TIMED_HEADER_BYTES = 13;
 const STDERR = 1;
 const DROPPED = 2;
+const TIMED = 4;
 
 /** Returns the frames that stand for this many missing bytes of each stream. */
 export function buildGapFrames(missing: Offsets): SpoolFrame[] {
@@ -29,8 +38,10 @@ export function measureFrame(frame: SpoolFrame): number {
 }
 
 export function encodeFrame(frame: SpoolFrame): Buffer[] {
-  const header = Buffer.allocUnsafe(HEADER_BYTES);
-  header[0] = (frame.stream === "stderr" ? STDERR : 0) | ("data" in frame ? 0 : DROPPED);
+  const timeMs = "data" in frame ? frame.timeMs : undefined;
+  const header = Buffer.allocUnsafe(timeMs ? TIMED_HEADER_BYTES : HEADER_BYTES);
+  header[0] = (frame.stream === "stderr" ? STDERR : 0) | ("data" in frame ? 0 : DROPPED) | (timeMs ? TIMED : 0);
+  if (timeMs) header.writeUIntBE(timeMs, HEADER_BYTES, 6);
   header.writeUIntBE(measureFrame(frame), 1, 6);
   return "data" in frame ? [header, frame.data] : [header];
 }
@@ -42,8 +53,11 @@ export function decodeFrame(bytes: Buffer): { frame: SpoolFrame; size: number } 
   const stream = flags & STDERR ? "stderr" : "stdout";
   const count = bytes.readUIntBE(1, 6);
   // A power cut can leave zeros where the end of a file should be.
-  if (count === 0 || flags > (STDERR | DROPPED)) return undefined;
+  if (count === 0 || flags > (STDERR | TIMED)) return undefined;
   if (flags & DROPPED) return { frame: { stream, dropped: count }, size: HEADER_BYTES };
-  const size = HEADER_BYTES + count;
-  return bytes.length < size ? undefined : { frame: { stream, data: bytes.subarray(HEADER_BYTES, size) }, size };
+  const start = flags & TIMED ? TIMED_HEADER_BYTES : HEADER_BYTES;
+  const size = start + count;
+  if (bytes.length < size) return undefined;
+  const timeMs = flags & TIMED ? bytes.readUIntBE(HEADER_BYTES, 6) : undefined;
+  return { frame: { stream, data: bytes.subarray(start, size), timeMs }, size };
 }

@@ -1,6 +1,6 @@
 import { existsSync, readdirSync } from "node:fs";
 import { JOURNALS_FOLDER } from "../common/journal.js";
-import { HEADER_BYTES, type Offsets } from "./frames.js";
+import { type Offsets, TIMED_HEADER_BYTES } from "./frames.js";
 
 /**
  * A spool is a series of files, called segments, so that what the server has acknowledged can be deleted while the job
@@ -18,7 +18,7 @@ export function locateSegment(key: string, { stdout, stderr }: Offsets): string 
  * which saves listing the folder.
  */
 export function listSegments(key: string, logEnd = Number.POSITIVE_INFINITY): Offsets[] {
-  if (logEnd * (HEADER_BYTES + 1) < SEGMENT_BYTES) return logEnd > 0 ? [{ stdout: 0, stderr: 0 }] : [];
+  if (logEnd * (TIMED_HEADER_BYTES + 1) < SEGMENT_BYTES) return logEnd > 0 ? [{ stdout: 0, stderr: 0 }] : [];
   const prefix = `${key}.spool`;
   const starts = (existsSync(JOURNALS_FOLDER) ? readdirSync(JOURNALS_FOLDER) : []).flatMap((name) => {
     const match = name.startsWith(prefix) && /^(?:\.(\d+)-(\d+))?$/.exec(name.slice(prefix.length));

@@ -98,7 +98,7 @@ export class Spool {
   }
 
   #write(stream: StreamName, data: Buffer): void {
-    this.#append(this.#cap.take(stream, data));
+    this.#append(this.#cap.take(stream, data, Date.now()));
   }
 
   #append(frames: SpoolFrame[]): void {

@@ -12,7 +12,8 @@ export interface JobWithNeeds {
   needs: LocatedText[];
 }
 
-const ID = /^(job|batch)_[0-9a-z]{18}(i\d+)?$/;
+// The start of an ID will do, but only with the word for its kind, so that a mistyped name is still caught here.
+const ID = /^(job|batch)_\d[0-9a-z]{3,17}(i\d+)?$/;
 
 /** Returns each job's needs as the server takes them. The server makes the same checks, but cannot name the line. */
 export function resolveNeeds(jobs: JobWithNeeds[]): string[][] {

@@ -11,7 +11,7 @@ import type {
 import type { Queries } from "../../platform/db/database.js";
 import { cutIntoParts } from "../../platform/pacing/parts.js";
 import { type JobCaller, requirePoolAccess, type User } from "../access/callers.js";
-import { DEFAULT_POOL, requirePools } from "../pools/access.js";
+import { getDefaultPool, requirePools } from "../pools/access.js";
 import { createCallerCipherSource } from "../secrets/cipher.js";
 import type { StorageContext } from "../storage/context.js";
 import { mayUseDigests } from "./inputs.js";
@@ -175,7 +175,7 @@ async function isStored(context: StorageContext, caller: Uploader, key: UploadKe
 function buildUploadKey(caller: Uploader, upload: Upload | undefined): UploadKey {
   const digest = upload?.digest ?? "";
   if (caller.kind === "job") return { pool: caller.pool, digest, uploader: `${caller.jobId}.${caller.attempt}` };
-  const pool = upload?.pool || DEFAULT_POOL;
+  const pool = upload?.pool || getDefaultPool(caller);
   requirePoolAccess(caller, pool);
   return { pool, digest, uploader: caller.token.id };
 }

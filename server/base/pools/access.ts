@@ -6,6 +6,12 @@ import { lockPoolsAgainstDeletion } from "./store.js";
 
 export const DEFAULT_POOL = "default";
 
+/** The pool of whatever names none. */
+export function getDefaultPool({ token }: User): string {
+  const [only, another] = token.pools ?? [];
+  return only !== undefined && another === undefined ? only : DEFAULT_POOL;
+}
+
 /**
  * Checks that the pools exist and that the user can access them. In a transaction, they cannot be deleted until it
  * ends.

@@ -16,7 +16,7 @@ import type { Transaction } from "../../platform/db/database.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
 import type { User } from "../access/callers.js";
 import { audit } from "../audit/audit.js";
-import { DEFAULT_POOL, requirePools, resolvePoolFilter } from "../pools/access.js";
+import { getDefaultPool, requirePools, resolvePoolFilter } from "../pools/access.js";
 import { lockPool } from "../pools/store.js";
 import { loadCipher } from "./cipher.js";
 import { deleteSecretIfExists, type SecretId, type SecretRow, selectSecretsIn, upsertSecret } from "./store.js";
@@ -31,7 +31,7 @@ export async function setSecret(
   beforeReplaced: BeforeSecretReplaced,
 ) {
   const { name, value } = request;
-  const id = { pool: request.pool || DEFAULT_POOL, name };
+  const id = { pool: request.pool || getDefaultPool(user), name };
   const problem = findSecretNameProblem(name);
   if (problem) throw refusal("invalid", problem);
   if (value.length > LIMITS.secretBytes)
@@ -64,7 +64,7 @@ export async function deleteSecret(
   request: DeleteSecretRequest,
   finders: FindSecretUsers[],
 ): Promise<void> {
-  const id = { pool: request.pool || DEFAULT_POOL, name: request.name };
+  const id = { pool: request.pool || getDefaultPool(user), name: request.name };
   await context.db.transaction(async (tx) => {
     // Whatever starts to use a secret locks its pool too, so no use can appear between the search and the commit.
     await lockPool(tx, id.pool);

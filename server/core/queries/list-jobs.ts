@@ -4,21 +4,28 @@ import { refusal } from "../../../model/refusal.js";
 import { toJobStateName } from "../../../model/states.js";
 import type { Job } from "../../../proto/gen/muster/v1/job_pb.js";
 import type { ListJobsRequest } from "../../../proto/gen/muster/v1/job_service_pb.js";
-import type { User } from "../../base/access/callers.js";
+import { getUserId, type User } from "../../base/access/callers.js";
 import { resolvePoolFilter } from "../../base/pools/access.js";
 import { selectNow } from "../../platform/db/clock.js";
 import type { Queries } from "../../platform/db/database.js";
 import { type BatchRow, selectBatchPage } from "../state/batch-store.js";
 import type { Context } from "../state/context.js";
 import { findBatch, findPipeline } from "../state/find-job.js";
+import { selectIdsByPrefix } from "../state/id-store.js";
 import { type JobFilter, type JobRow, selectJobPage } from "../state/job-store.js";
 import { selectMembers } from "../state/member-store.js";
 import { selectPipelineJobIds } from "../state/pipeline-store.js";
+import { isBatchOfSubmitter, type SubmitterFilter } from "../state/submitter-store.js";
 import { describeBatch } from "./describe-batch.js";
 import { describeJobs } from "./describe-job.js";
 import { listPipelines } from "./pipelines.js";
 
 const DEFAULT_PAGE_SIZE = 50;
+const MAX_IDS_FOUND = 10;
+
+export function findJobIds(db: Queries, user: User, prefix: string): Promise<string[]> {
+  return selectIdsByPrefix(db, prefix, user.token.pools, MAX_IDS_FOUND);
+}
 
 export async function listJobs(context: Context, user: User, request: ListJobsRequest) {
   const { db } = context;
@@ -28,6 +35,7 @@ export async function listJobs(context: Context, user: User, request: ListJobsRe
     pools: await resolvePoolFilter(db, user, request.pool),
     name: request.name,
     search: request.search,
+    submitter: toSubmitterFilter(user, request),
     endedSince: request.endedWithin && divideWindow(await selectNow(db), durationMs(request.endedWithin)).start,
     beforeSeq: request.pageToken ? Number(request.pageToken) : undefined,
   };
@@ -45,10 +53,16 @@ export async function listJobs(context: Context, user: User, request: ListJobsRe
   };
 }
 
+function toSubmitterFilter(user: User, { mine, notMine }: ListJobsRequest): SubmitterFilter | undefined {
+  if (mine && notMine) throw refusal("invalid", "ask for either your own jobs or those of others");
+  return mine || notMine ? { userId: getUserId(user), tokenName: user.token.name, isExcluded: notMine } : undefined;
+}
+
 async function selectMemberPage(db: Queries, user: User, batchId: string, filter: JobFilter, limit: number) {
   const { name, pool } = await findBatch(db, user, batchId);
   if ((filter.name || name) !== name || filter.pools?.includes(pool) === false) return [];
-  const { states, search, endedSince, beforeSeq } = filter;
+  const { states, search, endedSince, beforeSeq, submitter } = filter;
+  if (submitter && !(await isBatchOfSubmitter(db, batchId, submitter))) return [];
   return selectMembers(db, { batchId, states, search, endedSince, order: "desc", pastSeq: beforeSeq }, limit);
 }
 

@@ -14,6 +14,7 @@ import { expandLogRows, toLogRecord } from "../state/log-segments.js";
 import { type LogRow, selectLogPage } from "../state/log-store.js";
 import { describeJob } from "./describe-job.js";
 import { KeepaliveGate } from "./keepalive-gate.js";
+import { findTailStart } from "./log-tail.js";
 import { getLogPosition } from "./splice-log.js";
 
 // Output that arrives at another replica is found only by polling.
@@ -30,6 +31,15 @@ export async function* readLogs(context: Context, user: User, request: ReadLogsR
   let isRunning = false;
   let nextPage: Promise<LogRow[]> | undefined;
   const readPage = (attempt: number, after: number) => retryIfMoved(() => readLogPage(context, id, attempt, after));
+  if (request.tail !== undefined) {
+    if (position > 0) throw refusal("invalid", "give either a position or a number of lines to start from");
+    const first = await selectAttempt(db, id, number);
+    const readUnlessGone = (after: number) => {
+      signal.throwIfAborted();
+      return readPage(number, after);
+    };
+    position = await findTailStart(readUnlessGone, first ? getLogPosition(first) : 0, request.tail);
+  }
   const pollMs = () =>
     Math.min(isRunning && !notifier.isOnlyReplica ? POLL_MS : Number.POSITIVE_INFINITY, gate.keepaliveMs);
 

@@ -35,6 +35,7 @@ export function spliceLogRecords(log: LogState, position: number, records: LogRe
         streamOffset: log[end],
         length,
         data: kept,
+        timeMs: (kept && Number(record.timeMs)) || null,
         endPosition: getLogPosition(log) + length,
       });
       log[end] += length;

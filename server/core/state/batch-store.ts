@@ -6,6 +6,7 @@ import type { Queries, Transaction } from "../../platform/db/database.js";
 import { anyColumnContains } from "../../platform/db/search.js";
 import { allOf, list, type Row, raw, type Sql, sql } from "../../platform/db/sql.js";
 import { jobMatchesSearch } from "./job-search.js";
+import { batchMatchesSubmitter, type SubmitterFilter } from "./submitter-store.js";
 
 declare module "../../platform/db/columns.js" {
   interface NarrowedColumns {
@@ -33,6 +34,7 @@ export interface ListFilter {
   search: string;
   endedSince: Date | undefined;
   beforeSeq: number | undefined;
+  submitter?: SubmitterFilter;
   /** Only these jobs and batches. */
   ids?: string[];
 }
@@ -100,8 +102,9 @@ export async function selectBatches(db: Queries, ids: string[]): Promise<BatchRo
 
 /** Newest first. A search finds a batch by its members too. */
 export function selectBatchPage(db: Queries, wanted: ListFilter, limit: number): Promise<BatchRow[]> {
-  const { states, pools, name, search, endedSince, beforeSeq, ids } = wanted;
+  const { states, pools, name, search, endedSince, beforeSeq, ids, submitter } = wanted;
   const filter = allOf(
+    submitter && batchMatchesSubmitter(sql`batches.id`, submitter),
     ids && sql`id = any(${ids})`,
     states.length > 0 && sql`${BATCH_STATE} = any(${states})`,
     pools && sql`pool = any(${pools})`,

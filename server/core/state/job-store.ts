@@ -8,6 +8,7 @@ import { countEndedMembers, type ListFilter } from "./batch-store.js";
 import { IS_CLAIMED } from "./claim-store.js";
 import { jobMatchesSearch } from "./job-search.js";
 import type { Demand } from "./placement.js";
+import { jobMatchesSubmitter } from "./submitter-store.js";
 
 declare module "../../platform/db/columns.js" {
   interface NarrowedColumns {
@@ -74,8 +75,9 @@ export function selectJobs(db: Queries, ids: string[]): Promise<JobRow[]> {
 }
 
 export function selectJobPage(db: Queries, wanted: JobFilter, limit: number) {
-  const { states, pools, name, search, endedSince, beforeSeq, afterSeq, withoutMembers, ids } = wanted;
+  const { states, pools, name, search, endedSince, beforeSeq, afterSeq, withoutMembers, ids, submitter } = wanted;
   const filter = allOf(
+    submitter && jobMatchesSubmitter(submitter),
     ids && sql`id = any(${ids})`,
     states.length > 0 && sql`state = any(${states})`,
     pools && sql`pool = any(${pools})`,

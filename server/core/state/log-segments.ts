@@ -30,7 +30,7 @@ export async function writeSegment(storage: Storage, segment: Segment, cipher?: 
   const row = { jobId, attempt, endPosition: position + length, stream, streamOffset: Number(offset), length };
   const bytes = Buffer.concat(toBinaryPieces(LogUploadSchema, create(LogUploadSchema, { records })));
   const object = await storage.write(cipher?.seal(bytes, formatLabel(row)) ?? bytes);
-  return { ...row, data: null, sealed: cipher !== undefined, object };
+  return { ...row, data: null, sealed: cipher !== undefined, object, timeMs: null };
 }
 
 /** Returns a row for each record, in clear, whether it is stored in a row or in a segment. */
@@ -50,11 +50,13 @@ export async function expandLogRows(
 }
 
 /** Leaves out what comes before `position`, since a reader may start in the middle of a record. */
-export function toLogRecord({ stream, streamOffset, endPosition, length, data }: LogRow, position = 0): LogRecord {
+export function toLogRecord(row: LogRow, position = 0): LogRecord {
+  const { stream, streamOffset, endPosition, length, data, timeMs } = row;
   const skip = Math.max(0, position - (endPosition - length));
   return create(LogRecordSchema, {
     stream,
     offset: BigInt(streamOffset + skip),
+    timeMs: BigInt((data && timeMs) ?? 0),
     content: data ? { case: "data", value: data.subarray(skip) } : { case: "dropped", value: BigInt(length - skip) },
   });
 }
@@ -65,7 +67,9 @@ function toLogRows(position: number, records: LogRecord[]): LogRow[] {
     const length = getRecordLength(record);
     endPosition += length;
     const data = record.content.case === "data" ? record.content.value : null;
-    return length > 0 ? { stream: record.stream, streamOffset: Number(record.offset), length, data, endPosition } : [];
+    const { stream, offset, timeMs } = record;
+    if (length === 0) return [];
+    return { stream, streamOffset: Number(offset), length, data, endPosition, timeMs: Number(timeMs) || null };
   });
 }
 

@@ -37,10 +37,10 @@ const PAGE_SEGMENTS = 4;
 export function insertLogRows(tx: Transaction, rows: StoredLogRow[]): void {
   for (let start = 0; start < rows.length; start += ROWS_PER_INSERT) {
     const values = rows.slice(start, start + ROWS_PER_INSERT).map((row) => {
-      return sql`(${row.jobId}, ${row.attempt}, ${row.endPosition}, ${row.stream}, ${row.streamOffset}, ${row.length}, ${row.data}, ${row.sealed}, ${row.object})`;
+      return sql`(${row.jobId}, ${row.attempt}, ${row.endPosition}, ${row.stream}, ${row.streamOffset}, ${row.length}, ${row.data}, ${row.sealed}, ${row.object}, ${row.timeMs})`;
     });
     tx.write(sql`
-      insert into log_records (job_id, attempt, end_position, stream, stream_offset, length, data, sealed, object)
+      insert into log_records (job_id, attempt, end_position, stream, stream_offset, length, data, sealed, object, time_ms)
       values ${list(values)}`);
   }
 }

@@ -10,6 +10,7 @@ import { buildCountsQuery, COUNTS } from "./count-store.js";
 import { insertNeeds } from "./need-store.js";
 import { listChain } from "./retry-store.js";
 import type { Author } from "./submission-store.js";
+import { pipelineMatchesSubmitter } from "./submitter-store.js";
 
 const PIPELINE = columns("pipelines p");
 export type PipelineRow = Row<typeof PIPELINE>;
@@ -38,10 +39,10 @@ export interface NewPipeline extends Author {
 
 /** Its jobs and batches must have been stored. */
 export function insertPipeline(tx: Transaction, pipeline: NewPipeline, jobIds: string[]): void {
-  const { id, name, submittedBy, tokenId, schedule, retryOf } = pipeline;
+  const { id, name, submittedBy, tokenId, userId, schedule, retryOf } = pipeline;
   tx.write(sql`
-    insert into pipelines (id, name, submitted_by, submitter_token_id, schedule, retry_of, pools)
-    values (${id}, ${name}, ${submittedBy}, ${tokenId}, ${schedule}, ${retryOf}, array(
+    insert into pipelines (id, name, submitted_by, submitter_token_id, user_id, schedule, retry_of, pools)
+    values (${id}, ${name}, ${submittedBy}, ${tokenId}, ${userId}, ${schedule}, ${retryOf}, array(
       select pool from jobs where id = any(${jobIds}) union select pool from batches where id = any(${jobIds}) order by 1
     ))`);
   if (retryOf) tx.write(sql`update pipelines set retried_as = ${id} where id = ${retryOf}`);
@@ -83,8 +84,9 @@ export function selectPipelinePage(
   wanted: ListFilter & { withLive: boolean; reachable: string[] | null },
   limit: number,
 ) {
-  const { states, withLive, pools, reachable, name, search, endedSince, beforeSeq } = wanted;
+  const { states, withLive, pools, reachable, name, search, endedSince, beforeSeq, submitter } = wanted;
   const filter = allOf(
+    submitter && pipelineMatchesSubmitter(submitter),
     states.length > 0 && sql`coalesce(result = any(${states}), ${withLive})`,
     reachable && sql`pools <@ ${reachable}::text[]`,
     pools && sql`pools && ${pools}::text[]`,

@@ -29,6 +29,7 @@ export type Member = Pick<JobRow, "item" | "targetAgentId" | "targetAgentName"> 
 export interface Author {
   submittedBy: string;
   tokenId: string;
+  userId: string;
   schedule?: string;
 }
 

@@ -3,7 +3,7 @@ import { LIMITS } from "../../../model/limits.js";
 import { refusal } from "../../../model/refusal.js";
 import { getUserId, requireRole, type User } from "../../base/access/callers.js";
 import { getTrust, minTrust, type Trust } from "../../base/access/trust.js";
-import { requirePools } from "../../base/pools/access.js";
+import { getDefaultPool, requirePools } from "../../base/pools/access.js";
 import { checkSecrets } from "../../base/secrets/uses.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { Pacer, splitByWeight } from "../../platform/pacing/slices.js";
@@ -68,6 +68,7 @@ async function admitByKind(context: Context, tx: Transaction, user: User, job: V
   const { spec, trustLimit = "owner", onStored } = await kind.admit(context, tx, user, job);
   // A job is trusted no further than anyone who had a hand in it, so an admin's retry does not vouch for another's command.
   const trust = [job.retriedTrust ?? "owner", trustLimit].reduce(minTrust, getTrust(user));
+  const pool = spec.pool || getDefaultPool(user);
   // The name was settled before the kind completed the spec, since other jobs' needs may refer to it.
-  return { ...job, spec: fillDefaults({ ...spec, name: job.name }), trust, userId: getUserId(user), onStored };
+  return { ...job, spec: fillDefaults({ ...spec, name: job.name, pool }), trust, userId: getUserId(user), onStored };
 }

@@ -4,7 +4,7 @@ import { listRequiredFeatures } from "../../../model/spec/features.js";
 import { getKindName } from "../../../model/spec/kinds.js";
 import { isPerAgentStrategy, toStrategyName } from "../../../model/strategies.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
-import type { User } from "../../base/access/callers.js";
+import { getUserId, type User } from "../../base/access/callers.js";
 import type { Trust } from "../../base/access/trust.js";
 import type { ExplainedRequest } from "../scheduler/explain.js";
 import type { Demand } from "../state/placement.js";
@@ -41,8 +41,9 @@ export function toNewJob(job: TrustedSpec & ValidatedJob, total?: number): NewJo
   };
 }
 
-export function toAuthor({ token, schedule }: User): Author {
-  return { submittedBy: token.name, tokenId: token.id, schedule };
+export function toAuthor(user: User): Author {
+  const { token, schedule } = user;
+  return { submittedBy: token.name, tokenId: token.id, userId: getUserId(user), schedule };
 }
 
 export function toPlacementRequest(job: TrustedSpec, total?: number): ExplainedRequest {

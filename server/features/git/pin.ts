@@ -2,7 +2,7 @@ import { formatGitSource, isCommitHash } from "../../../model/git/source.js";
 import { refusal } from "../../../model/refusal.js";
 import type { GitSource, JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
 import { requireRole, type User } from "../../base/access/callers.js";
-import { DEFAULT_POOL, requirePools } from "../../base/pools/access.js";
+import { DEFAULT_POOL, getDefaultPool, requirePools } from "../../base/pools/access.js";
 import { openSecrets } from "../../base/secrets/uses.js";
 import type { PlatformContext } from "../../platform/context.js";
 import { findCommit } from "./ls-remote.js";
@@ -17,7 +17,8 @@ export async function pinCommits(
   user: User | undefined,
   specs: JobSpec[],
 ): Promise<JobSpec[]> {
-  const unpinned = specs.filter(isUnpinned).map((spec) => ({ ...spec, pool: spec.pool || DEFAULT_POOL }));
+  const defaultPool = user ? getDefaultPool(user) : DEFAULT_POOL;
+  const unpinned = specs.filter(isUnpinned).map((spec) => ({ ...spec, pool: spec.pool || defaultPool }));
   if (unpinned.length === 0) return specs;
   if (user) {
     // These checks come before the server opens a secret or a connection for this user.

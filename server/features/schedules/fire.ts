@@ -7,12 +7,10 @@ import { createCipherSource } from "../../base/secrets/cipher.js";
 import type { Context } from "../../core/state/context.js";
 import { countUnfinished } from "../../core/state/job-store.js";
 import { hasLiveJobs } from "../../core/state/pipeline-store.js";
-import { openSpec } from "../../core/state/specs.js";
 import { admitJobs } from "../../core/submit/admit.js";
 import { storePipeline } from "../../core/submit/pipeline.js";
-import { type ValidatedJob, validateJobs } from "../../core/submit/validate.js";
+import type { ValidatedJob } from "../../core/submit/validate.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
-import { mapInSlices } from "../../platform/pacing/slices.js";
 import { computeNextTick } from "./cron.js";
 import { explainDeadToken } from "./describe.js";
 import { pinTick } from "./slow-pins.js";
@@ -22,9 +20,10 @@ import {
   type DueSchedule,
   lockIfStillDue,
   recordTickIfStillDue,
+  type ScheduleRow,
   selectDueSchedules,
-  selectScheduleSpecs,
 } from "./store.js";
+import { loadJobs } from "./templates.js";
 
 const SCHEDULES_PER_PASS = 50;
 const MAX_PASS_MS = 1000;
@@ -61,17 +60,15 @@ async function fireSchedule(context: Context, schedule: DueSchedule, nextTickAt:
   // The token is checked before overlap, or else a stopped schedule's ticks could alternate between skipped and
   // refused.
   if (schedule.tokenStatus !== "valid") throw refusal("bad_token", explainDeadToken(schedule));
-  // No lock is needed until the transaction below: only a tick changes which is the last, and jobs that have ended
-  // stay ended.
+  // No lock is needed until the transaction below: it finds out if there has been another tick or a run by hand, and
+  // jobs that have ended stay ended.
   if (!schedule.allowOverlap && (await isLastTickLive(db, schedule))) {
     const reason = "the jobs of an earlier tick had not ended";
     return recordStalledTick(context, schedule, { outcome: "skipped", reason, nextTickAt });
   }
   // With "retry", a leader that lacks the secret key postpones the tick instead of refusing it.
   const getCipher = createCipherSource(context, db, "retry");
-  const stored = await selectScheduleSpecs(db, schedule);
-  const validated = await validateJobs(await mapInSlices(stored, (spec) => openSpec(getCipher, spec)));
-  const jobs = await pinTick(context, schedule, validated.jobs);
+  const jobs = await pinTick(context, schedule, await loadJobs(getCipher, db, schedule));
   if (!jobs) return;
   await db.transaction(async (tx) => {
     const token = await lockToken(tx, schedule.tokenId, "share");
@@ -95,7 +92,7 @@ async function fireSchedule(context: Context, schedule: DueSchedule, nextTickAt:
 }
 
 /** A retry of the tick's jobs counts too. A tick that fired before an upgrade may have no pipeline. */
-async function isLastTickLive(db: Queries, { lastPipelineId, lastJobIds }: DueSchedule): Promise<boolean> {
+export async function isLastTickLive(db: Queries, { lastPipelineId, lastJobIds }: ScheduleRow): Promise<boolean> {
   return lastPipelineId ? hasLiveJobs(db, lastPipelineId) : (await countUnfinished(db, lastJobIds)) > 0;
 }
 

@@ -9,12 +9,12 @@ const FIRST_WAIT_MS = 250;
 // A result that no pass has taken by then is out of date, as after a pause or a change of leader.
 const RESULT_KEPT_MS = 10_000;
 
-/** By schedule and due time, the pinning that an earlier pass began. */
+/** By schedule, revision and due time, the pinning that an earlier pass began. */
 const underWay = new Map<string, Promise<ValidatedJob[]>>();
 
 /** Resolves with undefined if the jobs are not pinned yet. The tick then stays due, and a later pass gets the result. */
 export async function pinTick(context: Context, schedule: DueSchedule, jobs: ValidatedJob[]) {
-  const key = `${schedule.id} ${schedule.nextTickAt.getTime()}`;
+  const key = `${schedule.id} ${schedule.revision} ${schedule.nextTickAt.getTime()}`;
   const earlier = underWay.get(key);
   const pinning = earlier ?? pinJobs(context, undefined, jobs);
   const forget = () => underWay.get(key) === pinning && underWay.delete(key);

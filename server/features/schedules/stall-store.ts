@@ -1,7 +1,7 @@
 import { as, columns } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
 import { interval, sql } from "../../platform/db/sql.js";
-import type { DueSchedule, TickOutcomeName } from "./store.js";
+import { type DueSchedule, isStillDue, type TickOutcomeName } from "./store.js";
 
 // Jobs that run longer than their interval make every other tick a skip, and each skip would begin a new stall. So
 // stalls from skips are announced at most once in this period. One that begins within the period is announced if it
@@ -9,19 +9,13 @@ import type { DueSchedule, TickOutcomeName } from "./store.js";
 const SKIP_QUIET_MS = 86_400_000;
 
 /** Marks the schedule as stalled and records the webhook event, unless another leader has already run this tick. */
-export function storeStall(
-  tx: Transaction,
-  { id, nextTickAt }: DueSchedule,
-  outcome: TickOutcomeName,
-  reason: string,
-): void {
-  const isStillDue = sql`id = ${id} and next_tick_at = ${nextTickAt}`;
+export function storeStall(tx: Transaction, due: DueSchedule, outcome: TickOutcomeName, reason: string): void {
   // For a schedule with several pools, the event's `pool` matches no single pool. So only webhooks for every pool
   // receive it, and only they are allowed to.
   tx.write(sql`
     with announced as (
       update schedules set announced_outcome = ${outcome}, announced_at = now()
-      where ${isStillDue} and (
+      where ${isStillDue(due)} and (
         announced_outcome is distinct from ${outcome}
         or (stalled_since is null or announced_at < stalled_since)
           and (${outcome !== "skipped"} or announced_at < now() - ${interval(SKIP_QUIET_MS)})
@@ -31,12 +25,11 @@ export function storeStall(
       'id', id, 'name', name, 'pool', array_to_string(pools, ', '), 'outcome', announced_outcome, 'reason', ${reason}::text,
       'submittedBy', (select name from tokens where id = token_id)
     )) from announced`);
-  tx.write(sql`update schedules set stalled_since = now() where ${isStillDue} and stalled_since is null`);
+  tx.write(sql`update schedules set stalled_since = now() where ${isStillDue(due)} and stalled_since is null`);
 }
 
-export function clearStall(tx: Transaction, { id, nextTickAt }: DueSchedule): void {
-  tx.write(sql`
-    update schedules set stalled_since = null where id = ${id} and next_tick_at = ${nextTickAt} and stalled_since is not null`);
+export function clearStall(tx: Transaction, due: DueSchedule): void {
+  tx.write(sql`update schedules set stalled_since = null where ${isStillDue(due)} and stalled_since is not null`);
 }
 
 /** Selects the active schedules whose token is revoked or expired, and for which no webhook event says so yet. */

@@ -2,7 +2,7 @@ import type { TickOutcome } from "../../../proto/gen/muster/v1/schedule_service_
 import type { StoredSpec } from "../../core/state/specs.js";
 import { as, columns } from "../../platform/db/columns.js";
 import type { Queries } from "../../platform/db/database.js";
-import { type Row, sql } from "../../platform/db/sql.js";
+import { type Row, type Sql, sql } from "../../platform/db/sql.js";
 
 export type TickOutcomeName = Lowercase<Exclude<keyof typeof TickOutcome, "UNSPECIFIED">>;
 
@@ -76,7 +76,33 @@ export async function lockSchedule(tx: Queries, id: string): Promise<void> {
 }
 
 export async function storeSchedulePools(tx: Queries, id: string, pools: string[]): Promise<void> {
-  await tx.rows(sql`update schedules set pools = ${pools} where id = ${id}`);
+  await tx.rows(sql`update schedules set pools = ${pools}, revision = revision + 1 where id = ${id}`);
+}
+
+/** Without `nextTickAt`, and during a pause, the next tick stays as it is. */
+export async function storeScheduleTiming(
+  tx: Queries,
+  id: string,
+  timing: Pick<ScheduleRow, "cron" | "timezone" | "allowOverlap"> & { nextTickAt: Date | undefined },
+): Promise<void> {
+  const { cron, timezone, allowOverlap, nextTickAt } = timing;
+  await tx.rows(sql`
+    update schedules
+    set cron = ${cron}, timezone = ${timezone}, allow_overlap = ${allowOverlap}, revision = revision + 1, not_before = null,
+      next_tick_at = case when next_tick_at is not null then coalesce(${nextTickAt}, next_tick_at) end
+    where id = ${id}`);
+}
+
+/** Deletes the old specs. Whatever stalled the schedule may have gone with them, or with their token. */
+export async function replaceScheduleJobs(
+  tx: Queries,
+  old: ScheduleRow,
+  { tokenId, pools, specIds }: Pick<ScheduleRow, "tokenId" | "pools" | "specIds">,
+): Promise<void> {
+  await tx.rows(sql`delete from specs where id = any(${old.specIds})`);
+  await tx.rows(sql`
+    update schedules set token_id = ${tokenId}, pools = ${pools}, spec_ids = ${specIds}, stalled_since = null
+    where id = ${old.id}`);
 }
 
 export async function markSchedulePaused(db: Queries, id: string): Promise<void> {
@@ -101,23 +127,36 @@ export function selectDueSchedules(db: Queries, now: Date, limit: number): Promi
     order by s.next_tick_at limit ${limit}`);
 }
 
-/** Locks the schedule for this tick. Returns false if another leader has run the tick, or is running it now. */
-export async function lockIfStillDue(tx: Queries, { id, nextTickAt }: DueSchedule): Promise<boolean> {
-  const rows = await tx.rows(
-    sql`select 1 from schedules where id = ${id} and next_tick_at = ${nextTickAt} for update skip locked`,
-  );
+/** Whether no other leader has run the tick, and no user has changed or run the schedule, since it was read. */
+export function isStillDue({ id, nextTickAt, revision }: DueSchedule): Sql {
+  return sql`id = ${id} and next_tick_at = ${nextTickAt} and revision = ${revision}`;
+}
+
+/** Locks the schedule for this tick. Returns false if it is not still due, or another leader is running it now. */
+export async function lockIfStillDue(tx: Queries, due: DueSchedule): Promise<boolean> {
+  const rows = await tx.rows(sql`select 1 from schedules where ${isStillDue(due)} for update skip locked`);
   return rows.length > 0;
 }
 
-export async function recordTickIfStillDue(db: Queries, due: DueSchedule, result: TickResult): Promise<void> {
-  const { outcome, reason = "", jobIds, pipelineId, nextTickAt, notBefore } = result;
+export function recordTickIfStillDue(db: Queries, due: DueSchedule, result: TickResult): Promise<void> {
+  const change = sql`last_tick_at = next_tick_at, next_tick_at = ${result.nextTickAt}, not_before = ${result.notBefore}`;
+  return recordTick(db, isStillDue(due), change, result);
+}
+
+/** Records a run by hand as a tick of this moment. */
+export function recordRun(tx: Queries, id: string, result: Pick<TickResult, "jobIds" | "pipelineId">): Promise<void> {
+  const change = sql`last_tick_at = now(), revision = revision + 1`;
+  return recordTick(tx, sql`id = ${id}`, change, { ...result, outcome: "fired" });
+}
+
+async function recordTick(db: Queries, where: Sql, change: Sql, result: Omit<TickResult, "nextTickAt">): Promise<void> {
+  const { outcome, reason = "", jobIds, pipelineId } = result;
   await db.rows(sql`
     with taken as (
       update schedules
-      set last_tick_at = next_tick_at, last_outcome = ${outcome}, last_reason = ${reason},
-        last_job_ids = coalesce(${jobIds}, last_job_ids), last_pipeline_id = coalesce(${pipelineId}, last_pipeline_id),
-        next_tick_at = ${nextTickAt}, not_before = ${notBefore}
-      where id = ${due.id} and next_tick_at = ${due.nextTickAt}
+      set ${change}, last_outcome = ${outcome}, last_reason = ${reason},
+        last_job_ids = coalesce(${jobIds}, last_job_ids), last_pipeline_id = coalesce(${pipelineId}, last_pipeline_id)
+      where ${where}
       returning id, last_tick_at
     ),
     forgotten as (

@@ -314,6 +314,7 @@ export const TABLES = {
     data: "bytea | null",
     sealed: "boolean | null",
     object: "text | null",
+    time_ms: "bigint | null",
   },
   login_codes: {
     hash: "bytea",
@@ -400,6 +401,7 @@ export const TABLES = {
     retried_as: "text | null",
     created_at: "timestamptz",
     ended_at: "timestamptz | null",
+    user_id: "text",
   },
   plans: {
     id: "text",
@@ -486,6 +488,7 @@ export const TABLES = {
     announced_outcome: "text | null",
     announced_at: "timestamptz | null",
     last_pipeline_id: "text | null",
+    revision: "integer",
   },
   sealed_files: {
     id: "bigint",

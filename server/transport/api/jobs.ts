@@ -1,7 +1,7 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import type { CancelJobsRequest, JobService, SubmitJobsRequest } from "../../../proto/gen/muster/v1/job_service_pb.js";
 import { getBatchGrid } from "../../core/queries/batch-grid.js";
-import { listJobs } from "../../core/queries/list-jobs.js";
+import { findJobIds, listJobs } from "../../core/queries/list-jobs.js";
 import { getJobGraph } from "../../core/queries/needs-graph.js";
 import { getJob, watchJob } from "../../core/queries/read-job.js";
 import { readLogs } from "../../core/queries/read-log.js";
@@ -34,6 +34,7 @@ export function createJobService(context: Context): ServiceImpl<typeof JobServic
     previewJobs: async ({ jobs }, call) => ({ previews: await previewJobs(context, getCaller(call, "user"), jobs) }),
     getJob: async ({ id }, call) => ({ job: await getJob(context, getCaller(call, "user"), id) }),
     listJobs: (request, call) => listJobs(context, getCaller(call, "user"), request),
+    findJobIds: async ({ prefix }, call) => ({ ids: await findJobIds(context.db, getCaller(call, "user"), prefix) }),
     getBatchGrid: (request, call) => getBatchGrid(context, getCaller(call, "user"), request),
     getJobGraph: ({ id }, call) => getJobGraph(context, getCaller(call, "user"), id),
     cancelJobs: createCancelJobs(context),

@@ -1,6 +1,7 @@
 import type { ServiceImpl } from "@connectrpc/connect";
 import type { ScheduleService } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
 import type { Context } from "../../core/state/context.js";
+import { runSchedule, updateSchedule } from "../../features/schedules/change.js";
 import { createSchedule } from "../../features/schedules/create.js";
 import {
   deleteSchedule,
@@ -19,6 +20,10 @@ export function createScheduleService(context: Context): ServiceImpl<typeof Sche
     }),
     listSchedules: async (_request, call) => ({ schedules: await listSchedules(db, getCaller(call, "user")) }),
     getSchedule: async ({ name }, call) => ({ schedule: await getSchedule(context, getCaller(call, "user"), name) }),
+    updateSchedule: async (request, call) => ({
+      schedule: await updateSchedule(context, getCaller(call, "user"), request),
+    }),
+    runSchedule: async ({ name }, call) => ({ pipeline: await runSchedule(context, getCaller(call, "user"), name) }),
     pauseSchedule: async ({ name }, call) => ({ schedule: await pauseSchedule(db, getCaller(call, "user"), name) }),
     resumeSchedule: async ({ name }, call) => ({ schedule: await resumeSchedule(db, getCaller(call, "user"), name) }),
     deleteSchedule: async ({ name }, call) => {

@@ -33,6 +33,9 @@ it("follows, searches and downloads a log in Chromium", async (context) => {
   writeFileSync(lab.path("first"), "");
   await row(4).getByText("10%").waitFor();
   expect(await pane.getByText("Red ne").evaluate((span) => getComputedStyle(span).color)).toBe("rgb(244, 113, 122)");
+  await view.getByRole("button", { name: "Times" }).click();
+  const age = Date.now() - Date.parse(await row(1).locator("time").getAttribute("datetime"));
+  expect(age >= 0 && age < 600_000).toBe(true);
   await pane.selectText();
   expect(await page.evaluate("getSelection().toString().trim()")).toBe(`Red needle\n\n${HOSTILE}\n10%`);
   expect(await pane.locator("img, script").count()).toBe(0);

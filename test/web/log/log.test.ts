@@ -143,3 +143,13 @@ it("gives the same rows for any split of the same bytes, whenever it is looked a
     80,
   );
 });
+
+it("gives each line the time of its first character, across streams and pages", () => {
+  const log = new Log();
+  log.write(OUT, Buffer.from("untimed\n"));
+  log.write(OUT, Buffer.from("a\nb"), 1);
+  log.write(ERR, Buffer.from("E\n"), 2);
+  log.write(OUT, Buffer.from(`c\n${"filler\n".repeat(10_000)}`), 3);
+  log.write(OUT, Buffer.from("open"), 4);
+  expect(allRows(log).map(({ timeMs }) => timeMs)).toEqual([undefined, 1, 2, 1, ...Array(10_000).fill(3), 4]);
+});

@@ -4,7 +4,7 @@ import { isBatchId, isPipelineId } from "../../../model/ids.js";
 import { isFinal, toJobStateName } from "../../../model/states.js";
 import { Copyable } from "../../components/copyable.js";
 import { Empty } from "../../components/empty.js";
-import { EndedChoice, SearchBox, useTimeWindow } from "../../components/filters.js";
+import { EndedChoice, SearchBox, SubmitterChoice, useTimeWindow } from "../../components/filters.js";
 import { JobTable } from "../../components/job-table.js";
 import { Card, Loaded, Page } from "../../components/page.js";
 import { PoolFilter } from "../../components/pool-field.js";
@@ -16,7 +16,7 @@ import { RunButton } from "./run.js";
 import { getFilterStates, StateChoice } from "./state-choice.js";
 
 export function JobsPage() {
-  const { state = "", pool = "", q = "", page = "" } = useAddress().query;
+  const { state = "", pool = "", q = "", by = "", page = "" } = useAddress().query;
   const search = q.trim();
   const span = useTimeWindow();
   const states = getFilterStates(state);
@@ -26,6 +26,7 @@ export function JobsPage() {
     states,
     pool,
     search,
+    mine: by === "me",
     endedWithin: endedWithinMs === undefined ? undefined : durationFromMs(endedWithinMs),
     pageToken: page,
     // A filter looks for jobs, and would miss a failed member of a batch that is still running.
@@ -33,11 +34,11 @@ export function JobsPage() {
   };
   const live = useLive(
     (call) => client.jobs.listJobs(request, call),
-    [state, pool, search, endedWithinMs, page],
+    [state, pool, search, by, endedWithinMs, page],
     choosePollInterval(search),
   );
   const empty =
-    state || pool || search || page ? (
+    state || pool || search || by || page ? (
       <Empty title="No job matches" icon={SearchX}>
         Try other filters, or <a href="jobs">see every job</a>.
       </Empty>
@@ -50,6 +51,7 @@ export function JobsPage() {
     <Page title="Jobs" actions={<RunButton />}>
       <div class="row">
         <StateChoice />
+        <SubmitterChoice />
         <SearchBox label="Search by name, ID, item, agent or submitter" />
         <PoolFilter />
         {showsEnded && <EndedChoice />}

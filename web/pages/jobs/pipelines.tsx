@@ -1,7 +1,7 @@
 import { SearchX, Workflow } from "lucide-preact";
 import { Copyable } from "../../components/copyable.js";
 import { Empty } from "../../components/empty.js";
-import { SearchBox } from "../../components/filters.js";
+import { SearchBox, SubmitterChoice } from "../../components/filters.js";
 import { JobTable } from "../../components/job-table.js";
 import { Card, Loaded, Page } from "../../components/page.js";
 import { PoolFilter } from "../../components/pool-field.js";
@@ -12,14 +12,26 @@ import { choosePollInterval, useLive } from "../../data/live.js";
 import { getFilterStates, StateChoice } from "./state-choice.js";
 
 export function PipelinesPage() {
-  const { state = "", pool = "", q = "", page = "" } = useAddress().query;
-  const request = { pipelines: true, states: getFilterStates(state), pool, search: q.trim(), pageToken: page };
-  const live = useLive((call) => client.jobs.listJobs(request, call), [state, pool, q, page], choosePollInterval(q));
-  const isFiltered = Boolean(state || pool || q || page);
+  const { state = "", pool = "", q = "", by = "", page = "" } = useAddress().query;
+  const request = {
+    pipelines: true,
+    states: getFilterStates(state),
+    pool,
+    search: q.trim(),
+    mine: by === "me",
+    pageToken: page,
+  };
+  const live = useLive(
+    (call) => client.jobs.listJobs(request, call),
+    [state, pool, q, by, page],
+    choosePollInterval(q),
+  );
+  const isFiltered = Boolean(state || pool || q || by || page);
   return (
     <Page title="Pipelines">
       <div class="row">
         <StateChoice />
+        <SubmitterChoice />
         <SearchBox label="Search by name, ID, submitter or schedule" />
         <PoolFilter />
       </div>

@@ -13,7 +13,8 @@ import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
 import { hasRole } from "../../data/session.js";
 import { Spec } from "../job/spec.js";
-import { ScheduleActions, ScheduleBadge, TickResult } from "./status.js";
+import { ScheduleActions } from "./actions.js";
+import { ScheduleBadge, TickResult } from "./status.js";
 
 const MAX_SPECS = 50;
 const TICK_STYLES: Record<TickOutcome, BadgeStyle> = {

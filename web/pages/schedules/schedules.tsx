@@ -3,7 +3,7 @@ import { printable } from "../../../model/text.js";
 import { type Schedule, TickOutcome } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
 import { Action } from "../../components/action.js";
 import { Empty } from "../../components/empty.js";
-import { Checkbox, Field } from "../../components/form.js";
+import { Field } from "../../components/form.js";
 import { Card, Loaded, Page } from "../../components/page.js";
 import { NameCell, Table } from "../../components/table.js";
 import { Time } from "../../components/time.js";
@@ -12,7 +12,8 @@ import { readText } from "../../data/form-values.js";
 import { useLive } from "../../data/live.js";
 import { hasRole } from "../../data/session.js";
 import { readSpec, SpecFields } from "../jobs/spec-fields.js";
-import { ScheduleActions, ScheduleBadge, TickResult } from "./status.js";
+import { readTiming, ScheduleActions, TimingFields } from "./actions.js";
+import { ScheduleBadge, TickResult } from "./status.js";
 
 export function SchedulesPage() {
   const live = useLive((call) => client.schedules.listSchedules({}, call), []);
@@ -82,27 +83,14 @@ function CreateSchedule() {
   const body = (
     <>
       <Field label="Schedule name" name="schedule" required placeholder="nightly-backup" />
-      <div class="fields">
-        <Field
-          label="Cron expression"
-          name="cron"
-          required
-          mono
-          placeholder="0 3 * * *"
-          hint="Or a word such as @daily."
-        />
-        <Field label="Time zone" name="timezone" initial={Intl.DateTimeFormat().resolvedOptions().timeZone} />
-      </div>
+      <TimingFields />
       <SpecFields />
-      <Checkbox name="overlap">Fire even while the job of an earlier tick is live</Checkbox>
     </>
   );
   const run = (form: FormData) =>
     client.schedules.createSchedule({
       name: readText(form, "schedule"),
-      cron: readText(form, "cron"),
-      timezone: readText(form, "timezone"),
-      allowOverlap: form.has("overlap"),
+      ...readTiming(form),
       jobs: [readSpec(form)],
     });
   return (

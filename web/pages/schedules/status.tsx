@@ -1,9 +1,6 @@
 import { describeCounts } from "../../../model/batches.js";
 import { type Schedule, type Tick, TickOutcome } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
-import { Action } from "../../components/action.js";
 import { Badge } from "../../components/badge.js";
-import { useAddress } from "../../data/address.js";
-import { client } from "../../data/client.js";
 
 export function ScheduleBadge({ schedule: { obstacle, paused, lastTick, lastResult } }: { schedule: Schedule }) {
   if (obstacle) return <Badge label="Cannot fire" tone="bad" />;
@@ -29,30 +26,4 @@ export function TickResult({ tick }: { tick: Tick | undefined }) {
 function hasFailures(tick: Tick | undefined): boolean {
   const { failed = 0, timedOut = 0, lost = 0, allowedFailures = 0 } = tick?.jobs ?? {};
   return failed + timedOut + lost > allowedFailures;
-}
-
-export function ScheduleActions({ schedule: { name, paused }, inRow }: { schedule: Schedule; inRow?: boolean }) {
-  const { go } = useAddress();
-  const subject = inRow ? name : undefined;
-  const { schedules } = client;
-  return (
-    <>
-      <Action
-        label={paused ? "Resume" : "Pause"}
-        subject={subject}
-        run={() => (paused ? schedules.resumeSchedule({ name }) : schedules.pauseSchedule({ name }))}
-      />
-      <Action
-        label="Delete"
-        subject={subject}
-        confirmation={{
-          title: `Delete schedule ${name}?`,
-          body: <p>It submits nothing more. The jobs that it has submitted go on.</p>,
-          verb: "Delete the schedule",
-          isDangerous: true,
-          run: () => schedules.deleteSchedule({ name }).then(() => inRow || go("schedules")),
-        }}
-      />
-    </>
-  );
 }

@@ -20,7 +20,7 @@ export const file_muster_v1_file_service: GenFile = /*@__PURE__*/
  */
 export type Upload = Message<"muster.v1.Upload"> & {
   /**
-   * Defaults to "default". A job token always uploads to its job's pool.
+   * Defaults as a job's pool does. A job token always uploads to its job's pool.
    *
    * @generated from field: string pool = 1;
    */

@@ -47,7 +47,7 @@ export type JobSpec = Message<"muster.v1.JobSpec"> & {
   name: string;
 
   /**
-   * Defaults to "default".
+   * Defaults to the token's pool if it has only one, or else to "default".
    *
    * @generated from field: string pool = 3;
    */

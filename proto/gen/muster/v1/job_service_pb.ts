@@ -17,7 +17,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/job_service.proto.
  */
 export const file_muster_v1_job_service: GenFile = /*@__PURE__*/
-  fileDesc("ChttdXN0ZXIvdjEvam9iX3NlcnZpY2UucHJvdG8SCW11c3Rlci52MSKTAgoRU3VibWl0Sm9ic1JlcXVlc3QSLQoEam9icxgBIAMoCzISLm11c3Rlci52MS5Kb2JTcGVjQgu6SAiSAQUIARCQThIhCg9pZGVtcG90ZW5jeV9rZXkYAiABKAlCCLpIBXIDGMgBEjcKCHBpcGVsaW5lGAMgASgLMiUubXVzdGVyLnYxLlN1Ym1pdEpvYnNSZXF1ZXN0LlBpcGVsaW5lGnMKCFBpcGVsaW5lEmcKBG5hbWUYASABKAlCWbpIVroBTgoJcHJpbnRhYmxlEiNtdXN0IG5vdCBjb250YWluIGNvbnRyb2wgY2hhcmFjdGVycxocIXRoaXMubWF0Y2hlcygnW1s6Y250cmw6XV0nKXIDGMgBIjIKElN1Ym1pdEpvYnNSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYiJDChJQcmV2aWV3Sm9ic1JlcXVlc3QSLQoEam9icxgBIAMoCzISLm11c3Rlci52MS5Kb2JTcGVjQgu6SAiSAQUIARCQTiI7ChNQcmV2aWV3Sm9ic1Jlc3BvbnNlEiQKCHByZXZpZXdzGAEgAygLMhIubXVzdGVyLnYxLlByZXZpZXci2AEKB1ByZXZpZXcSIAoEc3BlYxgBIAEoCzISLm11c3Rlci52MS5Kb2JTcGVjEgwKBGpvYnMYAiABKAUSKgoHdGFyZ2V0cxgDIAMoCzIZLm11c3Rlci52MS5QcmV2aWV3LlRhcmdldBIQCghvYnN0YWNsZRgEIAEoCRIPCgdyZWZ1c2VkGAUgASgIGk4KBlRhcmdldBIQCghhZ2VudF9pZBgBIAEoCRISCgphZ2VudF9uYW1lGAIgASgJEg0KBWNvdW50GAMgASgFEg8KB29mZmxpbmUYBCABKAgiIwoNR2V0Sm9iUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBIi0KDkdldEpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLm11c3Rlci52MS5Kb2Ii2QIKD0xpc3RKb2JzUmVxdWVzdBI0CgZzdGF0ZXMYASADKA4yEy5tdXN0ZXIudjEuSm9iU3RhdGVCD7pIDJIBCSIHggEEEAEgABIMCgRwb29sGAIgASgJEgwKBG5hbWUYAyABKAkSHQoJcGFnZV9zaXplGAQgASgFQgq6SAcaBRjoBygAEigKCnBhZ2VfdG9rZW4YBSABKAlCFLpIEXIPMg1eWzAtOV17MCwxNX0kEhAKCGJhdGNoX2lkGAYgASgJEhgKBnNlYXJjaBgHIAEoCUIIukgFcgMYyAESFAoMZm9sZF9iYXRjaGVzGAggASgIEkEKDGVuZGVkX3dpdGhpbhgJIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIQukgNqgEKIgQIgPUkMgIIPBITCgtwaXBlbGluZV9pZBgKIAEoCRIRCglwaXBlbGluZXMYCyABKAgiSQoQTGlzdEpvYnNSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiQgoTR2V0QmF0Y2hHcmlkUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBEhcKBm9mZnNldBgCIAEoBUIHukgEGgIoACKWAQoUR2V0QmF0Y2hHcmlkUmVzcG9uc2USMwoFY2VsbHMYASADKAsyJC5tdXN0ZXIudjEuR2V0QmF0Y2hHcmlkUmVzcG9uc2UuQ2VsbBpJCgRDZWxsEg4KBmpvYl9pZBgBIAEoCRINCgVpbmRleBgCIAEoBRIiCgVzdGF0ZRgDIAEoDjITLm11c3Rlci52MS5Kb2JTdGF0ZSIoChJHZXRKb2JHcmFwaFJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBASKoAQoTR2V0Sm9iR3JhcGhSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYhIyCgVlZGdlcxgCIAMoCzIjLm11c3Rlci52MS5HZXRKb2JHcmFwaFJlc3BvbnNlLkVkZ2USEQoJdHJ1bmNhdGVkGAMgASgIGiwKBEVkZ2USEQoJbmVlZGVkX2lkGAEgASgJEhEKCXdhaXRlcl9pZBgCIAEoCSI8ChFDYW5jZWxKb2JzUmVxdWVzdBIYCgNpZHMYASADKAlCC7pICJIBBQgBEJBOEg0KBWZvcmNlGAIgASgIIjIKEkNhbmNlbEpvYnNSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYiJHChJSZWxlYXNlSm9ic1JlcXVlc3QSFgoDaWRzGAEgAygJQgm6SAaSAQMQkE4SCwoDYWxsGAIgASgIEgwKBHBvb2wYAyABKAkiJwoTUmVsZWFzZUpvYnNSZXNwb25zZRIQCghyZWxlYXNlZBgBIAEoAyKjAgoPUmV0cnlKb2JSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQESIQoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAxjIARJGCglyZXNvdXJjZXMYAyADKAsyKS5tdXN0ZXIudjEuUmV0cnlKb2JSZXF1ZXN0LlJlc291cmNlc0VudHJ5Qgi6SAWaAQIQZBI/Cgd0aW1lb3V0GAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQhO6SBCqAQ0iBQiA54QPMgQQwIQ9EhMKBnJlc3VtZRgFIAEoCEgAiAEBGjAKDlJlc291cmNlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAFCCQoHX3Jlc3VtZSJNChBSZXRyeUpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLm11c3Rlci52MS5Kb2ISHAoEam9icxgCIAMoCzIOLm11c3Rlci52MS5Kb2IiJwoRQXBwcm92ZUpvYlJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBASIxChJBcHByb3ZlSm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYiImChBSZWplY3RKb2JSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQEiMAoRUmVqZWN0Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYiJsChFEZWxldGVKb2JzUmVxdWVzdBIWCgNpZHMYASADKAlCCbpIBpIBAxCQThI/CgpvbGRlcl90aGFuGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQhC6SA2qAQoiBgiAvODfCzIAIjMKEkRlbGV0ZUpvYnNSZXNwb25zZRIPCgdkZWxldGVkGAEgASgFEgwKBGtlcHQYAiABKAUiJQoPV2F0Y2hKb2JSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQEiXQoQV2F0Y2hKb2JSZXNwb25zZRIbCgNqb2IYASABKAsyDi5tdXN0ZXIudjEuSm9iEiwKCWtlZXBhbGl2ZRgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJCChFXYXRjaEJhdGNoUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBEhkKCHBvc2l0aW9uGAIgASgFQge6SAQaAigAIpQCChJXYXRjaEJhdGNoUmVzcG9uc2USHQoFYmF0Y2gYASABKAsyDi5tdXN0ZXIudjEuSm9iEjUKB3Jlc3VsdHMYAiADKAsyJC5tdXN0ZXIudjEuV2F0Y2hCYXRjaFJlc3BvbnNlLk1lbWJlchIQCghwb3NpdGlvbhgDIAEoBRIfCgdydW5uaW5nGAQgAygLMg4ubXVzdGVyLnYxLkpvYhIMCgRkb25lGAUgASgIEiwKCWtlZXBhbGl2ZRgGIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbho5CgZNZW1iZXISGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYhISCgpoYXNfb3V0cHV0GAIgASgIIosBCg9SZWFkTG9nc1JlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBARIYCgdhdHRlbXB0GAIgASgFQge6SAQaAigAEiIKCHBvc2l0aW9uGAMgASgDQhC6SA0iCxiAgOrXvK7+DygAEg4KBmZvbGxvdxgEIAEoCBIWCg5sYXRlcl9hdHRlbXB0cxgFIAEoCCLJAQoQUmVhZExvZ3NSZXNwb25zZRIlCgdyZWNvcmRzGAEgAygLMhQubXVzdGVyLnYxLkxvZ1JlY29yZBIPCgdhdHRlbXB0GAIgASgFEhAKCHBvc2l0aW9uGAMgASgDEhsKA2pvYhgEIAEoCzIOLm11c3Rlci52MS5Kb2ISDAoEZG9uZRgFIAEoCBIsCglrZWVwYWxpdmUYBiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEgoKaW5jb21wbGV0ZRgHIAEoCDKbCQoKSm9iU2VydmljZRJJCgpTdWJtaXRKb2JzEhwubXVzdGVyLnYxLlN1Ym1pdEpvYnNSZXF1ZXN0Gh0ubXVzdGVyLnYxLlN1Ym1pdEpvYnNSZXNwb25zZRJRCgtQcmV2aWV3Sm9icxIdLm11c3Rlci52MS5QcmV2aWV3Sm9ic1JlcXVlc3QaHi5tdXN0ZXIudjEuUHJldmlld0pvYnNSZXNwb25zZSIDkAIBEkIKBkdldEpvYhIYLm11c3Rlci52MS5HZXRKb2JSZXF1ZXN0GhkubXVzdGVyLnYxLkdldEpvYlJlc3BvbnNlIgOQAgESSAoITGlzdEpvYnMSGi5tdXN0ZXIudjEuTGlzdEpvYnNSZXF1ZXN0GhsubXVzdGVyLnYxLkxpc3RKb2JzUmVzcG9uc2UiA5ACARJUCgxHZXRCYXRjaEdyaWQSHi5tdXN0ZXIudjEuR2V0QmF0Y2hHcmlkUmVxdWVzdBofLm11c3Rlci52MS5HZXRCYXRjaEdyaWRSZXNwb25zZSIDkAIBElEKC0dldEpvYkdyYXBoEh0ubXVzdGVyLnYxLkdldEpvYkdyYXBoUmVxdWVzdBoeLm11c3Rlci52MS5HZXRKb2JHcmFwaFJlc3BvbnNlIgOQAgESTgoKQ2FuY2VsSm9icxIcLm11c3Rlci52MS5DYW5jZWxKb2JzUmVxdWVzdBodLm11c3Rlci52MS5DYW5jZWxKb2JzUmVzcG9uc2UiA5ACAhJRCgtSZWxlYXNlSm9icxIdLm11c3Rlci52MS5SZWxlYXNlSm9ic1JlcXVlc3QaHi5tdXN0ZXIudjEuUmVsZWFzZUpvYnNSZXNwb25zZSIDkAICEkMKCFJldHJ5Sm9iEhoubXVzdGVyLnYxLlJldHJ5Sm9iUmVxdWVzdBobLm11c3Rlci52MS5SZXRyeUpvYlJlc3BvbnNlEk4KCkFwcHJvdmVKb2ISHC5tdXN0ZXIudjEuQXBwcm92ZUpvYlJlcXVlc3QaHS5tdXN0ZXIudjEuQXBwcm92ZUpvYlJlc3BvbnNlIgOQAgISSwoJUmVqZWN0Sm9iEhsubXVzdGVyLnYxLlJlamVjdEpvYlJlcXVlc3QaHC5tdXN0ZXIudjEuUmVqZWN0Sm9iUmVzcG9uc2UiA5ACAhJJCgpEZWxldGVKb2JzEhwubXVzdGVyLnYxLkRlbGV0ZUpvYnNSZXF1ZXN0Gh0ubXVzdGVyLnYxLkRlbGV0ZUpvYnNSZXNwb25zZRJKCghXYXRjaEpvYhIaLm11c3Rlci52MS5XYXRjaEpvYlJlcXVlc3QaGy5tdXN0ZXIudjEuV2F0Y2hKb2JSZXNwb25zZSIDkAIBMAESUAoKV2F0Y2hCYXRjaBIcLm11c3Rlci52MS5XYXRjaEJhdGNoUmVxdWVzdBodLm11c3Rlci52MS5XYXRjaEJhdGNoUmVzcG9uc2UiA5ACATABEkoKCFJlYWRMb2dzEhoubXVzdGVyLnYxLlJlYWRMb2dzUmVxdWVzdBobLm11c3Rlci52MS5SZWFkTG9nc1Jlc3BvbnNlIgOQAgEwAWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_muster_v1_job, file_muster_v1_log]);
+  fileDesc("ChttdXN0ZXIvdjEvam9iX3NlcnZpY2UucHJvdG8SCW11c3Rlci52MSKTAgoRU3VibWl0Sm9ic1JlcXVlc3QSLQoEam9icxgBIAMoCzISLm11c3Rlci52MS5Kb2JTcGVjQgu6SAiSAQUIARCQThIhCg9pZGVtcG90ZW5jeV9rZXkYAiABKAlCCLpIBXIDGMgBEjcKCHBpcGVsaW5lGAMgASgLMiUubXVzdGVyLnYxLlN1Ym1pdEpvYnNSZXF1ZXN0LlBpcGVsaW5lGnMKCFBpcGVsaW5lEmcKBG5hbWUYASABKAlCWbpIVroBTgoJcHJpbnRhYmxlEiNtdXN0IG5vdCBjb250YWluIGNvbnRyb2wgY2hhcmFjdGVycxocIXRoaXMubWF0Y2hlcygnW1s6Y250cmw6XV0nKXIDGMgBIjIKElN1Ym1pdEpvYnNSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYiJDChJQcmV2aWV3Sm9ic1JlcXVlc3QSLQoEam9icxgBIAMoCzISLm11c3Rlci52MS5Kb2JTcGVjQgu6SAiSAQUIARCQTiI7ChNQcmV2aWV3Sm9ic1Jlc3BvbnNlEiQKCHByZXZpZXdzGAEgAygLMhIubXVzdGVyLnYxLlByZXZpZXci2AEKB1ByZXZpZXcSIAoEc3BlYxgBIAEoCzISLm11c3Rlci52MS5Kb2JTcGVjEgwKBGpvYnMYAiABKAUSKgoHdGFyZ2V0cxgDIAMoCzIZLm11c3Rlci52MS5QcmV2aWV3LlRhcmdldBIQCghvYnN0YWNsZRgEIAEoCRIPCgdyZWZ1c2VkGAUgASgIGk4KBlRhcmdldBIQCghhZ2VudF9pZBgBIAEoCRISCgphZ2VudF9uYW1lGAIgASgJEg0KBWNvdW50GAMgASgFEg8KB29mZmxpbmUYBCABKAgiIwoNR2V0Sm9iUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBIi0KDkdldEpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLm11c3Rlci52MS5Kb2Ii+QIKD0xpc3RKb2JzUmVxdWVzdBI0CgZzdGF0ZXMYASADKA4yEy5tdXN0ZXIudjEuSm9iU3RhdGVCD7pIDJIBCSIHggEEEAEgABIMCgRwb29sGAIgASgJEgwKBG5hbWUYAyABKAkSHQoJcGFnZV9zaXplGAQgASgFQgq6SAcaBRjoBygAEigKCnBhZ2VfdG9rZW4YBSABKAlCFLpIEXIPMg1eWzAtOV17MCwxNX0kEhAKCGJhdGNoX2lkGAYgASgJEhgKBnNlYXJjaBgHIAEoCUIIukgFcgMYyAESFAoMZm9sZF9iYXRjaGVzGAggASgIEkEKDGVuZGVkX3dpdGhpbhgJIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIQukgNqgEKIgQIgPUkMgIIPBITCgtwaXBlbGluZV9pZBgKIAEoCRIRCglwaXBlbGluZXMYCyABKAgSDAoEbWluZRgMIAEoCBIQCghub3RfbWluZRgNIAEoCCJJChBMaXN0Sm9ic1Jlc3BvbnNlEhwKBGpvYnMYASADKAsyDi5tdXN0ZXIudjEuSm9iEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJUChFGaW5kSm9iSWRzUmVxdWVzdBI/CgZwcmVmaXgYASABKAlCL7pILHIqMiheKChqb2J8YmF0Y2h8cGlwZWxpbmUpXyk/WzAtOWEtel17NCwxOH0kIiEKEkZpbmRKb2JJZHNSZXNwb25zZRILCgNpZHMYASADKAkiQgoTR2V0QmF0Y2hHcmlkUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBEhcKBm9mZnNldBgCIAEoBUIHukgEGgIoACKWAQoUR2V0QmF0Y2hHcmlkUmVzcG9uc2USMwoFY2VsbHMYASADKAsyJC5tdXN0ZXIudjEuR2V0QmF0Y2hHcmlkUmVzcG9uc2UuQ2VsbBpJCgRDZWxsEg4KBmpvYl9pZBgBIAEoCRINCgVpbmRleBgCIAEoBRIiCgVzdGF0ZRgDIAEoDjITLm11c3Rlci52MS5Kb2JTdGF0ZSIoChJHZXRKb2JHcmFwaFJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBASKoAQoTR2V0Sm9iR3JhcGhSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYhIyCgVlZGdlcxgCIAMoCzIjLm11c3Rlci52MS5HZXRKb2JHcmFwaFJlc3BvbnNlLkVkZ2USEQoJdHJ1bmNhdGVkGAMgASgIGiwKBEVkZ2USEQoJbmVlZGVkX2lkGAEgASgJEhEKCXdhaXRlcl9pZBgCIAEoCSI8ChFDYW5jZWxKb2JzUmVxdWVzdBIYCgNpZHMYASADKAlCC7pICJIBBQgBEJBOEg0KBWZvcmNlGAIgASgIIjIKEkNhbmNlbEpvYnNSZXNwb25zZRIcCgRqb2JzGAEgAygLMg4ubXVzdGVyLnYxLkpvYiJHChJSZWxlYXNlSm9ic1JlcXVlc3QSFgoDaWRzGAEgAygJQgm6SAaSAQMQkE4SCwoDYWxsGAIgASgIEgwKBHBvb2wYAyABKAkiJwoTUmVsZWFzZUpvYnNSZXNwb25zZRIQCghyZWxlYXNlZBgBIAEoAyKjAgoPUmV0cnlKb2JSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQESIQoPaWRlbXBvdGVuY3lfa2V5GAIgASgJQgi6SAVyAxjIARJGCglyZXNvdXJjZXMYAyADKAsyKS5tdXN0ZXIudjEuUmV0cnlKb2JSZXF1ZXN0LlJlc291cmNlc0VudHJ5Qgi6SAWaAQIQZBI/Cgd0aW1lb3V0GAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQhO6SBCqAQ0iBQiA54QPMgQQwIQ9EhMKBnJlc3VtZRgFIAEoCEgAiAEBGjAKDlJlc291cmNlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoAToCOAFCCQoHX3Jlc3VtZSJNChBSZXRyeUpvYlJlc3BvbnNlEhsKA2pvYhgBIAEoCzIOLm11c3Rlci52MS5Kb2ISHAoEam9icxgCIAMoCzIOLm11c3Rlci52MS5Kb2IiJwoRQXBwcm92ZUpvYlJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBASIxChJBcHByb3ZlSm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYiImChBSZWplY3RKb2JSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQEiMAoRUmVqZWN0Sm9iUmVzcG9uc2USGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYiJsChFEZWxldGVKb2JzUmVxdWVzdBIWCgNpZHMYASADKAlCCbpIBpIBAxCQThI/CgpvbGRlcl90aGFuGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQhC6SA2qAQoiBgiAvODfCzIAIjMKEkRlbGV0ZUpvYnNSZXNwb25zZRIPCgdkZWxldGVkGAEgASgFEgwKBGtlcHQYAiABKAUiJQoPV2F0Y2hKb2JSZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQEiXQoQV2F0Y2hKb2JSZXNwb25zZRIbCgNqb2IYASABKAsyDi5tdXN0ZXIudjEuSm9iEiwKCWtlZXBhbGl2ZRgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJCChFXYXRjaEJhdGNoUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBEhkKCHBvc2l0aW9uGAIgASgFQge6SAQaAigAIpQCChJXYXRjaEJhdGNoUmVzcG9uc2USHQoFYmF0Y2gYASABKAsyDi5tdXN0ZXIudjEuSm9iEjUKB3Jlc3VsdHMYAiADKAsyJC5tdXN0ZXIudjEuV2F0Y2hCYXRjaFJlc3BvbnNlLk1lbWJlchIQCghwb3NpdGlvbhgDIAEoBRIfCgdydW5uaW5nGAQgAygLMg4ubXVzdGVyLnYxLkpvYhIMCgRkb25lGAUgASgIEiwKCWtlZXBhbGl2ZRgGIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbho5CgZNZW1iZXISGwoDam9iGAEgASgLMg4ubXVzdGVyLnYxLkpvYhISCgpoYXNfb3V0cHV0GAIgASgIIrABCg9SZWFkTG9nc1JlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBARIYCgdhdHRlbXB0GAIgASgFQge6SAQaAigAEiIKCHBvc2l0aW9uGAMgASgDQhC6SA0iCxiAgOrXvK7+DygAEg4KBmZvbGxvdxgEIAEoCBIWCg5sYXRlcl9hdHRlbXB0cxgFIAEoCBIaCgR0YWlsGAYgASgFQge6SAQaAigASACIAQFCBwoFX3RhaWwiyQEKEFJlYWRMb2dzUmVzcG9uc2USJQoHcmVjb3JkcxgBIAMoCzIULm11c3Rlci52MS5Mb2dSZWNvcmQSDwoHYXR0ZW1wdBgCIAEoBRIQCghwb3NpdGlvbhgDIAEoAxIbCgNqb2IYBCABKAsyDi5tdXN0ZXIudjEuSm9iEgwKBGRvbmUYBSABKAgSLAoJa2VlcGFsaXZlGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhIKCmluY29tcGxldGUYByABKAgy6wkKCkpvYlNlcnZpY2USSQoKU3VibWl0Sm9icxIcLm11c3Rlci52MS5TdWJtaXRKb2JzUmVxdWVzdBodLm11c3Rlci52MS5TdWJtaXRKb2JzUmVzcG9uc2USUQoLUHJldmlld0pvYnMSHS5tdXN0ZXIudjEuUHJldmlld0pvYnNSZXF1ZXN0Gh4ubXVzdGVyLnYxLlByZXZpZXdKb2JzUmVzcG9uc2UiA5ACARJCCgZHZXRKb2ISGC5tdXN0ZXIudjEuR2V0Sm9iUmVxdWVzdBoZLm11c3Rlci52MS5HZXRKb2JSZXNwb25zZSIDkAIBEkgKCExpc3RKb2JzEhoubXVzdGVyLnYxLkxpc3RKb2JzUmVxdWVzdBobLm11c3Rlci52MS5MaXN0Sm9ic1Jlc3BvbnNlIgOQAgESTgoKRmluZEpvYklkcxIcLm11c3Rlci52MS5GaW5kSm9iSWRzUmVxdWVzdBodLm11c3Rlci52MS5GaW5kSm9iSWRzUmVzcG9uc2UiA5ACARJUCgxHZXRCYXRjaEdyaWQSHi5tdXN0ZXIudjEuR2V0QmF0Y2hHcmlkUmVxdWVzdBofLm11c3Rlci52MS5HZXRCYXRjaEdyaWRSZXNwb25zZSIDkAIBElEKC0dldEpvYkdyYXBoEh0ubXVzdGVyLnYxLkdldEpvYkdyYXBoUmVxdWVzdBoeLm11c3Rlci52MS5HZXRKb2JHcmFwaFJlc3BvbnNlIgOQAgESTgoKQ2FuY2VsSm9icxIcLm11c3Rlci52MS5DYW5jZWxKb2JzUmVxdWVzdBodLm11c3Rlci52MS5DYW5jZWxKb2JzUmVzcG9uc2UiA5ACAhJRCgtSZWxlYXNlSm9icxIdLm11c3Rlci52MS5SZWxlYXNlSm9ic1JlcXVlc3QaHi5tdXN0ZXIudjEuUmVsZWFzZUpvYnNSZXNwb25zZSIDkAICEkMKCFJldHJ5Sm9iEhoubXVzdGVyLnYxLlJldHJ5Sm9iUmVxdWVzdBobLm11c3Rlci52MS5SZXRyeUpvYlJlc3BvbnNlEk4KCkFwcHJvdmVKb2ISHC5tdXN0ZXIudjEuQXBwcm92ZUpvYlJlcXVlc3QaHS5tdXN0ZXIudjEuQXBwcm92ZUpvYlJlc3BvbnNlIgOQAgISSwoJUmVqZWN0Sm9iEhsubXVzdGVyLnYxLlJlamVjdEpvYlJlcXVlc3QaHC5tdXN0ZXIudjEuUmVqZWN0Sm9iUmVzcG9uc2UiA5ACAhJJCgpEZWxldGVKb2JzEhwubXVzdGVyLnYxLkRlbGV0ZUpvYnNSZXF1ZXN0Gh0ubXVzdGVyLnYxLkRlbGV0ZUpvYnNSZXNwb25zZRJKCghXYXRjaEpvYhIaLm11c3Rlci52MS5XYXRjaEpvYlJlcXVlc3QaGy5tdXN0ZXIudjEuV2F0Y2hKb2JSZXNwb25zZSIDkAIBMAESUAoKV2F0Y2hCYXRjaBIcLm11c3Rlci52MS5XYXRjaEJhdGNoUmVxdWVzdBodLm11c3Rlci52MS5XYXRjaEJhdGNoUmVzcG9uc2UiA5ACATABEkoKCFJlYWRMb2dzEhoubXVzdGVyLnYxLlJlYWRMb2dzUmVxdWVzdBobLm11c3Rlci52MS5SZWFkTG9nc1Jlc3BvbnNlIgOQAgEwAWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_muster_v1_job, file_muster_v1_log]);
 
 /**
  * @generated from message muster.v1.SubmitJobsRequest
@@ -323,6 +323,20 @@ export type ListJobsRequest = Message<"muster.v1.ListJobsRequest"> & {
    * @generated from field: bool pipelines = 11;
    */
   pipelines: boolean;
+
+  /**
+   * Only those that the caller submitted. The caller is the same user here as in a pool's fair share.
+   *
+   * @generated from field: bool mine = 12;
+   */
+  mine: boolean;
+
+  /**
+   * Only those that other users submitted.
+   *
+   * @generated from field: bool not_mine = 13;
+   */
+  notMine: boolean;
 };
 
 /**
@@ -357,6 +371,44 @@ export const ListJobsResponseSchema: GenMessage<ListJobsResponse> = /*@__PURE__*
   messageDesc(file_muster_v1_job_service, 8);
 
 /**
+ * @generated from message muster.v1.FindJobIdsRequest
+ */
+export type FindJobIdsRequest = Message<"muster.v1.FindJobIdsRequest"> & {
+  /**
+   * The start of an ID, with or without the word for its kind.
+   *
+   * @generated from field: string prefix = 1;
+   */
+  prefix: string;
+};
+
+/**
+ * Describes the message muster.v1.FindJobIdsRequest.
+ * Use `create(FindJobIdsRequestSchema)` to create a new message.
+ */
+export const FindJobIdsRequestSchema: GenMessage<FindJobIdsRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 9);
+
+/**
+ * @generated from message muster.v1.FindJobIdsResponse
+ */
+export type FindJobIdsResponse = Message<"muster.v1.FindJobIdsResponse"> & {
+  /**
+   * Up to 10, in order. Members are left out, since their IDs start as their batch's does.
+   *
+   * @generated from field: repeated string ids = 1;
+   */
+  ids: string[];
+};
+
+/**
+ * Describes the message muster.v1.FindJobIdsResponse.
+ * Use `create(FindJobIdsResponseSchema)` to create a new message.
+ */
+export const FindJobIdsResponseSchema: GenMessage<FindJobIdsResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_job_service, 10);
+
+/**
  * @generated from message muster.v1.GetBatchGridRequest
  */
 export type GetBatchGridRequest = Message<"muster.v1.GetBatchGridRequest"> & {
@@ -378,7 +430,7 @@ export type GetBatchGridRequest = Message<"muster.v1.GetBatchGridRequest"> & {
  * Use `create(GetBatchGridRequestSchema)` to create a new message.
  */
 export const GetBatchGridRequestSchema: GenMessage<GetBatchGridRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 9);
+  messageDesc(file_muster_v1_job_service, 11);
 
 /**
  * @generated from message muster.v1.GetBatchGridResponse
@@ -397,7 +449,7 @@ export type GetBatchGridResponse = Message<"muster.v1.GetBatchGridResponse"> & {
  * Use `create(GetBatchGridResponseSchema)` to create a new message.
  */
 export const GetBatchGridResponseSchema: GenMessage<GetBatchGridResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 10);
+  messageDesc(file_muster_v1_job_service, 12);
 
 /**
  * @generated from message muster.v1.GetBatchGridResponse.Cell
@@ -424,7 +476,7 @@ export type GetBatchGridResponse_Cell = Message<"muster.v1.GetBatchGridResponse.
  * Use `create(GetBatchGridResponse_CellSchema)` to create a new message.
  */
 export const GetBatchGridResponse_CellSchema: GenMessage<GetBatchGridResponse_Cell> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 10, 0);
+  messageDesc(file_muster_v1_job_service, 12, 0);
 
 /**
  * @generated from message muster.v1.GetJobGraphRequest
@@ -441,7 +493,7 @@ export type GetJobGraphRequest = Message<"muster.v1.GetJobGraphRequest"> & {
  * Use `create(GetJobGraphRequestSchema)` to create a new message.
  */
 export const GetJobGraphRequestSchema: GenMessage<GetJobGraphRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 11);
+  messageDesc(file_muster_v1_job_service, 13);
 
 /**
  * @generated from message muster.v1.GetJobGraphResponse
@@ -472,7 +524,7 @@ export type GetJobGraphResponse = Message<"muster.v1.GetJobGraphResponse"> & {
  * Use `create(GetJobGraphResponseSchema)` to create a new message.
  */
 export const GetJobGraphResponseSchema: GenMessage<GetJobGraphResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 12);
+  messageDesc(file_muster_v1_job_service, 14);
 
 /**
  * @generated from message muster.v1.GetJobGraphResponse.Edge
@@ -494,7 +546,7 @@ export type GetJobGraphResponse_Edge = Message<"muster.v1.GetJobGraphResponse.Ed
  * Use `create(GetJobGraphResponse_EdgeSchema)` to create a new message.
  */
 export const GetJobGraphResponse_EdgeSchema: GenMessage<GetJobGraphResponse_Edge> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 12, 0);
+  messageDesc(file_muster_v1_job_service, 14, 0);
 
 /**
  * @generated from message muster.v1.CancelJobsRequest
@@ -520,7 +572,7 @@ export type CancelJobsRequest = Message<"muster.v1.CancelJobsRequest"> & {
  * Use `create(CancelJobsRequestSchema)` to create a new message.
  */
 export const CancelJobsRequestSchema: GenMessage<CancelJobsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 13);
+  messageDesc(file_muster_v1_job_service, 15);
 
 /**
  * @generated from message muster.v1.CancelJobsResponse
@@ -537,7 +589,7 @@ export type CancelJobsResponse = Message<"muster.v1.CancelJobsResponse"> & {
  * Use `create(CancelJobsResponseSchema)` to create a new message.
  */
 export const CancelJobsResponseSchema: GenMessage<CancelJobsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 14);
+  messageDesc(file_muster_v1_job_service, 16);
 
 /**
  * @generated from message muster.v1.ReleaseJobsRequest
@@ -570,7 +622,7 @@ export type ReleaseJobsRequest = Message<"muster.v1.ReleaseJobsRequest"> & {
  * Use `create(ReleaseJobsRequestSchema)` to create a new message.
  */
 export const ReleaseJobsRequestSchema: GenMessage<ReleaseJobsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 15);
+  messageDesc(file_muster_v1_job_service, 17);
 
 /**
  * @generated from message muster.v1.ReleaseJobsResponse
@@ -587,7 +639,7 @@ export type ReleaseJobsResponse = Message<"muster.v1.ReleaseJobsResponse"> & {
  * Use `create(ReleaseJobsResponseSchema)` to create a new message.
  */
 export const ReleaseJobsResponseSchema: GenMessage<ReleaseJobsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 16);
+  messageDesc(file_muster_v1_job_service, 18);
 
 /**
  * @generated from message muster.v1.RetryJobRequest
@@ -631,7 +683,7 @@ export type RetryJobRequest = Message<"muster.v1.RetryJobRequest"> & {
  * Use `create(RetryJobRequestSchema)` to create a new message.
  */
 export const RetryJobRequestSchema: GenMessage<RetryJobRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 17);
+  messageDesc(file_muster_v1_job_service, 19);
 
 /**
  * @generated from message muster.v1.RetryJobResponse
@@ -657,7 +709,7 @@ export type RetryJobResponse = Message<"muster.v1.RetryJobResponse"> & {
  * Use `create(RetryJobResponseSchema)` to create a new message.
  */
 export const RetryJobResponseSchema: GenMessage<RetryJobResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 18);
+  messageDesc(file_muster_v1_job_service, 20);
 
 /**
  * @generated from message muster.v1.ApproveJobRequest
@@ -674,7 +726,7 @@ export type ApproveJobRequest = Message<"muster.v1.ApproveJobRequest"> & {
  * Use `create(ApproveJobRequestSchema)` to create a new message.
  */
 export const ApproveJobRequestSchema: GenMessage<ApproveJobRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 19);
+  messageDesc(file_muster_v1_job_service, 21);
 
 /**
  * @generated from message muster.v1.ApproveJobResponse
@@ -691,7 +743,7 @@ export type ApproveJobResponse = Message<"muster.v1.ApproveJobResponse"> & {
  * Use `create(ApproveJobResponseSchema)` to create a new message.
  */
 export const ApproveJobResponseSchema: GenMessage<ApproveJobResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 20);
+  messageDesc(file_muster_v1_job_service, 22);
 
 /**
  * @generated from message muster.v1.RejectJobRequest
@@ -708,7 +760,7 @@ export type RejectJobRequest = Message<"muster.v1.RejectJobRequest"> & {
  * Use `create(RejectJobRequestSchema)` to create a new message.
  */
 export const RejectJobRequestSchema: GenMessage<RejectJobRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 21);
+  messageDesc(file_muster_v1_job_service, 23);
 
 /**
  * @generated from message muster.v1.RejectJobResponse
@@ -725,7 +777,7 @@ export type RejectJobResponse = Message<"muster.v1.RejectJobResponse"> & {
  * Use `create(RejectJobResponseSchema)` to create a new message.
  */
 export const RejectJobResponseSchema: GenMessage<RejectJobResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 22);
+  messageDesc(file_muster_v1_job_service, 24);
 
 /**
  * @generated from message muster.v1.DeleteJobsRequest
@@ -752,7 +804,7 @@ export type DeleteJobsRequest = Message<"muster.v1.DeleteJobsRequest"> & {
  * Use `create(DeleteJobsRequestSchema)` to create a new message.
  */
 export const DeleteJobsRequestSchema: GenMessage<DeleteJobsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 23);
+  messageDesc(file_muster_v1_job_service, 25);
 
 /**
  * @generated from message muster.v1.DeleteJobsResponse
@@ -778,7 +830,7 @@ export type DeleteJobsResponse = Message<"muster.v1.DeleteJobsResponse"> & {
  * Use `create(DeleteJobsResponseSchema)` to create a new message.
  */
 export const DeleteJobsResponseSchema: GenMessage<DeleteJobsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 24);
+  messageDesc(file_muster_v1_job_service, 26);
 
 /**
  * @generated from message muster.v1.WatchJobRequest
@@ -795,7 +847,7 @@ export type WatchJobRequest = Message<"muster.v1.WatchJobRequest"> & {
  * Use `create(WatchJobRequestSchema)` to create a new message.
  */
 export const WatchJobRequestSchema: GenMessage<WatchJobRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 25);
+  messageDesc(file_muster_v1_job_service, 27);
 
 /**
  * @generated from message muster.v1.WatchJobResponse
@@ -819,7 +871,7 @@ export type WatchJobResponse = Message<"muster.v1.WatchJobResponse"> & {
  * Use `create(WatchJobResponseSchema)` to create a new message.
  */
 export const WatchJobResponseSchema: GenMessage<WatchJobResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 26);
+  messageDesc(file_muster_v1_job_service, 28);
 
 /**
  * @generated from message muster.v1.WatchBatchRequest
@@ -843,7 +895,7 @@ export type WatchBatchRequest = Message<"muster.v1.WatchBatchRequest"> & {
  * Use `create(WatchBatchRequestSchema)` to create a new message.
  */
 export const WatchBatchRequestSchema: GenMessage<WatchBatchRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 27);
+  messageDesc(file_muster_v1_job_service, 29);
 
 /**
  * @generated from message muster.v1.WatchBatchResponse
@@ -897,7 +949,7 @@ export type WatchBatchResponse = Message<"muster.v1.WatchBatchResponse"> & {
  * Use `create(WatchBatchResponseSchema)` to create a new message.
  */
 export const WatchBatchResponseSchema: GenMessage<WatchBatchResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 28);
+  messageDesc(file_muster_v1_job_service, 30);
 
 /**
  * @generated from message muster.v1.WatchBatchResponse.Member
@@ -921,7 +973,7 @@ export type WatchBatchResponse_Member = Message<"muster.v1.WatchBatchResponse.Me
  * Use `create(WatchBatchResponse_MemberSchema)` to create a new message.
  */
 export const WatchBatchResponse_MemberSchema: GenMessage<WatchBatchResponse_Member> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 28, 0);
+  messageDesc(file_muster_v1_job_service, 30, 0);
 
 /**
  * @generated from message muster.v1.ReadLogsRequest
@@ -959,6 +1011,13 @@ export type ReadLogsRequest = Message<"muster.v1.ReadLogsRequest"> & {
    * @generated from field: bool later_attempts = 5;
    */
   laterAttempts: boolean;
+
+  /**
+   * In place of a position: start this many lines before the end of what that attempt has stored. Both streams count.
+   *
+   * @generated from field: optional int32 tail = 6;
+   */
+  tail?: number | undefined;
 };
 
 /**
@@ -966,7 +1025,7 @@ export type ReadLogsRequest = Message<"muster.v1.ReadLogsRequest"> & {
  * Use `create(ReadLogsRequestSchema)` to create a new message.
  */
 export const ReadLogsRequestSchema: GenMessage<ReadLogsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 29);
+  messageDesc(file_muster_v1_job_service, 31);
 
 /**
  * @generated from message muster.v1.ReadLogsResponse
@@ -1027,7 +1086,7 @@ export type ReadLogsResponse = Message<"muster.v1.ReadLogsResponse"> & {
  * Use `create(ReadLogsResponseSchema)` to create a new message.
  */
 export const ReadLogsResponseSchema: GenMessage<ReadLogsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_job_service, 30);
+  messageDesc(file_muster_v1_job_service, 32);
 
 /**
  * Submits, follows and cancels jobs. Except in ReadLogs, the ID of a batch works wherever that of a job does. That of
@@ -1075,6 +1134,16 @@ export const JobService: GenService<{
     methodKind: "unary";
     input: typeof ListJobsRequestSchema;
     output: typeof ListJobsResponseSchema;
+  },
+  /**
+   * Finds the jobs, batches and pipelines whose IDs start with some text.
+   *
+   * @generated from rpc muster.v1.JobService.FindJobIds
+   */
+  findJobIds: {
+    methodKind: "unary";
+    input: typeof FindJobIdsRequestSchema;
+    output: typeof FindJobIdsResponseSchema;
   },
   /**
    * Returns the state of each member of a batch, compactly.

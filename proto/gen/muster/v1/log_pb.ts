@@ -11,7 +11,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/log.proto.
  */
 export const file_muster_v1_log: GenFile = /*@__PURE__*/
-  fileDesc("ChNtdXN0ZXIvdjEvbG9nLnByb3RvEgltdXN0ZXIudjEiqAEKCUxvZ1JlY29yZBIwCgZzdHJlYW0YASABKA4yFC5tdXN0ZXIudjEuTG9nU3RyZWFtQgq6SAeCAQQQASAAEhcKBm9mZnNldBgCIAEoA0IHukgEIgIoABIZCgRkYXRhGAMgASgMQgm6SAZ6BBiAgEBIABIjCgdkcm9wcGVkGAQgASgDQhC6SA0iCxiAgJqm6q/jASAASABCEAoHY29udGVudBIFukgCCAEqVQoJTG9nU3RyZWFtEhoKFkxPR19TVFJFQU1fVU5TUEVDSUZJRUQQABIVChFMT0dfU1RSRUFNX1NURE9VVBABEhUKEUxPR19TVFJFQU1fU1RERVJSEAJiBnByb3RvMw", [file_buf_validate_validate]);
+  fileDesc("ChNtdXN0ZXIvdjEvbG9nLnByb3RvEgltdXN0ZXIudjEiygEKCUxvZ1JlY29yZBIwCgZzdHJlYW0YASABKA4yFC5tdXN0ZXIudjEuTG9nU3RyZWFtQgq6SAeCAQQQASAAEhcKBm9mZnNldBgCIAEoA0IHukgEIgIoABIZCgRkYXRhGAMgASgMQgm6SAZ6BBiAgEBIABIjCgdkcm9wcGVkGAQgASgDQhC6SA0iCxiAgJqm6q/jASAASAASIAoHdGltZV9tcxgFIAEoA0IPukgMIgoY/7f/kP3OOSgAQhAKB2NvbnRlbnQSBbpIAggBKlUKCUxvZ1N0cmVhbRIaChZMT0dfU1RSRUFNX1VOU1BFQ0lGSUVEEAASFQoRTE9HX1NUUkVBTV9TVERPVVQQARIVChFMT0dfU1RSRUFNX1NUREVSUhACYgZwcm90bzM", [file_buf_validate_validate]);
 
 /**
  * A part of one output stream. A stream's records follow each other with no gap.
@@ -49,6 +49,14 @@ export type LogRecord = Message<"muster.v1.LogRecord"> & {
     value: bigint;
     case: "dropped";
   } | { case: undefined; value?: undefined };
+
+  /**
+   * When the job wrote the first byte, by its agent's clock, in milliseconds since 1970. The others followed within a
+   * tenth of a second. It is 0 for a gap, and for output from an agent that records no times.
+   *
+   * @generated from field: int64 time_ms = 5;
+   */
+  timeMs: bigint;
 };
 
 /**

@@ -7,7 +7,7 @@ import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf
 import { file_buf_validate_validate } from "@bufbuild/protovalidate/gen/buf/validate/validate_pb.js";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
-import type { JobSpec, MemberCounts } from "./job_pb.js";
+import type { Job, JobSpec, MemberCounts } from "./job_pb.js";
 import { file_muster_v1_job } from "./job_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -15,7 +15,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/schedule_service.proto.
  */
 export const file_muster_v1_schedule_service: GenFile = /*@__PURE__*/
-  fileDesc("CiBtdXN0ZXIvdjEvc2NoZWR1bGVfc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIr4DCghTY2hlZHVsZRIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEgwKBGNyb24YAyABKAkSEAoIdGltZXpvbmUYBCABKAkSFQoNYWxsb3dfb3ZlcmxhcBgFIAEoCBIOCgZwYXVzZWQYBiABKAgSDQoFcG9vbHMYByADKAkSEgoKY3JlYXRlZF9ieRgIIAEoCRIuCgpjcmVhdGVkX2F0GAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxuZXh0X3RpY2tfYXQYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiIKCWxhc3RfdGljaxgLIAEoCzIPLm11c3Rlci52MS5UaWNrEhQKDGxhc3Rfam9iX2lkcxgMIAMoCRIQCghvYnN0YWNsZRgNIAEoCRIgCgRqb2JzGA4gAygLMhIubXVzdGVyLnYxLkpvYlNwZWMSHgoFdGlja3MYDyADKAsyDy5tdXN0ZXIudjEuVGljaxIkCgtsYXN0X3Jlc3VsdBgQIAEoCzIPLm11c3Rlci52MS5UaWNrEhgKEGxhc3RfcGlwZWxpbmVfaWQYESABKAkitQEKBFRpY2sSKAoEdGltZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASJwoHb3V0Y29tZRgCIAEoDjIWLm11c3Rlci52MS5UaWNrT3V0Y29tZRIOCgZyZWFzb24YAyABKAkSJQoEam9icxgEIAEoCzIXLm11c3Rlci52MS5NZW1iZXJDb3VudHMSDgoGam9iX2lkGAUgASgJEhMKC3BpcGVsaW5lX2lkGAYgASgJIs0CChVDcmVhdGVTY2hlZHVsZVJlcXVlc3QSugEKBG5hbWUYASABKAlCqwG6SKcBugGjAQoNc2NoZWR1bGVfbmFtZRJfbXVzdCBiZSB1cCB0byA2MyBsZXR0ZXJzLCBkaWdpdHMsIGRvdHMsIGRhc2hlcyBhbmQgdW5kZXJzY29yZXMsIHN0YXJ0aW5nIHdpdGggYSBsZXR0ZXIgb3IgZGlnaXQaMXRoaXMubWF0Y2hlcygnXltBLVphLXowLTldW0EtWmEtejAtOS5fLV17MCw2Mn0kJykSFgoEY3JvbhgCIAEoCUIIukgFcgMY9AMSGQoIdGltZXpvbmUYAyABKAlCB7pIBHICGGQSFQoNYWxsb3dfb3ZlcmxhcBgEIAEoCBItCgRqb2JzGAUgAygLMhIubXVzdGVyLnYxLkpvYlNwZWNCC7pICJIBBQgBEJBOIj8KFkNyZWF0ZVNjaGVkdWxlUmVzcG9uc2USJQoIc2NoZWR1bGUYASABKAsyEy5tdXN0ZXIudjEuU2NoZWR1bGUiFgoUTGlzdFNjaGVkdWxlc1JlcXVlc3QiPwoVTGlzdFNjaGVkdWxlc1Jlc3BvbnNlEiYKCXNjaGVkdWxlcxgBIAMoCzITLm11c3Rlci52MS5TY2hlZHVsZSIqChJHZXRTY2hlZHVsZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBIjwKE0dldFNjaGVkdWxlUmVzcG9uc2USJQoIc2NoZWR1bGUYASABKAsyEy5tdXN0ZXIudjEuU2NoZWR1bGUiLAoUUGF1c2VTY2hlZHVsZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBIj4KFVBhdXNlU2NoZWR1bGVSZXNwb25zZRIlCghzY2hlZHVsZRgBIAEoCzITLm11c3Rlci52MS5TY2hlZHVsZSItChVSZXN1bWVTY2hlZHVsZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBIj8KFlJlc3VtZVNjaGVkdWxlUmVzcG9uc2USJQoIc2NoZWR1bGUYASABKAsyEy5tdXN0ZXIudjEuU2NoZWR1bGUiLQoVRGVsZXRlU2NoZWR1bGVSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBASIYChZEZWxldGVTY2hlZHVsZVJlc3BvbnNlKpEBCgtUaWNrT3V0Y29tZRIcChhUSUNLX09VVENPTUVfVU5TUEVDSUZJRUQQABIWChJUSUNLX09VVENPTUVfRklSRUQQARIYChRUSUNLX09VVENPTUVfU0tJUFBFRBACEhgKFFRJQ0tfT1VUQ09NRV9SRUZVU0VEEAMSGAoUVElDS19PVVRDT01FX0RFTEFZRUQQBDKgBAoPU2NoZWR1bGVTZXJ2aWNlElUKDkNyZWF0ZVNjaGVkdWxlEiAubXVzdGVyLnYxLkNyZWF0ZVNjaGVkdWxlUmVxdWVzdBohLm11c3Rlci52MS5DcmVhdGVTY2hlZHVsZVJlc3BvbnNlElcKDUxpc3RTY2hlZHVsZXMSHy5tdXN0ZXIudjEuTGlzdFNjaGVkdWxlc1JlcXVlc3QaIC5tdXN0ZXIudjEuTGlzdFNjaGVkdWxlc1Jlc3BvbnNlIgOQAgESUQoLR2V0U2NoZWR1bGUSHS5tdXN0ZXIudjEuR2V0U2NoZWR1bGVSZXF1ZXN0Gh4ubXVzdGVyLnYxLkdldFNjaGVkdWxlUmVzcG9uc2UiA5ACARJXCg1QYXVzZVNjaGVkdWxlEh8ubXVzdGVyLnYxLlBhdXNlU2NoZWR1bGVSZXF1ZXN0GiAubXVzdGVyLnYxLlBhdXNlU2NoZWR1bGVSZXNwb25zZSIDkAICEloKDlJlc3VtZVNjaGVkdWxlEiAubXVzdGVyLnYxLlJlc3VtZVNjaGVkdWxlUmVxdWVzdBohLm11c3Rlci52MS5SZXN1bWVTY2hlZHVsZVJlc3BvbnNlIgOQAgISVQoORGVsZXRlU2NoZWR1bGUSIC5tdXN0ZXIudjEuRGVsZXRlU2NoZWR1bGVSZXF1ZXN0GiEubXVzdGVyLnYxLkRlbGV0ZVNjaGVkdWxlUmVzcG9uc2ViBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_timestamp, file_muster_v1_job]);
+  fileDesc("CiBtdXN0ZXIvdjEvc2NoZWR1bGVfc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIr4DCghTY2hlZHVsZRIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEgwKBGNyb24YAyABKAkSEAoIdGltZXpvbmUYBCABKAkSFQoNYWxsb3dfb3ZlcmxhcBgFIAEoCBIOCgZwYXVzZWQYBiABKAgSDQoFcG9vbHMYByADKAkSEgoKY3JlYXRlZF9ieRgIIAEoCRIuCgpjcmVhdGVkX2F0GAkgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIwCgxuZXh0X3RpY2tfYXQYCiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiIKCWxhc3RfdGljaxgLIAEoCzIPLm11c3Rlci52MS5UaWNrEhQKDGxhc3Rfam9iX2lkcxgMIAMoCRIQCghvYnN0YWNsZRgNIAEoCRIgCgRqb2JzGA4gAygLMhIubXVzdGVyLnYxLkpvYlNwZWMSHgoFdGlja3MYDyADKAsyDy5tdXN0ZXIudjEuVGljaxIkCgtsYXN0X3Jlc3VsdBgQIAEoCzIPLm11c3Rlci52MS5UaWNrEhgKEGxhc3RfcGlwZWxpbmVfaWQYESABKAkitQEKBFRpY2sSKAoEdGltZRgBIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASJwoHb3V0Y29tZRgCIAEoDjIWLm11c3Rlci52MS5UaWNrT3V0Y29tZRIOCgZyZWFzb24YAyABKAkSJQoEam9icxgEIAEoCzIXLm11c3Rlci52MS5NZW1iZXJDb3VudHMSDgoGam9iX2lkGAUgASgJEhMKC3BpcGVsaW5lX2lkGAYgASgJIs0CChVDcmVhdGVTY2hlZHVsZVJlcXVlc3QSugEKBG5hbWUYASABKAlCqwG6SKcBugGjAQoNc2NoZWR1bGVfbmFtZRJfbXVzdCBiZSB1cCB0byA2MyBsZXR0ZXJzLCBkaWdpdHMsIGRvdHMsIGRhc2hlcyBhbmQgdW5kZXJzY29yZXMsIHN0YXJ0aW5nIHdpdGggYSBsZXR0ZXIgb3IgZGlnaXQaMXRoaXMubWF0Y2hlcygnXltBLVphLXowLTldW0EtWmEtejAtOS5fLV17MCw2Mn0kJykSFgoEY3JvbhgCIAEoCUIIukgFcgMY9AMSGQoIdGltZXpvbmUYAyABKAlCB7pIBHICGGQSFQoNYWxsb3dfb3ZlcmxhcBgEIAEoCBItCgRqb2JzGAUgAygLMhIubXVzdGVyLnYxLkpvYlNwZWNCC7pICJIBBQgBEJBOIj8KFkNyZWF0ZVNjaGVkdWxlUmVzcG9uc2USJQoIc2NoZWR1bGUYASABKAsyEy5tdXN0ZXIudjEuU2NoZWR1bGUiFgoUTGlzdFNjaGVkdWxlc1JlcXVlc3QiPwoVTGlzdFNjaGVkdWxlc1Jlc3BvbnNlEiYKCXNjaGVkdWxlcxgBIAMoCzITLm11c3Rlci52MS5TY2hlZHVsZSIqChJHZXRTY2hlZHVsZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBIjwKE0dldFNjaGVkdWxlUmVzcG9uc2USJQoIc2NoZWR1bGUYASABKAsyEy5tdXN0ZXIudjEuU2NoZWR1bGUi2wEKFVVwZGF0ZVNjaGVkdWxlUmVxdWVzdBIUCgRuYW1lGAEgASgJQga6SAPIAQESGwoEY3JvbhgCIAEoCUIIukgFcgMY9ANIAIgBARIeCgh0aW1lem9uZRgDIAEoCUIHukgEcgIYZEgBiAEBEhoKDWFsbG93X292ZXJsYXAYBCABKAhIAogBARIrCgRqb2JzGAUgAygLMhIubXVzdGVyLnYxLkpvYlNwZWNCCbpIBpIBAxCQTkIHCgVfY3JvbkILCglfdGltZXpvbmVCEAoOX2FsbG93X292ZXJsYXAiPwoWVXBkYXRlU2NoZWR1bGVSZXNwb25zZRIlCghzY2hlZHVsZRgBIAEoCzITLm11c3Rlci52MS5TY2hlZHVsZSIqChJSdW5TY2hlZHVsZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBIjcKE1J1blNjaGVkdWxlUmVzcG9uc2USIAoIcGlwZWxpbmUYASABKAsyDi5tdXN0ZXIudjEuSm9iIiwKFFBhdXNlU2NoZWR1bGVSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBASI+ChVQYXVzZVNjaGVkdWxlUmVzcG9uc2USJQoIc2NoZWR1bGUYASABKAsyEy5tdXN0ZXIudjEuU2NoZWR1bGUiLQoVUmVzdW1lU2NoZWR1bGVSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBASI/ChZSZXN1bWVTY2hlZHVsZVJlc3BvbnNlEiUKCHNjaGVkdWxlGAEgASgLMhMubXVzdGVyLnYxLlNjaGVkdWxlIi0KFURlbGV0ZVNjaGVkdWxlUmVxdWVzdBIUCgRuYW1lGAEgASgJQga6SAPIAQEiGAoWRGVsZXRlU2NoZWR1bGVSZXNwb25zZSqRAQoLVGlja091dGNvbWUSHAoYVElDS19PVVRDT01FX1VOU1BFQ0lGSUVEEAASFgoSVElDS19PVVRDT01FX0ZJUkVEEAESGAoUVElDS19PVVRDT01FX1NLSVBQRUQQAhIYChRUSUNLX09VVENPTUVfUkVGVVNFRBADEhgKFFRJQ0tfT1VUQ09NRV9ERUxBWUVEEAQyygUKD1NjaGVkdWxlU2VydmljZRJVCg5DcmVhdGVTY2hlZHVsZRIgLm11c3Rlci52MS5DcmVhdGVTY2hlZHVsZVJlcXVlc3QaIS5tdXN0ZXIudjEuQ3JlYXRlU2NoZWR1bGVSZXNwb25zZRJXCg1MaXN0U2NoZWR1bGVzEh8ubXVzdGVyLnYxLkxpc3RTY2hlZHVsZXNSZXF1ZXN0GiAubXVzdGVyLnYxLkxpc3RTY2hlZHVsZXNSZXNwb25zZSIDkAIBElEKC0dldFNjaGVkdWxlEh0ubXVzdGVyLnYxLkdldFNjaGVkdWxlUmVxdWVzdBoeLm11c3Rlci52MS5HZXRTY2hlZHVsZVJlc3BvbnNlIgOQAgESWgoOVXBkYXRlU2NoZWR1bGUSIC5tdXN0ZXIudjEuVXBkYXRlU2NoZWR1bGVSZXF1ZXN0GiEubXVzdGVyLnYxLlVwZGF0ZVNjaGVkdWxlUmVzcG9uc2UiA5ACAhJMCgtSdW5TY2hlZHVsZRIdLm11c3Rlci52MS5SdW5TY2hlZHVsZVJlcXVlc3QaHi5tdXN0ZXIudjEuUnVuU2NoZWR1bGVSZXNwb25zZRJXCg1QYXVzZVNjaGVkdWxlEh8ubXVzdGVyLnYxLlBhdXNlU2NoZWR1bGVSZXF1ZXN0GiAubXVzdGVyLnYxLlBhdXNlU2NoZWR1bGVSZXNwb25zZSIDkAICEloKDlJlc3VtZVNjaGVkdWxlEiAubXVzdGVyLnYxLlJlc3VtZVNjaGVkdWxlUmVxdWVzdBohLm11c3Rlci52MS5SZXN1bWVTY2hlZHVsZVJlc3BvbnNlIgOQAgISVQoORGVsZXRlU2NoZWR1bGUSIC5tdXN0ZXIudjEuRGVsZXRlU2NoZWR1bGVSZXF1ZXN0GiEubXVzdGVyLnYxLkRlbGV0ZVNjaGVkdWxlUmVzcG9uc2ViBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_timestamp, file_muster_v1_job]);
 
 /**
  * Jobs that are submitted together at each tick of a cron expression.
@@ -61,7 +61,7 @@ export type Schedule = Message<"muster.v1.Schedule"> & {
   pools: string[];
 
   /**
-   * The name of the token that created it, and with which it submits.
+   * The name of the token that gave it its jobs, and with which it submits.
    *
    * @generated from field: string created_by = 8;
    */
@@ -319,6 +319,100 @@ export const GetScheduleResponseSchema: GenMessage<GetScheduleResponse> = /*@__P
   messageDesc(file_muster_v1_schedule_service, 7);
 
 /**
+ * @generated from message muster.v1.UpdateScheduleRequest
+ */
+export type UpdateScheduleRequest = Message<"muster.v1.UpdateScheduleRequest"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * These are as in CreateSchedule.
+   *
+   * @generated from field: optional string cron = 2;
+   */
+  cron?: string | undefined;
+
+  /**
+   * @generated from field: optional string timezone = 3;
+   */
+  timezone?: string | undefined;
+
+  /**
+   * @generated from field: optional bool allow_overlap = 4;
+   */
+  allowOverlap?: boolean | undefined;
+
+  /**
+   * If there are any, they replace all of its jobs.
+   *
+   * @generated from field: repeated muster.v1.JobSpec jobs = 5;
+   */
+  jobs: JobSpec[];
+};
+
+/**
+ * Describes the message muster.v1.UpdateScheduleRequest.
+ * Use `create(UpdateScheduleRequestSchema)` to create a new message.
+ */
+export const UpdateScheduleRequestSchema: GenMessage<UpdateScheduleRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_schedule_service, 8);
+
+/**
+ * @generated from message muster.v1.UpdateScheduleResponse
+ */
+export type UpdateScheduleResponse = Message<"muster.v1.UpdateScheduleResponse"> & {
+  /**
+   * @generated from field: muster.v1.Schedule schedule = 1;
+   */
+  schedule?: Schedule | undefined;
+};
+
+/**
+ * Describes the message muster.v1.UpdateScheduleResponse.
+ * Use `create(UpdateScheduleResponseSchema)` to create a new message.
+ */
+export const UpdateScheduleResponseSchema: GenMessage<UpdateScheduleResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_schedule_service, 9);
+
+/**
+ * @generated from message muster.v1.RunScheduleRequest
+ */
+export type RunScheduleRequest = Message<"muster.v1.RunScheduleRequest"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+};
+
+/**
+ * Describes the message muster.v1.RunScheduleRequest.
+ * Use `create(RunScheduleRequestSchema)` to create a new message.
+ */
+export const RunScheduleRequestSchema: GenMessage<RunScheduleRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_schedule_service, 10);
+
+/**
+ * @generated from message muster.v1.RunScheduleResponse
+ */
+export type RunScheduleResponse = Message<"muster.v1.RunScheduleResponse"> & {
+  /**
+   * The pipeline of the jobs.
+   *
+   * @generated from field: muster.v1.Job pipeline = 1;
+   */
+  pipeline?: Job | undefined;
+};
+
+/**
+ * Describes the message muster.v1.RunScheduleResponse.
+ * Use `create(RunScheduleResponseSchema)` to create a new message.
+ */
+export const RunScheduleResponseSchema: GenMessage<RunScheduleResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_schedule_service, 11);
+
+/**
  * @generated from message muster.v1.PauseScheduleRequest
  */
 export type PauseScheduleRequest = Message<"muster.v1.PauseScheduleRequest"> & {
@@ -333,7 +427,7 @@ export type PauseScheduleRequest = Message<"muster.v1.PauseScheduleRequest"> & {
  * Use `create(PauseScheduleRequestSchema)` to create a new message.
  */
 export const PauseScheduleRequestSchema: GenMessage<PauseScheduleRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_schedule_service, 8);
+  messageDesc(file_muster_v1_schedule_service, 12);
 
 /**
  * @generated from message muster.v1.PauseScheduleResponse
@@ -350,7 +444,7 @@ export type PauseScheduleResponse = Message<"muster.v1.PauseScheduleResponse"> &
  * Use `create(PauseScheduleResponseSchema)` to create a new message.
  */
 export const PauseScheduleResponseSchema: GenMessage<PauseScheduleResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_schedule_service, 9);
+  messageDesc(file_muster_v1_schedule_service, 13);
 
 /**
  * @generated from message muster.v1.ResumeScheduleRequest
@@ -367,7 +461,7 @@ export type ResumeScheduleRequest = Message<"muster.v1.ResumeScheduleRequest"> &
  * Use `create(ResumeScheduleRequestSchema)` to create a new message.
  */
 export const ResumeScheduleRequestSchema: GenMessage<ResumeScheduleRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_schedule_service, 10);
+  messageDesc(file_muster_v1_schedule_service, 14);
 
 /**
  * @generated from message muster.v1.ResumeScheduleResponse
@@ -384,7 +478,7 @@ export type ResumeScheduleResponse = Message<"muster.v1.ResumeScheduleResponse">
  * Use `create(ResumeScheduleResponseSchema)` to create a new message.
  */
 export const ResumeScheduleResponseSchema: GenMessage<ResumeScheduleResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_schedule_service, 11);
+  messageDesc(file_muster_v1_schedule_service, 15);
 
 /**
  * @generated from message muster.v1.DeleteScheduleRequest
@@ -401,7 +495,7 @@ export type DeleteScheduleRequest = Message<"muster.v1.DeleteScheduleRequest"> &
  * Use `create(DeleteScheduleRequestSchema)` to create a new message.
  */
 export const DeleteScheduleRequestSchema: GenMessage<DeleteScheduleRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_schedule_service, 12);
+  messageDesc(file_muster_v1_schedule_service, 16);
 
 /**
  * @generated from message muster.v1.DeleteScheduleResponse
@@ -414,7 +508,7 @@ export type DeleteScheduleResponse = Message<"muster.v1.DeleteScheduleResponse">
  * Use `create(DeleteScheduleResponseSchema)` to create a new message.
  */
 export const DeleteScheduleResponseSchema: GenMessage<DeleteScheduleResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_schedule_service, 13);
+  messageDesc(file_muster_v1_schedule_service, 17);
 
 /**
  * The result of a tick.
@@ -497,6 +591,26 @@ export const ScheduleService: GenService<{
     methodKind: "unary";
     input: typeof GetScheduleRequestSchema;
     output: typeof GetScheduleResponseSchema;
+  },
+  /**
+   * Changes what the request gives. With new jobs, the schedule submits with the caller's token from then on.
+   *
+   * @generated from rpc muster.v1.ScheduleService.UpdateSchedule
+   */
+  updateSchedule: {
+    methodKind: "unary";
+    input: typeof UpdateScheduleRequestSchema;
+    output: typeof UpdateScheduleResponseSchema;
+  },
+  /**
+   * Submits its jobs now, as the caller, even while it is paused. It counts as a tick, and the next stays as it is.
+   *
+   * @generated from rpc muster.v1.ScheduleService.RunSchedule
+   */
+  runSchedule: {
+    methodKind: "unary";
+    input: typeof RunScheduleRequestSchema;
+    output: typeof RunScheduleResponseSchema;
   },
   /**
    * Stops its ticks. The jobs that it has submitted go on.

@@ -63,7 +63,7 @@ export const SecretSchema: GenMessage<Secret> = /*@__PURE__*/
  */
 export type SetSecretRequest = Message<"muster.v1.SetSecretRequest"> & {
   /**
-   * Defaults to "default".
+   * Defaults to the token's pool if it has only one, or else to "default".
    *
    * @generated from field: string pool = 1;
    */
@@ -156,7 +156,7 @@ export const ListSecretsResponseSchema: GenMessage<ListSecretsResponse> = /*@__P
  */
 export type DeleteSecretRequest = Message<"muster.v1.DeleteSecretRequest"> & {
   /**
-   * Defaults to "default".
+   * Defaults to the token's pool if it has only one, or else to "default".
    *
    * @generated from field: string pool = 1;
    */

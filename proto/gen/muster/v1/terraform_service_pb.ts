@@ -24,7 +24,7 @@ export const file_muster_v1_terraform_service: GenFile = /*@__PURE__*/
  */
 export type WorkspaceSettings = Message<"muster.v1.WorkspaceSettings"> & {
   /**
-   * Defaults to "default".
+   * Defaults to the token's pool if it has only one, or else to "default".
    *
    * @generated from field: string pool = 1;
    */

@@ -15,7 +15,7 @@ import {
 import { canAccessPool, requireRole, type User } from "../../../base/access/callers.js";
 import { getTrust } from "../../../base/access/trust.js";
 import { audit } from "../../../base/audit/audit.js";
-import { DEFAULT_POOL, requirePools } from "../../../base/pools/access.js";
+import { getDefaultPool, requirePools } from "../../../base/pools/access.js";
 import { createCipherSource, loadCipher } from "../../../base/secrets/cipher.js";
 import type { FindSecretUsers } from "../../../base/secrets/secrets.js";
 import { checkSecrets } from "../../../base/secrets/uses.js";
@@ -167,7 +167,7 @@ async function validateSettings(
   before?: WorkspaceSettings,
 ): Promise<WorkspaceSettings> {
   const { env, secrets, identities, engine } = given;
-  const pool = given.pool || DEFAULT_POOL;
+  const pool = given.pool || getDefaultPool(user);
   if ([given, engine, ...secrets].some((message) => message?.$unknown?.length))
     throw refusal("invalid", "the workspace asks for something that this server does not know; upgrade the server");
   // Settings that would get every plan refused are refused here already.

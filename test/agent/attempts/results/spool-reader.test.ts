@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { appendFileSync, mkdirSync, readdirSync } from "node:fs";
 import { PassThrough, Readable } from "node:stream";
 import { create, toBinary } from "@bufbuild/protobuf";
-import { beforeEach, expect, it, onTestFinished } from "vitest";
+import { beforeEach, expect, it, onTestFinished, vi } from "vitest";
 import { hasWholeLog, SpoolReader } from "../../../../agent/attempts/results/spool-reader.js";
 import { Spool } from "../../../../agent/supervisor/log/spool.js";
 import { LogUploadSchema } from "../../../../proto/gen/muster/v1/agent_service_pb.js";
@@ -22,7 +22,11 @@ beforeEach(() => {
   const [before, lab] = [process.cwd(), newLab()];
   mkdirSync(lab.path("attempts"));
   process.chdir(lab.dir);
-  onTestFinished(() => process.chdir(before));
+  vi.useFakeTimers({ toFake: ["Date"] });
+  onTestFinished(() => {
+    vi.useRealTimers();
+    process.chdir(before);
+  });
 });
 
 it("reads across segments, frees those that are acknowledged, and shows them to a later reader as a gap", async () => {
@@ -62,6 +66,27 @@ it.each([
     sizes.push(toBinary(LogUploadSchema, create(LogUploadSchema, { records: page.records })).length);
   expect([sizes.length, reader.position]).toEqual([pages, writes * size]);
   expect(Math.max(...sizes)).toBeLessThan(1_040_000);
+});
+
+it("gives each record the time of its first byte, even in the tail that is held past a log's limit", async () => {
+  const spool = new Spool(KEY, 8, { onGrowth() {}, onFailure: (error) => Promise.reject(error) });
+  const source = new PassThrough();
+  void spool.capture("stdout", source);
+  for (const [time, text] of Object.entries({
+    1000: "a",
+    1099: "b",
+    1100: "cd",
+    2000: "lost",
+    3000: "ef",
+    4000: "gh",
+  })) {
+    vi.setSystemTime(Number(time));
+    source.emit("data", Buffer.from(text));
+  }
+  vi.setSystemTime(9000);
+  await spool.close();
+  const records = readAll(new SpoolReader(KEY), 0).map(({ timeMs, content }) => `${timeMs} ${content.value}`);
+  expect(records).toEqual(["1000 ab", "1100 cd", "0 4", "3000 ef", "4000 gh"]);
 });
 
 it("joins neighbouring writes, and waits for a frame that is half written", async () => {

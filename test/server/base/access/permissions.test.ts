@@ -14,7 +14,7 @@ const ADMINS = "admin owner";
 // Written out apart from the server's own table, so that a slip in either one shows.
 const REACH = {
   [READERS]:
-    "GetJob ListJobs GetBatchGrid GetJobGraph GetActivity ListConcerns GetTimeline WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListMachines ListSchedules GetSchedule GetWorkspace ListWorkspaces ListDeletedWorkspaces GetPlan ListPlans ListStates ListSecrets CreateSignInLink ApproveLogin ListTokens RevokeToken",
+    "GetJob ListJobs FindJobIds GetBatchGrid GetJobGraph GetActivity ListConcerns GetTimeline WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListMachines ListSchedules GetSchedule GetWorkspace ListWorkspaces ListDeletedWorkspaces GetPlan ListPlans ListStates ListSecrets CreateSignInLink ApproveLogin ListTokens RevokeToken",
   [`${READERS} job`]: "WhoAmI ListArtifacts ReadArtifacts",
   [PLANNERS]: "SubmitJobs PreviewJobs CancelJobs RetryJob DiscardPlan",
   [`${PLANNERS} job`]: "StartUpload WriteChunk FinishUpload ReadPlan",
@@ -22,7 +22,7 @@ const REACH = {
   [`${OPERATORS} job`]: "SaveState",
   [`${OPERATORS} agent job`]: "WritePart",
   [OPERATORS]:
-    "ApproveJob RejectJob ReleaseJobs CreateTunnel ReadState CreateWorkspace UpdateWorkspace UnlockWorkspace PauseAgent ResumeAgent DrainAgent CreateSchedule PauseSchedule ResumeSchedule DeleteSchedule",
+    "ApproveJob RejectJob ReleaseJobs CreateTunnel ReadState CreateWorkspace UpdateWorkspace UnlockWorkspace PauseAgent ResumeAgent DrainAgent CreateSchedule UpdateSchedule RunSchedule PauseSchedule ResumeSchedule DeleteSchedule",
   [ADMINS]:
     "DeleteWorkspace UndeleteWorkspace DeleteJobs RemoveAgent CreatePool UpdatePool DeletePool RebootMachine ReplaceMachine CreateToken SetSecret DeleteSecret ListAuditEntries CreateWebhook ListWebhooks DeleteWebhook",
   owner: "Backup Restore",

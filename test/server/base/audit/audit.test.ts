@@ -52,6 +52,8 @@ it("records each RPC that changes something, unless it is exempt", async () => {
       "schedule.create s default",
       () => schedules.createSchedule({ name: "s", cron: "@daily", jobs: [TRUE] }),
     ],
+    UpdateSchedule: ["schedule.set s default", () => schedules.updateSchedule({ name: "s", cron: "@weekly" })],
+    RunSchedule: ["schedule.run s default", () => schedules.runSchedule({ name: "s" })],
     PauseSchedule: ["schedule.pause s default", () => schedules.pauseSchedule({ name: "s" })],
     ResumeSchedule: ["schedule.resume s default", () => schedules.resumeSchedule({ name: "s" })],
     DeleteSchedule: ["schedule.delete s default", () => schedules.deleteSchedule({ name: "s" })],

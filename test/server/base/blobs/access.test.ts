@@ -23,7 +23,9 @@ it("keeps a pool's content from other pools, and lets its viewers read artifacts
   await runSaving(rig, await rig.agent(), "report");
   const [outsider, viewer] = [await rig.user("operator", ["other"]), await rig.user("viewer", ["default"])];
 
-  expect(await verdictOn(outsider.files.startUpload({ upload: { digest }, size: 5n }))).toBe("forbidden");
+  expect(await verdictOn(outsider.files.startUpload({ upload: { digest, pool: "default" }, size: 5n }))).toBe(
+    "forbidden",
+  );
   expect((await outsider.files.startUpload({ upload: { digest, pool: "other" }, size: 5n })).stored).toBe(false);
   expect(await verdictOn(rig.submit({ pool: "other", inputs: [digest] }, outsider))).toBe("not_found");
   expect(await verdictOn(outsider.files.listArtifacts({ id: jobId }))).toBe("not_found");

@@ -2,6 +2,7 @@ import { expect, it } from "vitest";
 import { JobState } from "../../../../client/index.js";
 import { toMemberId } from "../../../../model/ids.js";
 import { toRole } from "../../../../model/roles.js";
+import { sql } from "../../../../server/platform/db/sql.js";
 import { newRig, type Rig } from "../../../support/protocol.js";
 
 async function names({ admin }: Rig, request, client = admin) {
@@ -71,4 +72,29 @@ it("finds a member by its batch's ID, its title and its item", async () => {
   for (const search of ["shards #1", "SHARDS#1", "Photo-1.png"])
     expect(await names(rig, { search })).toEqual(["shards[1]"]);
   expect(await names(rig, { search: "#1" })).toEqual(["bug #1", "others[1]", "shards[1]"]);
+});
+
+it("tells a user's own jobs, batches and pipelines from those of others, as fair share does", async () => {
+  const rig = await newRig();
+  const scope = { case: "user", value: { role: toRole("operator") } } as const;
+  const [ann, login, namesake] = await Promise.all(
+    [1, 2, 3].map(() => rig.admin.tokens.createToken({ name: "ann", scope })),
+  );
+  await rig.db.rows(
+    sql`update tokens set root_id = ${ann.token.id}, parent_id = ${ann.token.id} where id = ${login.token.id}`,
+  );
+  const [asAnn, asLogin, asNamesake] = [ann, login, namesake].map(({ secret }) => rig.clientFor(secret));
+  const released = await rig.submit({ name: "from 0.1.0" }, asNamesake);
+  await rig.db.rows(sql`update jobs set submitter_token_id = null where id = ${released}`);
+  const batchId = await rig.submit({ name: "hers", batch: { count: 1 } }, asLogin);
+  await asLogin.submitAll([{ name: "step", command: { argv: ["true"] } }], { pipeline: { name: "ci" } });
+  await rig.submit({ name: "theirs", batch: { count: 1 } }, asNamesake);
+
+  const split = (request) =>
+    Promise.all(["mine", "notMine"].map((key) => names(rig, { ...request, [key]: true }, asAnn)));
+  expect(await split({})).toEqual([["step", "hers[0]", "from 0.1.0"], ["theirs[0]"]]);
+  expect(await split({ foldBatches: true })).toEqual([["step", "hers", "from 0.1.0"], ["theirs"]]);
+  expect(await split({ batchId })).toEqual([["hers[0]"], []]);
+  expect(await split({ pipelines: true })).toEqual([["ci"], []]);
+  expect(await names(rig, { pipelines: true, mine: true }, asNamesake)).toEqual([]);
 });

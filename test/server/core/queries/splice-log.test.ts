@@ -38,8 +38,8 @@ it("stores each byte once and in order, however uploads repeat, overlap or skip 
 it("takes only the new part of a record", () => {
   const log = empty();
   spliceLogRecords(log, 0, [stdout(0, "abc")]);
-  expect(spliceLogRecords(log, 0, [stdout(0, "abcde")])).toEqual([
-    { stream: 1, streamOffset: 3, length: 2, endPosition: 5, data: Buffer.from("de") },
+  expect(spliceLogRecords(log, 0, [{ ...stdout(0, "abcde"), timeMs: 7n }])).toEqual([
+    { stream: 1, streamOffset: 3, length: 2, endPosition: 5, data: Buffer.from("de"), timeMs: 7 },
   ]);
 });
 

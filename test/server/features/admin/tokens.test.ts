@@ -26,7 +26,11 @@ it("shows a token that is limited to a pool nothing of another", async () => {
   ];
   expect(new Set(await Promise.all(hidden.map(verdictOn)))).toEqual(new Set(["not_found"]));
   const forbidden = [
-    ...[rig.submit({}, limited), jobs.listJobs({ pool: "default" }), fleet.listAgents({ pool: "default" })],
+    ...[
+      rig.submit({ pool: "default" }, limited),
+      jobs.listJobs({ pool: "default" }),
+      fleet.listAgents({ pool: "default" }),
+    ],
     ...[pools.getPool, pools.updatePool, pools.deletePool, pools.createPool].map((call) => call({ name: "default" })),
   ];
   expect(new Set(await Promise.all(forbidden.map(verdictOn)))).toEqual(new Set(["forbidden"]));

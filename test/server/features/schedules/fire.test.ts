@@ -148,10 +148,17 @@ it("shows each token only what it may see", async () => {
   expect((await viewer.schedules.getSchedule({ name: "inside" })).schedule.jobs[0].env).toEqual({ KEY: "" });
   expect((await operator.schedules.getSchedule({ name: "inside" })).schedule.jobs[0].env).toEqual({ KEY: "secret" });
   expect((await operator.schedules.listSchedules({})).schedules).toMatchObject([{ name: "inside", jobs: [] }]);
-  for (const call of ["getSchedule", "pauseSchedule", "resumeSchedule", "deleteSchedule"] as const)
+  for (const call of [
+    "getSchedule",
+    "updateSchedule",
+    "runSchedule",
+    "pauseSchedule",
+    "resumeSchedule",
+    "deleteSchedule",
+  ] as const)
     for (const name of ["across", schedule.id])
       expect(await verdictOn(operator.schedules[call]({ name }))).toBe("not_found");
-  expect(await verdictOn(create(rig, "outside", {}, operator))).toBe("forbidden");
+  expect(await verdictOn(create(rig, "outside", { jobs: [job({ pool: "default" })] }, operator))).toBe("forbidden");
   await expect(rig.admin.pools.deletePool({ name: "gpu" })).rejects.toThrow("pool gpu has 2 schedules");
 });
 

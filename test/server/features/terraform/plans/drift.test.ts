@@ -137,6 +137,17 @@ it("never plans a configuration that a newer apply has superseded", async () => 
   expect(describe(await start())).toBe("two files, two variables");
 });
 
+it("stays a drift check when its times or its job are changed, and when it is run by hand", async () => {
+  const { admin, apply, planRelease, planOf, start, describe } = await newDriftRig();
+  await apply(await planRelease("one"));
+  await admin.schedules.updateSchedule({ name: "drift", cron: "@weekly" });
+  const kind = { case: "terraform" as const, value: { workspace: "w" } };
+  await admin.schedules.updateSchedule({ name: "drift", jobs: [{ kind }] });
+  await admin.schedules.runSchedule({ name: "drift" });
+  const started = await start();
+  expect([describe(started), (await planOf(started.id))?.schedule]).toEqual(["one files, one variables", "drift"]);
+});
+
 it("follows a workspace to another pool, once it has a configuration there", async () => {
   const { rig, admin, apply, check, planRelease, submitPlan, tick, upload, describe } = await newDriftRig();
   await apply(await planRelease("one"));

@@ -1,0 +1,89 @@
+// What users do to a schedule that was perhaps made by someone with another role. Nobody gains by it: new jobs are
+// submitted with their author's token, and a run by hand is trusted no further than either of the two.
+import { refusal } from "../../../model/refusal.js";
+import type { Job } from "../../../proto/gen/muster/v1/job_pb.js";
+import type { Schedule, UpdateScheduleRequest } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
+import type { User } from "../../base/access/callers.js";
+import { lockToken } from "../../base/access/store.js";
+import { getTrust } from "../../base/access/trust.js";
+import { audit } from "../../base/audit/audit.js";
+import { createCipherSource } from "../../base/secrets/cipher.js";
+import { getPipeline } from "../../core/queries/pipelines.js";
+import type { Context } from "../../core/state/context.js";
+import { storeSpecs } from "../../core/state/specs.js";
+import { admitJobs } from "../../core/submit/admit.js";
+import { pinJobs } from "../../core/submit/pin.js";
+import { storePipeline } from "../../core/submit/pipeline.js";
+import { selectNow } from "../../platform/db/clock.js";
+import type { Transaction } from "../../platform/db/database.js";
+import { computeNextTick, validateTiming } from "./cron.js";
+import { describeSchedule, explainDeadToken } from "./describe.js";
+import { isLastTickLive } from "./fire.js";
+import { findSchedule } from "./manage.js";
+import * as store from "./store.js";
+import { admitTemplates, loadJobs, prepareTemplates } from "./templates.js";
+
+export async function updateSchedule(context: Context, user: User, request: UpdateScheduleRequest): Promise<Schedule> {
+  const { db } = context;
+  const before = await findSchedule(db, user, request.name);
+  const { cron = before.cron, timezone = before.timezone, allowOverlap = before.allowOverlap } = request;
+  const timing = validateTiming({ cron, timezone });
+  const isRetimed = timing.cron !== before.cron || timing.timezone !== before.timezone;
+  const nextTickAt = isRetimed ? computeNextTick(timing, await selectNow(db)) : undefined;
+  const templates = request.jobs.length > 0 && (await prepareTemplates(context, user, before.name, request.jobs));
+  const kept = templates ? [] : await loadJobs(createCipherSource(context, db), db, before);
+
+  return db.transaction(async (tx) => {
+    await lockIfUnchanged(tx, before);
+    await store.storeScheduleTiming(tx, before.id, { ...timing, allowOverlap, nextTickAt });
+    let { pools } = before;
+    if (templates) {
+      const admitted = await admitTemplates(context, tx, user, before.id, templates);
+      const specIds = admitted.specs.map(({ id }) => id);
+      await store.replaceScheduleJobs(tx, before, { tokenId: user.token.id, pools: admitted.pools, specIds });
+      await storeSpecs(context, tx, admitted.specs);
+      pools = [...new Set([...pools, ...admitted.pools])];
+    } else {
+      // Only someone who could submit the jobs may say when they run.
+      const asTemplates = kept.map((job) => ({ ...job, isTemplate: true }));
+      await admitJobs(context, tx, user, asTemplates);
+    }
+    const changes = [isRetimed && "times", allowOverlap !== before.allowOverlap && "overlap", templates && "jobs"];
+    const detail = changes.filter(Boolean).join(", ");
+    audit(tx, user, { action: "schedule.set", subject: before.name, pool: pools, detail });
+    return describeSchedule(await findSchedule(tx, user, before.id));
+  });
+}
+
+/** Submits the jobs as a tick would, even during a pause, and returns their pipeline. The next tick stays as it is. */
+export async function runSchedule(context: Context, caller: User, name: string): Promise<Job> {
+  const { db } = context;
+  const schedule = await findSchedule(db, caller, name);
+  const refuse = (reason: string) => refusal("wrong_state", `schedule ${schedule.name} cannot run: ${reason}`);
+  if (schedule.tokenStatus !== "valid") throw refuse(explainDeadToken(schedule));
+  const pinned = await pinJobs(context, caller, await loadJobs(createCipherSource(context, db), db, schedule));
+
+  const pipelineId = await db.transaction(async (tx) => {
+    const token = await lockToken(tx, schedule.tokenId, "share");
+    if (!token || token.revokedAt || token.expired) throw refuse("its token is no longer valid");
+    const latest = await lockIfUnchanged(tx, schedule);
+    if (!latest.allowOverlap && (await isLastTickLive(tx, latest)))
+      throw refuse("the jobs of its last tick have not ended; wait for them, or cancel them");
+    const retriedTrust = getTrust({ kind: "user", token });
+    const jobs = pinned.map((job) => ({ ...job, retriedTrust }));
+    const { id } = await storePipeline(context, tx, { ...caller, schedule: schedule.name }, schedule.name, jobs);
+    await store.recordRun(tx, schedule.id, { jobIds: jobs.map((job) => job.id), pipelineId: id });
+    audit(tx, caller, { action: "schedule.run", subject: schedule.name, pool: schedule.pools, detail: id });
+    return id;
+  });
+  return getPipeline(db, caller, pipelineId);
+}
+
+/** Returns the schedule as it is now. A tick may have fired since it was read, but no user has changed it. */
+async function lockIfUnchanged(tx: Transaction, { id, name, revision }: store.ScheduleRow) {
+  await store.lockSchedule(tx, id);
+  const latest = await store.selectSchedule(tx, id, null);
+  if (latest?.id !== id || latest.revision !== revision)
+    throw refusal("wrong_state", `someone has just changed or run schedule ${name}; look at it, and try again`);
+  return latest;
+}

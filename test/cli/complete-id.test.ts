@@ -1,0 +1,22 @@
+import { expect, it } from "vitest";
+import { completeListedId } from "../../cli/flags/complete-id.js";
+
+const AGENTS = [
+  { id: "agent_1nkcvn1y6rswmy3wzb", name: "a" },
+  { id: "agent_1nkcvn2a6rswmy3wzb", name: "1nkcvn1" },
+];
+const complete = (text: string) => completeListedId(text, "agent", async () => AGENTS);
+
+it.each([
+  ["1nkcvn1y", AGENTS[0].id],
+  ["AGENT_1NKCVN2", AGENTS[1].id],
+  ["1nkcvn1", "1nkcvn1"],
+  ["token_1nkcvn1y", "token_1nkcvn1y"],
+  ["1zzz", "1zzz"],
+])("takes %s for %s", async (text, expected) => {
+  expect(await complete(text)).toBe(expected);
+});
+
+it("refuses the start of several IDs", async () => {
+  await expect(complete("1nkc")).rejects.toThrow(`the start of ${AGENTS[0].id}, ${AGENTS[1].id}`);
+});
