@@ -3,6 +3,7 @@ import { type Command, Option } from "commander";
 import type { Muster } from "../../client/connect.js";
 import { requireField } from "../../client/connection/replies.js";
 import type { JobInit } from "../../client/job-client.js";
+import { quoted } from "../../model/text.js";
 import type { Schedule } from "../../proto/gen/muster/v1/schedule_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { addRemoteCommand, type OutputOptions } from "../flags/remote.js";
@@ -131,6 +132,11 @@ async function create(name: string, argv: string[], options: ScheduleOptions, co
 
 async function set(name: string, argv: string[], options: ScheduleOptions, command: Command): Promise<void> {
   const { cron, timezone, allowOverlap, file, workspace } = options;
+  // A stray word, as from an unquoted expression or "--allow-overlap true", must not take the place of the jobs.
+  if (argv[0] !== undefined && workspace === undefined && process.argv.at(-argv.length - 1) !== "--")
+    throw new UsageError(
+      `${quoted(argv[0])} belongs to no flag; quote a value with spaces, and put a command after --`,
+    );
   const hasJobs = argv.length > 0 || file !== undefined || workspace !== undefined;
   const [jobFlag] = readGivenFlags(command).keys();
   const strayFlag = jobFlag ? `--${jobFlag.name}` : findGivenPlanFlag(command);
@@ -138,25 +144,27 @@ async function set(name: string, argv: string[], options: ScheduleOptions, comma
     throw new UsageError(`${strayFlag} cannot be changed alone; give the whole job again, with all its flags`);
   if (!hasJobs && [cron, timezone, allowOverlap].every((value) => value === undefined))
     throw new UsageError("there is nothing to set; see: muster schedule set --help");
-  // An unquoted expression leaves its other fields here, where they would replace the jobs.
-  if (cron !== undefined && argv.length > 0 && !/^@|\s/.test(cron.trim()))
-    throw new UsageError("put quotes around the value of --cron");
   const { muster, jobs } = hasJobs
-    ? await prepareJobs(argv, options, command)
+    ? await prepareJobs(argv, options, command, name)
     : { muster: connectFromFlags(command), jobs: [] };
-  printChange("changed", await muster.schedules.updateSchedule({ name, cron, timezone, allowOverlap, jobs }), options);
+  const response = await muster.schedules.updateSchedule({ name, cron, timezone, allowOverlap, jobs });
+  printChange(hasJobs ? "replaced the jobs of" : "changed", response, options);
 }
 
-/** Reads the jobs before it connects, so that a mistake in them is reported first, and then uploads their files. */
-async function prepareJobs(argv: string[], options: ScheduleOptions, command: Command) {
+/**
+ * Reads the jobs before it connects, so that a mistake in them is reported first, and then uploads their files. Those
+ * that name no pool stay in that of the `replaced` schedule, if it has only one.
+ */
+async function prepareJobs(argv: string[], options: ScheduleOptions, command: Command, replaced?: string) {
   const { workspace } = options;
   const wanted = workspace === undefined ? await readRequestedJobs(argv, options, command) : [];
   const muster = connectFromFlags(command);
-  const jobs =
-    workspace === undefined
-      ? await uploadAndAttachInputs(muster, wanted)
-      : [await buildPlanJob(muster, argv, { ...options, workspace }, command)];
-  return { muster, jobs };
+  if (workspace !== undefined)
+    return { muster, jobs: [await buildPlanJob(muster, argv, { ...options, workspace }, command)] };
+  const pools = replaced ? requireField((await muster.schedules.getSchedule({ name: replaced })).schedule).pools : [];
+  const kept = pools.length === 1 ? pools[0] : undefined;
+  const placed = wanted.map(({ spec, inputs }) => ({ spec: { ...spec, pool: spec.pool || kept || "" }, inputs }));
+  return { muster, jobs: await uploadAndAttachInputs(muster, placed) };
 }
 
 async function buildPlanJob(

@@ -36,8 +36,8 @@ export function addSecretCommands(program: Command): void {
     .description("Delete a secret.")
     .option("--pool <pool>", POOL_HELP, nonEmpty)
     .action(async (name: string, { pool = readDefaultPool() }: Options, command: Command) => {
-      await connectFromFlags(command).secrets.deleteSecret({ pool, name });
-      note(`deleted secret ${name}`);
+      const deleted = await connectFromFlags(command).secrets.deleteSecret({ pool, name });
+      note(`deleted secret ${name} from pool ${deleted.pool}`);
     });
 }
 

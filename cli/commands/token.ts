@@ -81,5 +81,5 @@ async function revoke(
   const token = requireField((await muster.tokens.revokeToken({ id, evict: options.evict })).token);
   printDone(TOKEN, token, options, `revoked token ${token.name} (${token.id})`);
   for (const name of token.schedules)
-    note(`schedule ${name} used this token and has stopped; delete it, and create it with another`);
+    note(`schedule ${name} used this token and has stopped; give it its jobs again, with: muster schedule set`);
 }

@@ -1,5 +1,5 @@
 import type { JobClient } from "../../client/job-client.js";
-import { toMemberId } from "../../model/ids.js";
+import { isBatchId, isPipelineId, toMemberId } from "../../model/ids.js";
 import { UsageError } from "../terminal/failure.js";
 
 // An ID starts with its time, and so with a digit. A member is named by the start of its batch's ID, an i and its index.
@@ -20,8 +20,12 @@ export async function completeJobId(
   if (!short) return text;
   const { start, index } = short;
   const kind = index === undefined ? short.kind : "batch";
-  const { ids } = await connect().jobs.findJobIds({ prefix: kind ? `${kind}_${start}` : start });
-  const wanted = ids.filter((id) => kinds.some((each) => id.startsWith(each)));
+  // A member's ID starts with job_ too, so that text may have been copied from any batch that starts alike.
+  const prefix = kind && kind !== "job" ? `${kind}_${start}` : start;
+  const { ids } = await connect().jobs.findJobIds({ prefix });
+  const wanted = ids.filter((id) => (kind === "job" ? !isPipelineId(id) : kinds.some((each) => id.startsWith(each))));
+  const batch = kind === "job" && wanted.find(isBatchId);
+  if (batch) throw new UsageError(`${text} is the start of the IDs of the members of ${batch}; give more of the ID`);
   const id = chooseOnlyId(text, wanted);
   if (id === undefined) return text;
   return index === undefined ? id : toMemberId(id, Number(index));

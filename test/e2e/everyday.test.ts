@@ -56,19 +56,24 @@ it("lists submitters and batches, and refuses the start of an ID that several ha
   const ann = await createToken("ann");
   const other = (await server.client.submit(shellJob(lab, "true", { name: "theirs" }))).id;
   const batch = (await cli(["run", "-d", "--count=3", "--name=sweep", "--", "true"], ann)).stdout.trim();
-  const [all, mine, member, ambiguous, notPlan] = await Promise.all([
+  const [all, mine, member, ambiguous, notPlan, ofMember] = await Promise.all([
     cli(["job", "list"]),
     cli(["job", "list", "--mine"], ann),
     cli(["job", "show", `${batch.slice(6, 20)}i2`, "--json"]),
     cli(["job", "cancel", other.slice(4, 8)]),
     cli(["tf", "show", other.slice(4, 20)]),
+    cli(["job", "cancel", `job_${batch.slice(6, 10)}`]),
   ]);
   expect(all.stdout).toMatch(new RegExp(`^ID .* BY .*\\n${batch} +sweep .* ann .*\\n${other} .*\\n$`));
   expect(mine.stdout).toMatch(new RegExp(`^ID .*\\n${batch} .*\\n$`));
   expect(JSON.parse(member.stdout).member).toMatchObject({ batchId: batch, index: 2 });
   expect(ambiguous).toMatchObject({ code: 2, stderr: expect.stringContaining(`${batch}, ${other}; give more`) });
+  expect(ofMember).toMatchObject({ code: 2, stderr: expect.stringContaining(`the members of ${batch}`) });
   expect((await server.job(other)).is).toBe("queued");
   expect(notPlan.stderr).toContain(other);
+  const { id: later } = await server.client.submit(shellJob(lab, "true"));
+  const { ids } = await server.client.jobs.findJobIds({ prefix: later.slice(0, 8) });
+  expect(ids).toEqual([other, later].sort());
   const dependent = await cli(["run", "-d", `--needs=${other.slice(0, 20)}:in,${batch.slice(6, 20)}`, "--", "true"]);
   expect((await server.job(dependent.stdout.trim())).spec.needs).toEqual([`${other}:in`, batch]);
   const { id } = await server.poolToken();
@@ -93,14 +98,16 @@ it("takes the pool from the flag, then MUSTER_POOL, then a token that has only o
   expect((await cli(["job", "show", theirs.id.slice(0, -1)], gpu)).stderr).toContain("there is no job");
 });
 
-it("changes a schedule and runs it, and takes no lone job flag or unquoted expression for new jobs", async () => {
+it("changes a schedule and runs it in its pool, and takes no lone job flag or stray word for new jobs", async () => {
   const { lab, server, cli } = await setUp();
-  await server.client.schedules.createSchedule({ name: "s", cron: "@yearly", jobs: [shellJob(lab, "true")] });
-  const refused = [[], ["--timeout=1h"], ["--cron", "0", "3", "1", "1", "1"]];
+  await server.client.pools.createPool({ name: "gpu" });
+  const jobs = [shellJob(lab, "true", { pool: "gpu" })];
+  await server.client.schedules.createSchedule({ name: "s", cron: "@yearly", jobs });
+  const refused = [[], ["--timeout=1h"], ["--allow-overlap", "true"]];
   for (const { code } of await Promise.all(refused.map((args) => cli(["schedule", "set", "s", ...args]))))
     expect(code).toBe(2);
   expect((await cli(["schedule", "set", "s", "--cron=0 3 1 1 *", "--", "echo", "new"])).code).toBe(0);
   const pipelineId = (await cli(["schedule", "run", "s"])).stdout.trim();
   const [{ id }] = await server.client.listPipelineJobs(pipelineId);
-  expect((await server.job(id)).spec.kind.value.argv).toEqual(["echo", "new"]);
+  expect((await server.job(id)).spec).toMatchObject({ pool: "gpu", kind: { value: { argv: ["echo", "new"] } } });
 });

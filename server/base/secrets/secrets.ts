@@ -63,7 +63,7 @@ export async function deleteSecret(
   user: User,
   request: DeleteSecretRequest,
   finders: FindSecretUsers[],
-): Promise<void> {
+): Promise<{ pool: string }> {
   const id = { pool: request.pool || getDefaultPool(user), name: request.name };
   await context.db.transaction(async (tx) => {
     // Whatever starts to use a secret locks its pool too, so no use can appear between the search and the commit.
@@ -80,6 +80,7 @@ export async function deleteSecret(
     }
     audit(tx, user, { action: "secret.delete", subject: id.name, pool: id.pool });
   });
+  return { pool: id.pool };
 }
 
 /** The label is unambiguous, because neither name can contain a space. */

@@ -12,6 +12,7 @@ export async function findTailStart(
   end: number,
   lines: number,
 ): Promise<number> {
+  if (lines >= end) return 0;
   let wanted = lines;
   for (let to = end; to > 0 && wanted > 0; ) {
     const rows = await readRowsBetween(readPage, Math.max(0, to - MiB), to);

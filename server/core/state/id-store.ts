@@ -7,16 +7,22 @@ import { type Sql, sql } from "../../platform/db/sql.js";
  * leaves out members, whose IDs start as their batch's does. A null `pools` stands for every pool.
  */
 export async function selectIdsByPrefix(db: Queries, prefix: string, pools: string[] | null, limit: number) {
-  const startsAs = (kind: string): Sql => {
-    const start = prefix.includes("_") ? prefix : `${kind}_${prefix}`;
-    // In ASCII, the tilde follows every character of an ID.
-    return sql`id >= ${start} and id < ${`${start}~`}`;
-  };
+  const getStart = (kind: string) => (prefix.includes("_") ? prefix : `${kind}_${prefix}`);
+  // In ASCII, the tilde follows every character of an ID.
+  const startsAs = (kind: string): Sql => sql`id >= ${getStart(kind)} and id < ${`${getStart(kind)}~`}`;
   const isInPool = pools ? sql`pool = any(${pools})` : sql`true`;
   const areInPools = pools ? sql`pools <@ ${pools}::text[]` : sql`true`;
+  // Each step of the walk passes all the members of a batch at once, since there may be a million.
   const rows = await db.rows(sql`
+    with recursive walk as (
+      (select id, batch_id, pool from jobs where ${startsAs("job")} order by id limit 1)
+      union all select following.* from walk, lateral (
+        select id, batch_id, pool from jobs
+        where id > split_part(walk.id, 'i', 1) || '~' and id < ${`${getStart("job")}~`} order by id limit 1
+      ) following
+    )
     select id ${as("id", "text")} from (
-      (select id from jobs where ${startsAs("job")} and batch_id is null and ${isInPool} order by id limit ${limit})
+      (select id from walk where batch_id is null and ${isInPool} limit ${limit})
       union all (select id from batches where ${startsAs("batch")} and ${isInPool} order by id limit ${limit})
       union all (select id from pipelines where ${startsAs("pipeline")} and ${areInPools} order by id limit ${limit})
     ) found order by id limit ${limit}`);

@@ -1,11 +1,12 @@
 // What users do to a schedule that was perhaps made by someone with another role. Nobody gains by it: new jobs are
-// submitted with their author's token, and a run by hand is trusted no further than either of the two.
+// submitted with their author's token, and only someone who is trusted as far as that token says when they run.
 import { refusal } from "../../../model/refusal.js";
+import { quoted } from "../../../model/text.js";
 import type { Job } from "../../../proto/gen/muster/v1/job_pb.js";
 import type { Schedule, UpdateScheduleRequest } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
 import type { User } from "../../base/access/callers.js";
 import { lockToken } from "../../base/access/store.js";
-import { getTrust } from "../../base/access/trust.js";
+import { getTrust, isAtLeast, type Trust } from "../../base/access/trust.js";
 import { audit } from "../../base/audit/audit.js";
 import { createCipherSource } from "../../base/secrets/cipher.js";
 import { getPipeline } from "../../core/queries/pipelines.js";
@@ -34,6 +35,7 @@ export async function updateSchedule(context: Context, user: User, request: Upda
   const kept = templates ? [] : await loadJobs(createCipherSource(context, db), db, before);
 
   return db.transaction(async (tx) => {
+    if (!templates) await lockTokenForTiming(tx, user, before);
     await lockIfUnchanged(tx, before);
     await store.storeScheduleTiming(tx, before.id, { ...timing, allowOverlap, nextTickAt });
     let { pools } = before;
@@ -59,17 +61,16 @@ export async function updateSchedule(context: Context, user: User, request: Upda
 export async function runSchedule(context: Context, caller: User, name: string): Promise<Job> {
   const { db } = context;
   const schedule = await findSchedule(db, caller, name);
-  const refuse = (reason: string) => refusal("wrong_state", `schedule ${schedule.name} cannot run: ${reason}`);
-  if (schedule.tokenStatus !== "valid") throw refuse(explainDeadToken(schedule));
   const pinned = await pinJobs(context, caller, await loadJobs(createCipherSource(context, db), db, schedule));
 
   const pipelineId = await db.transaction(async (tx) => {
-    const token = await lockToken(tx, schedule.tokenId, "share");
-    if (!token || token.revokedAt || token.expired) throw refuse("its token is no longer valid");
+    const retriedTrust = await lockTokenForTiming(tx, caller, schedule);
     const latest = await lockIfUnchanged(tx, schedule);
     if (!latest.allowOverlap && (await isLastTickLive(tx, latest)))
-      throw refuse("the jobs of its last tick have not ended; wait for them, or cancel them");
-    const retriedTrust = getTrust({ kind: "user", token });
+      throw refusal(
+        "wrong_state",
+        `the last jobs of schedule ${schedule.name} have not ended; wait for them, or cancel them`,
+      );
     const jobs = pinned.map((job) => ({ ...job, retriedTrust }));
     const { id } = await storePipeline(context, tx, { ...caller, schedule: schedule.name }, schedule.name, jobs);
     await store.recordRun(tx, schedule.id, { jobIds: jobs.map((job) => job.id), pipelineId: id });
@@ -77,6 +78,20 @@ export async function runSchedule(context: Context, caller: User, name: string):
     return id;
   });
   return getPipeline(db, caller, pipelineId);
+}
+
+/** Checks that the user may say when the schedule's jobs run, and returns the trust that they run with. */
+async function lockTokenForTiming(tx: Transaction, user: User, schedule: store.ScheduleRow): Promise<Trust> {
+  const { name, tokenId, tokenName } = schedule;
+  const token = await lockToken(tx, tokenId, "share");
+  if (!token || token.revokedAt || token.expired) {
+    const reason = explainDeadToken({ ...schedule, tokenStatus: token?.revokedAt ? "revoked" : "expired" });
+    throw refusal("wrong_state", `schedule ${name} cannot fire: ${reason}`);
+  }
+  const trust = getTrust({ kind: "user", token });
+  if (isAtLeast(getTrust(user), trust)) return trust;
+  const problem = `schedule ${name} submits as ${quoted(tokenName)}, who has more rights than you`;
+  throw refusal("forbidden", `${problem}; ask them, or make it yours by giving it its jobs again`);
 }
 
 /** Returns the schedule as it is now. A tick may have fired since it was read, but no user has changed it. */

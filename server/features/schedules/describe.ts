@@ -47,9 +47,9 @@ function toOutcome(name: TickOutcomeName): TickOutcome {
   return TickOutcome[name.toUpperCase() as Uppercase<TickOutcomeName>];
 }
 
-/** Explains why the schedule can never fire again. Returns an empty string while its token is valid. */
+/** Explains why the schedule cannot fire. Returns an empty string while its token is valid. */
 export function explainDeadToken({ tokenName, tokenStatus }: ScheduleRow): string {
   if (tokenStatus === "valid") return "";
   const problem = tokenStatus === "revoked" ? "was revoked" : "has expired";
-  return `its token ${quoted(tokenName)} ${problem}; delete the schedule, and create it with another token`;
+  return `its token ${quoted(tokenName)} ${problem}; give it its jobs again, with: muster schedule set`;
 }

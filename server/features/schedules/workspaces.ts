@@ -10,7 +10,7 @@ import { createCipherSource } from "../../base/secrets/cipher.js";
 import type { Context } from "../../core/state/context.js";
 import { openSpec, readSpecOutline, replaceSpec } from "../../core/state/specs.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
-import { lockSchedule, selectScheduleSpecs, selectSchedules, storeSchedulePools } from "./store.js";
+import { lockSchedule, selectSchedule, selectScheduleSpecs, selectSchedules, storeSchedulePools } from "./store.js";
 
 export async function findRefusedTicks(db: Queries, user: User, workspace: string): Promise<Workspace_RefusedTick[]> {
   const ticks: Workspace_RefusedTick[] = [];
@@ -26,10 +26,13 @@ export async function findRefusedTicks(db: Queries, user: User, workspace: strin
 /** Moves a workspace's schedules to its new pool, because a schedule's pools decide who may see and manage it. */
 export async function moveSchedules(context: Context, tx: Transaction, workspace: string, pool: string): Promise<void> {
   const getCipher = createCipherSource(context, tx);
-  for (const schedule of await selectSchedules(tx, null)) {
-    const outlines = (await selectScheduleSpecs(tx, schedule)).map(readSpecOutline);
+  for (const listed of await selectSchedules(tx, null)) {
+    const outlines = (await selectScheduleSpecs(tx, listed)).map(readSpecOutline);
     if (!outlines.some((spec) => plansWorkspace(workspace, spec))) continue;
-    await lockSchedule(tx, schedule.id);
+    await lockSchedule(tx, listed.id);
+    // Its jobs may have been replaced while this waited for the lock.
+    const schedule = await selectSchedule(tx, listed.id, null);
+    if (schedule?.id !== listed.id) continue;
     const pools = new Set<string>();
     for (const stored of await selectScheduleSpecs(tx, schedule)) {
       const spec = await openSpec(getCipher, stored);

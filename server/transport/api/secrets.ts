@@ -12,8 +12,8 @@ export function createSecretService(context: Context): ServiceImpl<typeof Secret
     setSecret: (request, call) => setSecret(context, getCaller(call, "user"), request, keepReplacedSecret),
     listSecrets: async ({ pool }, call) => ({ secrets: await listSecrets(context, getCaller(call, "user"), pool) }),
     deleteSecret: async (request, call) => {
-      await deleteSecret(context, getCaller(call, "user"), request, [findWorkspacesUsing, findSchedulesUsing]);
-      return {};
+      const finders = [findWorkspacesUsing, findSchedulesUsing];
+      return deleteSecret(context, getCaller(call, "user"), request, finders);
     },
   };
 }

@@ -9,10 +9,10 @@ import { newRig, verdictOn } from "../../../support/protocol.js";
 const name = "s";
 const job = (word: string, spec = {}) => ({ kind: { case: "command" as const, value: { argv: [word] } }, ...spec });
 
-async function newSchedule(spec = {}) {
+async function newSchedule() {
   const rig = await newRig();
   const { schedules } = rig.admin;
-  await schedules.createSchedule({ name, cron: "@yearly", jobs: [job("old", spec), job("other", { name: "b" })] });
+  await schedules.createSchedule({ name, cron: "@yearly", jobs: [job("old"), job("other", { name: "b" })] });
   const show = async () => (await schedules.getSchedule({ name })).schedule;
   const getNextTick = async () => timestampDate((await show()).nextTickAt);
   const takeTick = async () => fireDueSchedules(rig.context, await getNextTick());
@@ -21,11 +21,11 @@ async function newSchedule(spec = {}) {
 }
 
 it("changes only what is given, keeps a pause, and changes nothing if a part is refused", async () => {
-  const { schedules, operator, show, getNextTick } = await newSchedule();
+  const { schedules, show, getNextTick } = await newSchedule();
   const before = await show();
-  await operator.updateSchedule({ name, allowOverlap: true });
+  await schedules.updateSchedule({ name, allowOverlap: true });
   expect(await show()).toEqual({ ...before, allowOverlap: true });
-  await operator.updateSchedule({ name, cron: "0 5 1 7 *", timezone: "Asia/Tokyo" });
+  await schedules.updateSchedule({ name, cron: "0 5 1 7 *", timezone: "Asia/Tokyo" });
   expect((await getNextTick()).toISOString()).toMatch(/-06-30T20:00/);
 
   await schedules.pauseSchedule({ name });
@@ -47,11 +47,11 @@ it("submits new jobs with their author's token, even at a tick that had been rea
   expect([(await rig.job(id)).spec.kind.value.argv, await listTrust()]).toEqual([["new"], ["operator"]]);
 });
 
-it("runs by hand as a tick, with the lower of the two trusts, and leaves the next tick where it is", async () => {
+it("runs by hand as a tick, with the trust of the schedule, and leaves the next tick where it is", async () => {
   const { rig, schedules, operator, show, getNextTick, takeTick, listTrust } = await newSchedule();
   const next = await getNextTick();
-  const { pipeline } = await operator.runSchedule({ name });
-  expect([pipeline.schedule, await getNextTick(), await listTrust()]).toEqual([name, next, ["operator", "operator"]]);
+  const { pipeline } = await schedules.runSchedule({ name });
+  expect([pipeline.schedule, await getNextTick(), await listTrust()]).toEqual([name, next, ["owner", "owner"]]);
   expect(await show()).toMatchObject({ lastPipelineId: pipeline.id, ticks: [{ outcome: TickOutcome.FIRED }] });
   expect(await verdictOn(schedules.runSchedule({ name }))).toBe("wrong_state");
   await takeTick();
@@ -60,13 +60,15 @@ it("runs by hand as a tick, with the lower of the two trusts, and leaves the nex
   await operator.updateSchedule({ name, allowOverlap: true, jobs: [job("new")] });
   await schedules.pauseSchedule({ name });
   await schedules.runSchedule({ name });
-  expect([(await show()).paused, await listTrust()]).toEqual([true, ["operator", "operator", "operator"]]);
+  expect([(await show()).paused, await listTrust()]).toEqual([true, ["owner", "owner", "operator"]]);
   await rig.db.rows(sql`update tokens set revoked_at = now() where role = 'operator'`);
   await expect(schedules.runSchedule({ name })).rejects.toThrow("was revoked");
+  await expect(schedules.updateSchedule({ name, cron: "@daily" })).rejects.toThrow("was revoked");
+  expect((await schedules.updateSchedule({ name, jobs: [job("new")] })).schedule.obstacle).toBe("");
 });
 
-it("lets nobody run or retime jobs that they could not submit", async () => {
-  const { operator } = await newSchedule({ noIsolation: true });
+it("lets nobody run or retime jobs that are trusted further than their own", async () => {
+  const { operator } = await newSchedule();
   for (const call of [() => operator.runSchedule({ name }), () => operator.updateSchedule({ name, cron: "@daily" })])
     expect(await verdictOn(call())).toBe("forbidden");
 });
