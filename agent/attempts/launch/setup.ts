@@ -18,6 +18,9 @@ import type { Step } from "../../supervisor/common/protocol.js";
 import { sendSignal } from "../../supervisor/processes/processes.js";
 import type { AttemptServices } from "../services/services.js";
 
+// A remote that trickles, or that answers only keep-alives, would otherwise hold the job's slot for ever.
+const DEFAULT_LIMIT_MS = 30 * 60_000;
+
 /** The job's executor, with what it was asked to prepare and what it answered. */
 interface PreparedExecutor {
   executor: Executor;
@@ -67,7 +70,7 @@ export function buildSetupContext(
   };
 }
 
-async function runStep({ argv, cwd, env }: Step, signal: AbortSignal, timeoutMs?: number): Promise<SetupResult> {
+export async function runStep({ argv, cwd, env }: Step, signal: AbortSignal, timeoutMs?: number): Promise<SetupResult> {
   signal.throwIfAborted();
   const [program = "", ...args] = argv;
   const child = execa(program, args, {
@@ -83,14 +86,18 @@ async function runStep({ argv, cwd, env }: Step, signal: AbortSignal, timeoutMs?
   const kill = () => child.pid !== undefined && sendSignal(-child.pid, "SIGKILL");
   signal.addEventListener("abort", kill);
   const ended = new AbortController();
-  const timeUp = pause(timeoutMs ?? Number.POSITIVE_INFINITY, ended.signal).then(() => true);
+  const timeUp = pause(timeoutMs ?? DEFAULT_LIMIT_MS, ended.signal).then(() => true);
   const isLate = await Promise.race([timeUp, child.then(() => false)]);
   ended.abort();
   if (isLate) kill();
   const { exitCode, stderr, signal: killedBy, code } = await child;
   signal.removeEventListener("abort", kill);
   signal.throwIfAborted();
-  if (isLate && timeoutMs)
-    return { exitCode: undefined, stderr: `it took longer than the job's --timeout of ${formatDuration(timeoutMs)}` };
+  if (isLate) {
+    const limit = timeoutMs
+      ? `the job's --timeout of ${formatDuration(timeoutMs)}`
+      : `${formatDuration(DEFAULT_LIMIT_MS)}; to allow more, give the job a --timeout`;
+    return { exitCode: undefined, stderr: `it took longer than ${limit}` };
+  }
   return { exitCode, stderr: exitCode === undefined ? `it did not run to its end (${killedBy ?? code})` : stderr };
 }
