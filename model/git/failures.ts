@@ -11,7 +11,7 @@ export interface GitFailure {
 export const UNREADABLE_REPOSITORY = "git.url";
 
 const DENIED = /could not read (Username|Password)|Authentication failed|Permission denied \(|returned error: 40[13]/;
-// What a host itself said is left out, or users could read pages that only the server can reach.
+// These lines only repeat the cause, or advise someone who runs git by hand.
 const NOISE =
   /^(remote:|warning:|hint:|@|Please make sure|and the repository exists|fatal: Could not read from remote)/;
 const MAX_CAUSE_LENGTH = 250;

@@ -159,9 +159,9 @@ it("logs in with an ssh key, and asks the user's git where the server cannot vou
   const settings = [`ListenAddress=127.0.0.1:${port}`, `AuthorizedKeysFile=${lab.path("user.pub")}`];
   const options = [...settings, "StrictModes=no", "PidFile=none", "UsePAM=no"].map((setting) => `-o${setting}`);
   await lab.spawn([sshd, "-D", "-e", "-f", "/dev/null", "-h", lab.path("host"), ...options]).says(/listening/);
-  const [key, known] = [readFileSync(lab.path("user")), `[127.0.0.1]:${port} ${readFileSync(lab.path("host.pub"))}`];
+  const [key, known] = [readFileSync(lab.path("user")), `[localhost]:${port} ${readFileSync(lab.path("host.pub"))}`];
   await Promise.all([setSecret("both", key + known), setSecret("key", String(key).trim()), server.agent()]);
-  const url = `ssh://127.0.0.1:${port}${repository.folder}`;
+  const url = `ssh://localhost:${port}${repository.folder}`;
 
   const id = await server.submit("cat a; ls -A $TMPDIR/", { git: { url, secret: "both" } });
   expect(await server.finished(id)).toMatchObject({ is: "succeeded", stdout: "over ssh\n" });

@@ -17,10 +17,16 @@ export interface Context extends StorageContext {
   readonly allocatesAtSubmission: boolean;
 }
 
+/** A schedule that submits with its creator's token. Its access was checked when it was made. */
+export interface Tick {
+  kind: "tick";
+  tokenId: string;
+}
+
 /** What features add to the core's work, whatever a job's kind. `main/context.ts` supplies them. */
 export interface CoreHooks {
   /** Returns new jobs' specs, in order, with whatever may change later fixed. It runs outside any transaction. */
-  pinSpecs(context: Context, user: User | undefined, specs: JobSpec[]): Promise<JobSpec[]>;
+  pinSpecs(context: Context, submitter: User | Tick, specs: JobSpec[]): Promise<JobSpec[]>;
   /** Runs in the transaction of `moveJobs`, after the jobs' rows have changed. */
   onJobsMoved(tx: Transaction, moves: JobMove[]): void;
   /** Runs in the transaction that stores the pipelines' results. */

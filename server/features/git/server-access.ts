@@ -28,14 +28,14 @@ const LOOKUP_MS = 10_000;
 const PASSED_VARIABLES = /^(PATH|(https?|no|all)_proxy|SSL_CERT_(FILE|DIR)|GIT_SSL_CA(INFO|PATH))$/i;
 // A redirect could lead to an address that was not checked, and an empty login would be the server's Kerberos ticket.
 const HTTP_OPTIONS = ["-c", "http.followRedirects=false", "-c", "http.emptyAuth=false"];
-const SSH_COMMAND = `${buildSshCommand([
+const SSH_OPTIONS = [
   // Otherwise ssh would offer the server's own keys whenever it cannot open the job's.
   "IdentityFile=none",
   // The server is what vouches for a commit, so it never trusts a host's key at first sight.
   "StrictHostKeyChecking=yes",
   "UpdateHostKeys=no",
   "UserKnownHostsFile=$MUSTER_GIT_HOSTS_FILE ~/.ssh/known_hosts",
-])} -F /dev/null`;
+];
 
 /** Throws if the secret does not suit the URL, or the host is one that users may not have the server reach. */
 export async function withGitAccess<Result>(
@@ -59,10 +59,11 @@ export async function withGitAccess<Result>(
     return use({ options, env: { ...env, ...login?.env } });
   }
   const { key, knownHosts } = readSshLogin(source, secretValue ?? new Uint8Array());
+  const command = `${buildSshCommand([...SSH_OPTIONS, ...pinSshAddress(source.url, addresses)])} -F /dev/null`;
   return withPrivateFile(key, (keyFile) =>
     withPrivateFile(knownHosts, (hostsFile) => {
       const files = { MUSTER_GIT_KEY_FILE: keyFile, MUSTER_GIT_HOSTS_FILE: hostsFile };
-      return use({ options: [], env: { ...env, ...files, GIT_SSH_COMMAND: SSH_COMMAND, GIT_SSH_VARIANT: "ssh" } });
+      return use({ options: [], env: { ...env, ...files, GIT_SSH_COMMAND: command, GIT_SSH_VARIANT: "ssh" } });
     }),
   );
 }
@@ -87,6 +88,15 @@ function pinAddresses(url: string, found: LookupAddress[]): string[] {
   const { port, protocol } = new URL(url);
   const addresses = found.map(({ address, family }) => (family === 6 ? `[${address}]` : address));
   return ["-c", `http.curloptResolve=${host}:${port || (protocol === "https:" ? 443 : 80)}:${addresses.join(",")}`];
+}
+
+/** Returns the options that keep ssh to one of these addresses. It still finds the host's key under the host's name. */
+function pinSshAddress(url: string, found: LookupAddress[]): string[] {
+  const host = readHost(url);
+  const chosen = found.find(({ family }) => family === 4) ?? found[0];
+  if (!chosen || isIP(host)) return [];
+  const [, port = "22"] = /^ssh:\/\/[^/]*:(\d+)\//i.exec(url) ?? [];
+  return [`HostName=${chosen.address}`, `HostKeyAlias=${port === "22" ? host : `[${host}]:${port}`}`];
 }
 
 /**

@@ -16,7 +16,7 @@ const underWay = new Map<string, Promise<ValidatedJob[]>>();
 export async function pinTick(context: Context, schedule: DueSchedule, jobs: ValidatedJob[]) {
   const key = `${schedule.id} ${schedule.revision} ${schedule.nextTickAt.getTime()}`;
   const earlier = underWay.get(key);
-  const pinning = earlier ?? pinJobs(context, undefined, jobs);
+  const pinning = earlier ?? pinJobs(context, { kind: "tick", tokenId: schedule.tokenId }, jobs);
   const forget = () => underWay.get(key) === pinning && underWay.delete(key);
   const settled = new AbortController();
   const onSettled = () => settled.abort();

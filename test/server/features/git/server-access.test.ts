@@ -11,3 +11,11 @@ it("gives git none of the server's own logins, and only the addresses that it ha
   expect(Object.values(env)).not.toContain("the server's own");
   expect(options.join(" ")).toMatch(/followRedirects=false .*curloptResolve=localhost:1:.*127\.0\.0\.1/);
 });
+
+it("keeps ssh to the address that it has checked, and to the key of the host's name", async () => {
+  const key = Buffer.from("-----BEGIN PRIVATE KEY-----\n-----END PRIVATE KEY-----");
+  const buildCommand = (url: string) =>
+    withGitAccess({ url, secret: "key" }, key, async ({ env }) => env.GIT_SSH_COMMAND);
+  expect(await buildCommand("git@localhost:app")).toContain('-o "HostName=127.0.0.1" -o "HostKeyAlias=localhost"');
+  expect(await buildCommand("ssh://git@localhost:2222/app")).toContain('"HostKeyAlias=[localhost]:2222"');
+});

@@ -9,6 +9,7 @@ it("refuses a link-local address in any spelling", () => {
     ...["0xA9FE0001", "169.254.1", "169.16646145", "%31%36%39.254.0.1", "①⑥⑨.254.0.1", "ok.example@169.254.0.1"],
     ...["[fe80::1]", "[FEBF:0::1]", "[::ffff:169.254.0.1]", "[0:0:0:0:0:ffff:a9fe:1]", "[::169.254.0.1]"],
     ...["[::ffff:0:a9fe:1]", "[64:ff9b::169.254.0.1]", "[2002:a9fe:1::]", "[fd00:ec2::254]"],
+    ...["[fd20:ce::254]", "100.100.100.200", "168.63.129.16"],
   ];
   for (const host of hosts) expect(() => parseReceiverUrl(`http://${host}/`), host).toThrow(/link-local/);
 });
