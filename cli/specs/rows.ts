@@ -14,6 +14,10 @@ interface Row {
 const DELIMITERS = [",", ";", "\t", "|"];
 const MAX_TITLE_ROWS = 10;
 const TOTAL_LABEL = /^(Total|TOTAL|Grand [Tt]otal):?$/;
+const NUMBER = /^[-+]?[\d.,]*\d(e[-+]?\d+)?$/i;
+const UNIT_IN_BRACKETS = /^(\([^\d,]+\)|\[[^\d,"']+\])$/;
+// Sweeps often list such a word first among a column's numbers.
+const STANDS_FOR_NUMBER = /^(none|null|nan|-?inf|auto|default|off|false|all|latest|lts)$/i;
 // A matrix may set these on purpose, but a spreadsheet's column has such a name by accident.
 const JOB_ENVIRONMENT = /^(HOME|USER|SHELL|LANG|TZ|IFS|ENV|BASH_ENV|(LD|DYLD)_\w+)$/;
 
@@ -30,10 +34,18 @@ export async function readRows(file: string): Promise<Sweep> {
   const inherited = variables.find((name) => JOB_ENVIRONMENT.test(name));
   const problem =
     findNamesProblem(variables) ?? (inherited && `${inherited} would replace a variable of the system; rename it`);
-  if (problem) throw createFileError(file, header.line, `this row names the variables, and ${problem}`);
+  if (problem) {
+    const ifTitle = variables.every(isVariableName) ? "" : "; if the row is a title, remove it";
+    throw createFileError(file, header.line, `this row names the variables, and ${problem}${ifTitle}`);
+  }
   for (const row of rows) {
     const problem = findRowProblem(row, header);
     if (problem) throw createFileError(file, row.line, problem);
+  }
+  const [first, ...others] = rows;
+  if (first && looksLikeHeading(first, others)) {
+    const remedy = "keep only the row of names, or if this is a member, move it down";
+    throw createFileError(file, first.line, `this row looks like units, or like names below a title; ${remedy}`);
   }
   const last = rows.length > 2 ? rows.at(-1) : undefined;
   if (last && TOTAL_LABEL.test(last.cells.find((cell) => cell !== "") ?? ""))
@@ -60,6 +72,17 @@ function findHeader(rows: Row[]): number {
   const first = rows.slice(0, MAX_TITLE_ROWS + 1).map(({ cells }) => cells.filter((cell) => cell !== ""));
   const index = first.findIndex((cells) => cells.length > 1 || cells.some(isVariableName));
   return (first[index]?.length ?? 0) > 1 ? index : 0;
+}
+
+/** Units and names show as words in every column that otherwise holds only numbers, or as words in brackets. */
+function looksLikeHeading({ cells }: Row, others: Row[]): boolean {
+  if (others.length === 0) return false;
+  const findCellsAbove = (isValue: (cell: string) => boolean) =>
+    cells.filter((cell, column) => cell !== "" && others.every((row) => isValue(row.cells[column] ?? "")));
+  const aboveNumbers = findCellsAbove((cell) => NUMBER.test(cell));
+  if (aboveNumbers.length > 0) return aboveNumbers.every((cell) => !NUMBER.test(cell) && !STANDS_FOR_NUMBER.test(cell));
+  const aboveWords = findCellsAbove((cell) => !/^[([]/.test(cell));
+  return aboveWords.length > 0 && aboveWords.every((cell) => UNIT_IN_BRACKETS.test(cell));
 }
 
 function findRowProblem({ cells }: Row, header: Row): string | undefined {

@@ -40,9 +40,11 @@ function formatPreview(preview: Preview, items: string[], files: string[]): stri
   const details = [
     ["run", formatCommandLine(getArgv(spec))],
     // The first line has the pool and the number of jobs.
-    ...listDisplayedFields(["pool", "batch.count"]).flatMap(({ label, format }) =>
+    ...listDisplayedFields(["pool", "batch.count", "env"]).flatMap(({ label, format }) =>
       [format(spec) ?? []].flat().map((text) => [label.toLowerCase(), text]),
     ),
+    // Elsewhere only their names are shown, but here the user checks what they have just given.
+    ...Object.entries(spec.env).map(([name, value]) => ["variable", `${name}=${formatCommandLine([value])}`]),
     ...items.slice(0, SHOWN_ITEMS).map((item) => ["item", item]),
     ...(items.length > SHOWN_ITEMS ? [["item", `and ${items.length - SHOWN_ITEMS} more, which --json lists`]] : []),
     ...targets.map(({ agentName, count, offline }) => [

@@ -10,8 +10,11 @@ it("runs a sweep with each member's variables, and names its folders after them"
   const flags = ["--each-row=rows.csv", "--matrix=SEED=1,2", "--artifact=out", `--env=LAB=${lab.dir}`];
   const run = (...more: string[]) => server.cli(["run", ...flags, ...more, "--", "sh", "-c", script, "{}"], { cwd });
 
-  const { stdout } = await run("--dry-run", "--resource=cpu=1").finished;
-  for (const line of [/item +lr=0.10 note="\$\(a\) b" SEED=2\n/, /variables +LAB\n/, /resources +cpu=1\n/])
+  await server.client.secrets.setSecret({ name: "KEY", value: Buffer.from("a-secret-value") });
+  const { stdout } = await run("--dry-run", "--resource=cpu=1", "--env=MODE=a b", "--secret=KEY").finished;
+  expect(stdout).toMatch(/secrets +KEY\n/);
+  expect(stdout).not.toContain("a-secret-value");
+  for (const line of [/item +lr=0.10 note="\$\(a\) b" SEED=2\n/, /variable +MODE='a b'\n/, /resources +cpu=1\n/])
     expect(stdout).toMatch(line);
 
   const id = (await run("--detach").finished).stdout.trim();

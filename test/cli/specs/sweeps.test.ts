@@ -34,6 +34,8 @@ it("reads a CSV file however a spreadsheet saved it", async () => {
   for (const file of files) expect(await readCsv(file)).toEqual(expected);
   expect(await readCsv("url\na;b\nc|d\n")).toEqual({ variables: ["url"], rows: [["a;b"], ["c|d"]] });
   expect((await readCsv("option\nsep=:\nquiet\n")).rows).toEqual([["sep=:"], ["quiet"]]);
+  for (const rows of ["None,a\n10,b", "full,0.1\n10,0.2", "10,a\nfull,b"])
+    expect((await readCsv(`depth,x\n${rows}`)).rows).toHaveLength(2);
 });
 
 it.each([
@@ -49,6 +51,11 @@ it.each([
   ["a,b\n1,2\na,b", /:3: this row repeats the names/],
   ['a,b\n1,2\n3,"4\n5,6', /:3: a quoted value/],
   ["a,b\nx,1\ny,2\nTotal,3", /:4: this row looks like a total/],
+  ["model,rate,time\n,1/s,min\nsmall,0.1,5\nlarge,1e-3,50", /:2: this row looks like units/],
+  ["rate\n-\n0.1\n0.2", /:2: this row looks like units/],
+  ["size,time\n(bytes),[s]\n1k,5m\n2k,1h", /:2: this row looks like units/],
+  ["Sweep,March\nmodel,rate\nsmall,0.1", /:2: .*names below a title/],
+  ["Sweep of March\nrate\n0.1", /:1: .*if the row is a title, remove it/],
   ["a,b\n", /has no rows of values/],
 ])("refuses the CSV file %j", async (text, message) => {
   await expect(readCsv(text)).rejects.toThrow(message);
