@@ -46,10 +46,15 @@ async function retry(id: string, options: Options, command: Command): Promise<vo
     resume: options.resume,
   });
   const job = requireField(reply.job);
-  if (options.json) return printOne(JOB, job, options);
-  printLines([job.id]);
-  const others = reply.jobs.filter((other) => other.id !== job.id);
+  if (options.json) printOne(JOB, job, options);
+  else printLines([job.id]);
+  const others = reply.jobs.filter((other) => other.id !== job.id && !reply.reportIds.includes(other.id));
   if (others.length > 0) note(`${isPipelineId(id) ? "running again" : "resuming with it"}: ${formatNames(others)}`);
+  const reports = reply.jobs.filter(({ id }) => reply.reportIds.includes(id));
+  if (reports.length > 0) note(`running again for the new results, by \`when: always\`: ${formatNames(reports)}`);
+  for (const { name, reason } of reply.leftBehind.slice(0, MAX_NAMES_SHOWN))
+    note(`not running ${name ? quoted(name) : "a dependent"} again: ${reason}`);
+  if (reply.leftBehind.length > MAX_NAMES_SHOWN) note("more dependents are not run again either");
   if (job.pipelineId) note(`its pipeline is ${job.pipelineId}`);
 }
 

@@ -33,6 +33,7 @@ export function resumed(change: (pipeline: PipelineEvidence, find: (id: string) 
     { ...record("rollback 0", 0, "canceled"), skipped: true },
     record("lint 0", 1, "failed", 40),
     record("test 1", 1, "succeeded", 40, ["build 0/0"]),
+    record("report 0", 1, "succeeded", 50, ["test 0/0", "test 1/1"]),
     record("release 0", 1, "succeeded", 60, ["test 0/0", "test 1/1", "lint 0/1"]),
   ];
   const find = (id: string) => jobs.find((each) => each.id === id) as PipelineJob;
@@ -76,6 +77,10 @@ export const GUILTY_PIPELINES: Record<string, Record<string, Evidence>> = {
       jobs.splice(jobs.indexOf(find("lint 0/1")), 1);
       find("lint 0/0").retriedAs = "";
       find("release 0/1").starts[0].got.push("lint 0/0");
+    }),
+    "a report stays stale": resumed(({ jobs }, find) => {
+      jobs.splice(jobs.indexOf(find("report 0/1")), 1);
+      find("report 0/0").retriedAs = "";
     }),
     "an old job does not name its retry": resumed((_, find) => Object.assign(find("test 1/0"), { retriedAs: "" })),
   },

@@ -35,7 +35,9 @@ it("submits, shows, resumes, approves, follows and downloads a pipeline by its I
   expect(first.stderr).toContain(`muster: submitted ${old}\n`);
 
   const retry = await cli("job", "retry", old, "--resume", "--timeout=1m");
-  expect(retry.stderr).toBe('muster: running again: "test", "release"\n');
+  expect(retry.stderr).toBe(
+    'muster: running again: "test", "release"\nmuster: running again for the new results, by `when: always`: "report"\n',
+  );
   const id = retry.stdout.trim();
   const waiting = server.cli(["job", "wait", id]);
   await waiting.says(/\[release\] waiting for approval; to give it: muster job approve job_/);
@@ -51,6 +53,7 @@ it("submits, shows, resumes, approves, follows and downloads a pipeline by its I
   expect(shown.stdout).toMatch(
     new RegExp(`Name +ci.yaml\nRetry of +${old}\n.*State +succeeded.* rollback +default +skipped`, "s"),
   );
+  expect(logs.stdout).toContain("[report] resumed\n");
   expect(logs.stdout).toContain("[release] first\n[release] resumed\n");
   expect(logs.stderr).toMatch(/\[test 1\] muster: resuming with the artifacts of attempt 1 of job_/);
   expect(JSON.parse(listed.stdout)).toMatchObject([{ id }, { id: old, retriedAs: id, state: "JOB_STATE_FAILED" }]);

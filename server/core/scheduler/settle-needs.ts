@@ -5,6 +5,7 @@ import { markApprovalsDue } from "../state/approval-store.js";
 import { stopBatch, unblockBatch } from "../state/batch-store.js";
 import type { Context } from "../state/context.js";
 import { lockJobs } from "../state/job-store.js";
+import { excuseRetriedMembers } from "../state/member-retry-store.js";
 import type { JobMove } from "../state/move.js";
 import {
   claimDecidingNeeds,
@@ -31,7 +32,9 @@ export function settleNeeds(context: Context): Promise<void> {
     async (tx) => {
       const needs = await claimDecidingNeeds(tx, JOBS_PER_TRANSACTION);
       await endPipelines(context, tx, needs.map(({ waiterId }) => waiterId).filter(isPipelineId));
-      const decisions = decideWaiters(needs.filter(({ waiterId }) => !isPipelineId(waiterId)));
+      const ofJobs = needs.filter(({ waiterId }) => !isPipelineId(waiterId));
+      const excused = await excuseRetriedMembers(tx, ofJobs);
+      const decisions = decideWaiters(ofJobs.filter(({ waiterId }) => !excused.has(waiterId)));
       await addDependents(tx, decisions);
       if (decisions.size > 0) await applyDecisions(context, tx, decisions);
     },

@@ -2,7 +2,7 @@
 // of a chain stands for all its members: its own, and those of earlier batches that no later one has run again.
 
 import { JOB_STATES } from "../../../model/states.js";
-import { as, columns } from "../../platform/db/columns.js";
+import { as, columns, json } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
 import { raw, type Sql, sql, table } from "../../platform/db/sql.js";
 import { isBlocked } from "./node-store.js";
@@ -14,7 +14,7 @@ export interface RetryLink {
   newId: string;
 }
 
-const NOT_SUCCEEDED = JOB_STATES.filter((state) => state !== "succeeded");
+export const NOT_SUCCEEDED = JOB_STATES.filter((state) => state !== "succeeded");
 
 /** An array of the ID itself and of those that its link leads to, nearest first, up to the first that is gone. */
 export function listChain(tableName: ChainTable, id: Sql | string, link: "retry_of" | "retried_as"): Sql {
@@ -48,14 +48,15 @@ export async function selectLatestIds(db: Queries, ids: string[]): Promise<Map<s
   return new Map(rows.map((row) => [row.id, row.latestId]));
 }
 
-/** Counts the inherited members that have not succeeded, for each of these batches that has any. */
+/** Counts the inherited members that have not succeeded, and lists the batches that they are in, for each batch that has any. */
 export async function selectLeftOutMembers(db: Queries, batchIds: string[]) {
   if (batchIds.length === 0) return [];
   return db.rows(sql`
     select ${columns("batches b", "id")}, count(*) filter (where member.ended_at is null) ${as("live", "bigint")},
-      count(member.ended_at) ${as("ended", "bigint")}
+      count(member.ended_at) ${as("ended", "bigint")},
+      json_agg(distinct member.batch_id) ${as("batch_ids", json<string[]>())}
     from batches b, lateral (select ${listChain("batches", sql`b.id`, "retry_of")} as ids offset 0) chain, lateral (
-      select ended_at from jobs j
+      select ended_at, batch_id from jobs j
       where batch_id = any(chain.ids[2:]) and state = any(${NOT_SUCCEEDED})
         and not ${isRunAgainIn(sql`j.retried_as`, sql`chain.ids`)} offset 0
     ) member
@@ -76,10 +77,10 @@ function findUnmet(id: Sql): Sql {
 }
 
 /**
- * Lists what was canceled for needing these jobs and batches, or handles their failures, directly or through each other.
+ * Lists what was canceled for needing these jobs and batches, or has a `when` about them, directly or through each other.
  * A waiter may name an earlier run of its need, so those are followed too, and are among the IDs that it returns.
  */
-export async function selectCanceledDependents(db: Queries, ids: string[]): Promise<string[]> {
+export async function selectAffectedDependents(db: Queries, ids: string[]): Promise<string[]> {
   const rows = await db.rows(sql`
     with recursive reached (id) as (
       select id collate "C" from unnest(${ids}::text[]) id
@@ -87,32 +88,53 @@ export async function selectCanceledDependents(db: Queries, ids: string[]): Prom
       select next.id from reached, lateral (
         select retry_of as id from jobs where id = reached.id
         union all select retry_of from batches where id = reached.id
-        union all select waiter_id from needs n where kept_id = reached.id 
-          and (waiter_when = 'failure' or ${findUnmet(sql`n.waiter_id`)} is not null)
+        union all select waiter_id from needs n where kept_id = reached.id
+          and (waiter_when <> 'success' or ${findUnmet(sql`n.waiter_id`)} is not null)
       ) next where next.id is not null
     )
     select id ${as("id", "text")} from reached`);
   return rows.map(({ id }) => id);
 }
 
-/** The needs by which blocked jobs and batches name earlier runs of these retries that did not succeed. */
-export function selectOutdatedNeeds(db: Queries, retryIds: string[]) {
-  const id = sql`given.id`;
-  return db.rows(sql`
-    select ${columns("needs n", "waiter_id, needed_id")} from unnest(${retryIds}::text[]) given (id), lateral (
-      select waiter_id, needed_id from needs
-      where kept_id = any(${listChain("jobs", id, "retry_of")} || ${listChain("batches", id, "retry_of")})
-        and outcome <> 'succeeded' offset 0
-    ) n
-    where ${isBlocked(sql`n.waiter_id`)}`);
+/** Whether the job or batch has `when: always`, as a report does. */
+function runsAlways(id: Sql): Sql {
+  return sql`exists (select from needs own where own.waiter_id = ${id} and own.waiter_when = 'always' offset 0)`;
 }
 
-/** Whether a blocked job or batch needs this batch, or one that it retries, as a whole. */
-export async function hasBlockedWaiter(db: Queries, batchId: string): Promise<boolean> {
+/** Joins each `given` retry with the needs `n` that name an earlier run of it, or a member of one. */
+function joinEarlierNeeds(retryIds: string[]): Sql {
+  const id = sql`given.id`;
+  return sql`unnest(${retryIds}::text[]) given (id), lateral (
+    select waiter_id, needed_id, kept_id, waiter_when, outcome from needs
+    where kept_id = any(${listChain("jobs", id, "retry_of")} || ${listChain("batches", id, "retry_of")})
+      and kept_id <> given.id offset 0
+  ) n`;
+}
+
+/**
+ * The needs by which blocked jobs and batches name earlier runs of these retries. One that wants a success and has got it
+ * is not outdated, unless that success was a report on what is being retried.
+ */
+export function selectOutdatedNeeds(db: Queries, retryIds: string[]) {
+  return db.rows(sql`
+    select ${columns("needs n", "waiter_id, needed_id")} from ${joinEarlierNeeds(retryIds)}
+    where ${isBlocked(sql`n.waiter_id`)}
+      and (n.outcome is distinct from 'succeeded' or n.waiter_when <> 'success' or ${runsAlways(sql`n.kept_id`)})`);
+}
+
+/** Lists those of the retries that have `when: always`, and need another of them. */
+export async function selectRenewedReports(db: Queries, retryIds: string[]): Promise<string[]> {
   const rows = await db.rows(sql`
-    select 1 from needs n
-    where needed_id = any(${listChain("batches", batchId, "retry_of")}) and ${isBlocked(sql`n.waiter_id`)} limit 1`);
-  return rows.length > 0;
+    select distinct ${columns("needs", "waiter_id")} from needs
+    where waiter_id = any(${retryIds}) and waiter_when = 'always' and kept_id = any(${retryIds})`);
+  return rows.map(({ waiterId }) => waiterId);
+}
+
+/** Lists the waiters on earlier runs of those retries that have `when: always`. */
+export async function selectReportReaders(db: Queries, retryIds: string[]): Promise<string[]> {
+  const rows = await db.rows(sql`
+    select distinct ${columns("needs n", "waiter_id")} from ${joinEarlierNeeds(retryIds)} where ${runsAlways(sql`given.id`)}`);
+  return rows.map(({ waiterId }) => waiterId);
 }
 
 /** Follows the needs that canceled a job or a batch, up to the one that did not succeed for a reason of its own. */

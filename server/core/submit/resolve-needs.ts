@@ -52,13 +52,13 @@ export function listNeededIds(needs: string[]): string[] {
 
 /**
  * Refuses a need, given as a bare ID, that is neither in this submission nor a stored job that the user may access. It
- * also refuses a retry of some members of a batch, whose success would be taken for that of them all.
+ * also refuses a retry of some members of a batch, if another has already ended without success.
  */
 export async function checkNeeds(db: Queries, user: User, jobs: NamedJob[]): Promise<void> {
   const own = new Set(jobs.map(({ id }) => id));
   const wanted = new Set(jobs.flatMap(({ needs }) => needs.filter((id) => !own.has(getBatchId(id) ?? id))));
   if (wanted.size === 0) return;
-  const [found, [partial]] = await Promise.all([
+  const [found, retries] = await Promise.all([
     selectJobOrBatchPools(db, [...wanted]),
     selectLeftOutMembers(db, [...wanted].filter(isBatchId)),
   ]);
@@ -71,5 +71,6 @@ export async function checkNeeds(db: Queries, user: User, jobs: NamedJob[]): Pro
       `job ${nameWaiter(missing)} needs ${quoted(missing)}, which is neither the ID of a job or batch, nor the name of one submitted with it`,
     );
   }
+  const partial = retries.find(({ ended }) => ended > 0);
   if (partial) throw refusal("wrong_state", `job ${nameWaiter(partial.id)} needs ${describePartialBatch(partial.id)}`);
 }

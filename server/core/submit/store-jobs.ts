@@ -13,6 +13,7 @@ import { insertBatch } from "../state/batch-store.js";
 import type { Context } from "../state/context.js";
 import { insertVacancies } from "../state/group-store.js";
 import type { JobRow } from "../state/job-store.js";
+import { addInheritedNeeds } from "../state/member-retry-store.js";
 import { insertNeeds } from "../state/need-store.js";
 import { linkRetriedMembers } from "../state/retry-store.js";
 import { storeSpecs } from "../state/specs.js";
@@ -54,7 +55,7 @@ export async function storeJobs(context: Context, tx: Transaction, user: User, v
     needs.map((neededId) => ({ waiterId: id, waiterPool: spec.pool, waiterWhen: toWhenName(spec.when), neededId })),
   );
   // The needs are stored last, because that locks jobs which may be running.
-  insertNeeds(tx, edges);
+  insertNeeds(tx, await addInheritedNeeds(tx, edges));
   const allocated = stored.filter(({ state }) => state === "allocated");
   if (allocated.length < jobs.length) tx.afterCommit(() => context.notifier.send("schedule"));
   return stored;

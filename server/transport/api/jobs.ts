@@ -11,6 +11,7 @@ import { decideApproval } from "../../core/submit/approve.js";
 import { cancelJobs } from "../../core/submit/cancel.js";
 import { previewJobs } from "../../core/submit/preview.js";
 import { releaseJobs } from "../../core/submit/release.js";
+import { describeDependents } from "../../core/submit/retry/left-behind.js";
 import { retryJob } from "../../core/submit/retry/retry.js";
 import { submitJobs } from "../../core/submit/submit.js";
 import { deleteRequestedJobs } from "../../operations/retention/delete.js";
@@ -41,7 +42,11 @@ export function createJobService(context: Context): ServiceImpl<typeof JobServic
     releaseJobs: async (request, call) => ({
       released: BigInt(await releaseJobs(context, getCaller(call, "user"), request)),
     }),
-    retryJob: (request, call) => retryJob(context, getCaller(call, "user"), request),
+    retryJob: async (request, call) => {
+      const user = getCaller(call, "user");
+      const { job, jobs } = await retryJob(context, user, request);
+      return { job, jobs, ...(await describeDependents(context, user, jobs)) };
+    },
     approveJob: async ({ id }, call) => ({ job: await decideApproval(context, getCaller(call, "user"), id, true) }),
     rejectJob: async ({ id }, call) => ({ job: await decideApproval(context, getCaller(call, "user"), id, false) }),
     deleteJobs: (request, call) => deleteRequestedJobs(context, getCaller(call, "user"), request, call.signal),

@@ -26,8 +26,13 @@ export const PIPELINE_RULES = [
     for (const job of jobs) {
       const [next, ...later] = jobs.filter(({ slot, run }) => slot === job.slot && run > job.run);
       if (job.starts.length > 1) yield `${job.id} started ${job.starts.length} times`;
-      const isHandler = getStep(job.name).when === "failure";
-      if (job.state === "succeeded" && next && !isHandler) yield `${job.id} had succeeded, and ran again as ${next.id}`;
+      const { when, needs } = getStep(job.name);
+      const newer = jobs.filter(({ name, run }) => needs.includes(name) && run > job.run);
+      const followsRetry = when !== undefined && newer.some(({ run }) => run === next?.run);
+      if (job.state === "succeeded" && next && !followsRetry)
+        yield `${job.id} had succeeded, and ran again as ${next.id}`;
+      if (when === "always" && newer.some(({ run }) => !next || run < next.run))
+        yield `${job.id} still reports on a result that a retry has replaced`;
       const isOwed = job.state !== "succeeded" && !job.skipped && job.run < runs.length - 1;
       if (isOwed && next?.run !== job.run + 1) yield `${job.id} was ${job.state}, and the retry left it out`;
       if (later.some(({ run }) => run === next.run)) yield `${job.id} was retried twice at once`;

@@ -6,8 +6,9 @@ import { MAX_TIMEOUT_DAYS } from "../../../model/readers/job-values.js";
 import { parseDurationWithin } from "../../../model/readers/values.js";
 import { parseResource } from "../../../model/resources.js";
 import type { Job } from "../../../proto/gen/muster/v1/job_pb.js";
-import type { RetryJobRequest } from "../../../proto/gen/muster/v1/job_service_pb.js";
+import type { LeftBehind, RetryJobRequest } from "../../../proto/gen/muster/v1/job_service_pb.js";
 import { Action } from "../../components/action.js";
+import { openMessage } from "../../components/dialog.js";
 import { Checkbox, Field } from "../../components/form.js";
 import { formatJobTitle } from "../../components/job-table.js";
 import { Notice } from "../../components/notice.js";
@@ -21,8 +22,13 @@ export function RetryActions({ job }: { job: Job }) {
   const { go } = useAddress();
   // A live pipeline can be retried several times from one page, and its `attempt` tells those apart.
   const idempotencyKey = useMemo(() => newId("job"), [job.id, job.attempt]);
-  const retry = async (changes: Changes = {}) =>
-    go(`jobs/${(await client.jobs.retryJob({ id: job.id, idempotencyKey, ...changes })).job?.id}`);
+  const retry = async (changes: Changes = {}) => {
+    const reply = await client.jobs.retryJob({ id: job.id, idempotencyKey, ...changes });
+    const address = `jobs/${reply.job?.id}`;
+    // Going to another page would close the message.
+    if (reply.leftBehind.length > 0) showLeftBehind(reply.leftBehind, address);
+    else go(address);
+  };
   const canResume = isPipelineId(job.id) || Boolean(job.spec?.artifacts.length && !job.spec.workdir);
   const body = (
     <>
@@ -57,6 +63,21 @@ export function RetryActions({ job }: { job: Job }) {
         }}
       />
     </>
+  );
+}
+
+function showLeftBehind(dependents: LeftBehind[], retryAddress: string): void {
+  const notices = dependents.map(({ id, name, reason }) => (
+    <Notice tone="busy" key={id}>
+      {id ? <a href={`jobs/${id}`}>{name}</a> : "A dependent"}: {reason}
+    </Notice>
+  ));
+  openMessage(
+    "Retried, without these jobs",
+    <>
+      {notices}
+      <a href={retryAddress}>Go to the retry</a>
+    </>,
   );
 }
 

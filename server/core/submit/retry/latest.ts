@@ -7,7 +7,7 @@ import { selectLatestIds, selectLeftOutMembers } from "../../state/retry-store.j
 /** The latest retry of a job, a member or a batch, or that itself if it has none. */
 export interface Latest extends NodeRow {
   /** Set for a batch that inherits members which have not succeeded, so that its own result is not that of them all. */
-  leftOut?: { live: number; ended: number };
+  leftOut?: { live: number; ended: number; batchIds: string[] };
 }
 
 /** The result leaves out whatever has been deleted, or is in a pool that the user cannot access. */

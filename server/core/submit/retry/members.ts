@@ -7,17 +7,16 @@ import { selectMembers } from "../../state/member-store.js";
 import { selectBatchChain } from "../../state/retry-store.js";
 import type { Member } from "../../state/submission-store.js";
 import { type BatchMembers, MEMBERS_DELETED, MEMBERS_PER_PAGE } from "../members.js";
-import { hasSucceeded } from "./latest.js";
 import type { Rerun } from "./plan.js";
 
 const UNSUCCESSFUL: JobStateName[] = ["failed", "timed_out", "lost", "canceled"];
 
 /**
  * A batch's retry runs each member whose latest run did not succeed, or the one that was named, or for an
- * all-or-nothing batch or a handler of failures that had succeeded, every one.
+ * all-or-nothing batch or one that reports on what is being retried, every one.
  * Each keeps its index, its item and its target agent.
  */
-export async function planRetriedMembers(tx: Queries, { old, member, spec }: Rerun): Promise<BatchMembers> {
+export async function planRetriedMembers(tx: Queries, { old, member, spec, isOutdated }: Rerun): Promise<BatchMembers> {
   const chain = await selectBatchChain(tx, old.id);
   if (chain.some(({ isIntact }) => !isIntact) || chain.at(-1)?.retryOf) throw refusal("not_found", MEMBERS_DELETED);
   const latest = only(chain);
@@ -29,7 +28,7 @@ export async function planRetriedMembers(tx: Queries, { old, member, spec }: Rer
   }
 
   const batchIds = new Set(chain.map(({ id }) => id));
-  const isWhole = spec.batch?.allOrNothing || hasSucceeded(old);
+  const isWhole = spec.batch?.allOrNothing || isOutdated;
   const states = isWhole ? [] : UNSUCCESSFUL;
   async function* listPages() {
     for (const batchId of [...batchIds].reverse()) {

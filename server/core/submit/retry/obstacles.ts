@@ -1,5 +1,5 @@
 // Why a retry could only be canceled as soon as it was stored, and what the user can do instead.
-import { decideByNeeds, type WhenName } from "../../../../model/needs.js";
+import { decideByNeeds, type Verdict, type WhenName } from "../../../../model/needs.js";
 import { refusal } from "../../../../model/refusal.js";
 import type { FinalStateName } from "../../../../model/states.js";
 import type { Queries } from "../../../platform/db/database.js";
@@ -21,14 +21,19 @@ export function findObstacle(when: WhenName, needs: RetryNeed[]): Obstacle | und
   const staying: Latest[] = [];
   for (const { id, latest } of needs.filter(({ runsAgain }) => !runsAgain)) {
     if (!latest) return { is: "gone", id };
-    if (latest.leftOut) return { is: "partial", need: latest };
+    if (latest.leftOut?.ended) return { is: "partial", need: latest };
     staying.push(latest);
   }
-  const verdicts = needs.map(({ runsAgain, latest }) => (runsAgain ? null : (latest?.verdict ?? null)));
+  const verdicts = needs.map(({ runsAgain, latest }) => (runsAgain ? null : getVerdict(latest)));
   const decision = decideByNeeds(when, verdicts);
   if (decision === "wait" || decision === "run") return undefined;
   const need = decision === "skip" ? undefined : staying.find(({ verdict }) => verdict === decision);
   return need ? { is: "unmet", need } : { is: "skipped" };
+}
+
+/** A batch has no success to show while members that it inherits still run. */
+function getVerdict(latest: Latest | undefined): Verdict | null {
+  return !latest || (latest.leftOut && latest.verdict === "success") ? null : latest.verdict;
 }
 
 export async function createObstacleError(

@@ -28,6 +28,8 @@ export interface PipelineChange {
   /** The ID of the pipeline that the retry runs in, which may be the old one's. */
   id: string;
   countedIds: string[];
+  /** The batches that hold the members of one that is partly retried. The pipeline waits for them all. */
+  partIds: string[];
 }
 
 /** Locks a pipeline and its retries, and returns the latest, unless the user cannot access it. */
@@ -52,14 +54,15 @@ export async function lockLatestPipeline(
 export function planPipelineChange({ row, jobs }: RetriedPipeline, replacements: Map<string, string>): PipelineChange {
   const countedIds = [...jobs].map(([id, latest]) => replacements.get(latest.id) ?? (latest.leftOut ? id : latest.id));
   const isChanged = countedIds.some((id) => !jobs.has(id));
-  return { old: row, id: row.endedAt && isChanged ? newId("pipeline") : row.id, countedIds };
+  const partIds = [...jobs.values()].flatMap(({ id, leftOut }) => (leftOut ? [id, ...leftOut.batchIds] : []));
+  return { old: row, id: row.endedAt && isChanged ? newId("pipeline") : row.id, countedIds, partIds };
 }
 
 /** `newIds` are the retries that were stored for this pipeline, whether they count or not. */
 export async function storePipelineChange(tx: Transaction, user: User, change: PipelineChange, newIds: string[]) {
-  const { old, id, countedIds } = change;
+  const { old, id, countedIds, partIds } = change;
   const kept = new Set(id === old.id ? await selectPipelineJobIds(tx, [id], "all") : []);
-  const added = [...new Set([...countedIds, ...newIds])].filter((jobId) => !kept.has(jobId));
+  const added = [...new Set([...countedIds, ...partIds, ...newIds])].filter((jobId) => !kept.has(jobId));
   if (id === old.id) addToPipeline(tx, id, added);
   else insertPipeline(tx, { id, name: old.name, retryOf: old.id, ...toAuthor(user) }, added);
   storeCountedJobs(tx, id, countedIds);

@@ -1,19 +1,21 @@
-// Decides what a retry runs: its seeds, and whatever was canceled because of them and could now run.
+// Decides what a retry runs: its seeds, whatever was canceled because of them and could now run, and whatever reported
+// on them.
 import { getBatchId, isBatchId, isPipelineId, newId, toMemberId } from "../../../../model/ids.js";
 import { toWhenName } from "../../../../model/needs.js";
 import { refusal } from "../../../../model/refusal.js";
 import { isFailure } from "../../../../model/states.js";
 import { joinSubfolder, splitSubfolder } from "../../../../model/subfolders.js";
-import { type JobSpec, When } from "../../../../proto/gen/muster/v1/job_pb.js";
+import type { JobSpec } from "../../../../proto/gen/muster/v1/job_pb.js";
 import { hasRole, type User } from "../../../base/access/callers.js";
 import type { Transaction } from "../../../platform/db/database.js";
 import type { Context } from "../../state/context.js";
 import { getKind } from "../../state/kinds.js";
-import { selectCanceledDependents } from "../../state/retry-store.js";
+import type { NodeRow } from "../../state/node-store.js";
+import { selectAffectedDependents } from "../../state/retry-store.js";
 import { findSpec } from "../../state/specs.js";
 import { mayUseFields } from "../check-spec.js";
 import { listNeededIds } from "../resolve-needs.js";
-import { findLatest, hasSucceeded, isLive, type Latest } from "./latest.js";
+import { findLatest, isLive, type Latest } from "./latest.js";
 import { createObstacleError, findObstacle, type RetryNeed } from "./obstacles.js";
 import type { RetriedPipeline } from "./pipeline.js";
 import { findSeeds, type Seed } from "./seeds.js";
@@ -26,6 +28,8 @@ export interface Rerun extends Seed {
   spec: JobSpec;
   isSeed: boolean;
   isInPipeline: boolean;
+  /** Set in the finished plan if its `when` is about a result that this retry replaces. */
+  isOutdated?: boolean;
 }
 
 export interface RetryPlan {
@@ -53,16 +57,31 @@ export async function planRetry(context: Context, tx: Transaction, user: User, i
   }
   const causes = reruns.filter((rerun) => isFailure(rerun.old.state) || !graph.followsAnother(rerun));
   return {
-    reruns: reruns.map((rerun) => ({ ...rerun, spec: { ...rerun.spec, needs: graph.renameNeeds(rerun) } })),
+    reruns: reruns.map((rerun) => ({
+      ...rerun,
+      spec: { ...rerun.spec, needs: graph.renameNeeds(rerun) },
+      isOutdated: followsEveryRun(rerun.spec) && graph.followsAnother(rerun),
+    })),
     causes: new Set(causes.map((rerun) => rerun.id)),
     pipeline,
   };
 }
 
-/**
- * A handler of failures that has done its work is a dependent too, so that it is there if the retry fails. A dependent
- * in another pipeline is left to a retry of that pipeline, and so is one that the user may not submit.
- */
+/** A report, a clean-up or a handler of failures is about one run of its needs, so each new run calls for it anew. */
+export function followsEveryRun({ when }: JobSpec): boolean {
+  return toWhenName(when) !== "success";
+}
+
+/** A job that is still blocked will wait for the retry, and one that a user has canceled stays so. */
+export function mayFollowRetry({ unmet, state }: NodeRow): boolean {
+  return unmet !== null || (state !== "blocked" && state !== "canceled");
+}
+
+export function maySubmit(context: Context, user: User, spec: JobSpec): boolean {
+  return hasRole(user, getKind(context, spec).role) && mayUseFields(user, spec);
+}
+
+/** left-behind.ts tells the user of the dependents that this leaves out. */
 async function listCandidates(
   context: Context,
   tx: Transaction,
@@ -72,14 +91,11 @@ async function listCandidates(
 ): Promise<Rerun[]> {
   const seedIds = new Set(seeds.map(({ old }) => old.id));
   const inPipeline = new Set([...(pipeline?.jobs.values() ?? [])].map(({ id }) => id));
-  const reached = await findLatest(tx, user, await selectCanceledDependents(tx, [...seedIds]));
+  const reached = await findLatest(tx, user, await selectAffectedDependents(tx, [...seedIds]));
   const dependents = [...new Set(reached.values())].filter(
-    (job) =>
-      (job.unmet !== null || hasSucceeded(job)) &&
-      !seedIds.has(job.id) &&
-      (job.pipelineId === null || inPipeline.has(job.id)),
+    (job) => mayFollowRetry(job) && !seedIds.has(job.id) && (job.pipelineId === null || inPipeline.has(job.id)),
   );
-  const ending = dependents.find(isLive);
+  const ending = dependents.find((job) => job.unmet !== null && isLive(job));
   if (ending) throw refusal("wrong_state", `${ending.id} is still being canceled; try again in a moment`);
 
   const candidates = await Promise.all(
@@ -96,8 +112,8 @@ async function listCandidates(
     }),
   );
   return candidates
-    .filter(({ isSeed, spec }) => isSeed || (hasRole(user, getKind(context, spec).role) && mayUseFields(user, spec)))
-    .filter(({ isSeed, old, spec }) => isSeed || old.unmet !== null || spec.when === When.FAILURE)
+    .filter(({ isSeed, spec }) => isSeed || maySubmit(context, user, spec))
+    .filter(({ isSeed, old, spec }) => isSeed || old.unmet !== null || followsEveryRun(spec))
     .sort((a, b) => a.old.seq - b.old.seq);
 }
 
@@ -170,7 +186,7 @@ class RerunGraph {
   #findNewId(neededId: string): string | undefined {
     const [rerun, needed] = [this.#findRerun(neededId), this.latest.get(neededId)];
     if (!rerun || !needed) return undefined;
-    if (needed.memberIndex === null) return rerun.isPartial ? undefined : rerun.id;
+    if (needed.memberIndex === null) return rerun.leavesFailures ? undefined : rerun.id;
     const runsAgain = rerun.member
       ? rerun.member.id === needed.id
       : needed.state !== "succeeded" || rerun.spec.batch?.allOrNothing;

@@ -8,7 +8,6 @@ import { selectBatches } from "../../state/batch-store.js";
 import { noSuchJob } from "../../state/find-job.js";
 import { type NodeRow, selectNodes } from "../../state/node-store.js";
 import { findPipelineIdByJob } from "../../state/pipeline-store.js";
-import { hasBlockedWaiter } from "../../state/retry-store.js";
 import { findLatest, hasSucceeded, isLive, type Latest } from "./latest.js";
 import { lockLatestPipeline, type RetriedPipeline } from "./pipeline.js";
 
@@ -17,8 +16,10 @@ export interface Seed {
   old: Latest;
   /** Set if only this member of the batch runs again. */
   member?: NodeRow;
-  /** Set if the batch has other members that have not succeeded, so that the member's retry cannot stand for it. */
+  /** Set if the batch has other members that have not succeeded, so that the member's retry cannot stand for it yet. */
   isPartial?: boolean;
+  /** Set if one of those has ended, so that the batch cannot succeed without a further retry. */
+  leavesFailures?: boolean;
 }
 
 export interface Seeds {
@@ -33,15 +34,7 @@ export async function findSeeds(tx: Transaction, user: User, id: string): Promis
   const pipelineId = await findPipelineIdByJob(tx, ownerId);
   // The lock comes first, so that retries in one pipeline take turns, and each sees what the one before has done.
   const pipeline = pipelineId === undefined ? undefined : await lockLatestPipeline(tx, user, pipelineId);
-  const seed = await findSeed(tx, user, id);
-  // What waits for the batch would go by the old batch's failure, however this member's retry ended.
-  const isAwaited = seed.isPartial && (pipeline?.row.endedAt === null || (await hasBlockedWaiter(tx, seed.old.id)));
-  if (isAwaited) {
-    const problem = `a retry of ${id} alone would not count for the jobs or the pipeline that wait for its batch`;
-    const remedy = `${isLive(seed.old) ? "once the batch has ended, " : ""}retry the batch: muster job retry ${seed.old.id}`;
-    throw refusal("wrong_state", `${problem}; ${remedy}`);
-  }
-  return { seeds: [seed], pipeline };
+  return { seeds: [await findSeed(tx, user, id)], pipeline };
 }
 
 async function findPipelineSeeds(tx: Transaction, user: User, id: string): Promise<Seeds> {
@@ -80,8 +73,10 @@ async function findMemberSeed(tx: Transaction, user: User, member: NodeRow, batc
     if (isLive(old)) throw refusal("wrong_state", `${old.id} runs again only whole; wait for it, or cancel it first`);
     return { old };
   }
-  const unsuccessful = total - counts.succeeded + (old.leftOut?.live ?? 0) + (old.leftOut?.ended ?? 0);
-  return { old, member, isPartial: unsuccessful > (member.state === "succeeded" ? 0 : 1) };
+  const live = counts.blocked + counts.queued + counts.allocated + counts.running;
+  const unsuccessful = total - counts.succeeded - live + (old.leftOut?.ended ?? 0);
+  const leavesFailures = unsuccessful > (member.state === "succeeded" ? 0 : 1);
+  return { old, member, leavesFailures, isPartial: leavesFailures || isLive(old) };
 }
 
 async function requireLatest(tx: Transaction, user: User, id: string): Promise<Latest> {

@@ -8,15 +8,17 @@ import { NEEDS_LOCK } from "../../scheduler/settle-needs.js";
 import { clearApprovalsDue } from "../../state/approval-store.js";
 import type { Context } from "../../state/context.js";
 import { lockJobs } from "../../state/job-store.js";
+import { addInheritedNeeds } from "../../state/member-retry-store.js";
 import { deleteNeeds, insertNeeds } from "../../state/need-store.js";
 import { selectOutdatedNeeds } from "../../state/retry-store.js";
 import { findSpec, updateSpecWhileBlocked } from "../../state/specs.js";
+import { listNeededIds } from "../resolve-needs.js";
 import { findLatest } from "./latest.js";
 
 /** The scheduler takes the lock on needs before any row, so a transaction that has locked rows must not wait for it. */
 export class NeedsLockBusyError extends Error {}
 
-/** Takes the retries that the transaction has stored. A need that had succeeded stays as it is. */
+/** Takes the retries that the transaction has stored. */
 export async function moveBlockedWaiters(context: Context, tx: Transaction, user: User, retryIds: string[]) {
   const seen = await selectOutdatedNeeds(tx, retryIds);
   if (seen.length === 0) return;
@@ -27,28 +29,28 @@ export async function moveBlockedWaiters(context: Context, tx: Transaction, user
   await lockJobs(tx, waiterIds);
   const neededIds = seen.map(({ neededId }) => neededId);
   const latest = await findLatest(tx, user, neededIds);
-  const findRetryId = (id: string) => {
-    const retry = latest.get(id);
-    return retry && retry.id !== id && !retry.leftOut ? retry.id : undefined;
-  };
-  const moving = new Set(seen.filter(({ neededId }) => findRetryId(neededId)).map(({ waiterId }) => waiterId));
-  clearApprovalsDue(tx, [...moving]);
-  const outdated = (await selectOutdatedNeeds(tx, retryIds)).filter(({ neededId }) => findRetryId(neededId));
+  const isRetried = ({ neededId }: { neededId: string }) => (latest.get(neededId)?.id ?? neededId) !== neededId;
+  clearApprovalsDue(tx, [...new Set(seen.filter(isRetried).map(({ waiterId }) => waiterId))]);
+  const outdated = (await selectOutdatedNeeds(tx, retryIds)).filter(isRetried);
 
   for (const waiterId of new Set(outdated.map((need) => need.waiterId))) {
     const oldIds = outdated.filter((need) => need.waiterId === waiterId).map(({ neededId }) => neededId);
+    const newIds = new Set(oldIds.flatMap((id) => latest.get(id)?.id ?? []));
     const spec = await findSpec(context, tx, waiterId);
+    // The spec may name another run of the same batch than the outdated need does.
+    const named = await findLatest(tx, user, listNeededIds(spec.needs));
+    const moves = new Map([...named].filter(([, { id }]) => newIds.has(id)));
     const needs = spec.needs.map((need) => {
       const { source, folder } = splitSubfolder(need);
-      return joinSubfolder({ source: (oldIds.includes(source) && findRetryId(source)) || source, folder });
+      return joinSubfolder({ source: moves.get(source)?.id ?? source, folder });
     });
     updateSpecWhileBlocked(tx, { id: waiterId, spec: { ...spec, needs } });
-    deleteNeeds(tx, waiterId, oldIds);
     const waiter = { waiterId, waiterPool: spec.pool, waiterWhen: toWhenName(spec.when) };
-    const newIds = new Set(oldIds.flatMap((id) => findRetryId(id) ?? []));
-    insertNeeds(
+    const edges = await addInheritedNeeds(
       tx,
       [...newIds].map((neededId) => ({ ...waiter, neededId })),
     );
+    deleteNeeds(tx, waiterId, [...oldIds, ...moves.keys(), ...edges.map(({ neededId }) => neededId)]);
+    insertNeeds(tx, edges);
   }
 }

@@ -30,12 +30,13 @@ it.each(["pipeline", "batch", "member"])(
     const member = toMemberId(old.test, 1);
     const id = { pipeline: old.id, batch: old.test, member }[what];
     const retry = await rig.retry(id, { idempotencyKey: "k" });
-    expect(retry.made).toEqual(["ship", "smoke", "test"]);
+    expect(retry.made).toEqual(["report", "ship", "smoke", "test"]);
     expect(await rig.retry(id, { idempotencyKey: "k" })).toMatchObject({ id: retry.id, ids: retry.ids });
     expect(await verdictOn(rig.retry(id))).toBe("wrong_state");
 
     const again = await rig.end("test 1");
-    expect(await rig.start()).toEqual(["ship"]);
+    expect(await rig.start()).toEqual(["report", "ship"]);
+    expect(rig.running.get("report").spec.needs).toEqual([`${retry.ids.test}:reports`]);
     const ship = rig.running.get("ship");
     expect(ship.spec.needs).toEqual([old.build, `${retry.ids.test}:reports`]);
     expect(await rig.readArtifacts(retry.ids.test, ship)).toEqual([
@@ -43,7 +44,7 @@ it.each(["pipeline", "batch", "member"])(
       again,
       toMemberId(old.test, 2),
     ]);
-    expect(await rig.drain()).toEqual(["ship", "smoke 0"]);
+    expect(await rig.drain()).toEqual(["report", "ship", "smoke 0"]);
 
     const { pipelineId } = await rig.job(again);
     expect(retry.id).toBe(what === "pipeline" ? pipelineId : retry.ids.test);
@@ -62,13 +63,8 @@ it.each(["pipeline", "batch", "member"])(
       expect([await rig.job(oldId), await rig.job(newId)]).toMatchObject([{ retriedAs: newId }, { retryOf: oldId }]);
     const { edges } = await rig.admin.jobs.getJobGraph({ id: pipelineId });
     expect(edges).toHaveLength(5);
-    expect(edges).toContainEqual(expect.objectContaining({ neededId: retry.ids.test, waiterId: old.report }));
+    expect(edges).toContainEqual(expect.objectContaining({ neededId: retry.ids.test, waiterId: retry.ids.report }));
     await expect(rig.retry(id)).rejects.toThrow(/has succeeded/);
-
-    // The report had succeeded, so it runs again only if it is named, and then gets the new shard.
-    await rig.retry(old.report);
-    await rig.start();
-    expect(rig.running.get("report").spec.needs).toEqual([`${retry.ids.test}:reports`]);
   },
 );
 
@@ -116,9 +112,12 @@ it("retries members one by one, even while their batch runs, and never one that 
   expect([partial.made, partial.inheritedMembers]).toEqual([["follower", "test"], 2]);
   const zeroAgain = await rig.end("test 0");
   expect((await rig.job(partial.ids.follower)).retryOf).toBe(follower);
-  await expect(rig.submit({ needs: [partial.id] })).rejects.toThrow(`retry the rest: muster job retry ${partial.id}`);
+  const late = await rig.submit({ needs: [partial.id] });
   await expect(rig.retry(partial.id)).rejects.toThrow("still under way");
   expect(await rig.drain({ "test 1": 1 })).toEqual(["follower", "test 1", "test 2"]);
+  expect((await rig.job(late)).is).toBe("canceled");
+  await expect(rig.submit({ needs: [partial.id] })).rejects.toThrow(`retry the rest: muster job retry ${partial.id}`);
+  await rig.admin.jobs.deleteJobs({ ids: [late] });
 
   await expect(rig.retry(zero)).rejects.toThrow(`has succeeded since, as ${zeroAgain}`);
   const rest = await rig.retry(ids.test);
@@ -126,12 +125,10 @@ it("retries members one by one, even while their batch runs, and never one that 
   expect(await rig.readArtifacts(rest.id)).toEqual([zeroAgain, toMemberId(rest.id, 1), two]);
   expect(await rig.readArtifacts(ids.test)).toEqual([zero, one, two]);
 
-  // What waits for a batch would not see the retry of one of several members, so that is refused until it has ended.
   const next = await rig.submitGraph({ test: SHARDS, ship: { needs: ["test"] } });
-  const failed = await rig.end("test 2", 1);
-  await expect(rig.retry(failed)).rejects.toThrow(`has ended, retry the batch: muster job retry ${next.test}`);
-  await rig.drain({ "test 1": 1 });
-  await rig.retry(failed);
+  await rig.drain({ "test 1": 1, "test 2": 1 });
+  const { leftBehind } = await rig.admin.jobs.retryJob({ id: toMemberId(next.test, 2) });
+  expect(leftBehind).toMatchObject([{ name: "ship", reason: expect.stringContaining(`muster job retry ${next.id}`) }]);
   expect(await rig.drain()).toEqual(["test 2"]);
   const { id } = await rig.retry(next.id);
   expect(await rig.drain()).toEqual(["ship", "test 1"]);
@@ -140,6 +137,85 @@ it("retries members one by one, even while their batch runs, and never one that 
   const rolling = await rig.submitGraph({ roll: { batch: { count: 2, maxParallel: 1 } } }, null);
   await rig.retry(await rig.end("roll 0", 1));
   expect([await rig.start(), (await rig.job(rolling.roll)).is]).toEqual([["roll 1"], "running"]);
+});
+
+const AWAITED = {
+  test: SHARDS,
+  report: { needs: ["test:in"], when: When.ALWAYS },
+  ship: { needs: ["test:in"] },
+};
+
+it.each([
+  ["before its sibling", ["test 0", "test 1", "test 2"]],
+  ["after its sibling", ["test 2", "test 0", "test 1"]],
+  ["around its sibling", ["test 1", "test 2", "test 0"]],
+])("finishes a live pipeline whose shards are retried one by one, and end %s", async (_, order) => {
+  const rig = await newPipelineRig();
+  const ids = await rig.submitGraph(AWAITED);
+  await rig.retry(await rig.end("test 0", 1));
+  const last = await rig.retry(await rig.end("test 1", 1));
+  const ended: string[] = [];
+  for (const [done, label] of order.entries()) {
+    expect(await rig.start()).toEqual(order.slice(done).sort());
+    ended[Number(label.at(-1))] = await rig.end(label);
+  }
+  expect(await rig.start()).toEqual(["report", "ship"]);
+  expect(await rig.listStates(ids.id)).toEqual({ test: "succeeded", report: "running", ship: "running" });
+  const ship = rig.running.get("ship");
+  expect(ship.spec.needs).toEqual([`${last.id}:in`]);
+  expect(await rig.readArtifacts(last.id, ship)).toEqual(ended);
+  await rig.drain();
+  expect(await rig.job(ids.id)).toMatchObject({ is: "succeeded", reason: "5 succeeded", retriedAs: "" });
+});
+
+it.each(["test 0", "test 1"])("ships nothing if %s fails after a shard's early retry", async (failing) => {
+  const rig = await newPipelineRig();
+  const ids = await rig.submitGraph(AWAITED);
+  await rig.retry(await rig.end("test 0", 1));
+  expect(await rig.drain({ [failing]: 4 })).toEqual(["report", "test 0", "test 1", "test 2"]);
+  expect((await rig.job(ids.id)).is).toBe("failed");
+  const { id } = await rig.retry(ids.id);
+  expect(await rig.drain()).toEqual(["report", "ship", failing]);
+  expect(await rig.job(id)).toMatchObject({ is: "succeeded", reason: "5 succeeded" });
+});
+
+it.each([0, 1])("resumes an ended pipeline shard by shard, and goes by the slower one's exit with %i", async (code) => {
+  const rig = await newPipelineRig();
+  const ids = await rig.submitGraph({ test: SHARDS, ship: { needs: ["test"] } });
+  await rig.drain({ "test 0": 1, "test 1": 1 });
+  await rig.retry(toMemberId(ids.test, 0));
+  const { pipelineId, made } = await rig.retry(toMemberId(ids.test, 1));
+  expect(made).toEqual(["ship", "test"]);
+  await rig.end("test 1");
+  expect(await rig.start()).toEqual(["test 0"]);
+  expect(await rig.drain({ "test 0": code })).toEqual(code ? ["test 0"] : ["ship", "test 0"]);
+  expect((await rig.job(pipelineId)).is).toBe(code ? "failed" : "succeeded");
+});
+
+it("makes a report anew whether it has succeeded, failed or still runs, and names what used the old one", async () => {
+  const rig = await newPipelineRig();
+  const always = { needs: ["test"], when: When.ALWAYS };
+  const ids = await rig.submitGraph({
+    test: {},
+    done: always,
+    broken: { ...always, batch: { count: 2 } },
+    slow: always,
+    publish: { needs: ["done"] },
+    gated: { needs: ["done"], approve: true },
+  });
+  await rig.end("test", 1);
+  for (const label of ["done", "publish", "broken 0"]) await rig.end(label);
+  await rig.end("broken 1", 1);
+  const request = { id: ids.test, idempotencyKey: "k" };
+  const { jobs, leftBehind } = await rig.admin.jobs.retryJob(request);
+  expect(jobs.map(({ name }) => name)).toEqual(["test", "done", "broken", "slow"]);
+  expect(leftBehind).toMatchObject([{ id: ids.publish, reason: expect.stringContaining("with the earlier report") }]);
+  expect((await rig.admin.jobs.retryJob(request)).leftBehind).toEqual(leftBehind);
+  expect((await rig.job(ids.gated)).spec?.needs).toEqual([jobs[1].id]);
+  await rig.end("slow");
+  await rig.admin.jobs.approveJob({ id: ids.gated });
+  expect(await rig.drain()).toEqual(["broken 0", "broken 1", "done", "gated", "slow", "test"]);
+  expect(await rig.job(ids.id)).toMatchObject({ is: "succeeded", reason: "7 succeeded" });
 });
 
 it("has blocked jobs wait for the retry, and a handler that has run be there for the next failure", async () => {
@@ -255,23 +331,34 @@ it("lets only one of two retries at the same moment through", async () => {
   }
 });
 
-it("leaves out the dependents that the user may not submit, and lets a failed handler be skipped", async () => {
+it("names the dependents that the user may not submit, and lets a failed handler be skipped", async () => {
   const rig = await newPipelineRig();
   await rig.admin.pools.createPool({ name: "other" });
   const needs = ["first"];
   const dependents = { own: { needs }, far: { needs, pool: "other" }, root: { needs, noIsolation: true } };
   const { first } = await rig.submitGraph({ first: {}, ...dependents }, null);
   await rig.drain({ first: 1 });
-  const { jobs } = await (await rig.user("operator", ["default"])).jobs.retryJob({ id: first });
+  const operator = await rig.user("operator", ["default"]);
+  const { jobs, leftBehind } = await operator.jobs.retryJob({ id: first });
   expect(jobs.map(({ name }) => name)).toEqual(["first", "own"]);
+  expect(leftBehind).toMatchObject([
+    { id: "", name: "", reason: expect.stringContaining("a pool that this token does not reach") },
+    { name: "root", reason: expect.stringContaining("role may not submit it") },
+  ]);
+  await rig.drain();
+  const wide = await rig.submitGraph({ first: {}, own: dependents.own, far: dependents.far });
+  await rig.drain({ first: 1 });
+  expect((await operator.jobs.retryJob({ id: wide.first })).leftBehind[0]).toMatchObject({
+    id: wide.own,
+    reason: expect.stringContaining("its pipeline uses a pool"),
+  });
   await rig.drain();
 
   const ids = await rig.submitGraph({ first: {}, alarm: { needs, when: When.FAILURE } });
   await rig.drain({ first: 1, alarm: 1 });
-  await rig.retry(ids.first);
+  const { pipelineId: id } = await rig.retry(ids.first);
   await rig.drain();
   await expect(rig.retry(ids.alarm)).rejects.toThrow("would be skipped");
-  const { id } = await rig.retry(ids.id);
   expect(await rig.listStates(id)).toEqual({ first: "succeeded", alarm: "skipped" });
   expect((await rig.job(id)).is).toBe("succeeded");
 });
