@@ -69,7 +69,7 @@ export function RetryActions({ job }: { job: Job }) {
 function showLeftBehind(dependents: LeftBehind[], retryAddress: string): void {
   const notices = dependents.map(({ id, name, reason }) => (
     <Notice tone="busy" key={id}>
-      {id ? <a href={`jobs/${id}`}>{name}</a> : "A dependent"}: {reason}
+      Left out {id ? <a href={`jobs/${id}`}>{name}</a> : "a dependent"}: {reason}
     </Notice>
   ));
   openMessage(

@@ -68,6 +68,6 @@ async function explain(context: Context, user: User, job: NodeRow, hasReadReport
   if (!maySubmit(context, user, spec)) return `this token's role may not submit it; ${NEEDS_RIGHTS}`;
   if (hasReadReport) return `it has succeeded, with the earlier report; to run it once more: muster job retry ${id}`;
   if (unmet === null) return undefined;
-  const cause = "it needs more than this retry runs, or is in another pipeline";
-  return `${cause}; to go on: muster job retry ${pipeline?.id ?? id}`;
+  if (pipeline) return `its pipeline takes more than this retry; to resume it: muster job retry ${pipeline.id}`;
+  return `something else that it needs has not succeeded; see: muster job show ${id}`;
 }

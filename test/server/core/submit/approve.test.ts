@@ -74,7 +74,7 @@ it("cancels a rejected job with what needs it, which is no failure, and refuses 
   expect(await rig.job(ids.id)).toMatchObject({ is: "canceled", exitCode: 130 });
 
   const again = await rig.retry(ids.gate);
-  expect([again.made, again.awaitsApproval]).toEqual([["after", "alarm", "gate"], true]);
+  expect([again.made, again.awaitsApproval]).toEqual([["after", "alarm", "cleanup", "gate"], true]);
   await jobs.cancelJobs({ ids: [again.id] });
   await expect(jobs.approveJob({ id: again.id })).rejects.toThrow("has already ended");
 });
