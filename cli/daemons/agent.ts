@@ -7,6 +7,7 @@ import type { ExecutorSettings, IsolationOptions } from "../../agent/executors/r
 import type { ShutdownStage } from "../../agent/shutdown.js";
 import { recordPrivatePaths } from "../../agent/system/recorded-paths.js";
 import { DEFAULT_URL, getLoginFile } from "../../client/login.js";
+import { MAX_OFFERED_MOUNTS, type Mount, parseMountOffer } from "../../model/mounts.js";
 import { isClearText } from "../../model/network.js";
 import { parsePairs } from "../../model/readers/values.js";
 import { parseLabel, parseResource } from "../../model/resources.js";
@@ -69,6 +70,19 @@ function parsePathList(text: string, before: string[] = []): string[] {
   return [...before, ...text.split(/,(?=\/)/).map((item) => path(item))];
 }
 
+/** Splits only at a comma that another NAME=/ follows. */
+function parseMountList(text: string, before = new Map<string, Mount>()): Map<string, Mount> {
+  const mounts = new Map(before);
+  const add = parser((item) => {
+    const [name, mount] = parseMountOffer(item);
+    if (mounts.has(name)) throw new Error(`there is already a mount named ${name}`);
+    if (mounts.size === MAX_OFFERED_MOUNTS) throw new Error(`an agent offers at most ${MAX_OFFERED_MOUNTS} mounts`);
+    mounts.set(name, mount);
+  });
+  for (const item of text.split(/,(?=\s*[\w-]+=\/)/)) add(item);
+  return mounts;
+}
+
 export const AGENT_SETTINGS: Setting<unknown>[] = [
   { flags: "--url <url>", help: "the server", parse: url, fallback: DEFAULT_URL },
   { flags: "--token <token>", help: "a pool token", parse: token, variable: "MUSTER_AGENT_TOKEN", secret: true },
@@ -125,6 +139,11 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
     help: "take jobs that name an image, and run them with this",
     parse: oneOf(["docker", "podman"]),
   },
+  {
+    flags: "--mount <NAME=PATH[:ro]>",
+    help: "offer this file or folder to containers that ask for it by name; may be repeated",
+    parse: parseMountList,
+  },
   { flags: "--disable-exec", help: 'refuse "muster job exec" in its jobs' },
   { flags: "--disable-forward", help: 'refuse "muster job forward" to its jobs' },
   { flags: "--plugin-cache", help: "keep Terraform providers in the data folder, for later jobs" },
@@ -146,6 +165,7 @@ export async function runAgent(settings: AgentSettings): Promise<void> {
   const { url, token, concurrency, passEnv = [], debug = false, once = false } = settings;
   if (!token) throw new UsageError("an agent needs --token; get one with: muster token create --agent-pool POOL");
   const isolation = readIsolationOptions(settings);
+  if (settings.mount && !settings.containerEngine) throw new UsageError("--mount needs --container-engine");
   const recordsFolder = locateRecordsFolder();
   if (isClearText(url) && !settings.noTls)
     throw new UsageError(

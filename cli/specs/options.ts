@@ -11,6 +11,7 @@ import {
 import { BatchSpecSchema, GroupSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import { DEFAULT_POOL_HELP } from "../flags/default-pool.js";
 import { CACHE_OPTIONS } from "./cache.js";
+import { CONTAINER_OPTIONS } from "./containers.js";
 import { GIT_OPTIONS } from "./git.js";
 import { GRAPH_OPTIONS } from "./graph.js";
 import { hookOption, type JobOption, type OptionField, option } from "./option.js";
@@ -46,7 +47,7 @@ const JOB = [
     field: "env",
     set: ({ spec }, variable) => Object.assign(spec.env, variable),
   }),
-  option({ name: "image", help: "run in a container of this image", type: types.IMAGE, field: "image" }),
+  ...CONTAINER_OPTIONS,
   option({
     name: "isolation",
     help: "keep it from other jobs, the machine's processes and Muster's own files (default)",

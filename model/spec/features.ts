@@ -6,7 +6,10 @@ import type { KindName } from "./rules.js";
 import { ALL_FIELDS, COMMON_FIELDS } from "./walk.js";
 
 /** The named features depend on an agent's settings. */
-export type Feature = "containers" | "exec" | "forward" | IsolationFeature | BuiltInFeature;
+export type Feature = "containers" | "exec" | "forward" | IsolationFeature | BuiltInFeature | NamedFeature;
+
+/** One of several things of a sort that an agent's owner has named, as in `mount-data`. */
+type NamedFeature = `mount-${string}`;
 
 /** A feature that only older agents lack. `requireNewAgent` declares one. */
 export type BuiltInFeature = string & { readonly brand: "built-in feature" };
@@ -36,11 +39,18 @@ export function listRequiredFeatures(spec: JobSpec): Feature[] {
   const required = REQUIREMENTS.filter(({ listValues, appliesTo }) =>
     listValues(spec).some((value) => appliesTo?.(value) ?? true),
   );
-  return [...new Set(required.map(({ feature }) => feature))];
+  const named = required.flatMap(({ perName, listValues }) => {
+    if (!perName) return [];
+    const names = listValues(spec).flat();
+    return names.map((name) => `${perName.prefix}${name}` as NamedFeature);
+  });
+  return [...new Set([...required.map(({ feature }) => feature), ...named])];
 }
 
 /** Completes "no agent in pool P". */
 export function describeMissingFeature(name: Feature): string {
+  const { perName } = REQUIREMENTS.find(({ perName }) => perName && name.startsWith(perName.prefix)) ?? {};
+  if (perName) return perName.whenMissing(name.slice(perName.prefix.length));
   return REQUIREMENTS.find(({ feature }) => feature === name)?.whenMissing ?? `has ${name}`;
 }
 

@@ -3,12 +3,13 @@
 import { type Duration, durationMs } from "@bufbuild/protobuf/wkt";
 import type { BatchSpec, JobSpec, SecretUse } from "../../proto/gen/muster/v1/job_pb.js";
 import { formatGitSource } from "../git/source.js";
+import { MOUNT_FEATURE_PREFIX } from "../mounts.js";
 import { toWhenName } from "../needs.js";
 import { formatResources } from "../resources.js";
 import { formatRetries } from "../retries.js";
 import { toStrategyName } from "../strategies.js";
 import { normalizeFolder, splitSubfolder } from "../subfolders.js";
-import { formatDuration } from "../units.js";
+import { formatDuration, formatSize } from "../units.js";
 import { type AgentRequirement, type FieldRules, requireNewAgent, type SpecFieldRules } from "./rules.js";
 
 export const DEFAULT_STOP_SIGNAL = "SIGTERM";
@@ -65,6 +66,24 @@ export const SPEC_FIELDS: SpecFieldRules = {
     },
     viewers: "value",
     display: { label: "Image", format: String, isCode: true },
+  },
+  mounts: {
+    kinds: ["command"],
+    agent: {
+      ...requireNewAgent("mounts", "for --mount"),
+      perName: {
+        prefix: MOUNT_FEATURE_PREFIX,
+        whenMissing: (name) => `offers the mount ${name}; start one with --mount ${name}=PATH`,
+      },
+    },
+    viewers: "value",
+    display: { label: "Mounts", format: (names) => names },
+  },
+  shmSize: {
+    kinds: ["command"],
+    agent: requireNewAgent("shm-size", "for --shm-size"),
+    viewers: "value",
+    display: { label: "Shared memory", format: (bytes) => formatSize(Number(bytes)) },
   },
   noIsolation: {
     kinds: ["command"],

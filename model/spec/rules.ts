@@ -47,6 +47,8 @@ export interface AgentRequirement<Value = unknown> {
    * hint ends the reason of a job that no agent can isolate, after "or".
    */
   isolates?: { hint: string };
+  /** Set for a list of names, each of which needs a feature of its own too: the prefix, followed by the name. */
+  perName?: { prefix: string; whenMissing(name: string): string };
   /** Limits the requirement to some values. */
   appliesTo?(value: Value): boolean;
 }

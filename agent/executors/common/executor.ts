@@ -50,6 +50,8 @@ export interface JobPolicy {
   environment: Record<string, string>;
   /** Returns the real paths that isolated jobs do not see, though they may lie inside a job's `workdir`. */
   findHiddenPaths(): string[];
+  /** Lists the files and folders that no job may be shown, whether or not this agent isolates jobs. */
+  listPrivatePaths(): string[];
 }
 
 export interface JobAccount {

@@ -1,6 +1,7 @@
 import { mkdir } from "node:fs/promises";
 import { getErrorMessage } from "../../../model/errors.js";
 import { toAllocationKey } from "../../../model/ids.js";
+import { MOUNT_FEATURE_PREFIX, type Mount } from "../../../model/mounts.js";
 import type { Feature } from "../../../model/spec/features.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
 import type {
@@ -24,18 +25,20 @@ import {
 } from "./engine.js";
 import { buildCommonFlags, buildPrivilegeFlags } from "./flags.js";
 import { type Image, ImagePuller } from "./image-puller.js";
+import { OfferedMounts } from "./offered-mounts.js";
 import { PublishedPorts } from "./ports.js";
 import { wrapInContainer } from "./steps.js";
 
 export interface ContainerSettings {
   containerEngine?: ContainerEngineName;
+  mount?: Map<string, Mount>;
 }
 
 export const CONTAINER_EXECUTOR: ExecutorType<ContainerSettings> = {
   name: "container",
   isRequestedBy: ({ image }) => image !== "",
-  create: ({ containerEngine }, policy) =>
-    containerEngine && new ContainerExecutor(findContainerEngine(containerEngine), policy),
+  create: ({ containerEngine, mount }, policy) =>
+    containerEngine && new ContainerExecutor(findContainerEngine(containerEngine), policy, mount),
   whenDisabled: "no longer runs containers; start it with --container-engine, or submit the job again",
 };
 
@@ -45,7 +48,8 @@ const PROGRAM_NOT_FOUND = 127;
 
 /** Runs each step of a job in a Docker or Podman container. It must be made in the data folder. */
 export class ContainerExecutor implements Executor {
-  readonly features: Feature[] = ["containers"];
+  readonly features: Feature[];
+  readonly #mounts: OfferedMounts;
   readonly #puller: ImagePuller;
   readonly #shellsByImageId = new Map<string, Promise<string[]>>();
   /**
@@ -57,7 +61,10 @@ export class ContainerExecutor implements Executor {
   constructor(
     private readonly engine: ContainerEngine,
     private readonly policy: JobPolicy,
+    mounts = new Map<string, Mount>(),
   ) {
+    this.#mounts = new OfferedMounts(mounts, policy);
+    this.features = ["containers", ...this.#mounts.names.map((name): Feature => `${MOUNT_FEATURE_PREFIX}${name}`)];
     this.#puller = new ImagePuller(engine);
   }
 
@@ -69,12 +76,14 @@ export class ContainerExecutor implements Executor {
 
   async prepare(request: PrepareRequest): Promise<StepWrapper> {
     const { attempt, spec, gpus, temp, privateFolder, reportProgress, signal } = request;
+    const mountFlags = this.#mounts.buildFlags(spec.mounts);
     const image = await this.#puller.fetch(spec.image, reportProgress, signal);
     await mkdir(privateFolder, { recursive: true, mode: 0o700 });
     const engine = await withoutProxySettings(this.engine, privateFolder);
     const shells = await this.#findShells(engine, image, attempt);
     const name = formatContainerName(attempt);
-    const template = { engine, name, runArgs: this.#buildRunArgs(attempt), image, shells, spec, gpus, privateFolder };
+    const runArgs = [...this.#buildRunArgs(attempt), ...mountFlags];
+    const template = { engine, name, runArgs, image, shells, spec, gpus, privateFolder };
     // The agent's PATH and HOME mean nothing in a container, and the image's own variables outrank the agent's.
     const defaults = Object.entries({ ...this.policy.environment, HOME: temp });
     const inherited = defaults.filter(([variable]) => variable !== "PATH" && !image.variables.includes(variable));

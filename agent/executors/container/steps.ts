@@ -57,6 +57,7 @@ export function wrapInContainer(template: ContainerTemplate, command: ProcessInv
       ...runArgs,
       ...(!shell && engine.hasInit ? ["--init"] : []),
       ...buildLimitFlags(engine, spec.resources, gpus ?? []),
+      ...(spec.shmSize > 0 ? [`--shm-size=${spec.shmSize}`] : []),
       ...buildPortFlags(ports),
       ...buildMountFlags(access, privateFolder),
       `--workdir=${command.cwd}`,

@@ -2,9 +2,10 @@ import { resolve } from "node:path";
 import type { Feature } from "../../../model/spec/features.js";
 import { Confinement } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
+import { listPrivatePaths } from "../../system/private-paths.js";
 import type { Executor, JobPolicy, PortLocator, PrepareRequest, StepWrapper } from "../common/executor.js";
 import type { Isolation } from "./isolation.js";
-import { type AvailableIsolations, type IsolationOptions, setUpIsolations } from "./setup.js";
+import { type AvailableIsolations, type IsolationOptions, listOwnPrivatePaths, setUpIsolations } from "./setup.js";
 
 /** Runs jobs as processes of the agent's own machine, each under the isolation that its grant requires. */
 export class HostExecutor implements Executor {
@@ -13,7 +14,8 @@ export class HostExecutor implements Executor {
 
   /** Must be called in the data folder. Throws if `--sandbox` or `--job-user` does not work on this machine. */
   constructor(options: IsolationOptions, agentEnvironment: Record<string, string>) {
-    this.#available = setUpIsolations(options, resolve(agentEnvironment.HOME ?? "/"));
+    const home = resolve(agentEnvironment.HOME ?? "/");
+    this.#available = setUpIsolations(options, home);
     // All of an agent's isolations have the same account and variables.
     const { standard } = this.#available;
     this.policy = {
@@ -21,6 +23,8 @@ export class HostExecutor implements Executor {
       isSandboxed: options.sandbox,
       environment: { ...agentEnvironment, ...standard?.environment },
       findHiddenPaths: () => standard?.findHiddenPaths?.() ?? [],
+      listPrivatePaths: () =>
+        listPrivatePaths({ hidden: listOwnPrivatePaths(options), recordsFolder: options.recordsFolder, home }),
     };
   }
 

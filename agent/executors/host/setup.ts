@@ -123,7 +123,7 @@ function setUpJobUser(account: JobAccount, tokenFile: string | undefined): Isola
   return { ...isolation, environment: { ...isolation.environment, ...(PATH && { PATH }) } };
 }
 
-function listOwnPrivatePaths(options: IsolationOptions): string[] {
+export function listOwnPrivatePaths(options: IsolationOptions): string[] {
   const { defaultFolders = [], privatePaths, tokenFile, recordsFolder } = options;
   // The two inner folders are listed too, because either may be a link to another disk.
   const dataFolders = [".", WORK, KEPT].map((folder) => resolve(folder));

@@ -6,6 +6,7 @@ import { getErrorMessage } from "../../../model/errors.js";
 import { findGitProblem } from "../../../model/git/source.js";
 import { findImageProblem } from "../../../model/images.js";
 import { LIMITS } from "../../../model/limits.js";
+import { findMountNameProblem, MIN_SHM_BYTES } from "../../../model/mounts.js";
 import { toWhenName } from "../../../model/needs.js";
 import { parseProbe } from "../../../model/probes.js";
 import { refusal } from "../../../model/refusal.js";
@@ -37,6 +38,7 @@ export function checkSpec(spec: JobSpec): void {
   checkSizes([spec.before, spec.after, spec.afterStart, spec.beforeStop], "a hook", "the hooks", LIMITS.argvBytes);
   refuseFirst([
     ...listProblems(spec),
+    ...listContainerProblems(spec),
     ...findFileProblems(spec),
     ...listBatchProblems(spec),
     ...listGraphProblems(spec),
@@ -128,6 +130,15 @@ function listProblems(spec: JobSpec) {
     git && findGitProblem(git),
     cache && findCacheProblem(cache),
     findSweepProblem(spec),
+  ];
+}
+
+function listContainerProblems({ image, mounts, shmSize }: JobSpec) {
+  return [
+    ...mounts.map(findMountNameProblem),
+    !image && mounts.length > 0 && "--mount is for a container; add --image",
+    !image && shmSize > 0 && "--shm-size is for a container; add --image",
+    shmSize > 0 && shmSize < MIN_SHM_BYTES && `--shm-size must be at least ${formatSize(MIN_SHM_BYTES)}, as in 2Gi`,
   ];
 }
 

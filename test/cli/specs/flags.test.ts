@@ -101,8 +101,12 @@ it("gives the same job for every option, as a flag and as a key", async () => {
       },
     },
     {
-      given: { image: "debian:12", port: "80", ready: "tcp:80", "after-start": "up", "before-stop": "down" },
-      spec: { image: "debian:12", ports: [80], ready: "tcp:80", afterStart: "up", beforeStop: "down" },
+      given: { image: "debian:12", mount: "Data", "shm-size": "2Gi" },
+      spec: { image: "debian:12", mounts: ["data"], shmSize: String(2 ** 31) },
+    },
+    {
+      given: { port: "80", ready: "tcp:80", "after-start": "up", "before-stop": "down" },
+      spec: { ports: [80], ready: "tcp:80", afterStart: "up", beforeStop: "down" },
     },
     {
       given: {

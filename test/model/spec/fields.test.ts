@@ -33,6 +33,7 @@ it("counts on every agent only for the fields of the first release", () => {
 it.each([
   [{ retries: 2, inputs: ["abc"], needs: ["job_a"], batch: { count: 2 } }, []],
   [{ image: "debian" }, ["containers"]],
+  [{ image: "debian", mounts: ["a", "b", "a"] }, ["containers", "mounts", "mount-a", "mount-b"]],
   [{ noIsolation: true }, ["host-access"]],
   [{ batch: { placeholder: "%" } }, ["placeholder"]],
   [{ inputs: ["abc:src"], needs: ["job_a:out"] }, ["subfolders"]],
@@ -45,6 +46,7 @@ it("has agents announce the features that only depend on their version", () => {
   expect(BUILT_IN_FEATURES).toEqual(expect.arrayContaining(["terraform-2", "placeholder", "subfolders"]));
   expect(BUILT_IN_FEATURES).not.toContain("containers");
   expect(BUILT_IN_FEATURES).not.toContain("host-access");
+  expect(describeMissingFeature("mount-data")).toBe("offers the mount data; start one with --mount data=PATH");
   expect(describeMissingFeature("placeholder")).toBe("is new enough for --placeholder; upgrade Muster on its agents");
 });
 
