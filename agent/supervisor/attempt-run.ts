@@ -2,6 +2,7 @@ import { chmodSync, existsSync, lstatSync, unlinkSync } from "node:fs";
 import { dirname } from "node:path";
 import { getErrorCode, getErrorMessage } from "../../model/errors.js";
 import { formatDuration } from "../../model/units.js";
+import { addUsage, type ResourceUsage } from "../../model/usage.js";
 import { pause } from "../../model/waiting.js";
 import { removeTree } from "../system/remove-tree.js";
 import {
@@ -47,6 +48,7 @@ export class AttemptRun {
   #hasSucceeded = false;
   #hasClearedScratch = false;
   #leaseEnd: number | undefined;
+  #usage: ResourceUsage | undefined;
 
   constructor(
     private readonly launch: Launch,
@@ -75,7 +77,7 @@ export class AttemptRun {
     this.#lease.clear();
     if (this.launch.temporaryPaths) await Promise.allSettled(this.launch.temporaryPaths.map(removeTree));
     if ("message" in outcome.result) outcome.result.message = this.#mask.maskText(outcome.result.message);
-    const ended: EndRecord = { ...outcome, logEnd: await this.#spool.close() };
+    const ended: EndRecord = { ...outcome, usage: this.#usage, logEnd: await this.#spool.close() };
     for (;;) {
       try {
         appendJournal(this.launch.key, { ended });
@@ -195,6 +197,7 @@ export class AttemptRun {
       if (this.launch.journalsWhenUp && stage === stages.at(-1)) void this.#recordWhenUp(run);
       result = attributeToHook(stage.hook, await running);
       this.#current = undefined;
+      this.#usage = addUsage(this.#usage, run.usage);
       if (this.#afterStartFailure && result.kind !== "lost")
         return { result: this.#afterStartFailure, stop: this.#stopReason };
       // A stop that came after the exit changed nothing, and must not change the outcome.
@@ -223,6 +226,7 @@ export class AttemptRun {
     if (this.#isForced) run.force(forcedLimitMs);
     const result = await running;
     this.#current = undefined;
+    this.#usage = addUsage(this.#usage, run.usage);
     const why = this.#isForced ? "the job was stopped by force" : `it may take only ${formatDuration(limitMs)}`;
     const failure = run.wasSignalled ? `was killed, as ${why}` : describeHookFailure(result);
     if (failure) this.#spool.note(`${name} ${failure}`);

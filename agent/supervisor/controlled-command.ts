@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
-import { rm } from "node:fs/promises";
+import { open, rm } from "node:fs/promises";
 import { constants } from "node:os";
+import type { ResourceUsage } from "../../model/usage.js";
 import { pause } from "../../model/waiting.js";
 import { ignoreErrors } from "../system/files.js";
 import type { ProcessResult } from "./common/journal.js";
@@ -11,6 +12,7 @@ import type { Launcher } from "./launchers/launcher.js";
 type Exit = ProcessResult & { kind: "exit" };
 
 const RETRY_MS = 100;
+const MAX_USAGE_BYTES = 64;
 const REMOVAL_RETRY_MS = 1000;
 const MAX_REMOVAL_TRIES = 3;
 const CLIENT_FAILURE_CODE = 125;
@@ -54,6 +56,26 @@ export class ControlledCommand {
     const hasClientFailed = client.kind === "exit" && (client.signal || client.code === CLIENT_FAILURE_CODE);
     if (!hasClientFailed && result.kind !== "lost") return result;
     return { kind: "lost", message: `its ${names.instance} may still run: ${failure}`, confirmedDead: false };
+  }
+
+  /** To be called after `finish`. The file is emptied, since the next step has the same one. */
+  async takeUsage(): Promise<ResourceUsage | undefined> {
+    const { usageFile } = this.control;
+    if (!usageFile) return undefined;
+    try {
+      const file = await open(usageFile, "r+");
+      try {
+        // The command could have written anything there.
+        const { buffer, bytesRead } = await file.read(Buffer.alloc(MAX_USAGE_BYTES));
+        await file.truncate();
+        const [, microseconds, bytes] = /^(\d{1,15}) (\d{1,15})\n/.exec(buffer.toString("latin1", 0, bytesRead)) ?? [];
+        return bytes ? { cpuSeconds: Number(microseconds) / 1e6, peakMemoryBytes: Number(bytes) } : undefined;
+      } finally {
+        await file.close();
+      }
+    } catch {
+      return undefined;
+    }
   }
 
   /** A signal fails while the command has yet to start, so it is sent again until it has worked once. */

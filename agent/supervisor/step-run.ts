@@ -1,5 +1,6 @@
 import type { Readable } from "node:stream";
 import { getErrorMessage } from "../../model/errors.js";
+import { type ResourceUsage, takeHighest } from "../../model/usage.js";
 import { pause, Wakeup } from "../../model/waiting.js";
 import { appendJournal, type LeaderProcess, type ProcessResult } from "./common/journal.js";
 import { type Launch, monotonicMs, PLACEHOLDERS, type SideStepRequest, type Step } from "./common/protocol.js";
@@ -14,6 +15,7 @@ import { LazyPipe } from "./launchers/lazy-pipe.js";
 import { explainExit } from "./launchers/unstartable.js";
 import type { Spool } from "./log/spool.js";
 import { findDescendant, inspectProcess, type ProcessInfo, readStartTime, sendSignal } from "./processes/processes.js";
+import { measureProcessTree } from "./processes/usage.js";
 import { type SideStep, startSideStep } from "./side-step.js";
 import { coverSockets } from "./sockets.js";
 
@@ -22,6 +24,8 @@ const LINGER_MS = 500;
 const GROUP_POLL_MS = 20;
 const UP_POLL_MS = 100;
 const SURVIVOR_POLL_MS = 200;
+// A younger step has used too little to be worth a scan of /proc, which would delay its stop.
+const MIN_MEASURED_AGE_MS = 1000;
 // A client that is killed may leave what it was starting half made, so it first gets time to end by itself.
 const CLIENT_KILL_DELAY_MS = 10_000;
 
@@ -29,6 +33,9 @@ const CLIENT_KILL_DELAY_MS = 10_000;
 export class StepRun {
   /** Muster signalled the step while its first process was alive. */
   wasSignalled = false;
+  /** Complete once `run` has resolved. */
+  usage: ResourceUsage | undefined;
+  readonly #createdAt = monotonicMs();
   /** The before-stop hook was started, and may well be what ends the step. */
   #ranBeforeStopHook = false;
   readonly #deadline = new DeadlineTimer(() => this.#kill());
@@ -77,6 +84,9 @@ export class StepRun {
     coverKeeper?.close();
     const result = await this.#findCommandResult(step, ended, report);
     onEnded(result);
+    // A client's or a wrapper's own usage says nothing of its command.
+    const ownUsage = this.#depth === 0 ? child.usage : report?.usage;
+    this.usage = takeHighest(this.usage, await (this.#controlled ? this.#controlled.takeUsage() : ownUsage));
     await this.#drainOutput();
     this.#deadline.clear();
     // A kill by marker that is still under way would take the next step's processes for this one's.
@@ -85,6 +95,8 @@ export class StepRun {
   }
 
   signal(name: string): void {
+    if (this.#leader && !this.#controlled && monotonicMs() - this.#createdAt > MIN_MEASURED_AGE_MS)
+      this.usage = takeHighest(this.usage, measureProcessTree(this.#leader.pid));
     // After a stall, a timer can fire before the event of an exit that came in time. Such a step must not count as
     // stopped.
     if (!this.#leader || inspectProcess(this.#leader.pid)?.dead) return;

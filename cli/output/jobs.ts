@@ -5,6 +5,7 @@ import { getArgv } from "../../model/spec/kinds.js";
 import { toJobStateName } from "../../model/states.js";
 import { formatCommandLine, printable, truncate } from "../../model/text.js";
 import { counted } from "../../model/units.js";
+import { formatPeakMemory, formatProcessorTime } from "../../model/usage.js";
 import { type Job, JobSchema, JobState } from "../../proto/gen/muster/v1/job_pb.js";
 import type { OutputOptions } from "../flags/remote.js";
 import { formatAgo, formatElapsed, formatTimestamp, stateCell } from "./cells.js";
@@ -59,6 +60,8 @@ export const JOB: ResourceView<typeof JobSchema> = {
     Submitted: (job) => `${formatTimestamp(job.createdAt)} by ${job.submittedBy}`,
     Schedule: (job) => job.schedule,
     Took: formatElapsed,
+    "CPU time": (job) => formatProcessorTime(job.usage),
+    "Peak memory": (job) => formatPeakMemory(job.usage),
   },
   sections: ({ attempts, events }) => ({
     Attempts: formatTable(
@@ -67,6 +70,8 @@ export const JOB: ResourceView<typeof JobSchema> = {
         AGENT: (attempt) => attempt.agentName,
         STATE: (attempt) => stateCell(attempt.state),
         TOOK: formatElapsed,
+        CPU: (attempt) => formatProcessorTime(attempt.usage),
+        MEMORY: (attempt) => formatPeakMemory(attempt.usage),
         REASON: (attempt) => attempt.reason,
       },
       attempts,

@@ -11,13 +11,14 @@ export type AttemptReport = EndRecord & Partial<Collected> & { times?: SlotTimes
 
 const MAX_WARNINGS = 50;
 
-export function toOutcome({ result, stop, unsaved, beforeLastStep }: AttemptReport): Outcome {
+export function toOutcome({ result, stop, unsaved, beforeLastStep, usage }: AttemptReport): Outcome {
   const stopCause = stop && StopCause[stop.toUpperCase() as Uppercase<StopReason>];
   return create(OutcomeSchema, {
     result: toProtoResult(result),
     stopCause,
     unsaved: unsaved && sanitize(unsaved),
     lastStepNeverStarted: beforeLastStep || result.kind === "never launched",
+    usage: usage && { cpuSeconds: usage.cpuSeconds, peakMemoryBytes: BigInt(usage.peakMemoryBytes) },
   });
 }
 

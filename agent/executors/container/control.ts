@@ -43,7 +43,12 @@ export function buildControl(container: ContainerHandle, stopSignal: string): Co
     startsCommandDirectly: shell === undefined,
     // Podman 4 does not always learn of a lack of memory, but its monitor leaves this file in the client's folder.
     outOfMemoryFile: join(privateFolder, "oom"),
+    usageFile: locateUsageFile(privateFolder),
   };
+}
+
+export function locateUsageFile(privateFolder: string): string {
+  return join(privateFolder, "usage");
 }
 
 export function buildRemoveArgs(name: string): string[] {

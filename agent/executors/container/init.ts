@@ -10,6 +10,15 @@ remains() {
   return 1
 }`;
 
+/** Where a container has the file for its usage. */
+export const USAGE_MOUNT = "/.muster-usage";
+
+// A container's cgroup is gone when the engine says that it has ended, so it is read from inside: version 2, or else 1.
+const WRITE_USAGE = `cd /sys/fs/cgroup && {
+  { read -r peak <memory.peak && read -r _ time <cpu.stat; } ||
+  { read -r peak <memory/memory.max_usage_in_bytes && read -r time <cpuacct/cpuacct.usage && time=\${time%???}; }
+} && echo "$time $peak" >${USAGE_MOUNT}`;
+
 /**
  * Returns the script for the first process of a container whose image has a shell. The job's command must not be the
  * first process, because the kernel drops every signal for which that has no handler, and its exit kills all the rest.
@@ -26,6 +35,7 @@ export function buildInitScript(restoreScript: string): string {
     "PATH=$PATH:/usr/bin:/bin",
     REMAINS_FUNCTION,
     'while [ "$muster_stopping" ] && remains; do sleep 0.05 || sleep 1; done',
+    WRITE_USAGE,
     'exit "$1"',
   ].join("\n");
 }

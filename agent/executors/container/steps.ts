@@ -1,15 +1,15 @@
-import { writeFileSync } from "node:fs";
+import { chmodSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseProbe } from "../../../model/probes.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
 import { type ProcessInvocation, SIDE_STEP_VARIABLE, type Step } from "../../supervisor/common/protocol.js";
 import { AFTER_HOOK_VARIABLES } from "../../supervisor/common/results.js";
 import type { DiskAccess } from "../common/executor.js";
-import { buildControl } from "./control.js";
+import { buildControl, locateUsageFile } from "./control.js";
 import type { ContainerEngine } from "./engine.js";
 import { buildDetachFlag, buildGpuVariables, buildLimitFlags, buildMountFlags, buildPortFlags } from "./flags.js";
 import type { Image } from "./image-puller.js";
-import { buildExecScript, buildInitScript } from "./init.js";
+import { buildExecScript, buildInitScript, USAGE_MOUNT } from "./init.js";
 import { hasNonShellName, planVariableTransfer } from "./variables.js";
 
 /** What the steps of one attempt have in common. They run one after another, each in a container of the same name. */
@@ -36,6 +36,10 @@ export function wrapInContainer(template: ContainerTemplate, command: ProcessInv
   const { envFileText, clientEnv, restoreScript } = planVariableTransfer(variables, shell !== undefined);
   const envFile = join(privateFolder, "env");
   writeFileSync(envFile, envFileText, { mode: 0o600 });
+  const usageFile = locateUsageFile(privateFolder);
+  writeFileSync(usageFile, "");
+  // The container may run as another account. The folder keeps everyone else out.
+  chmodSync(usageFile, 0o666);
 
   // With -p, bash takes no functions or options from the environment.
   const buildShellArgv = (script: string) => (shell ? [shell, needsBash ? "-pc" : "-c", script, "muster"] : []);
@@ -60,6 +64,7 @@ export function wrapInContainer(template: ContainerTemplate, command: ProcessInv
       ...(spec.shmSize > 0 ? [`--shm-size=${spec.shmSize}`] : []),
       ...buildPortFlags(ports),
       ...buildMountFlags(access, privateFolder),
+      `--volume=${usageFile}:${USAGE_MOUNT}:rw,z`,
       `--workdir=${command.cwd}`,
       `--env-file=${envFile}`,
       ...buildPassFlags([...Object.keys(clientEnv), ...AFTER_HOOK_VARIABLES]),

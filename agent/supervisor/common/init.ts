@@ -1,13 +1,13 @@
 // bubblewrap exits with 128 plus a signal's number, so a command that crashed would look like one that chose that exit
-// code. This script is the command's parent, and reports on descriptor 3 how it really ended; launchers/init-report.ts
-// reads that. It is in Perl, which starts in a millisecond and, unlike a shell, sees the whole wait status. It takes
-// the command's variables as `escapeVariables` passes them.
+// code. This script is the command's parent, and reports on descriptor 3 how it really ended and what it used;
+// launchers/init-report.ts reads that. It is in Perl, which starts in a millisecond and, unlike a shell, sees the whole
+// wait status. It takes the command's variables as `escapeVariables` passes them.
 
 import { SYSTEM_CALLS } from "../../system/system-calls.js";
 import { ESCAPED_PREFIX } from "./escaped-environment.js";
 import type { ProcessInvocation } from "./protocol.js";
 
-const SCRIPT = String.raw`my ($setsid, $cwd, $count) = splice @ARGV, 0, 3;
+const SCRIPT = String.raw`my ($setsid, $getrusage, $cwd, $count) = splice @ARGV, 0, 4;
 my @names = splice @ARGV, 0, $count;
 open my $report, ">&=", 3;
 sub fail { syswrite $report, "$_[0] " . ($! + 0) . "\n"; exit $_[1] }
@@ -25,7 +25,9 @@ unless ($pid) {
 }
 $SIG{$_} = "IGNORE" for qw(HUP INT QUIT TERM USR1 USR2 PIPE);
 waitpid $pid, 0;
-syswrite $report, "status $?\n";
+my $usage = "\0" x 256;
+syscall $getrusage + 0, -1, $usage;
+syswrite $report, join(" ", "status", $?, unpack "l!5", $usage) . "\n";
 exit($? & 127 ? 128 + ($? & 127) : $? >> 8);`;
 
 /**
@@ -33,5 +35,6 @@ exit($? & 127 ? 128 + ($? & 127) : $? >> 8);`;
  * variables.
  */
 export function wrapInInit(perl: string, { argv, cwd }: ProcessInvocation, names: string[]): string[] {
-  return [perl, "-e", SCRIPT, "--", String(SYSTEM_CALLS?.setsid), cwd, String(names.length), ...names, ...argv];
+  const calls = [SYSTEM_CALLS?.setsid, SYSTEM_CALLS?.getrusage].map(String);
+  return [perl, "-e", SCRIPT, "--", ...calls, cwd, String(names.length), ...names, ...argv];
 }

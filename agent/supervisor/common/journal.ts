@@ -2,6 +2,7 @@ import { closeSync, constants, mkdirSync, openSync, readFileSync, writeFileSync 
 import type { JsonValue } from "@bufbuild/protobuf";
 import { getErrorCode } from "../../../model/errors.js";
 import type { Resources } from "../../../model/resources.js";
+import type { ResourceUsage } from "../../../model/usage.js";
 import { pause } from "../../../model/waiting.js";
 
 export const JOURNALS_FOLDER = "attempts";
@@ -108,6 +109,7 @@ export interface AttemptOutcome {
 export interface EndRecord extends AttemptOutcome {
   /** The position at the end of the spool, where it is known. */
   logEnd?: number;
+  usage?: ResourceUsage;
 }
 
 export function locateJournal(key: string): string {

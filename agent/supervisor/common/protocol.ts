@@ -111,6 +111,8 @@ export interface CommandControl {
   startsCommandDirectly: boolean;
   /** A file whose presence, like `CommandState.outOfMemory`, says that the command ran out of memory. */
   outOfMemoryFile?: string;
+  /** A file in which the command may leave its processor time in microseconds, and its peak memory in bytes. */
+  usageFile?: string;
 }
 
 export interface CommandState {

@@ -1,6 +1,19 @@
 import { constants } from "node:os";
+import { MiB } from "../../../model/units.js";
+import type { ResourceUsage } from "../../../model/usage.js";
 import type { ProcessResult } from "../common/journal.js";
-import { type Libc, WNOHANG } from "./libc.js";
+import { decodeRusage } from "../processes/usage.js";
+import { type Libc, OPAQUE_BYTES, WNOHANG } from "./libc.js";
+
+export interface CollectedExit {
+  result: ProcessResult;
+  usage: ResourceUsage | undefined;
+}
+
+// On the others, the layout of `struct rusage` depends on the C library.
+const HAS_64_BIT_WORDS = process.arch.endsWith("64");
+// The kernel counts pages for each processor, and adds them up only now and then.
+const PEAK_SLACK_BYTES = 4 * MiB;
 
 /**
  * Collects the exits of children that Node does not know of. It waits for any child rather than polling each, so it
@@ -8,26 +21,36 @@ import { type Libc, WNOHANG } from "./libc.js";
  * programs.
  */
 export class ExitCollector {
-  readonly #waiting = new Map<number, (result: ProcessResult) => void>();
+  readonly #waiting = new Map<number, (exit: CollectedExit) => void>();
   readonly #status = new Int32Array(1);
+  readonly #rusage = Buffer.alloc(OPAQUE_BYTES);
+  readonly #rusageWords = new BigInt64Array(this.#rusage.buffer, this.#rusage.byteOffset, 5);
 
   constructor(private readonly libc: Libc) {
     process.on("SIGCHLD", () => this.#collect());
   }
 
   /** Must be called in the turn of the event loop that started the child. */
-  waitFor(pid: number): Promise<ProcessResult> {
+  waitFor(pid: number): Promise<CollectedExit> {
     return new Promise((resolve) => this.#waiting.set(pid, resolve));
   }
 
   /** One SIGCHLD may stand for many exits. */
   #collect(): void {
     for (;;) {
-      const pid = this.libc.waitpid(-1, this.#status, WNOHANG);
+      const pid = this.libc.wait4(-1, this.#status, WNOHANG, this.#rusage);
       if (pid <= 0) return;
-      this.#waiting.get(pid)?.(decodeWaitStatus(this.#status[0] ?? 0));
+      this.#waiting.get(pid)?.({ result: decodeWaitStatus(this.#status[0] ?? 0), usage: this.#readUsage() });
       this.#waiting.delete(pid);
     }
+  }
+
+  #readUsage(): ResourceUsage | undefined {
+    if (!HAS_64_BIT_WORDS) return undefined;
+    const usage = decodeRusage(Array.from(this.#rusageWords, Number));
+    // Linux starts a child's peak at that of the process that launched it, so a lower one cannot be seen.
+    const isOwnPeak = usage.peakMemoryBytes <= 1024 * process.resourceUsage().maxRSS + PEAK_SLACK_BYTES;
+    return isOwnPeak ? { ...usage, peakMemoryBytes: 0 } : usage;
   }
 }
 

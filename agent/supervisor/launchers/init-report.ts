@@ -1,7 +1,9 @@
 import type { Readable } from "node:stream";
 import { getSystemErrorName } from "node:util";
+import type { ResourceUsage } from "../../../model/usage.js";
 import type { ProcessResult } from "../common/journal.js";
 import type { ProcessInvocation } from "../common/protocol.js";
+import { decodeRusage } from "../processes/usage.js";
 import { decodeWaitStatus } from "./exits.js";
 import { buildLaunchFailure } from "./launcher.js";
 
@@ -10,7 +12,7 @@ const WRAPPER_FAILURE_CODE = 1;
 
 /**
  * Reads the one line in which ../common/init.ts reports on its command: either the system call that failed, with its
- * errno, or the status from waitpid.
+ * errno, or the status from waitpid and the start of a `struct rusage`.
  */
 export class InitReport {
   #text = "";
@@ -27,10 +29,15 @@ export class InitReport {
     this.closed = new Promise((resolve) => stream.once("close", resolve));
   }
 
+  get usage(): ResourceUsage | undefined {
+    const words = /^status \d+((?: \d{1,12}){5})\n/.exec(this.#text)?.[1];
+    return words === undefined ? undefined : decodeRusage(words.trim().split(" ").map(Number));
+  }
+
   /** Returns how the command ended. `wrapper` is how the process around it did. */
   conclude(command: ProcessInvocation, wrapper: ProcessResult): ProcessResult {
     this.stream.destroy();
-    const [, call, digits] = /^(\w+) (\d+)\n/.exec(this.#text) ?? [];
+    const [, call, digits] = /^(\w+) (\d+)[ \n]/.exec(this.#text) ?? [];
     const number = Number(digits);
     if (call === "status") return decodeWaitStatus(number);
     if (call && number > 0) {

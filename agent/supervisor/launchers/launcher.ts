@@ -1,6 +1,7 @@
 import { existsSync, fchownSync } from "node:fs";
 import type { Readable, Writable } from "node:stream";
 import { quoted } from "../../../model/text.js";
+import type { ResourceUsage } from "../../../model/usage.js";
 import type { ProcessResult } from "../common/journal.js";
 import type { ProcessInvocation, Step, TerminalSize } from "../common/protocol.js";
 import type { Reaper } from "../processes/reaper.js";
@@ -20,6 +21,8 @@ export interface LaunchedProcess {
   report?: Readable;
   /** Resolves when the process has exited, whoever still holds its output. */
   exited: Promise<ProcessResult>;
+  /** Resolves at the exit, with what the process and the children that it waited for have used. */
+  usage?: Promise<ResourceUsage | undefined>;
   resize?(size: TerminalSize): void;
 }
 

@@ -63,7 +63,7 @@ function bind(koffi: Koffi) {
     access: call("access", "const char *", "int"),
     ioctl: call("ioctl", "int", "unsigned long", "void *"),
     pipe2: call("pipe2", "int *", "int"),
-    waitpid: call("waitpid", "int", "int *", "int"),
+    wait4: call("wait4", "int", "int *", "int", "void *"),
     // These return the number of the error.
     spawn: call("posix_spawn", "int *", "const char *", "void *", "void *", "const char **", "const char **"),
     initAttributes: call("posix_spawnattr_init", "void *"),

@@ -20,6 +20,11 @@ export function createSpawnLauncher(libc: Libc): Launcher {
   const spawner = new PosixSpawn(libc);
   const exits = new ExitCollector(libc);
 
+  function watchExit(pid: number) {
+    const exit = exits.waitFor(pid);
+    return { exited: exit.then(({ result }) => result), usage: exit.then(({ usage }) => usage) };
+  }
+
   function launchWithPipes(step: Step, hasInput: boolean): LaunchedProcess {
     const ownEnds: number[] = [];
     const childEnds: number[] = [];
@@ -43,7 +48,7 @@ export function createSpawnLauncher(libc: Libc): Launcher {
         stdout: new LazyPipe(libc, out.own),
         stderr: new LazyPipe(libc, err.own),
         report,
-        exited: exits.waitFor(pid),
+        ...watchExit(pid),
       };
     } catch (error) {
       for (const end of ownEnds) closeSync(end);
@@ -60,9 +65,10 @@ export function createSpawnLauncher(libc: Libc): Launcher {
       // Opening the device by its path makes it the session's controlling terminal. A wrapped step only inherits it, so
       // that the command's own session can take it.
       const pid = spawner.start(step, step.depth ? terminal.device : terminal.path, 0, 0);
-      const exited = exits.waitFor(pid).finally(() => terminal.close());
+      const { exited: result, usage } = watchExit(pid);
+      const exited = result.finally(() => terminal.close());
       const resize = (size: TerminalSize) => terminal.resize(size);
-      return { pid, stdin: terminal.input, stdout: terminal.output, stderr: undefined, exited, resize };
+      return { pid, stdin: terminal.input, stdout: terminal.output, stderr: undefined, exited, usage, resize };
     } catch (error) {
       terminal.close();
       throw error;

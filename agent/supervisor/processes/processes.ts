@@ -8,6 +8,8 @@ export interface ProcessInfo {
   session: number;
   /** In clock ticks since boot. */
   startTime: number;
+  /** Its processor time, with that of the children that it has waited for. */
+  cpuTicks: number;
   /** The process is a zombie, or is exiting. */
   dead: boolean;
   kernel: boolean;
@@ -44,7 +46,9 @@ export function inspectProcess(pid: number): ProcessInfo | undefined {
   const dead = (fields[0] === "Z" || (field(9) & PF_EXITING) !== 0) && field(20) <= 1;
   const kernel = (field(9) & PF_KTHREAD) !== 0;
   const thread = field(38) === -1;
-  return { pid, parent: field(4), group: field(5), session: field(6), startTime: field(22), dead, kernel, thread };
+  const cpuTicks = field(14) + field(15) + field(16) + field(17);
+  const [parent, group, session] = [field(4), field(5), field(6)];
+  return { pid, parent, group, session, startTime: field(22), cpuTicks, dead, kernel, thread };
 }
 
 /** Returns the oldest child of the oldest child, and so on, `depth` generations down. */
@@ -67,6 +71,15 @@ export function readProcessEnvironment(pid: number): string[] | undefined {
     return readFileSync(`/proc/${pid}/environ`, "latin1").split("\0").filter(Boolean);
   } catch {
     return undefined;
+  }
+}
+
+/** Returns the most bytes that a process has had in memory, or 0 if it has gone. */
+export function readPeakMemory(pid: number): number {
+  try {
+    return 1024 * Number(/^VmHWM:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "latin1"))?.[1] ?? 0);
+  } catch {
+    return 0;
   }
 }
 

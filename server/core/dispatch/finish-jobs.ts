@@ -19,6 +19,7 @@ import { type LockedJob, lockAgentJobs, lockJobs } from "../state/job-store.js";
 import type { JobMove } from "../state/move.js";
 import { releaseJobsStillOnAgent } from "../state/release-store.js";
 import { buildMoveAfterAttempt, buildTakeBackMove, findClaimedIds, moveJobs } from "../state/transitions.js";
+import { readReportedUsage } from "../state/usage.js";
 import { requireAllocation, storeUploads, toReceipt } from "./append-logs.js";
 import { buildGiveBackMove, countClaimAsAttempt, describeClaimStart, isGivenBack } from "./claims.js";
 import { pauseIfKeepsFailing } from "./failures.js";
@@ -98,6 +99,7 @@ export async function endAttempts(
       exitCode: ending.exitCode,
       closed: outcome.result.case !== "lost",
       reported: true,
+      ...readReportedUsage(outcome.usage),
       ...times,
     });
     const kind = context.kinds[job.kind];

@@ -10,6 +10,7 @@ import type { Context } from "../state/context.js";
 import type { JobRow } from "../state/job-store.js";
 import { selectMembers } from "../state/member-store.js";
 import { explainApproval } from "../state/need-wording.js";
+import { describeUsage } from "../state/usage.js";
 
 /** A batch is described as one job, so that whatever follows or waits for a job works for a batch too. */
 export async function describeBatch(context: Context, row: BatchRow): Promise<Job> {
@@ -52,6 +53,7 @@ export async function describeBatch(context: Context, row: BatchRow): Promise<Jo
     retryOf: row.retryOf ?? "",
     retriedAs: row.retriedAs ?? "",
     inheritedMembers: row.inherited,
+    usage: describeUsage(row),
   });
 }
 

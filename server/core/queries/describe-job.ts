@@ -11,6 +11,7 @@ import type { AttemptSummary } from "../state/attempt-store.js";
 import type { Context } from "../state/context.js";
 import { getSpecId, type JobRow } from "../state/job-store.js";
 import { explainApproval } from "../state/need-wording.js";
+import { describeUsage } from "../state/usage.js";
 
 export async function describeJobs(context: Context, rows: JobRow[]): Promise<Job[]> {
   const agentIds = rows.flatMap(({ state, agentId }) => (state === "running" && agentId ? agentId : []));
@@ -95,5 +96,6 @@ export function describeAttempt(row: AttemptSummary): Attempt {
     reason: row.reason,
     startedAt: toTimestamp(row.startedAt),
     endedAt: toTimestamp(row.endedAt),
+    usage: describeUsage(row),
   });
 }

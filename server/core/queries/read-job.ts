@@ -7,13 +7,14 @@ import { hasRole, type User } from "../../base/access/callers.js";
 import { createCipherSource } from "../../base/secrets/cipher.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
 import { findApprover } from "../state/approval-store.js";
-import { selectLatestAttempts } from "../state/attempt-store.js";
+import { selectLatestAttempts, selectTotalUsage } from "../state/attempt-store.js";
 import { selectBatches } from "../state/batch-store.js";
 import type { Context } from "../state/context.js";
 import { findBatch, findJob } from "../state/find-job.js";
 import { getSpecId, type JobRow, selectJobs, selectLatestEvents } from "../state/job-store.js";
 import { selectSummaries } from "../state/pipeline-store.js";
 import { findStoredSpec, type StoredSpec, showSpec } from "../state/specs.js";
+import { describeUsage } from "../state/usage.js";
 import { describeBatch } from "./describe-batch.js";
 import { describeAttempt, describeJob, describeJobs } from "./describe-job.js";
 import { KeepaliveGate } from "./keepalive-gate.js";
@@ -35,15 +36,16 @@ export async function getJob(context: Context, user: User, id: string): Promise<
     const spec = await show(await findStoredSpec(context.db, id));
     return { ...batch, spec, approvedBy: await findApprovedBy(spec, id) };
   }
-  const { row, stored, attempts, events } = await context.db.transaction(
+  const { row, stored, attempts, usage, events } = await context.db.transaction(
     async (tx) => {
       const row = await findJob(tx, user, id);
-      const [stored, attempts, events] = await Promise.all([
+      const [stored, attempts, usage, events] = await Promise.all([
         findStoredSpec(tx, getSpecId(row)),
         selectLatestAttempts(tx, id, ATTEMPTS_SHOWN),
+        selectTotalUsage(tx, id),
         selectLatestEvents(tx, id, EVENTS_SHOWN - 1),
       ]);
-      return { row, stored, attempts, events };
+      return { row, stored, attempts, usage, events };
     },
     { snapshot: true },
   );
@@ -59,6 +61,7 @@ export async function getJob(context: Context, user: User, id: string): Promise<
     spec,
     approvedBy: await findApprovedBy(spec, getSpecId(row)),
     attempts: attempts.map(describeAttempt),
+    usage: describeUsage(usage),
     events: [submission, ...putStartsInPlace(events)].map(({ time, state, cause }) =>
       create(JobEventSchema, { time: toTimestamp(time), state: toJobState(state), cause }),
     ),

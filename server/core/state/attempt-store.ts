@@ -1,11 +1,12 @@
 import type { AllocationId } from "../../../model/ids.js";
+import type { ResourceUsage } from "../../../model/usage.js";
 import { as, columns } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
 import { msAgo, type Row, sql, table } from "../../platform/db/sql.js";
 
 export const ATTEMPT_SUMMARY = columns(
   "attempts",
-  "job_id, number, state, agent_id, agent_name, exit_code, reason, started_at, ended_at",
+  "job_id, number, state, agent_id, agent_name, exit_code, reason, started_at, ended_at, cpu_seconds, peak_memory_bytes",
 ).notNull("startedAt");
 const ATTEMPT = sql`
   ${columns("attempts", "job_id, number, state, agent_id, agent_name, exit_code, reason, ended_at")},
@@ -66,6 +67,13 @@ export async function selectLatestAttempts(db: Queries, jobId: string, limit: nu
   return (await db.rows(newestFirst)).reverse();
 }
 
+export function selectTotalUsage(db: Queries, jobId: string) {
+  return db.first(sql`
+    select sum(cpu_seconds) ${as("cpu_seconds", "float8 | null")},
+      max(peak_memory_bytes) ${as("peak_memory_bytes", "bigint | null")}
+    from attempts where job_id = ${jobId}`);
+}
+
 /** Leaves out any allocation whose attempt another agent started. */
 export async function lockAgentAttempts(
   tx: Queries,
@@ -95,7 +103,9 @@ function buildAgentAttemptsQuery(agentId: string, allocations: AllocationId[]) {
     where a.agent_id = ${agentId}`;
 }
 
-export interface AttemptEnd extends Pick<AttemptRow, "jobId" | "number" | "state" | "exitCode" | "reason" | "closed"> {
+export interface AttemptEnd
+  extends Pick<AttemptRow, "jobId" | "number" | "state" | "exitCode" | "reason" | "closed">,
+    Partial<ResourceUsage> {
   /** True if the agent reported the end, and false if the server gave up on the attempt. */
   reported: boolean;
   startedMsAgo?: number;
@@ -114,11 +124,14 @@ export function endAttemptsIfOpen(tx: Transaction, ends: AttemptEnd[]): void {
     reported: "boolean",
     startedMsAgo: "bigint",
     endedMsAgo: "bigint",
+    cpuSeconds: "float8",
+    peakMemoryBytes: "bigint",
   });
   // A call's own delay makes every reported time late, so the earliest start is the truest.
   tx.write(sql`
     update attempts a
     set state = e.state, exit_code = e.exit_code, reason = e.reason, closed = e.closed,
+      cpu_seconds = e.cpu_seconds, peak_memory_bytes = e.peak_memory_bytes,
       started_at = least(a.started_at, ${msAgo(sql`e.started_ms_ago`)}),
       ended_at = coalesce(a.ended_at, greatest(a.started_at, ${msAgo(sql`e.ended_ms_ago`)})),
       token_hash = case when not e.reported then a.token_hash end

@@ -1,8 +1,11 @@
 import { exitCodeOf } from "../../../model/exit-codes.js";
 import { LIMITS } from "../../../model/limits.js";
 import { isFinal, JOB_STATES, type JobStateName, toJobState } from "../../../model/states.js";
+import { addUsage } from "../../../model/usage.js";
+import type { Outcome } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import type { BatchChanges } from "./batch-store.js";
 import type { LockedJob } from "./job-store.js";
+import { readReportedUsage } from "./usage.js";
 
 export interface MemberMove {
   job: Pick<LockedJob, "batchId" | "memberIndex" | "state">;
@@ -11,18 +14,20 @@ export interface MemberMove {
   /** The attempt ended without its command having run. */
   neverRan?: boolean;
   claimStart?: string;
+  outcome?: Outcome;
 }
 
 /** Sums up the moves for each batch that they touch. The result is sorted by ID, which is the order of locking. */
 export function computeBatchChanges(moves: MemberMove[]): BatchChanges[] {
   const byBatch = new Map<string, BatchChanges>();
-  for (const { job, to, exitCode, neverRan, claimStart } of moves) {
+  for (const { job, to, exitCode, neverRan, claimStart, outcome } of moves) {
     const { batchId, memberIndex: index, state: from } = job;
     if (batchId === null || index === null) continue;
     const batch = byBatch.get(batchId) ?? createEmptyChanges(batchId);
     byBatch.set(batchId, batch);
     batch.changes[from]--;
     batch.changes[to]++;
+    batch.usage = addUsage(batch.usage, readReportedUsage(outcome?.usage));
     const starts = to === "running" || claimStart !== undefined;
     batch.started ||= starts;
     if (isFinal(to)) batch.ended++;

@@ -1,5 +1,6 @@
 import type { Unmet } from "../../../model/needs.js";
 import { JOB_STATES, type JobStateName } from "../../../model/states.js";
+import type { ResourceUsage } from "../../../model/usage.js";
 import type { Trust } from "../../base/access/trust.js";
 import { as, columns, json } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
@@ -59,6 +60,8 @@ export interface BatchChanges {
   started: boolean;
   /** How many members have ended. */
   ended: number;
+  /** That of the attempts that have ended. */
+  usage?: ResourceUsage;
   /** The unsuccessful member with the lowest rank gives the batch its exit code. */
   firstUnsuccessful?: [rank: number, exitCode: number];
   /** How an all-or-nothing batch is to stop, if a member failed to start. */
@@ -76,6 +79,7 @@ const BATCH = sql`
   ${columns("batches", "id, name, pool, submitted_by, schedule, trust, seq, total, first_unsuccessful, released")},
   ${columns("batches", "stop_cause, canceled_by, forced, signal_due, created_at, started_at, ended_at")},
   ${columns("batches", "pipeline_id, retry_of, retried_as, inherited, all_or_nothing, allow_failure, unmet")},
+  ${columns("batches", "cpu_seconds, peak_memory_bytes")},
   ${BATCH_STATE} ${as("state", "jobs.state")}, ${COUNTS} ${as("counts", json<Record<JobStateName, number>>())}`;
 
 /** PostgreSQL's `format` puts the batch's limit in place of the %s. */
@@ -146,7 +150,7 @@ export function selectUnsettledBatches(db: Queries, limit: number): Promise<Batc
  * start.
  */
 export function applyBatchChanges(tx: Transaction, batch: BatchChanges): void {
-  const { changes, failedStart } = batch;
+  const { changes, failedStart, usage } = batch;
   const counts = JOB_STATES.map((state) => sql`${raw(state)} = ${raw(state)} + ${changes[state]}`);
   const newFailures = changes.failed + changes.timed_out + changes.lost;
   const isAborted = sql`(all_or_nothing and canceled_by is null and ${failedStart !== undefined})`;
@@ -159,6 +163,8 @@ export function applyBatchChanges(tx: Transaction, batch: BatchChanges): void {
       end),
       canceled_by = case when ${isAborted} then ${failedStart?.canceledBy}::text else canceled_by end,
       signal_due = signal_due or ${isAborted},
+      cpu_seconds = coalesce(coalesce(cpu_seconds, 0) + ${usage?.cpuSeconds}::float8, cpu_seconds),
+      peak_memory_bytes = greatest(peak_memory_bytes, ${usage?.peakMemoryBytes}::bigint),
       started_at = coalesce(started_at, case when ${batch.started} then now() end),
       ended_at = case when blocked + queued + allocated + running = ${batch.ended} then now() end
     where id = ${batch.batchId}`);

@@ -81,7 +81,11 @@ describe("the supervisor", () => {
     supervisor.send({ type: "stop", key: KEY, reason: "cancel", force });
     await supervisor.released(KEY);
     expect(isAlive(pid)).toBe(false);
-    expect(journal().ended).toEqual({ result: { kind: "exit", code: 0 }, logEnd: expect.any(Number) });
+    expect(journal().ended).toEqual({
+      result: { kind: "exit", code: 0 },
+      logEnd: expect.any(Number),
+      usage: expect.any(Object),
+    });
     expect(readFileSync(lab.path(`attempts/${KEY}.spool`), "utf8")).toContain("[muster: the hook was killed, as");
   });
 

@@ -2,6 +2,7 @@ import { Terminal } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { hasEnded } from "../../../model/states.js";
 import { printable } from "../../../model/text.js";
+import { formatPeakMemory, formatProcessorTime } from "../../../model/usage.js";
 import type { Job } from "../../../proto/gen/muster/v1/job_pb.js";
 import { getJobStyle, getStateStyle, JobBadge } from "../../components/badge.js";
 import { Empty } from "../../components/empty.js";
@@ -80,6 +81,8 @@ export function Summary({ job, more }: { job: Job; more?: Record<string, Compone
           "Approved by": job.approvedBy,
           "Retry of": job.retryOf && <a href={`jobs/${job.retryOf}`}>The run before</a>,
           Duration: job.startedAt && formatElapsed(job),
+          "CPU time": formatProcessorTime(job.usage),
+          "Peak memory": formatPeakMemory(job.usage),
           "Exit code": job.exitCode?.toString(),
         }}
       />
