@@ -31,8 +31,20 @@ function countAllowedCores(root: string): number {
   return ranges.reduce((count, [first = 0, last = first]) => count + last - first + 1, 0);
 }
 
+/** Finds this process's cgroup in the tree that has the controller. That is version 1's, if it is mounted there. */
+export function findOwnCgroup(controller: string, root = "/"): { version: 1 | 2; folder: string } | undefined {
+  const [tree] = listTrees(root, controller).sort((a, b) => a.version - b.version);
+  const folder = tree?.folders.at(-1);
+  return tree && folder ? { version: tree.version, folder } : undefined;
+}
+
 /** Lists the folders of this process's cgroup and of its visible ancestors, since all their limits apply. */
 function listGroupFolders(root: string, controller: string): string[] {
+  return listTrees(root, controller).flatMap(({ folders }) => folders);
+}
+
+/** Lists the mounted trees that may have the controller, each with the folders from its top down to this process's. */
+function listTrees(root: string, controller: string): { version: 1 | 2; folders: string[] }[] {
   const groups = read(root, "proc/self/cgroup")
     .split("\n")
     .map((line) => /^\d+:([^:]*):(.*)$/.exec(line) ?? []);
@@ -45,7 +57,8 @@ function listGroupFolders(root: string, controller: string): string[] {
     const below = relative(unescapeMountPath(top), group).split("/").filter(Boolean);
     const steps = below[0] === ".." ? [] : below;
     const folderAt = (depth: number) => join(root, unescapeMountPath(mountPoint), ...steps.slice(0, depth));
-    return Array.from({ length: steps.length + 1 }, (_, depth) => folderAt(depth));
+    const folders = Array.from({ length: steps.length + 1 }, (_, depth) => folderAt(depth));
+    return { version: name ? (1 as const) : (2 as const), folders };
   });
 }
 

@@ -2,8 +2,9 @@ import { chmodSync, existsSync, lstatSync, unlinkSync } from "node:fs";
 import { dirname } from "node:path";
 import { getErrorCode, getErrorMessage } from "../../model/errors.js";
 import { formatDuration } from "../../model/units.js";
-import { addUsage, type ResourceUsage } from "../../model/usage.js";
+import { addUsage, type ResourceUsage, takeHighest } from "../../model/usage.js";
 import { pause } from "../../model/waiting.js";
+import { countOutOfMemoryKills, readCgroupPeak, removeCgroup } from "../system/job-cgroup.js";
 import { removeTree } from "../system/remove-tree.js";
 import {
   type AttemptOutcome,
@@ -75,6 +76,7 @@ export class AttemptRun {
     }
     this.#isOver = true;
     this.#lease.clear();
+    if (this.launch.cgroup) await this.#closeCgroup(this.launch.cgroup);
     if (this.launch.temporaryPaths) await Promise.allSettled(this.launch.temporaryPaths.map(removeTree));
     if ("message" in outcome.result) outcome.result.message = this.#mask.maskText(outcome.result.message);
     const ended: EndRecord = { ...outcome, usage: this.#usage, logEnd: await this.#spool.close() };
@@ -193,9 +195,11 @@ export class AttemptRun {
           stage === stages.at(-1) && !run.wasStopped && !this.#afterStartFailure && isZeroExit(result);
         this.#noteStepEnded(isLast(result));
       };
+      const earlierKills = this.#countOutOfMemoryKills();
       const running = run.run(stage.step, onEnded);
       if (this.launch.journalsWhenUp && stage === stages.at(-1)) void this.#recordWhenUp(run);
       result = attributeToHook(stage.hook, await running);
+      if (result.kind === "exit" && this.#countOutOfMemoryKills() > earlierKills) result.outOfMemory = true;
       this.#current = undefined;
       this.#usage = addUsage(this.#usage, run.usage);
       if (this.#afterStartFailure && result.kind !== "lost")
@@ -231,6 +235,15 @@ export class AttemptRun {
     const failure = run.wasSignalled ? `was killed, as ${why}` : describeHookFailure(result);
     if (failure) this.#spool.note(`${name} ${failure}`);
     return result;
+  }
+
+  #countOutOfMemoryKills(): number {
+    return this.launch.cgroup ? countOutOfMemoryKills(this.launch.cgroup) : 0;
+  }
+
+  async #closeCgroup(folders: string[]): Promise<void> {
+    this.#usage &&= takeHighest(this.#usage, { cpuSeconds: 0, peakMemoryBytes: readCgroupPeak(folders) });
+    await removeCgroup(folders);
   }
 
   #noteStepEnded(isLastStep: boolean): void {

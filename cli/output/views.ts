@@ -1,7 +1,7 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import type { AgentStatusName } from "../../model/agent-statuses.js";
 import { toAgentStatusName } from "../../model/agent-statuses.js";
-import { describeIsolation } from "../../model/isolation.js";
+import { describeIsolation, describeLimits } from "../../model/isolation.js";
 import { formatAmount, formatLabels, getAmount } from "../../model/resources.js";
 import { toRoleName } from "../../model/roles.js";
 import { toStrategyName } from "../../model/strategies.js";
@@ -32,6 +32,7 @@ export const AGENT: ResourceView<typeof AgentSchema> = {
     SLOTS: (agent) => `${agent.slotsInUse}/${agent.concurrency}`,
     RESOURCES: formatResourceUse,
     ISOLATION: (agent) => describeIsolation(agent.features),
+    LIMITS: (agent) => describeLimits(agent.features),
     HEARD: (agent) => formatAgo(agent.lastHeardAt),
     NOTES: formatAgentNotes,
   },
@@ -45,6 +46,7 @@ export const AGENT: ResourceView<typeof AgentSchema> = {
     Resources: formatResourceUse,
     Labels: (agent) => formatLabels(agent.labels),
     Isolation: (agent) => describeIsolation(agent.features),
+    Limits: (agent) => describeLimits(agent.features),
     Features: (agent) => agent.features.join(", "),
     Heard: (agent) => formatAgo(agent.lastHeardAt),
     Session: (agent) => agent.session,

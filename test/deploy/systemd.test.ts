@@ -46,7 +46,12 @@ function startUnit(lab: Lab, part: "server" | "agent", edits: Record<string, str
 it.for(["server", "agent"])("has a unit for the %s in which systemd-analyze finds nothing", async (part, context) => {
   const unit = join(DEPLOY, `systemd/muster-${part}.service`);
   const verify = newLab().spawn([needsProgram(context, "systemd-analyze"), "verify", "--recursive-errors=no", unit]);
-  expect(await verify.finished).toMatchObject({ code: 0, stdout: "", stderr: "" });
+  const { code, stdout, stderr } = await verify.finished;
+  const complaints = stderr.split("\n").filter(Boolean);
+  // This key came with systemd 254, and some versions fail the check for a key that they do not know.
+  const others = complaints.filter((line) => !/Unknown key.*DelegateSubgroup/.test(line));
+  expect({ stdout, others }).toEqual({ stdout: "", others: [] });
+  if (complaints.length === 0) expect(code).toBe(0);
 });
 
 it("keeps a job through a restart of the agent's unit, and lets it finish at a stop", async () => {

@@ -87,6 +87,7 @@ export function buildLaunch(host: JobHost, inputs: LaunchInputs): Launch {
     beforeStop: spec.beforeStop ? toShellArgv(spec.beforeStop) : undefined,
     journalsWhenUp: Boolean(spec.ready || spec.afterStart) || undefined,
     marker: Object.entries(marker).map((entry) => entry.join("=")),
+    cgroup: wrapper.cgroup,
     scratch,
     secrets: secrets.length > 0 ? secrets : undefined,
     maskedTexts: prepared.maskedTexts?.length ? prepared.maskedTexts : undefined,

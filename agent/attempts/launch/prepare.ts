@@ -50,11 +50,13 @@ export async function prepareLaunch(
 
   const gpus = resourceTracker.gpus.length > 0 ? (reserved?.gpus ?? []) : undefined;
   const earlyLog = new EarlyLog(key, Number(grant.logLimit));
+  const outlivesLoss = kind.lossPolicy?.outlivesLoss(spec) || undefined;
   const request: PrepareRequest = {
     attempt: allocation,
     spec,
     confinement,
     gpus,
+    mustNotBeKilled: outlivesLoss === true,
     temp,
     privateFolder: locateExecutorFolder(key),
     reportProgress: earlyLog.writeLine,
@@ -93,7 +95,6 @@ export async function prepareLaunch(
     logStart: earlyLog.length,
   });
   const { stopSignal, graceMs, steps } = launch;
-  const outlivesLoss = kind.lossPolicy?.outlivesLoss(spec) || undefined;
   const entry: Journal = {
     holding: reserved,
     credentials,

@@ -72,6 +72,8 @@ export interface PrepareRequest {
   confinement: Confinement;
   /** The GPUs that are reserved for the attempt. Undefined on an agent that has none. */
   gpus: string[] | undefined;
+  /** Killing the job would do more harm than letting it use more than it asked for. */
+  mustNotBeKilled: boolean;
   /** The job's TMPDIR. */
   temp: string;
   /**
@@ -94,6 +96,8 @@ export interface StepWrapper {
   environment: Record<string, string>;
   /** The job has all the rights of the agent itself. */
   isUnconfined?: boolean;
+  /** The folders of the cgroup that `wrap` puts the steps in, if it does. */
+  cgroup?: string[];
   /** Paths to remove as soon as the attempt's processes are gone. */
   temporaryPaths: string[];
   /** Gets ready to show the job's folder at a path that other jobs use at the same time. Returns false if it cannot. */

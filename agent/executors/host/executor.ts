@@ -1,16 +1,20 @@
 import { resolve } from "node:path";
+import { toAllocationKey } from "../../../model/ids.js";
 import type { Feature } from "../../../model/spec/features.js";
 import { Confinement } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
+import { removeCgroup } from "../../system/job-cgroup.js";
 import { listPrivatePaths } from "../../system/private-paths.js";
-import type { Executor, JobPolicy, PortLocator, PrepareRequest, StepWrapper } from "../common/executor.js";
+import type { Executor, ExecutorAttempt, JobPolicy, PortLocator, PrepareRequest, StepWrapper } from "../common/executor.js";
 import type { Isolation } from "./isolation.js";
+import { CgroupLimiter } from "./limits.js";
 import { type AvailableIsolations, type IsolationOptions, listOwnPrivatePaths, setUpIsolations } from "./setup.js";
 
 /** Runs jobs as processes of the agent's own machine, each under the isolation that its grant requires. */
 export class HostExecutor implements Executor {
   readonly policy: JobPolicy;
   readonly #available: AvailableIsolations;
+  readonly #limiter = CgroupLimiter.find();
 
   /** Must be called in the data folder. Throws if `--sandbox` or `--job-user` does not work on this machine. */
   constructor(options: IsolationOptions, agentEnvironment: Record<string, string>) {
@@ -34,6 +38,7 @@ export class HostExecutor implements Executor {
     if (standard) features.push("isolation");
     else if (!failure) features.push("no-isolation");
     if (standard && !strict) features.push("account-only");
+    if (this.#limiter) features.push("limits");
     return features;
   }
 
@@ -51,18 +56,21 @@ export class HostExecutor implements Executor {
     return `cannot isolate it as it must be (${this.#available.failure ?? "it was started with --no-isolation"})`;
   }
 
-  async prepare({ spec, confinement }: PrepareRequest): Promise<StepWrapper> {
+  async prepare({ attempt, spec, confinement, mustNotBeKilled }: PrepareRequest): Promise<StepWrapper> {
     const isolation = chooseIsolation(this.#available, spec, confinement);
     if (!isolation) throw new Error(`the agent ${this.findRefusal(spec, confinement)}`);
     const { description, offerFixedPath, wrap } = isolation;
     const isUnconfined = isolation === this.#available.none;
+    const { environment } = this.policy;
+    const wrapper = { description, offerFixedPath, wrap, isUnconfined, environment, temporaryPaths: [] };
+    const { resources } = spec;
+    const limiter = this.#limiter;
+    if (!limiter || mustNotBeKilled || !(resources.cpu || resources.memory)) return wrapper;
+    const key = toAllocationKey(attempt);
     return {
-      description,
-      offerFixedPath,
-      wrap,
-      isUnconfined,
-      environment: this.policy.environment,
-      temporaryPaths: [],
+      ...wrapper,
+      cgroup: limiter.locate(key),
+      wrap: (command, access) => limiter.limit(wrap(command, access), key, resources),
     };
   }
 
@@ -70,8 +78,9 @@ export class HostExecutor implements Executor {
     return { locate: async () => "machine" };
   }
 
-  /** A job here consists only of processes, which the agent kills by itself under any executor. */
-  async remove(): Promise<boolean> {
+  /** Besides its cgroup, a job here consists only of processes, which the agent kills by itself under any executor. */
+  async remove(attempt: ExecutorAttempt): Promise<boolean> {
+    await removeCgroup(this.#limiter?.locate(toAllocationKey(attempt)) ?? []);
     return true;
   }
 

@@ -180,6 +180,8 @@ export interface Launch {
   journalsWhenUp?: boolean;
   /** NAME=value entries that the environment of each of the attempt's processes has, unless it drops them. */
   marker: string[];
+  /** The folders of the cgroup that the job's steps join by themselves. It is read, and removed at the end. */
+  cgroup?: string[];
   /** Folders that may be removed after the last step, if the disk has no room to record the end. */
   scratch: string[];
   /** The secrets to mask in the output, in every likely form. Each is given as base64. */

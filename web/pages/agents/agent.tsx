@@ -1,5 +1,5 @@
 import { toAgentStatusName } from "../../../model/agent-statuses.js";
-import { describeIsolation } from "../../../model/isolation.js";
+import { describeIsolation, describeLimits } from "../../../model/isolation.js";
 import { printable } from "../../../model/text.js";
 import { listPairs, Tags } from "../../components/badge.js";
 import { Facts, History, Meter } from "../../components/facts.js";
@@ -64,6 +64,7 @@ export function AgentPage({ id }: { id: string }) {
               ...Object.fromEntries(meters),
               Labels: <Tags tags={listPairs(agent.labels)} />,
               Isolation: describeIsolation(agent.features),
+              Limits: describeLimits(agent.features),
               Features: agent.features.length > 0 && <Tags tags={agent.features} />,
             }}
           />
