@@ -39,6 +39,8 @@ export interface Muster extends JobClient {
   forward(id: string, port: number, options?: TunnelOptions): Promise<Duplex>;
   /** Starts a command in a running job's folder, environment and isolation. */
   exec(id: string, argv: string[], options?: ExecOptions): Promise<RemoteCommand>;
+  /** Gives an interactive job its stdin. The job itself, and not `exited`, tells how its command ended. */
+  attach(id: string, options?: ExecOptions): Promise<RemoteCommand>;
 }
 
 /** Makes a client. Whatever is left out comes from MUSTER_URL and MUSTER_TOKEN, then from the saved login. */
@@ -72,6 +74,7 @@ export function connect(options: ConnectOptions = {}): Muster {
     tunnels,
     forward: async (id, port, options) => (await loadTunnelClient()).forward(id, port, options),
     exec: async (id, argv, options) => (await loadTunnelClient()).exec(id, argv, options),
+    attach: async (id, options) => (await loadTunnelClient()).attach(id, options),
     close() {
       closing.abort(new ConnectError("the client was closed", Code.Canceled));
       jobClient.close();

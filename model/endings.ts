@@ -69,6 +69,7 @@ function describeStop(cause: StopCause, { agentName, canceledBy, timeoutMs }: Ou
     [StopCause.SHUTDOWN]: { state: "canceled", reason: `canceled by the shutdown of agent ${agentName}` },
     [StopCause.LEASE]: { state: "lost", reason: `agent ${agentName} could not renew its lease, and stopped it` },
     [StopCause.DISOWNED]: { state: "lost", reason: `agent ${agentName} had been given up on, and stopped it` },
+    [StopCause.DETACHED]: { state: "canceled", reason: "canceled by the loss of the connection to its stdin" },
   };
   return stops[cause];
 }

@@ -37,6 +37,7 @@ export function createTransientError(message: string): ConnectError {
   return new ConnectError(message, Code.Unavailable);
 }
 
-export function describeDisabledTunnel(agentName: string, kind: "exec" | "forward"): string {
-  return `agent ${agentName} does not allow "job ${kind}"; its owner gave it --disable-${kind}`;
+export function describeDisabledTunnel(agentName: string, kind: "exec" | "attach" | "forward"): string {
+  const [use, flag] = kind === "attach" ? ["run -i", "exec"] : [`job ${kind}`, kind];
+  return `agent ${agentName} does not allow "${use}"; its owner gave it --disable-${flag}`;
 }

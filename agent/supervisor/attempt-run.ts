@@ -6,6 +6,7 @@ import { addUsage, type ResourceUsage, takeHighest } from "../../model/usage.js"
 import { pause } from "../../model/waiting.js";
 import { countOutOfMemoryKills, readCgroupPeak, removeCgroup } from "../system/job-cgroup.js";
 import { removeTree } from "../system/remove-tree.js";
+import { Attachment } from "./attachment.js";
 import {
   type AttemptOutcome,
   appendJournal,
@@ -33,6 +34,8 @@ const SHORTAGE_CODES = ["ENOSPC", "EDQUOT", "EMFILE", "ENFILE"];
 
 /** Runs one attempt's hooks and steps, until its processes are gone and its end is in its journal. */
 export class AttemptRun {
+  /** Set for an interactive job. */
+  readonly attachment: Attachment | undefined;
   readonly #mask: Mask;
   readonly #spool: Spool;
   readonly #timeout = new DeadlineTimer(() => this.stop("timeout", false));
@@ -63,6 +66,7 @@ export class AttemptRun {
     this.#spool = new Spool(launch.key, launch.logLimit, spoolEvents, this.#mask);
     this.#spool.startAt(launch.logStart ?? 0);
     this.#leaseEnd = launch.leaseEnd;
+    this.attachment = launch.isInteractive ? new Attachment(() => this.stop("detached", false)) : undefined;
   }
 
   async run(): Promise<EndRecord> {
@@ -97,6 +101,7 @@ export class AttemptRun {
     const { run, after, isHook } = this.#current ?? {};
     this.#stopReason ??= reason;
     this.#isForced ||= force;
+    this.attachment?.close();
     if (force) {
       run?.force(after?.forcedLimitMs ?? 0);
     } else if (isFirst && run && !after) {
@@ -182,6 +187,9 @@ export class AttemptRun {
     ];
     let result: ProcessResult = { kind: "never launched" };
     for (const stage of stages) {
+      const attachment = stage === stages.at(-1) ? this.attachment : undefined;
+      const lacksClient = attachment !== undefined && !(await attachment.waitForClient());
+      if (lacksClient) this.stop("detached", false);
       if (this.#isPastLease) this.stop("lease", true);
       if (this.#stopReason) return { result, stop: this.#stopReason };
       if (stage.after) this.#pendingAfterHooks.push(stage.after);
@@ -196,7 +204,7 @@ export class AttemptRun {
         this.#noteStepEnded(isLast(result));
       };
       const earlierKills = this.#countOutOfMemoryKills();
-      const running = run.run(stage.step, onEnded);
+      const running = run.run(stage.step, onEnded, attachment);
       if (this.launch.journalsWhenUp && stage === stages.at(-1)) void this.#recordWhenUp(run);
       result = attributeToHook(stage.hook, await running);
       if (result.kind === "exit" && this.#countOutOfMemoryKills() > earlierKills) result.outOfMemory = true;

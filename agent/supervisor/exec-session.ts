@@ -5,6 +5,8 @@ import type { AttemptRun } from "./attempt-run.js";
 import { type Exec, type ExecCommand, receive, send } from "./common/protocol.js";
 import { openOutput } from "./launchers/lazy-pipe.js";
 
+export type SessionSockets = Record<"control" | "stdin" | "stdout" | "stderr", Socket>;
+
 // A process that the command has left running may hold its output open for as long as the job lasts, so the wait for
 // the last output is limited.
 const LINGER_TURNS = 25;
@@ -12,14 +14,10 @@ const TURN_MS = 20;
 
 /** Runs the command of a `job exec` as a side step, for as long as the agent that asked for it stays connected. */
 export async function serveExecSession(run: AttemptRun | undefined, { socket, argv, terminal }: Exec): Promise<void> {
-  const openConnection = () => connect(socket).on("error", () => {});
-  const [control, stdin, stdout, stderr] = [openConnection(), openConnection(), openConnection(), openConnection()];
+  const sockets = connectSession(socket);
+  const { control, stdin, stdout, stderr } = sockets;
   const side = await run?.startSideStep({ argv, terminal, hasInput: true });
-  if (!side) {
-    send(control, { type: "refused" });
-    for (const each of [control, stdin, stdout, stderr]) each.end().resume();
-    return;
-  }
+  if (!side) return refuseSession(sockets);
   send(control, { type: "started" });
   // The agent ends every session with a kill. After the command has exited, that must spare what it left in the
   // background.
@@ -45,8 +43,19 @@ export async function serveExecSession(run: AttemptRun | undefined, { socket, ar
   control.end();
 }
 
+/** The agent tells the connections apart by their order. */
+export function connectSession(socket: string): SessionSockets {
+  const open = () => connect(socket).on("error", () => {});
+  return { control: open(), stdin: open(), stdout: open(), stderr: open() };
+}
+
+export function refuseSession(sockets: SessionSockets): void {
+  send(sockets.control, { type: "refused" });
+  for (const each of Object.values(sockets)) each.end().resume();
+}
+
 /** Pipes one output to the agent. Returns a function to call once the command has exited. */
-function relay(source: Readable | undefined, sink: Socket): () => Promise<void> {
+export function relay(source: Readable | undefined, sink: Socket): () => Promise<void> {
   source?.on("error", () => {}).pipe(sink, { end: false });
   sink.on("close", () => source?.destroy()).resume();
   return async () => {

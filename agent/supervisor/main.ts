@@ -4,8 +4,8 @@ import { createServer, type Socket } from "node:net";
 import { getErrorCode } from "../../model/errors.js";
 import { AttemptRun } from "./attempt-run.js";
 import { readJournalWithRetries } from "./common/journal.js";
-import { type Command, type Launch, PROTOCOL_VERSION, type Report, receive, SOCKET, send } from "./common/protocol.js";
-import { serveExecSession } from "./exec-session.js";
+import { type Attach, type Command, type Launch, PROTOCOL_VERSION, type Report, receive, SOCKET, send } from "./common/protocol.js";
+import { connectSession, refuseSession, serveExecSession } from "./exec-session.js";
 import { closeInheritedDescriptors } from "./launchers/descriptors.js";
 import type { Launcher, LaunchTools } from "./launchers/launcher.js";
 import { loadLibc } from "./launchers/libc.js";
@@ -65,9 +65,16 @@ function handleCommand(command: Command): void {
   if (command.type === "launch") void launch(command);
   if (command.type === "stop") runs.get(command.key)?.stop(command.reason, command.force);
   if (command.type === "exec") void serveExecSession(runs.get(command.key), command);
+  if (command.type === "attach") attach(command);
   if (command.type === "note") runs.get(command.key)?.note(command.text);
   if (command.type === "ping") send(agent, { type: "pong" });
   if (command.type === "renew") for (const key of command.keys) runs.get(key)?.renew(command.leaseEnd);
+}
+
+function attach(request: Attach): void {
+  const attachment = runs.get(request.key)?.attachment;
+  if (attachment) attachment.offer(request);
+  else refuseSession(connectSession(request.socket));
 }
 
 async function launch(spec: Launch): Promise<void> {
@@ -87,6 +94,7 @@ async function launch(spec: Launch): Promise<void> {
   // The journal is what keeps an attempt from starting twice, whichever supervisor started it before.
   const mayStart = journal.recorded && !journal.launched && !journal.ended;
   const ended = mayStart ? await run.run() : undefined;
+  run.attachment?.close();
   runs.delete(key);
   send(agent, { type: "released", key, ended });
   exitIfIdle();

@@ -2,6 +2,7 @@ import type { Readable } from "node:stream";
 import { getErrorMessage } from "../../model/errors.js";
 import { type ResourceUsage, takeHighest } from "../../model/usage.js";
 import { pause, Wakeup } from "../../model/waiting.js";
+import type { Attachment } from "./attachment.js";
 import { appendJournal, type LeaderProcess, type ProcessResult } from "./common/journal.js";
 import { type Launch, monotonicMs, PLACEHOLDERS, type SideStepRequest, type Step } from "./common/protocol.js";
 import { isZeroExit } from "./common/results.js";
@@ -10,7 +11,7 @@ import { CoverKeeper } from "./cover-keeper.js";
 import { DeadlineTimer } from "./deadline-timer.js";
 import { runHelper } from "./launchers/helper.js";
 import { InitReport } from "./launchers/init-report.js";
-import { createUnstartedChild, type LaunchedProcess, type LaunchTools } from "./launchers/launcher.js";
+import { createUnstartedChild, type LaunchedProcess, type LaunchTools, type StdinSource } from "./launchers/launcher.js";
 import { LazyPipe } from "./launchers/lazy-pipe.js";
 import { explainExit } from "./launchers/unstartable.js";
 import type { Spool } from "./log/spool.js";
@@ -70,13 +71,17 @@ export class StepRun {
   }
 
   /** Starts the process before it first yields. `onEnded` gets the result before the last output has been read. */
-  async run(step: Step, onEnded: (result: ProcessResult) => void): Promise<ProcessResult> {
+  async run(step: Step, onEnded: (result: ProcessResult) => void, attachment?: Attachment): Promise<ProcessResult> {
     this.#step = step;
     this.#controlled = step.control && new ControlledCommand(step, step.control, this.tools.launcher);
-    const launched = this.tools.watchExit?.(step) ?? step;
+    const terminal = attachment?.terminal;
+    // A terminal's launcher tells signals from exits by itself.
+    const launched = terminal
+      ? { ...step, env: { TERM: terminal.type, ...step.env } }
+      : (this.tools.watchExit?.(step) ?? step);
     this.#depth = launched.depth ?? 0;
-    const child = this.#launch(launched);
-    this.#capture(child);
+    const child = this.#launch(launched, attachment?.source);
+    this.#capture(attachment?.connect(child) ?? child);
     const report = child.report && new InitReport(child.report, step.wrapperFailure);
     const { covers } = step;
     const coverKeeper = covers && new CoverKeeper(covers, (paths) => this.#runCoverCommand([...covers.argv, ...paths]));
@@ -193,9 +198,12 @@ export class StepRun {
     return false;
   }
 
-  #launch(step: Step): LaunchedProcess {
+  #launch(step: Step, input: StdinSource | undefined): LaunchedProcess {
     try {
-      return this.tools.launcher(coverSockets(step));
+      // node-pty would make the terminal the wrapper's own, and Ctrl-C would then end the wrapper.
+      if (typeof input === "object" && step.depth && !this.tools.libc)
+        throw new Error("a terminal needs the package koffi; install Muster on the agent with its optional packages");
+      return this.tools.launcher(coverSockets(step), input);
     } catch (error) {
       return createUnstartedChild({
         kind: "launch failure",

@@ -3,8 +3,8 @@ import { connect, type Socket } from "node:net";
 import { finished } from "node:stream/promises";
 import { getErrorCode, getErrorMessage } from "../../model/errors.js";
 import { refusal } from "../../model/refusal.js";
-import type { TerminalSize, TunnelTarget_Exec } from "../../proto/gen/muster/v1/tunnel_pb.js";
-import type { JobAccess } from "../attempts/access/job-access.js";
+import type { Terminal, TerminalSize, TunnelTarget_Attach, TunnelTarget_Exec } from "../../proto/gen/muster/v1/tunnel_pb.js";
+import type { ExecSession, JobAccess } from "../attempts/access/job-access.js";
 import type { TunnelPipe } from "./pipe.js";
 
 /** The port or command that a tunnel is connected to. */
@@ -64,10 +64,21 @@ async function connectToAny({ hosts, port }: { hosts: string[]; port: number }):
 }
 
 export async function startCommand(access: JobAccess, { argv, terminal }: TunnelTarget_Exec): Promise<ConnectedTarget> {
-  const session = await access.exec({
-    argv,
-    terminal: terminal?.size && { ...clampSize(terminal.size), type: terminal.type || "xterm" },
+  return toTarget(await access.exec({ argv, terminal: toTerminalRequest(terminal) }), terminal);
+}
+
+export async function attachToCommand(access: JobAccess, { terminal }: TunnelTarget_Attach): Promise<ConnectedTarget> {
+  const session = await access.attach(toTerminalRequest(terminal)).catch((error) => {
+    throw refusal("wrong_state", getErrorMessage(error));
   });
+  return toTarget(session, terminal);
+}
+
+function toTerminalRequest(terminal: Terminal | undefined) {
+  return terminal?.size && { ...clampSize(terminal.size), type: terminal.type || "xterm" };
+}
+
+function toTarget(session: ExecSession, terminal: Terminal | undefined): ConnectedTarget {
   // A command need not read its input.
   session.stdin.on("error", () => {});
   return {

@@ -13,7 +13,7 @@ import type { TunnelOrder } from "../../proto/gen/muster/v1/agent_service_pb.js"
 import type { TunnelTarget, TunnelTicket } from "../../proto/gen/muster/v1/tunnel_pb.js";
 import type { JobAccess } from "../attempts/access/job-access.js";
 import { TunnelPipe } from "./pipe.js";
-import { connectToPort, startCommand } from "./targets.js";
+import { attachToCommand, connectToPort, startCommand } from "./targets.js";
 
 export interface TunnelsOptions {
   name: string;
@@ -25,6 +25,8 @@ export interface TunnelsOptions {
 
 // The server shows a job as running shortly before its command is launched, so a tunnel waits this long for the launch.
 const LAUNCH_WAIT_MS = 3000;
+// The client of an interactive job comes at once, and tries until the launch. Each try is an entry in the audit trail.
+const ATTACH_WAIT_MS = 30_000;
 const LAUNCH_POLL_MS = 25;
 const CLOSE_WAIT_MS = 1000;
 
@@ -93,11 +95,13 @@ export class Tunnels {
         `agent ${name} has reached the limit of ${TUNNEL_LIMITS.perAgent} open tunnels; close some`,
       );
 
-    const access = await this.#waitForAccess(allocation);
+    const access = await this.#waitForAccess(allocation, kind.case === "attach" ? ATTACH_WAIT_MS : LAUNCH_WAIT_MS);
     log[kind.case === "exec" ? "info" : "debug"]({ job: jobId }, `opening a tunnel for "job ${kind.case}"`);
-    const target = await (kind.case === "exec"
-      ? startCommand(access, kind.value)
-      : connectToPort(access, jobId, kind.value.port));
+    const connect = () => {
+      if (kind.case === "exec") return startCommand(access, kind.value);
+      return kind.case === "attach" ? attachToCommand(access, kind.value) : connectToPort(access, jobId, kind.value.port);
+    };
+    const target = await connect();
     const pipe = new TunnelPipe(tunnel);
     const closing = new AbortController();
     const ended = refusal("wrong_state", `${jobId} is no longer running; see: muster job show ${jobId}`);
@@ -111,8 +115,8 @@ export class Tunnels {
     }
   }
 
-  async #waitForAccess(allocation: AllocationId): Promise<JobAccess> {
-    for (let waitedMs = 0; waitedMs < LAUNCH_WAIT_MS; waitedMs += LAUNCH_POLL_MS) {
+  async #waitForAccess(allocation: AllocationId, maxWaitMs: number): Promise<JobAccess> {
+    for (let waitedMs = 0; waitedMs < maxWaitMs; waitedMs += LAUNCH_POLL_MS) {
       const access = this.options.findAccess(allocation);
       if (access) return access;
       await pause(LAUNCH_POLL_MS);

@@ -2,6 +2,7 @@ import type { Command } from "commander";
 import { addRemoteCommand } from "../flags/remote.js";
 import { nonEmpty } from "../flags/values.js";
 import { addJobFlags, buildJobFromFlags } from "../specs/flags.js";
+import { chooseInteractive } from "../submitting/stdin.js";
 import { type SubmitFlags, submitAndFollow } from "../submitting/submit.js";
 import { UsageError } from "../terminal/failure.js";
 
@@ -13,6 +14,8 @@ export function addRunCommand(program: Command): void {
   )
     .usage("[options] -- <command> [args...]")
     .argument("[command...]")
+    .option("-i, --interactive", "pass stdin on to it")
+    .option("-t, --tty", "with -i, give it a terminal, as for a shell")
     .passThroughOptions();
   addJobFlags(addSubmitFlags(command)).action(run);
 }
@@ -26,5 +29,7 @@ export function addSubmitFlags(command: Command): Command {
 
 async function run(argv: string[], flags: SubmitFlags, command: Command): Promise<void> {
   if (!argv[0]) throw new UsageError("there is no command to run; give one, as in: muster run -- echo hello");
-  await submitAndFollow(command, flags, [await buildJobFromFlags(command, argv)]);
+  const job = await buildJobFromFlags(command, argv);
+  job.spec.interactive = chooseInteractive(flags);
+  await submitAndFollow(command, flags, [job]);
 }

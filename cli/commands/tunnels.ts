@@ -4,6 +4,7 @@ import { quoted } from "../../model/text.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { addConnectionOptions } from "../flags/remote.js";
 import { integer, parser } from "../flags/values.js";
+import { requireTerminalInput } from "../submitting/stdin.js";
 import { UsageError, useMusterFailureCode } from "../terminal/failure.js";
 import type { ExecFlags } from "../tunnels/exec.js";
 
@@ -40,9 +41,7 @@ export function addTunnelCommands(job: Command): void {
       // Otherwise `rm -i file` would lose its flag to this command, and run as `rm file`.
       if (!isDeepStrictEqual(process.argv.slice(-argv.length), argv))
         throw new UsageError(`it is unclear whose the flags after ${quoted(argv[0])} are; ${USE_DASHES}`);
-      // The job's terminal cannot be told that the input has ended, so the command would wait for ever.
-      if (flags.tty && flags.interactive && !process.stdin.isTTY)
-        throw new UsageError("-it needs a terminal on stdin; to pass a file or a pipe, give only -i");
+      if (flags.tty && flags.interactive) requireTerminalInput();
       const { exec } = await import("../tunnels/exec.js");
       process.exitCode = await exec(connectFromFlags(command), id, argv, flags);
     });

@@ -144,7 +144,7 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
     help: "offer this file or folder to containers that ask for it by name; may be repeated",
     parse: parseMountList,
   },
-  { flags: "--disable-exec", help: 'refuse "muster job exec" in its jobs' },
+  { flags: "--disable-exec", help: 'refuse "muster job exec" in its jobs, and take none from "muster run -i"' },
   { flags: "--disable-forward", help: 'refuse "muster job forward" to its jobs' },
   { flags: "--plugin-cache", help: "keep Terraform providers in the data folder, for later jobs" },
   {
@@ -209,7 +209,7 @@ export async function runAgent(settings: AgentSettings): Promise<void> {
     resources: Object.fromEntries(settings.resource ?? []),
     pauseAfterFailures: settings.pauseAfterFailures ?? 0,
     tunnels: [
-      ...(settings.disableExec ? [] : ["exec" as const]),
+      ...(settings.disableExec ? [] : (["exec", "attach"] as const)),
       ...(settings.disableForward ? [] : ["forward" as const]),
     ],
     hooksDir: settings.hooksDir,

@@ -289,5 +289,8 @@ export const JOB_OPTIONS: JobOption[] = Object.values(OPTIONS_BY_HEADING).flat()
 type FieldWithOption = (typeof OPTIONS_BY_HEADING)[keyof typeof OPTIONS_BY_HEADING][number]["field"];
 type MustBeNone<Fields extends never> = Fields;
 
-/** If this does not compile, no option sets the field that the error names. Add one to the tables above. */
-export type FieldsWithoutOption = MustBeNone<Exclude<OptionField, FieldWithOption>>;
+/**
+ * If this does not compile, no option sets the field that the error names. Add one to the tables above. Only `run` itself
+ * sets `interactive`, since a job file or a schedule has no stdin to give.
+ */
+export type FieldsWithoutOption = MustBeNone<Exclude<OptionField, FieldWithOption | "interactive">>;

@@ -8,7 +8,11 @@ export const STDIN = "-";
 
 const READ_FAILURES: Record<string, string> = { ENOENT: "there is no such file", EISDIR: "it is a folder" };
 
-let isStdinTaken = false;
+let hasReadStdin = false;
+
+export function isStdinTaken(): boolean {
+  return hasReadStdin;
+}
 
 export function getDisplayName(file: string): string {
   return file === STDIN ? "stdin" : file;
@@ -46,8 +50,8 @@ export function findLineNumber(text: string, offset: number): number {
 
 /** Stops reading at the limit, since a pipe or a device may have no end. */
 async function readBytes(file: string, maxBytes: number): Promise<Buffer> {
-  if (file === STDIN && isStdinTaken) throw new UsageError("stdin can be read only once; put one of the two in a file");
-  isStdinTaken ||= file === STDIN;
+  if (file === STDIN && hasReadStdin) throw new UsageError("stdin can be read only once; put one of the two in a file");
+  hasReadStdin ||= file === STDIN;
   const chunks: Buffer[] = [];
   let size = 0;
   try {

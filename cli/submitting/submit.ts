@@ -1,5 +1,6 @@
 import type { Command } from "commander";
 import PQueue from "p-queue";
+import { requireField } from "../../client/connection/replies.js";
 import { connectForJobs, type JobClient, type JobInit, type SubmitOptions } from "../../client/job-client.js";
 import { combineExitCodes } from "../../model/batches.js";
 import { exitCodeOf } from "../../model/exit-codes.js";
@@ -31,6 +32,8 @@ export interface SubmitFlags extends OutputOptions {
   detach?: boolean;
   dryRun?: boolean;
   idempotencyKey?: string;
+  interactive?: boolean;
+  tty?: boolean;
 }
 
 /**
@@ -60,12 +63,17 @@ export async function submitAndFollow(
 
   let hasEnded = false;
   process.once("exit", () => {
-    if (hasEnded) return;
+    // A job does not outlive its terminal.
+    if (hasEnded || flags.tty) return;
     const live = pipelineId ? [pipelineId] : ids;
     note(`${live.length > 1 ? "the jobs go" : `${live} goes`} on; to stop: muster job cancel ${live.join(" ")}`);
   });
+  const detach = flags.interactive
+    ? (await import("../tunnels/attach.js")).attachToJob(command, requireField(ids[0]), flags.tty === true)
+    : undefined;
   const { ended, exitCode } = await followSubmitted(muster, jobs, flags, waitReporter);
   hasEnded = true;
+  await detach?.();
   const saving = new Set(jobs.filter((_, index) => requested[index]?.spec.artifacts?.length).map(({ name }) => name));
   const mayHaveSaved = ended.filter(({ startedAt, name }) => startedAt && saving.has(name));
   for (const { id, name } of await keepJobsWithArtifacts(muster, mayHaveSaved)) {

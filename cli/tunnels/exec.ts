@@ -1,6 +1,7 @@
 import { constants } from "node:os";
 import { finished } from "node:stream/promises";
 import type { Muster } from "../../client/connect.js";
+import type { RemoteCommand } from "../../client/tunnels/types.js";
 
 export interface ExecFlags {
   interactive?: boolean;
@@ -9,10 +10,17 @@ export interface ExecFlags {
 
 const EXIT_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
 
-/** Joins this process's streams to a command in the job, and returns its exit code. */
-export async function exec(muster: Muster, id: string, argv: string[], { interactive, tty }: ExecFlags) {
-  const type = /^[\w.+-]{1,100}$/.exec(process.env.TERM ?? "")?.[0];
-  const command = await muster.exec(id, argv, { terminal: tty ? { ...getTerminalSize(), type } : undefined });
+/** Runs a command in the job, and returns its exit code. */
+export async function exec(muster: Muster, id: string, argv: string[], flags: ExecFlags) {
+  return joinStreams(await muster.exec(id, argv, { terminal: flags.tty ? describeTerminal() : undefined }), flags);
+}
+
+export function describeTerminal() {
+  return { ...getTerminalSize(), type: /^[\w.+-]{1,100}$/.exec(process.env.TERM ?? "")?.[0] };
+}
+
+/** Joins this process's streams to the command's, and returns its exit code. */
+export async function joinStreams(command: RemoteCommand, { interactive, tty }: ExecFlags) {
   const restore = tty && interactive ? enterRawMode() : undefined;
   try {
     if (tty) {

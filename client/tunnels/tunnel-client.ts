@@ -31,9 +31,14 @@ export class TunnelClient {
     return ForwardedConnection.open(await this.#openSession(jobId, { case: "forward", value: { port } }, signal));
   }
 
-  async exec(jobId: string, argv: string[], { terminal: given, signal }: ExecOptions = {}): Promise<RemoteCommand> {
-    const terminal = given && { size: { rows: given.rows, columns: given.columns }, type: given.type };
-    return openCommand(await this.#openSession(jobId, { case: "exec", value: { argv, terminal } }, signal));
+  async exec(jobId: string, argv: string[], { terminal, signal }: ExecOptions = {}): Promise<RemoteCommand> {
+    const value = { argv, terminal: toTerminal(terminal) };
+    return openCommand(await this.#openSession(jobId, { case: "exec", value }, signal));
+  }
+
+  async attach(jobId: string, { terminal, signal }: ExecOptions = {}): Promise<RemoteCommand> {
+    const value = { terminal: toTerminal(terminal) };
+    return openCommand(await this.#openSession(jobId, { case: "attach", value }, signal));
   }
 
   async #openSession(jobId: string, kind: Target, signal: AbortSignal | undefined): Promise<TunnelSession> {
@@ -41,4 +46,8 @@ export class TunnelClient {
     const tunnel = await Tunnel.dial(this.endpoint.url, this.#dialer, requireField(ticket), signal);
     return new TunnelSession(tunnel, signal ? [signal, this.closing] : [this.closing]);
   }
+}
+
+function toTerminal(given: ExecOptions["terminal"]) {
+  return given && { size: { rows: given.rows, columns: given.columns }, type: given.type };
 }

@@ -1,7 +1,7 @@
 // The rules for every field of a job's spec, in the order in which they are displayed. rules.ts says what each key means.
 
 import { type Duration, durationMs } from "@bufbuild/protobuf/wkt";
-import type { BatchSpec, JobSpec, SecretUse } from "../../proto/gen/muster/v1/job_pb.js";
+import { type BatchSpec, Interactive, type JobSpec, type SecretUse } from "../../proto/gen/muster/v1/job_pb.js";
 import { formatGitSource } from "../git/source.js";
 import { MOUNT_FEATURE_PREFIX } from "../mounts.js";
 import { toWhenName } from "../needs.js";
@@ -96,6 +96,16 @@ export const SPEC_FIELDS: SpecFieldRules = {
     },
     viewers: "value",
     display: { label: "Isolation", format: () => "off" },
+  },
+  interactive: {
+    kinds: ["command"],
+    agent: {
+      feature: "attach",
+      isBuiltIn: false,
+      whenMissing: "takes a job with -i; that needs an up-to-date agent without --disable-exec",
+    },
+    viewers: "value",
+    display: { label: "Stdin", format: (kind) => (kind === Interactive.TERMINAL ? "a terminal" : "its submitter's") },
   },
   ports: {
     kinds: ["command"],

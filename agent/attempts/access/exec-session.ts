@@ -19,10 +19,28 @@ const NOT_RUNNING = "the job's command is not running; it has ended, or has yet 
 export async function startExecSession(
   supervisor: SupervisorLink,
   key: string,
-  request: ExecRequest,
+  { argv, terminal }: ExecRequest,
   closed: AbortSignal,
 ): Promise<ExecSession> {
-  const [control, stdin, stdout, stderr] = await openSockets(supervisor, key, request, closed);
+  const ask = (socket: string) => supervisor.send({ type: "exec", key, socket, argv: toEnvSafeArgv(argv), terminal });
+  return startSession(await openSockets(key, ask, closed));
+}
+
+/** Gives the command of an interactive job its stdin. */
+export async function startAttachSession(
+  supervisor: SupervisorLink,
+  key: string,
+  terminal: ExecRequest["terminal"],
+  closed: AbortSignal,
+): Promise<ExecSession> {
+  const sockets = await openSockets(key, (socket) => supervisor.send({ type: "attach", key, socket, terminal }), closed);
+  const [control, stdin] = sockets;
+  const session = await startSession(sockets);
+  stdin.on("finish", () => send(control, { type: "end" }));
+  return session;
+}
+
+async function startSession([control, stdin, stdout, stderr]: ExecSockets): Promise<ExecSession> {
   const started = deferred<boolean>();
   const exited = deferred<number>();
   receive<ExecReport>(control, (report) => {
@@ -53,12 +71,7 @@ export async function startExecSession(
 }
 
 /** Each stream gets its own connection, so that it has its own backpressure and can end by itself. */
-async function openSockets(
-  supervisor: SupervisorLink,
-  key: string,
-  { argv, terminal }: ExecRequest,
-  closed: AbortSignal,
-): Promise<ExecSockets> {
+async function openSockets(key: string, ask: (socket: string) => void, closed: AbortSignal): Promise<ExecSockets> {
   const socket = `${JOURNALS_FOLDER}/${key}.${randomBytes(6).toString("hex")}.sock`;
   const sockets: Socket[] = [];
   const settled = deferred();
@@ -70,7 +83,7 @@ async function openSockets(
   const listening = addAbortListener(closed, () => settled.resolve());
   try {
     await once(server.listen(socket), "listening");
-    supervisor.send({ type: "exec", key, socket, argv: toEnvSafeArgv(argv), terminal });
+    ask(socket);
     await settled.promise;
   } finally {
     clearTimeout(limit);

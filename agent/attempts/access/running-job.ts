@@ -6,7 +6,7 @@ import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
 import type { Executor, PortAddress, PortLocator } from "../../executors/common/executor.js";
 import { appendJournal, type NetworkConfig, readJournalWithRetries } from "../../supervisor/common/journal.js";
 import type { AttemptServices, OwnedAllocation } from "../services/services.js";
-import { startExecSession } from "./exec-session.js";
+import { startAttachSession, startExecSession } from "./exec-session.js";
 import type { ExecRequest, ExecSession, JobAccess } from "./job-access.js";
 import { MachinePorts, PortTakenError } from "./machine-ports.js";
 import { runProbe } from "./probe.js";
@@ -52,6 +52,10 @@ export class RunningJob implements JobAccess {
 
   exec(request: ExecRequest): Promise<ExecSession> {
     return startExecSession(this.services.supervisor, this.#key, request, this.closed);
+  }
+
+  attach(terminal: ExecRequest["terminal"]): Promise<ExecSession> {
+    return startAttachSession(this.services.supervisor, this.#key, terminal, this.closed);
   }
 
   /** Runs the readiness probe from when the job is up until it ends, and keeps `isReady` current. */

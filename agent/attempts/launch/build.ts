@@ -4,9 +4,10 @@ import { durationMs } from "@bufbuild/protobuf/wkt";
 import { type AllocationId, toAllocationKey } from "../../../model/ids.js";
 import { VERSION } from "../../../model/version.js";
 import type { Grant } from "../../../proto/gen/muster/v1/agent_service_pb.js";
+import { Interactive } from "../../../proto/gen/muster/v1/job_pb.js";
 import { locateAttemptRoot, locateCredentialsFolder } from "../../data-folder/layout.js";
 import { linkShortTemp } from "../../data-folder/short-temp.js";
-import type { StepWrapper } from "../../executors/common/executor.js";
+import type { StepCommand, StepWrapper } from "../../executors/common/executor.js";
 import type { JobContext, PreparedJob } from "../../kinds/common/kind.js";
 import type { Launch } from "../../supervisor/common/protocol.js";
 import { listSecretValues } from "../credentials/credentials.js";
@@ -30,6 +31,12 @@ export interface LaunchInputs {
   /** How many bytes of the job's stderr the agent has written during preparation. */
   logStart: number;
 }
+
+const STDIN_BY_INTERACTIVE: Record<Interactive, StepCommand["stdin"]> = {
+  [Interactive.UNSPECIFIED]: undefined,
+  [Interactive.PIPE]: "pipe",
+  [Interactive.TERMINAL]: "terminal",
+};
 
 /** Builds the message that tells the supervisor what to run for an attempt. */
 export function buildLaunch(host: JobHost, inputs: LaunchInputs): Launch {
@@ -69,16 +76,20 @@ export function buildLaunch(host: JobHost, inputs: LaunchInputs): Launch {
     shortTemp,
     readable: [...(prepared.readable ?? []), ...(credentials ? [credentials] : [])],
   };
-  const buildStep = (argv: string[], cwd = folder) => wrapper.wrap({ argv, cwd, env }, access);
+  const buildStep = (argv: string[], cwd = folder, stdin?: StepCommand["stdin"]) =>
+    wrapper.wrap({ argv, cwd, env, stdin }, access);
+  const cwd = prepared.cwd ? resolve(fixedPath ?? folder, prepared.cwd) : fixedPath;
+  const stdin = STDIN_BY_INTERACTIVE[spec.interactive];
   const temporaryPaths = [...(credentials ? [credentials] : []), ...wrapper.temporaryPaths];
   const secrets = listSecretValues(grant).map((secret) => secret.toString("base64"));
   const agentHookEnv = { ...host.ownEnvironment, ...jobVariables, MUSTER_JOB_FOLDER: folder };
   const banner = host.debug ? [`host ${hostname()}, version ${VERSION}, executor ${wrapper.description}`] : [];
   return {
     key: toAllocationKey(allocation),
-    steps: prepared.commands.map((argv) =>
-      buildStep(argv, prepared.cwd ? resolve(fixedPath ?? folder, prepared.cwd) : fixedPath),
+    steps: prepared.commands.map((argv, index, { length }) =>
+      buildStep(argv, cwd, index === length - 1 ? stdin : undefined),
     ),
+    isInteractive: stdin && true,
     hooks: [
       ...(host.hooks ? [buildAgentHooks(host.hooks, agentHookEnv, spec.workdir ? undefined : folder)] : []),
       ...(spec.before || spec.after ? [buildJobHooks(spec, buildStep)] : []),

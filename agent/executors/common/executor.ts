@@ -102,7 +102,12 @@ export interface StepWrapper {
   temporaryPaths: string[];
   /** Gets ready to show the job's folder at a path that other jobs use at the same time. Returns false if it cannot. */
   offerFixedPath(path: string): boolean;
-  wrap(command: ProcessInvocation, access: DiskAccess): Step;
+  wrap(command: StepCommand, access: DiskAccess): Step;
+}
+
+export interface StepCommand extends ProcessInvocation {
+  /** What the supervisor will give the step as its stdin, if not /dev/null. */
+  stdin?: "pipe" | "terminal";
 }
 
 /** What a step needs of the disk, as absolute paths. */

@@ -30,6 +30,8 @@ export function buildInitScript(restoreScript: string): string {
     // Without this, the shell would add "Terminated" to the job's log.
     "exec 3>&2 2>/dev/null",
     "trap muster_stopping=1 USR1",
+    // On a terminal, Ctrl-C reaches this shell too.
+    "trap : INT QUIT",
     `(exec 2>&3 3>&-; ${buildExecScript(restoreScript)})`,
     "set -- $?",
     "PATH=$PATH:/usr/bin:/bin",

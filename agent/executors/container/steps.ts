@@ -2,9 +2,9 @@ import { chmodSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseProbe } from "../../../model/probes.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
-import { type ProcessInvocation, SIDE_STEP_VARIABLE, type Step } from "../../supervisor/common/protocol.js";
+import { SIDE_STEP_VARIABLE, type Step } from "../../supervisor/common/protocol.js";
 import { AFTER_HOOK_VARIABLES } from "../../supervisor/common/results.js";
-import type { DiskAccess } from "../common/executor.js";
+import type { DiskAccess, StepCommand } from "../common/executor.js";
 import { buildControl, locateUsageFile } from "./control.js";
 import type { ContainerEngine } from "./engine.js";
 import { buildDetachFlag, buildGpuVariables, buildLimitFlags, buildMountFlags, buildPortFlags } from "./flags.js";
@@ -27,8 +27,10 @@ export interface ContainerTemplate {
   privateFolder: string;
 }
 
+const TERMINAL_FLAGS = ["--tty", "--env=TERM"];
+
 /** The step's own process is the engine's client, which relays the container's output and exit code. */
-export function wrapInContainer(template: ContainerTemplate, command: ProcessInvocation, access: DiskAccess): Step {
+export function wrapInContainer(template: ContainerTemplate, command: StepCommand, access: DiskAccess): Step {
   const { engine, name, runArgs, image, shells, spec, gpus, privateFolder } = template;
   const needsBash = shells.includes("/bin/bash") && hasNonShellName([...Object.keys(command.env), ...image.variables]);
   const shell = needsBash ? "/bin/bash" : shells[0];
@@ -62,6 +64,8 @@ export function wrapInContainer(template: ContainerTemplate, command: ProcessInv
       ...(!shell && engine.hasInit ? ["--init"] : []),
       ...buildLimitFlags(engine, spec.resources, gpus ?? []),
       ...(spec.shmSize > 0 ? [`--shm-size=${spec.shmSize}`] : []),
+      ...(command.stdin ? ["--interactive", buildDetachFlag(engine)] : []),
+      ...(command.stdin === "terminal" ? TERMINAL_FLAGS : []),
       ...buildPortFlags(ports),
       ...buildMountFlags(access, privateFolder),
       `--volume=${usageFile}:${USAGE_MOUNT}:rw,z`,
@@ -75,7 +79,7 @@ export function wrapInContainer(template: ContainerTemplate, command: ProcessInv
     ],
     cwd: privateFolder,
     env: { ...engine.env, ...clientEnv },
-    sideStepPrefix: { argv: buildExecArgv([]), terminalArgv: buildExecArgv(["--tty", "--env=TERM"]) },
+    sideStepPrefix: { argv: buildExecArgv([]), terminalArgv: buildExecArgv(TERMINAL_FLAGS) },
     control: buildControl({ engine, name, shell, privateFolder }, spec.stopSignal),
   };
 }

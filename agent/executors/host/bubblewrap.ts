@@ -54,7 +54,8 @@ export function createBubblewrapWrapper(options: BubblewrapOptions): StepWrapper
     const covers = perl ? describeCovers(perl, hiddenPaths, access) : undefined;
     const { mounts, sockets } = buildLayout(access);
     const { prefix, argv, env, names } = escapeEnvironment(command, envProgram);
-    const inside = perl ? wrapInInit(perl, command, names) : [setsid, ...argv];
+    const takeTerminal = command.stdin === "terminal" ? ["--ctty"] : [];
+    const inside = perl ? wrapInInit(perl, command, names) : [setsid, ...takeTerminal, ...argv];
     return {
       argv: [bwrap, ...flags, ...mounts, "--chdir", "/", "--", ...switchUser, ...inside],
       cwd: "/",

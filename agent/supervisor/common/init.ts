@@ -7,6 +7,9 @@ import { SYSTEM_CALLS } from "../../system/system-calls.js";
 import { ESCAPED_PREFIX } from "./escaped-environment.js";
 import type { ProcessInvocation } from "./protocol.js";
 
+// This makes a terminal the session's own, which a shell needs for job control and Ctrl-C.
+const TIOCSCTTY = 0x540e;
+
 const SCRIPT = String.raw`my ($setsid, $getrusage, $cwd, $count) = splice @ARGV, 0, 4;
 my @names = splice @ARGV, 0, $count;
 open my $report, ">&=", 3;
@@ -14,6 +17,7 @@ sub fail { syswrite $report, "$_[0] " . ($! + 0) . "\n"; exit $_[1] }
 my $pid = fork // fail "fork", 125;
 unless ($pid) {
   syscall $setsid + 0;
+  ioctl STDIN, ${TIOCSCTTY}, 0 if -t STDIN;
   my @values = delete @ENV{map "${ESCAPED_PREFIX}$_", 0 .. $#names};
   delete $ENV{PWD};
   my %own;

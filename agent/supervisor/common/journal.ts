@@ -90,7 +90,7 @@ export interface LeaderProcess {
   startTime: string | undefined;
 }
 
-export type StopReason = "cancel" | "timeout" | "shutdown" | "lease" | "disowned";
+export type StopReason = "cancel" | "timeout" | "shutdown" | "lease" | "disowned" | "detached";
 
 export type ProcessResult =
   /** If `hook` is set, this is the exit of that hook, which failed the attempt. */

@@ -140,7 +140,10 @@ export interface Exec extends Omit<SideStepRequest, "hasInput"> {
   key: string;
   socket: string;
 }
-export type ExecCommand = ({ type: "resize" } & TerminalSize) | { type: "kill" };
+/** The same, for the job's own command. */
+export type Attach = Omit<Exec, "argv">;
+/** `end` is only for an `Attach`. It says that stdin is whole once its connection has ended. */
+export type ExecCommand = ({ type: "resize" } & TerminalSize) | { type: "kill" | "end" };
 export type ExecReport = { type: "started" | "refused" } | { type: "exited"; code: number };
 
 export interface Hook extends Step {
@@ -170,6 +173,8 @@ export interface Launch {
   key: string;
   /** The steps run in order, until one does not exit 0. */
   steps: Step[];
+  /** The last step waits for an `Attach`, which gives it its stdin. */
+  isInteractive?: boolean;
   /** The hooks enclose the steps, with the first pair outermost. */
   hooks?: HookPair[];
   /** A side step to run once the last step has started. The attempt fails unless it exits 0. */
@@ -207,6 +212,7 @@ export type Command =
   | ({ type: "launch" } & Launch)
   | { type: "stop"; key: string; reason: StopReason; force: boolean }
   | ({ type: "exec" } & Exec)
+  | ({ type: "attach" } & Attach)
   | { type: "renew"; keys: string[]; leaseEnd: number }
   /** Adds a line of Muster's own to the attempt's log. */
   | { type: "note"; key: string; text: string }

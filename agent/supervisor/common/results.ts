@@ -10,6 +10,7 @@ const STATES_BY_STOP_REASON: Record<StopReason, string> = {
   timeout: "timed_out",
   lease: "lost",
   disowned: "lost",
+  detached: "canceled",
 };
 
 export function buildAfterHookVariables(

@@ -40,7 +40,7 @@ export function createSpawnLauncher(libc: Libc): Launcher {
       const [out, err, input] = [openPipe("reader"), openPipe("reader"), hasInput ? openPipe("writer") : undefined];
       const reportPipe = step.reportsEnd ? openPipe("reader") : undefined;
       const pid = spawner.start(step, input?.child ?? "/dev/null", out.child, err.child, reportPipe?.child);
-      const report = reportPipe && new Socket({ fd: reportPipe.own, readable: true, writable: false });
+      const report = reportPipe && toReadable(reportPipe.own);
       const stdin = input && new Socket({ fd: input.own, readable: false, writable: true });
       return {
         pid,
@@ -60,18 +60,24 @@ export function createSpawnLauncher(libc: Libc): Launcher {
 
   function launchOnTerminal(step: Step, size: TerminalSize): LaunchedProcess {
     const terminal = new PseudoTerminal(libc, size);
+    let reportPipe: ReturnType<PosixSpawn["pipe"]> | undefined;
     try {
+      reportPipe = step.reportsEnd ? spawner.pipe() : undefined;
       giveOutputToJobUser(step, terminal.device);
       // Opening the device by its path makes it the session's controlling terminal. A wrapped step only inherits it, so
       // that the command's own session can take it.
-      const pid = spawner.start(step, step.depth ? terminal.device : terminal.path, 0, 0);
+      const pid = spawner.start(step, step.depth ? terminal.device : terminal.path, 0, 0, reportPipe?.writer);
+      const report = reportPipe && toReadable(reportPipe.reader);
       const { exited: result, usage } = watchExit(pid);
       const exited = result.finally(() => terminal.close());
       const resize = (size: TerminalSize) => terminal.resize(size);
-      return { pid, stdin: terminal.input, stdout: terminal.output, stderr: undefined, exited, usage, resize };
+      return { pid, stdin: terminal.input, stdout: terminal.output, stderr: undefined, report, exited, usage, resize };
     } catch (error) {
       terminal.close();
+      if (reportPipe) closeSync(reportPipe.reader);
       throw error;
+    } finally {
+      if (reportPipe) closeSync(reportPipe.writer);
     }
   }
 
@@ -82,4 +88,8 @@ export function createSpawnLauncher(libc: Libc): Launcher {
       return createUnstartedChild(buildLaunchFailure(step, getErrorCode(error) ?? getErrorMessage(error)));
     }
   };
+}
+
+function toReadable(fd: number): Socket {
+  return new Socket({ fd, readable: true, writable: false });
 }

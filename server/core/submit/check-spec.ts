@@ -39,6 +39,7 @@ export function checkSpec(spec: JobSpec): void {
   refuseFirst([
     ...listProblems(spec),
     ...listContainerProblems(spec),
+    findInteractiveProblem(spec),
     ...findFileProblems(spec),
     ...listBatchProblems(spec),
     ...listGraphProblems(spec),
@@ -140,6 +141,13 @@ function listContainerProblems({ image, mounts, shmSize }: JobSpec) {
     !image && shmSize > 0 && "--shm-size is for a container; add --image",
     shmSize > 0 && shmSize < MIN_SHM_BYTES && `--shm-size must be at least ${formatSize(MIN_SHM_BYTES)}, as in 2Gi`,
   ];
+}
+
+function findInteractiveProblem({ interactive, retries, batch, strategy }: JobSpec): string | undefined {
+  if (!interactive) return undefined;
+  if (retries !== 0) return "-i does not go with --retries, since stdin can be read only once; use --input";
+  const isBatch = batch !== undefined || isPerAgentStrategy(toStrategyName(strategy));
+  return isBatch ? "-i does not go with a batch, since only one job can have stdin; use --input" : undefined;
 }
 
 function findProbeProblem(ready: string): string | undefined {

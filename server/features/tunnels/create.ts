@@ -5,6 +5,7 @@ import { LIMITS } from "../../../model/limits.js";
 import { refusal } from "../../../model/refusal.js";
 import { formatCommandLine, printable } from "../../../model/text.js";
 import { describeDisabledTunnel } from "../../../model/tunnels.js";
+import { Interactive } from "../../../proto/gen/muster/v1/job_pb.js";
 import { type TunnelTarget, TunnelTargetSchema, type TunnelTicket } from "../../../proto/gen/muster/v1/tunnel_pb.js";
 import type { CreateTunnelRequest } from "../../../proto/gen/muster/v1/tunnel_service_pb.js";
 import type { User } from "../../base/access/callers.js";
@@ -34,7 +35,7 @@ export async function createTunnel(
   const { kind } = target;
   return db.transaction(async (tx) => {
     const job = await findJob(tx, user, jobId);
-    await checkTarget(tx, job, kind);
+    await checkTarget(tx, user, job, kind);
     const { agentId, agentName } = await findJobAgent(tx, user, job, kind.case);
     if (dryRun) return undefined;
 
@@ -48,7 +49,8 @@ export async function createTunnel(
   });
 }
 
-async function checkTarget(db: Queries, job: JobRow, target: TargetKind): Promise<void> {
+async function checkTarget(db: Queries, user: User, job: JobRow, target: TargetKind): Promise<void> {
+  if (target.case === "attach") return checkAttach(db, user, job, target.value.terminal !== undefined);
   if (target.case === "exec") {
     checkSizes(target.value.argv, "an argument", "the command line", LIMITS.argvBytes);
     // Plans and applies are off limits: a command in one could change what approvals, locks and the built-in agent rely
@@ -64,6 +66,16 @@ async function checkTarget(db: Queries, job: JobRow, target: TargetKind): Promis
   if (ports.includes(port)) return;
   const declared = ports.length > 0 ? `, only ${ports.join(", ")}` : "";
   throw refusal("wrong_state", `${job.id} did not declare port ${port}${declared}; submit it with --port ${port}`);
+}
+
+/** Input steers a command as its command line does, so only whoever answers for that may give it. */
+async function checkAttach(db: Queries, user: User, job: JobRow, hasTerminal: boolean): Promise<void> {
+  const { interactive } = await findSpecOutline(db, getSpecId(job));
+  if (!interactive) throw refusal("invalid", `${job.id} was submitted without -i, so it has no stdin`);
+  if (job.submitterTokenId !== user.token.id)
+    throw refusal("forbidden", `only the token that submitted ${job.id} may give it input; see: muster job exec`);
+  if (hasTerminal !== (interactive === Interactive.TERMINAL))
+    throw refusal("invalid", `${job.id} was submitted ${hasTerminal ? "without" : "with"} a terminal`, "target");
 }
 
 async function findJobAgent(db: Queries, user: User, job: JobRow, kind: TargetKind["case"]) {
@@ -93,5 +105,6 @@ async function checkTrust(db: Queries, user: User, job: JobRow, agent: Confining
 
 function describeTarget(target: TargetKind): string {
   if (target.case === "forward") return `port ${target.value.port}`;
+  if (target.case === "attach") return target.value.terminal ? "with a terminal" : "its stdin";
   return printable(`${target.value.terminal ? "with a terminal, " : ""}${formatCommandLine(target.value.argv)}`);
 }
