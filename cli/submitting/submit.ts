@@ -68,12 +68,12 @@ export async function submitAndFollow(
     const live = pipelineId ? [pipelineId] : ids;
     note(`${live.length > 1 ? "the jobs go" : `${live} goes`} on; to stop: muster job cancel ${live.join(" ")}`);
   });
-  const detach = flags.interactive
+  const finishInput = flags.interactive
     ? (await import("../tunnels/attach.js")).attachToJob(command, requireField(ids[0]), flags.tty === true)
     : undefined;
   const { ended, exitCode } = await followSubmitted(muster, jobs, flags, waitReporter);
   hasEnded = true;
-  await detach?.();
+  await finishInput?.();
   const saving = new Set(jobs.filter((_, index) => requested[index]?.spec.artifacts?.length).map(({ name }) => name));
   const mayHaveSaved = ended.filter(({ startedAt, name }) => startedAt && saving.has(name));
   for (const { id, name } of await keepJobsWithArtifacts(muster, mayHaveSaved)) {

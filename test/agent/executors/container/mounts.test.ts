@@ -21,7 +21,7 @@ it("offers no mount that is missing, or that leads to a private path", () => {
 it("shows a container only the mounts that it asks for, and gives it a larger /dev/shm", async (context) => {
   needsIsolation(context, CONTAINER);
   const { lab, server } = await newServer();
-  const top = makeTree(lab, { "data/file": "text", "out/.keep": "", "other/file": "" });
+  const top = makeTree(lab, { "data/file": "text", "out/": "", "other/file": "" });
   const flags = [`--mount=data=${top}/data:ro,out=${top}/out`, `--mount=other=${top}/other`];
   const { pool } = await isolatedAgent(server, CONTAINER, { flags });
   const script = `cd ${top}; cat data/file >out/copy; ! touch data/new && [ ! -e other ] && grep ' /dev/shm ' /proc/mounts`;
