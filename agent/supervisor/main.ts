@@ -4,7 +4,16 @@ import { createServer, type Socket } from "node:net";
 import { getErrorCode } from "../../model/errors.js";
 import { AttemptRun } from "./attempt-run.js";
 import { readJournalWithRetries } from "./common/journal.js";
-import { type Attach, type Command, type Launch, PROTOCOL_VERSION, type Report, receive, SOCKET, send } from "./common/protocol.js";
+import {
+  type Attach,
+  type Command,
+  type Launch,
+  PROTOCOL_VERSION,
+  type Report,
+  receive,
+  SOCKET,
+  send,
+} from "./common/protocol.js";
 import { connectSession, refuseSession, serveExecSession } from "./exec-session.js";
 import { closeInheritedDescriptors } from "./launchers/descriptors.js";
 import type { Launcher, LaunchTools } from "./launchers/launcher.js";

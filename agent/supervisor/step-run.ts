@@ -11,7 +11,12 @@ import { CoverKeeper } from "./cover-keeper.js";
 import { DeadlineTimer } from "./deadline-timer.js";
 import { runHelper } from "./launchers/helper.js";
 import { InitReport } from "./launchers/init-report.js";
-import { createUnstartedChild, type LaunchedProcess, type LaunchTools, type StdinSource } from "./launchers/launcher.js";
+import {
+  createUnstartedChild,
+  type LaunchedProcess,
+  type LaunchTools,
+  type StdinSource,
+} from "./launchers/launcher.js";
 import { LazyPipe } from "./launchers/lazy-pipe.js";
 import { explainExit } from "./launchers/unstartable.js";
 import type { Spool } from "./log/spool.js";

@@ -3,7 +3,12 @@ import { connect, type Socket } from "node:net";
 import { finished } from "node:stream/promises";
 import { getErrorCode, getErrorMessage } from "../../model/errors.js";
 import { refusal } from "../../model/refusal.js";
-import type { Terminal, TerminalSize, TunnelTarget_Attach, TunnelTarget_Exec } from "../../proto/gen/muster/v1/tunnel_pb.js";
+import type {
+  Terminal,
+  TerminalSize,
+  TunnelTarget_Attach,
+  TunnelTarget_Exec,
+} from "../../proto/gen/muster/v1/tunnel_pb.js";
 import type { ExecSession, JobAccess } from "../attempts/access/job-access.js";
 import type { TunnelPipe } from "./pipe.js";
 

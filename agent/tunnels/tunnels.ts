@@ -99,7 +99,9 @@ export class Tunnels {
     log[kind.case === "exec" ? "info" : "debug"]({ job: jobId }, `opening a tunnel for "job ${kind.case}"`);
     const connect = () => {
       if (kind.case === "exec") return startCommand(access, kind.value);
-      return kind.case === "attach" ? attachToCommand(access, kind.value) : connectToPort(access, jobId, kind.value.port);
+      return kind.case === "attach"
+        ? attachToCommand(access, kind.value)
+        : connectToPort(access, jobId, kind.value.port);
     };
     const target = await connect();
     const pipe = new TunnelPipe(tunnel);

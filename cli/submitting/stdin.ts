@@ -21,7 +21,8 @@ export function chooseInteractive({ interactive, tty, detach }: SubmitFlags): In
 
 /** A job's terminal cannot be told that the input has ended, so its command would wait for ever. */
 export function requireTerminalInput(): void {
-  if (!process.stdin.isTTY) throw new UsageError("-it needs a terminal on stdin; to pass a file or a pipe, give only -i");
+  if (!process.stdin.isTTY)
+    throw new UsageError("-it needs a terminal on stdin; to pass a file or a pipe, give only -i");
 }
 
 function isStdinRedirected(): boolean {

@@ -6,7 +6,8 @@ import type { KindName } from "./rules.js";
 import { ALL_FIELDS, COMMON_FIELDS } from "./walk.js";
 
 /** The named features depend on an agent's settings. */
-export type Feature = "containers" | "exec" | "attach" | "forward" | "limits" | IsolationFeature | BuiltInFeature | NamedFeature;
+export type Feature =
+  "containers" | "exec" | "attach" | "forward" | "limits" | IsolationFeature | BuiltInFeature | NamedFeature;
 
 /** One of several things of a sort that an agent's owner has named, as in `mount-data`. */
 type NamedFeature = `mount-${string}`;

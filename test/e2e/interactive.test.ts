@@ -62,17 +62,20 @@ it("holds the sender back while the command does not read, and takes one client,
   expect(await server.finished(id)).toMatchObject({ is: "succeeded", stdout: `${written}\n` });
 });
 
-it.for(["the client", "the agent"])("never lets a job take part of its input for the whole, when %s goes", async (who) => {
-  const { pool, agent } = await isolatedAgent(server, BARE);
-  const id = await startInteractive('cat && touch "$LAB/whole"', { pool });
-  const remote = await server.client.attach(id);
-  remote.stdin.write("part\n");
-  await server.printed(id, /part/);
-  if (who === "the client") remote.kill();
-  else await agent.proc.stop("SIGKILL").then(() => agent.start());
-  expect(await server.ended(id)).toMatchObject({ is: "canceled", reason: expect.stringContaining("its stdin") });
-  expect(existsSync(lab.path("whole"))).toBe(false);
-});
+it.for(["the client", "the agent"])(
+  "never lets a job take part of its input for the whole, when %s goes",
+  async (who) => {
+    const { pool, agent } = await isolatedAgent(server, BARE);
+    const id = await startInteractive('cat && touch "$LAB/whole"', { pool });
+    const remote = await server.client.attach(id);
+    remote.stdin.write("part\n");
+    await server.printed(id, /part/);
+    if (who === "the client") remote.kill();
+    else await agent.proc.stop("SIGKILL").then(() => agent.start());
+    expect(await server.ended(id)).toMatchObject({ is: "canceled", reason: expect.stringContaining("its stdin") });
+    expect(existsSync(lab.path("whole"))).toBe(false);
+  },
+);
 
 it("says that it leaves piped input unread, and refuses -i where there can be no input", async () => {
   expect((await shell("echo a | muster run -- cat").finished).stderr).toContain("stdin is not passed on");
@@ -86,25 +89,34 @@ it("says that it leaves piped input unread, and refuses -i where there can be no
     expect((await shell(`muster run ${flags} -- cat`).finished).stderr).toContain(message);
 });
 
-it.for([BARE, DEFAULT, CONTAINER])("gives a shell under $name, with Ctrl-C and the user's size", async (isolation, context) => {
-  const pty = await import("@lydell/node-pty").catch(() => undefined);
-  needs(context, pty, "the package @lydell/node-pty");
-  needsIsolation(context, isolation);
-  const { pool } = await isolatedAgent(server, isolation);
-  const run = `${MUSTER.join(" ")} run -it --pool ${pool} ${isolation.image ? `--image ${isolation.image}` : ""} -- sh`;
-  const script = `before=$(stty -g); ${run}; echo "code=$? same=$([ "$(stty -g)" = "$before" ] && echo yes)"`;
-  const terminal = pty.spawn("sh", ["-c", script], { name: "vt220", rows: 30, cols: 100, cwd: lab.dir, env: buildEnv() });
-  let screen = "";
-  terminal.onData((text) => (screen += text));
-  const type = async (keys: string, answer: RegExp) => {
-    screen = keys ? "" : screen;
-    terminal.write(keys);
-    await until(`the screen shows ${answer}`, () => answer.test(screen)).catch(() => expect(screen).toMatch(answer));
-  };
-  await type("", /[$#] $/);
-  // A container's terminal gets its size a moment after its start.
-  await type('until [ "$(stty size)" = "30 100" ]; do sleep 0.05; done; echo "is $TERM"\r', /is vt220/);
-  await type("sh -c \"echo as''leep; exec sleep 600\"\r", /asleep/);
-  await type("\x03", /[$#] $/);
-  await type("exit 9\r", /code=9 same=yes/);
-});
+it.for([BARE, DEFAULT, CONTAINER])(
+  "gives a shell under $name, with Ctrl-C and the user's size",
+  async (isolation, context) => {
+    const pty = await import("@lydell/node-pty").catch(() => undefined);
+    needs(context, pty, "the package @lydell/node-pty");
+    needsIsolation(context, isolation);
+    const { pool } = await isolatedAgent(server, isolation);
+    const run = `${MUSTER.join(" ")} run -it --pool ${pool} ${isolation.image ? `--image ${isolation.image}` : ""} -- sh`;
+    const script = `before=$(stty -g); ${run}; echo "code=$? same=$([ "$(stty -g)" = "$before" ] && echo yes)"`;
+    const terminal = pty.spawn("sh", ["-c", script], {
+      name: "vt220",
+      rows: 30,
+      cols: 100,
+      cwd: lab.dir,
+      env: buildEnv(),
+    });
+    let screen = "";
+    terminal.onData((text) => (screen += text));
+    const type = async (keys: string, answer: RegExp) => {
+      screen = keys ? "" : screen;
+      terminal.write(keys);
+      await until(`the screen shows ${answer}`, () => answer.test(screen)).catch(() => expect(screen).toMatch(answer));
+    };
+    await type("", /[$#] $/);
+    // A container's terminal gets its size a moment after its start.
+    await type('until [ "$(stty size)" = "30 100" ]; do sleep 0.05; done; echo "is $TERM"\r', /is vt220/);
+    await type("sh -c \"echo as''leep; exec sleep 600\"\r", /asleep/);
+    await type("\x03", /[$#] $/);
+    await type("exit 9\r", /code=9 same=yes/);
+  },
+);

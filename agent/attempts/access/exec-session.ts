@@ -33,7 +33,11 @@ export async function startAttachSession(
   terminal: ExecRequest["terminal"],
   closed: AbortSignal,
 ): Promise<ExecSession> {
-  const sockets = await openSockets(key, (socket) => supervisor.send({ type: "attach", key, socket, terminal }), closed);
+  const sockets = await openSockets(
+    key,
+    (socket) => supervisor.send({ type: "attach", key, socket, terminal }),
+    closed,
+  );
   const [control, stdin] = sockets;
   const session = await startSession(sockets);
   stdin.on("finish", () => send(control, { type: "end" }));

@@ -5,7 +5,14 @@ import { Confinement } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
 import { removeCgroup } from "../../system/job-cgroup.js";
 import { listPrivatePaths } from "../../system/private-paths.js";
-import type { Executor, ExecutorAttempt, JobPolicy, PortLocator, PrepareRequest, StepWrapper } from "../common/executor.js";
+import type {
+  Executor,
+  ExecutorAttempt,
+  JobPolicy,
+  PortLocator,
+  PrepareRequest,
+  StepWrapper,
+} from "../common/executor.js";
 import type { Isolation } from "./isolation.js";
 import { CgroupLimiter } from "./limits.js";
 import { type AvailableIsolations, type IsolationOptions, listOwnPrivatePaths, setUpIsolations } from "./setup.js";

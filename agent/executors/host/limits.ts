@@ -57,7 +57,10 @@ export class CgroupLimiter {
       argv: [...joinArgv, ...argv],
       env,
       command: step.command ?? { argv: step.argv.slice(0, 1), cwd: step.cwd, env: step.env },
-      sideStepPrefix: side && { argv: toSideArgv(side.argv), terminalArgv: side.terminalArgv && toSideArgv(side.terminalArgv) },
+      sideStepPrefix: side && {
+        argv: toSideArgv(side.argv),
+        terminalArgv: side.terminalArgv && toSideArgv(side.terminalArgv),
+      },
     };
   }
 
@@ -72,14 +75,20 @@ export class CgroupLimiter {
       write(memoryFolder, isVersion2 ? "memory.max" : "memory.limit_in_bytes", bytes);
       // Swapping would slow the job's neighbours. These files are missing where the kernel does not count swap.
       ignoreErrors(() =>
-        isVersion2 ? write(memoryFolder, "memory.swap.max", 0) : write(memoryFolder, "memory.memsw.limit_in_bytes", bytes),
+        isVersion2
+          ? write(memoryFolder, "memory.swap.max", 0)
+          : write(memoryFolder, "memory.memsw.limit_in_bytes", bytes),
       );
     }
     // Version 1 refuses a quota above the agent's own.
     if (!cpu || cpu >= readCgroupLimits().cpu) return;
     const quota = Math.max(Math.round(cpu * PERIOD_MICROSECONDS), MIN_QUOTA_MICROSECONDS);
     if (!isVersion2) write(cpuFolder, "cpu.cfs_period_us", PERIOD_MICROSECONDS);
-    write(cpuFolder, isVersion2 ? "cpu.max" : "cpu.cfs_quota_us", isVersion2 ? `${quota} ${PERIOD_MICROSECONDS}` : quota);
+    write(
+      cpuFolder,
+      isVersion2 ? "cpu.max" : "cpu.cfs_quota_us",
+      isVersion2 ? `${quota} ${PERIOD_MICROSECONDS}` : quota,
+    );
   }
 
   #runTrial(): boolean {

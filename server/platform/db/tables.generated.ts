@@ -97,6 +97,8 @@ export const TABLES = {
     started_at: "timestamptz | null",
     ended_at: "timestamptz | null",
     isolated: "boolean",
+    cpu_seconds: "float8 | null",
+    peak_memory_bytes: "bigint | null",
   },
   audit_entries: {
     sequence: "bigint",
@@ -144,6 +146,8 @@ export const TABLES = {
     allow_failure: "boolean",
     unmet: "'failure' | 'cancel' | 'skip' | null",
     inherited: "integer",
+    cpu_seconds: "float8 | null",
+    peak_memory_bytes: "bigint | null",
   },
   blob_chunks: {
     blob_id: "bigint",

@@ -15,7 +15,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/tunnel.proto.
  */
 export const file_muster_v1_tunnel: GenFile = /*@__PURE__*/
-  fileDesc("ChZtdXN0ZXIvdjEvdHVubmVsLnByb3RvEgltdXN0ZXIudjEiuQIKDFR1bm5lbFRhcmdldBIyCgdmb3J3YXJkGAEgASgLMh8ubXVzdGVyLnYxLlR1bm5lbFRhcmdldC5Gb3J3YXJkSAASLAoEZXhlYxgCIAEoCzIcLm11c3Rlci52MS5UdW5uZWxUYXJnZXQuRXhlY0gAGiQKB0ZvcndhcmQSGQoEcG9ydBgBIAEoBUILukgIGgYY//8DKAEakQEKBEV4ZWMSYgoEYXJndhgBIAMoCUJUukhRugFOCgdwcm9ncmFtEiJtdXN0IHN0YXJ0IHdpdGggdGhlIHByb2dyYW0gdG8gcnVuGh9zaXplKHRoaXMpID4gMCAmJiB0aGlzWzBdICE9ICcnEiUKCHRlcm1pbmFsGAIgASgLMhMubXVzdGVyLnYxLlRlcm1pbmFsQg0KBGtpbmQSBbpIAggBImgKCFRlcm1pbmFsEi0KBHNpemUYASABKAsyFy5tdXN0ZXIudjEuVGVybWluYWxTaXplQga6SAPIAQESLQoEdHlwZRgCIAEoCUIfukgcchoyGF5bMC05QS1aYS16Ll8rLV17MCwxMDB9JCJHCgxUZXJtaW5hbFNpemUSGQoEcm93cxgBIAEoBUILukgIGgYY//8DKAESHAoHY29sdW1ucxgCIAEoBUILukgIGgYY//8DKAEiggEKDFR1bm5lbFRpY2tldBIOCgZzZWNyZXQYASABKAkSMAoNcGluZ19pbnRlcnZhbBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIwCg1zaWxlbmNlX2xpbWl0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIpADCgtUdW5uZWxGcmFtZRIvCgZvcGVuZWQYASABKAsyHS5tdXN0ZXIudjEuVHVubmVsRnJhbWUuT3BlbmVkSAASDgoEZGF0YRgCIAEoDEgAEhAKBnN0ZGVychgDIAEoDEgAEikKA2VuZBgEIAEoCzIaLm11c3Rlci52MS5UdW5uZWxGcmFtZS5FbmRIABIpCgZyZXNpemUYBSABKAsyFy5tdXN0ZXIudjEuVGVybWluYWxTaXplSAASKwoEZG9uZRgGIAEoCzIbLm11c3Rlci52MS5UdW5uZWxGcmFtZS5Eb25lSAASMQoHZmFpbHVyZRgHIAEoCzIeLm11c3Rlci52MS5UdW5uZWxGcmFtZS5GYWlsdXJlSAAaCAoGT3BlbmVkGgUKA0VuZBoZCgREb25lEhEKCWV4aXRfY29kZRgBIAEoBRpECgdGYWlsdXJlEg8KB21lc3NhZ2UYASABKAkSKAoGcmVhc29uGAIgASgOMhgubXVzdGVyLnYxLlJlZnVzYWxSZWFzb25CBgoEa2luZGIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_muster_v1_refusal]);
+  fileDesc("ChZtdXN0ZXIvdjEvdHVubmVsLnByb3RvEgltdXN0ZXIudjEinAMKDFR1bm5lbFRhcmdldBIyCgdmb3J3YXJkGAEgASgLMh8ubXVzdGVyLnYxLlR1bm5lbFRhcmdldC5Gb3J3YXJkSAASLAoEZXhlYxgCIAEoCzIcLm11c3Rlci52MS5UdW5uZWxUYXJnZXQuRXhlY0gAEjAKBmF0dGFjaBgDIAEoCzIeLm11c3Rlci52MS5UdW5uZWxUYXJnZXQuQXR0YWNoSAAaJAoHRm9yd2FyZBIZCgRwb3J0GAEgASgFQgu6SAgaBhj//wMoARqRAQoERXhlYxJiCgRhcmd2GAEgAygJQlS6SFG6AU4KB3Byb2dyYW0SIm11c3Qgc3RhcnQgd2l0aCB0aGUgcHJvZ3JhbSB0byBydW4aH3NpemUodGhpcykgPiAwICYmIHRoaXNbMF0gIT0gJycSJQoIdGVybWluYWwYAiABKAsyEy5tdXN0ZXIudjEuVGVybWluYWwaLwoGQXR0YWNoEiUKCHRlcm1pbmFsGAEgASgLMhMubXVzdGVyLnYxLlRlcm1pbmFsQg0KBGtpbmQSBbpIAggBImgKCFRlcm1pbmFsEi0KBHNpemUYASABKAsyFy5tdXN0ZXIudjEuVGVybWluYWxTaXplQga6SAPIAQESLQoEdHlwZRgCIAEoCUIfukgcchoyGF5bMC05QS1aYS16Ll8rLV17MCwxMDB9JCJHCgxUZXJtaW5hbFNpemUSGQoEcm93cxgBIAEoBUILukgIGgYY//8DKAESHAoHY29sdW1ucxgCIAEoBUILukgIGgYY//8DKAEiggEKDFR1bm5lbFRpY2tldBIOCgZzZWNyZXQYASABKAkSMAoNcGluZ19pbnRlcnZhbBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIwCg1zaWxlbmNlX2xpbWl0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIpADCgtUdW5uZWxGcmFtZRIvCgZvcGVuZWQYASABKAsyHS5tdXN0ZXIudjEuVHVubmVsRnJhbWUuT3BlbmVkSAASDgoEZGF0YRgCIAEoDEgAEhAKBnN0ZGVychgDIAEoDEgAEikKA2VuZBgEIAEoCzIaLm11c3Rlci52MS5UdW5uZWxGcmFtZS5FbmRIABIpCgZyZXNpemUYBSABKAsyFy5tdXN0ZXIudjEuVGVybWluYWxTaXplSAASKwoEZG9uZRgGIAEoCzIbLm11c3Rlci52MS5UdW5uZWxGcmFtZS5Eb25lSAASMQoHZmFpbHVyZRgHIAEoCzIeLm11c3Rlci52MS5UdW5uZWxGcmFtZS5GYWlsdXJlSAAaCAoGT3BlbmVkGgUKA0VuZBoZCgREb25lEhEKCWV4aXRfY29kZRgBIAEoBRpECgdGYWlsdXJlEg8KB21lc3NhZ2UYASABKAkSKAoGcmVhc29uGAIgASgOMhgubXVzdGVyLnYxLlJlZnVzYWxSZWFzb25CBgoEa2luZGIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_muster_v1_refusal]);
 
 /**
  * What a tunnel leads to, in a running job.
@@ -38,6 +38,12 @@ export type TunnelTarget = Message<"muster.v1.TunnelTarget"> & {
      */
     value: TunnelTarget_Exec;
     case: "exec";
+  } | {
+    /**
+     * @generated from field: muster.v1.TunnelTarget.Attach attach = 3;
+     */
+    value: TunnelTarget_Attach;
+    case: "attach";
   } | { case: undefined; value?: undefined };
 };
 
@@ -96,6 +102,28 @@ export type TunnelTarget_Exec = Message<"muster.v1.TunnelTarget.Exec"> & {
  */
 export const TunnelTarget_ExecSchema: GenMessage<TunnelTarget_Exec> = /*@__PURE__*/
   messageDesc(file_muster_v1_tunnel, 0, 1);
+
+/**
+ * The stdin of an interactive job's own command, for the token that submitted it. It opens when the command starts,
+ * and only once. It is done, with an exit code of 0, when the command needs it no longer.
+ *
+ * @generated from message muster.v1.TunnelTarget.Attach
+ */
+export type TunnelTarget_Attach = Message<"muster.v1.TunnelTarget.Attach"> & {
+  /**
+   * Set if, and only if, the job has a terminal.
+   *
+   * @generated from field: muster.v1.Terminal terminal = 1;
+   */
+  terminal?: Terminal | undefined;
+};
+
+/**
+ * Describes the message muster.v1.TunnelTarget.Attach.
+ * Use `create(TunnelTarget_AttachSchema)` to create a new message.
+ */
+export const TunnelTarget_AttachSchema: GenMessage<TunnelTarget_Attach> = /*@__PURE__*/
+  messageDesc(file_muster_v1_tunnel, 0, 2);
 
 /**
  * A pseudo-terminal.

@@ -21,28 +21,37 @@ beforeAll(async () => {
 });
 afterAll(() => lab.close());
 
-it.for([BARE, DEFAULT, CONTAINER])("records usage under $name, and sums it up for a batch", async (isolation, context) => {
-  needs(context, process.platform === "linux", "Linux");
-  needsIsolation(context, isolation);
-  const { pool } = await isolatedAgent(server, isolation);
-  const batch = await server.ended(await server.submit(HOLD_100_MB, { pool, image: isolation.image, batch: { count: 2 } }));
-  const { jobs } = await server.client.jobs.listJobs({ batchId: batch.id });
-  const members = await Promise.all(jobs.map(({ id }) => server.job(id)));
-  expect(members).toHaveLength(2);
-  for (const { usage, attempts } of members) {
-    expect(usage).toEqual(attempts[0].usage);
-    expect(usage.cpuSeconds).toBeGreaterThan(0.02);
-    expect(Number(usage.peakMemoryBytes) / MiB).toSatisfy((peak) => peak > 95 && peak < 400);
-  }
-  expect(batch.usage.cpuSeconds).toBeCloseTo(members[0].usage.cpuSeconds + members[1].usage.cpuSeconds);
-  expect(Number(batch.usage.peakMemoryBytes)).toBe(Math.max(...members.map(({ usage }) => Number(usage.peakMemoryBytes))));
-  expect((await server.cli(["job", "show", batch.id]).finished).stdout).toMatch(/Peak memory:? +\d.* MiB/);
-});
+it.for([BARE, DEFAULT, CONTAINER])(
+  "records usage under $name, and sums it up for a batch",
+  async (isolation, context) => {
+    needs(context, process.platform === "linux", "Linux");
+    needsIsolation(context, isolation);
+    const { pool } = await isolatedAgent(server, isolation);
+    const batch = await server.ended(
+      await server.submit(HOLD_100_MB, { pool, image: isolation.image, batch: { count: 2 } }),
+    );
+    const { jobs } = await server.client.jobs.listJobs({ batchId: batch.id });
+    const members = await Promise.all(jobs.map(({ id }) => server.job(id)));
+    expect(members).toHaveLength(2);
+    for (const { usage, attempts } of members) {
+      expect(usage).toEqual(attempts[0].usage);
+      expect(usage.cpuSeconds).toBeGreaterThan(0.02);
+      expect(Number(usage.peakMemoryBytes) / MiB).toSatisfy((peak) => peak > 95 && peak < 400);
+    }
+    expect(batch.usage.cpuSeconds).toBeCloseTo(members[0].usage.cpuSeconds + members[1].usage.cpuSeconds);
+    expect(Number(batch.usage.peakMemoryBytes)).toBe(
+      Math.max(...members.map(({ usage }) => Number(usage.peakMemoryBytes))),
+    );
+    expect((await server.cli(["job", "show", batch.id]).finished).stdout).toMatch(/Peak memory:? +\d.* MiB/);
+  },
+);
 
 it("records the usage of a job that is killed with its children", async (context) => {
   needsProgram(context, "bwrap");
   const { pool } = await isolatedAgent(server, DEFAULT);
-  const job = await server.ended(await server.submit("while :; do :; done & wait", { pool, timeoutMs: 1500, graceMs: 0 }));
+  const job = await server.ended(
+    await server.submit("while :; do :; done & wait", { pool, timeoutMs: 1500, graceMs: 0 }),
+  );
   expect(job.is).toBe("timed_out");
   expect(job.usage.cpuSeconds).toBeGreaterThan(0.03);
 });
@@ -55,7 +64,11 @@ describe.for([BARE, DEFAULT])("under $name", (isolation) => {
     const { pool, agent } = await isolatedAgent(server, isolation);
     expect((await server.cli(["agent", "show", agent.name]).finished).stdout).toMatch(/Limits:? +enforced/);
     const [resources, opened] = [{ cpu: 0.5, memory: 48 * MiB }, lab.name("gate")];
-    const neighbour = await server.submit(`env | grep odd; ${gate(opened)}`, { pool, resources, env: { odd_1: "a b" } });
+    const neighbour = await server.submit(`env | grep odd; ${gate(opened)}`, {
+      pool,
+      resources,
+      env: { odd_1: "a b" },
+    });
     await server.printed(neighbour, /odd_1=a b/);
     const folders = limiter.locate(`${neighbour}.1`);
     const quotas = folders.flatMap((folder) => ["cpu.max", "cpu.cfs_quota_us"].map((name) => `${folder}/${name}`));
@@ -67,7 +80,9 @@ describe.for([BARE, DEFAULT])("under $name", (isolation) => {
       is: "failed",
       reason: "ran out of memory: killed by SIGKILL",
     });
-    expect((await server.ended(await server.submit("kill -9 $$", { pool, resources }))).reason).toBe("killed by SIGKILL");
+    expect((await server.ended(await server.submit("kill -9 $$", { pool, resources }))).reason).toBe(
+      "killed by SIGKILL",
+    );
     openGate(lab, opened);
     expect((await server.ended(neighbour)).is).toBe("succeeded");
     expect(folders.filter(existsSync)).toEqual([]);
@@ -88,7 +103,10 @@ it("uses cgroups version 2 only from a subgroup that was delegated, and puts job
   const root = makeRoot("/agent");
   const step = { argv: ["true"], cwd: "/", env: {} };
   new CgroupLimiter(findCgroupParents(root), "env").limit(step, "job_a.1", { cpu: 0.25, memory: 2 ** 30 });
-  const names = ["cgroup.subtree_control", ...["memory.max", "memory.swap.max", "cpu.max"].map((name) => `muster-job_a.1/${name}`)];
+  const names = [
+    "cgroup.subtree_control",
+    ...["memory.max", "memory.swap.max", "cpu.max"].map((name) => `muster-job_a.1/${name}`),
+  ];
   expect(names.map((name) => readFileSync(`${root}/${unit}/${name}`, "utf8"))).toEqual([
     "+cpu +memory",
     String(2 ** 30),
