@@ -60,6 +60,10 @@ it("holds the sender back while the command does not read, and takes one client,
   remote.stdin.end();
   openGate(lab, "read");
   expect(await server.finished(id)).toMatchObject({ is: "succeeded", stdout: `${written}\n` });
+
+  await expect(server.client.jobs.retryJob({ id })).rejects.toThrow("run it anew with -i");
+  const jobs = [(await server.job(id)).spec];
+  await expect(server.client.schedules.createSchedule({ name: "a", cron: "@daily", jobs })).rejects.toThrow("interactive");
 });
 
 it.for(["the client", "the agent"])(

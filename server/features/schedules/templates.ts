@@ -61,6 +61,8 @@ export async function loadJobs(getCipher: CipherSource, db: Queries, schedule: S
 }
 
 async function checkJobs(jobs: JobSpec[]): Promise<void> {
+  if (jobs.some(({ interactive }) => interactive))
+    throw refusal("invalid", "a schedule's job cannot be interactive, since nobody is there to give it stdin");
   // A job outside the schedule would eventually be deleted by retention, and every later tick would then be refused.
   const names = new Set(jobs.map(({ name }) => name));
   const externalNeed = jobs

@@ -19,7 +19,8 @@ it.for([
 ])("runs, reaches and declares dead nothing under an executor $what", async ({ name, refusal }) => {
   const registry = createRegistry();
   const executor = registry.get(name);
-  expect(registry.features).toEqual(["host-access", "no-isolation"]);
+  // Whether it has limits depends on the machine.
+  expect(registry.features.filter((feature) => feature !== "limits")).toEqual(["host-access", "no-isolation"]);
   expect(executor.findRefusal(SPEC, Confinement.NONE)).toMatch(refusal);
   await expect(executor.prepare({ spec: SPEC } as PrepareRequest)).rejects.toThrow(refusal);
   await expect(executor.createPortLocator(ATTEMPT).locate(80)).rejects.toThrow(refusal);
