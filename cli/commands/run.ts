@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { addRemoteCommand } from "../flags/remote.js";
 import { nonEmpty } from "../flags/values.js";
 import { addJobFlags, buildJobFromFlags } from "../specs/flags.js";
-import { chooseInteractive } from "../submitting/stdin.js";
+import { chooseInteractive } from "../specs/stdin.js";
 import { type SubmitFlags, submitAndFollow } from "../submitting/submit.js";
 import { UsageError } from "../terminal/failure.js";
 

@@ -4,7 +4,7 @@ import { quoted } from "../../model/text.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { addConnectionOptions } from "../flags/remote.js";
 import { integer, parser } from "../flags/values.js";
-import { requireTerminalInput } from "../submitting/stdin.js";
+import { requireTerminalInput } from "../specs/stdin.js";
 import { UsageError, useMusterFailureCode } from "../terminal/failure.js";
 import type { ExecFlags } from "../tunnels/exec.js";
 

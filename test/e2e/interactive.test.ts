@@ -63,7 +63,9 @@ it("holds the sender back while the command does not read, and takes one client,
 
   await expect(server.client.jobs.retryJob({ id })).rejects.toThrow("run it anew with -i");
   const jobs = [(await server.job(id)).spec];
-  await expect(server.client.schedules.createSchedule({ name: "a", cron: "@daily", jobs })).rejects.toThrow("interactive");
+  await expect(server.client.schedules.createSchedule({ name: "a", cron: "@daily", jobs })).rejects.toThrow(
+    "interactive",
+  );
 });
 
 it.for(["the client", "the agent"])(

@@ -87,7 +87,10 @@ async function storeRetry(context: Context, tx: Transaction, user: User, request
   const { reruns } = plan;
   const interactive = reruns.find(({ spec }) => spec.interactive);
   if (interactive)
-    throw refusal("wrong_state", `${interactive.old.id} had its submitter's stdin, which is not kept; run it anew with -i`);
+    throw refusal(
+      "wrong_state",
+      `${interactive.old.id} had its submitter's stdin, which is not kept; run it anew with -i`,
+    );
   const replacements = new Map(reruns.filter(({ isPartial }) => !isPartial).map((rerun) => [rerun.old.id, rerun.id]));
   const change = plan.pipeline && planPipelineChange(plan.pipeline, replacements);
   const links = reruns.map(({ old, id: newId }) => ({ oldId: old.id, newId, retriedAs: old.retriedAs }));

@@ -1,11 +1,12 @@
 import { fstatSync } from "node:fs";
 import { Interactive } from "../../proto/gen/muster/v1/job_pb.js";
-import { isStdinTaken } from "../specs/text-files.js";
 import { note, UsageError } from "../terminal/failure.js";
-import type { SubmitFlags } from "./submit.js";
+import { isStdinTaken } from "./text-files.js";
+
+type StdinFlags = Partial<Record<"interactive" | "tty" | "detach", boolean>>;
 
 /** Decides from the flags of `run` what the job has as its stdin. Call it once the job's files have been read. */
-export function chooseInteractive({ interactive, tty, detach }: SubmitFlags): Interactive {
+export function chooseInteractive({ interactive, tty, detach }: StdinFlags): Interactive {
   if (tty && !interactive) throw new UsageError("-t needs -i; give -it for a shell");
   if (!interactive) {
     // Stdin is not read to see whether it holds anything, since it may be a script's, as in a `while read` loop.
