@@ -70,7 +70,7 @@ export class Agent {
     process.chdir(options.dataDir);
     const identity = new AgentIdentity();
     const host = createJobHost(options, hooks);
-    if (host.executors.warning) log.warn(host.executors.warning);
+    for (const warning of host.executors.warnings) log.warn(warning);
     const features = [...host.executors.features, ...options.tunnels, ...BUILT_IN_FEATURES];
     const profile = { name, concurrency, pauseAfterFailures, features, ...machine };
     const condition = () => this.#readCondition();

@@ -10,13 +10,14 @@ import { removeTree } from "../system/remove-tree.js";
 import type { Executor, ExecutorAttempt, ExecutorType, JobPolicy, LeftoverTest } from "./common/executor.js";
 import { CONTAINER_EXECUTOR, type ContainerSettings } from "./container/executor.js";
 import { HostExecutor } from "./host/executor.js";
+import type { LimitSettings } from "./host/limits.js";
 import type { IsolationOptions } from "./host/setup.js";
 
 /** A job that asks for none of these runs on the host executor, which every agent has. */
 const EXECUTOR_TYPES: ExecutorType<ExecutorSettings>[] = [CONTAINER_EXECUTOR];
 
-/** The values of the flags of `muster agent` that belong to those executors. */
-export type ExecutorSettings = ContainerSettings;
+/** The values of the flags of `muster agent` that belong to the executors. */
+export type ExecutorSettings = ContainerSettings & LimitSettings;
 
 export type { IsolationOptions };
 
@@ -46,7 +47,7 @@ export class ExecutorRegistry {
 
   /** Must be called in the data folder. Throws if a flag asks for something that does not work on this machine. */
   constructor({ isolation, executorSettings }: ExecutorOptions, agentEnvironment: Record<string, string>) {
-    this.#host = new HostExecutor(isolation, agentEnvironment);
+    this.#host = new HostExecutor(isolation, executorSettings, agentEnvironment);
     for (const type of EXECUTOR_TYPES) {
       const executor = type.create(executorSettings, this.policy) ?? createUnavailableExecutor(type.whenDisabled);
       this.#byName.set(type.name, executor);
@@ -61,9 +62,9 @@ export class ExecutorRegistry {
     return [...this.#byName.values(), this.#host].flatMap(({ features }) => features);
   }
 
-  /** What the agent's owner should know about jobs that it cannot isolate. */
-  get warning(): string | undefined {
-    return this.#host.warning;
+  /** What the agent's owner should know about jobs that it cannot isolate or limit. */
+  get warnings(): string[] {
+    return this.#host.warnings;
   }
 
   /** An executor that is turned off or unknown refuses everything. Its jobs never fall back on the host executor. */

@@ -4,9 +4,6 @@ import { connectSession, refuseSession, relay, type SessionSockets } from "./exe
 import type { LaunchedProcess, StdinSource } from "./launchers/launcher.js";
 import { openOutput } from "./launchers/lazy-pipe.js";
 
-// An interactive job whose client has gone while it was queued holds its slot and resources this long.
-const MAX_WAIT_MS = 60_000;
-
 /** Joins the command of an interactive job to the client that submitted it. That happens once, since input is not kept. */
 export class Attachment {
   readonly #wakeup = new Wakeup();
@@ -15,7 +12,7 @@ export class Attachment {
   #isConnected = false;
 
   /** `onCut` is called if the client goes while the command still depends on it. */
-  constructor(private readonly onCut: () => void) {}
+  constructor(private readonly maxWaitMs: number, private readonly onCut: () => void) {}
 
   /** Until the command starts, a new client replaces the last, whose tunnel has then been cut. */
   offer({ socket, terminal }: Attach): void {
@@ -31,7 +28,7 @@ export class Attachment {
 
   /** Resolves with whether there is a client. */
   async waitForClient(): Promise<boolean> {
-    const until = monotonicMs() + MAX_WAIT_MS;
+    const until = monotonicMs() + this.maxWaitMs;
     const hasClient = () => this.#client?.sockets.control.destroyed === false;
     while (this.#takesClients && !hasClient() && monotonicMs() < until) await this.#wakeup.wait(until - monotonicMs());
     return this.#takesClients && hasClient();

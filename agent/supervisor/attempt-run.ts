@@ -4,7 +4,7 @@ import { getErrorCode, getErrorMessage } from "../../model/errors.js";
 import { formatDuration } from "../../model/units.js";
 import { addUsage, type ResourceUsage, takeHighest } from "../../model/usage.js";
 import { pause } from "../../model/waiting.js";
-import { countOutOfMemoryKills, readCgroupPeak, removeCgroup } from "../system/job-cgroup.js";
+import { applyCgroup, countOutOfMemoryKills, readCgroupUsage, removeCgroup } from "../system/job-cgroup.js";
 import { removeTree } from "../system/remove-tree.js";
 import { Attachment } from "./attachment.js";
 import {
@@ -53,6 +53,8 @@ export class AttemptRun {
   #hasClearedScratch = false;
   #leaseEnd: number | undefined;
   #usage: ResourceUsage | undefined;
+  /** Without the usage of one of its steps, that of the rest would mislead. */
+  #lacksUsage = false;
 
   constructor(
     private readonly launch: Launch,
@@ -66,7 +68,7 @@ export class AttemptRun {
     this.#spool = new Spool(launch.key, launch.logLimit, spoolEvents, this.#mask);
     this.#spool.startAt(launch.logStart ?? 0);
     this.#leaseEnd = launch.leaseEnd;
-    this.attachment = launch.isInteractive ? new Attachment(() => this.stop("detached", false)) : undefined;
+    if (launch.clientWaitMs) this.attachment = new Attachment(launch.clientWaitMs, () => this.stop("detached", false));
   }
 
   async run(): Promise<EndRecord> {
@@ -80,10 +82,11 @@ export class AttemptRun {
     }
     this.#isOver = true;
     this.#lease.clear();
-    if (this.launch.cgroup) await this.#closeCgroup(this.launch.cgroup);
+    const usage = this.#concludeUsage();
+    if (this.launch.cgroup) await removeCgroup(this.launch.cgroup.folders);
     if (this.launch.temporaryPaths) await Promise.allSettled(this.launch.temporaryPaths.map(removeTree));
     if ("message" in outcome.result) outcome.result.message = this.#mask.maskText(outcome.result.message);
-    const ended: EndRecord = { ...outcome, usage: this.#usage, logEnd: await this.#spool.close() };
+    const ended: EndRecord = { ...outcome, usage, logEnd: await this.#spool.close() };
     for (;;) {
       try {
         appendJournal(this.launch.key, { ended });
@@ -92,6 +95,19 @@ export class AttemptRun {
         const isWorthRetrying = await this.#waitForRoom(error);
         if (!isWorthRetrying) return ended;
       }
+    }
+  }
+
+  /**
+   * Makes the attempt's cgroup, if it has one. This is repeated for each step and each new agent, because a restart of the
+   * agent's unit takes the limits away, and removes a cgroup that is empty.
+   */
+  applyLimits(): void {
+    if (!this.launch.cgroup || this.#isOver) return;
+    try {
+      applyCgroup(this.launch.cgroup);
+    } catch (error) {
+      this.#spool.note(`its cpu and memory are not limited for now: ${getErrorMessage(error)}`);
     }
   }
 
@@ -195,6 +211,7 @@ export class AttemptRun {
       if (stage.after) this.#pendingAfterHooks.push(stage.after);
       if (!stage.step) continue;
       this.#hasReachedLastStep = stage === stages.at(-1);
+      this.applyLimits();
       const run = new StepRun(this.launch, this.tools, this.#spool);
       const isLast = (result: ProcessResult) => stage === stages.at(-1) || run.wasStopped || !isZeroExit(result);
       this.#current = { run, isHook: stage.hook !== undefined };
@@ -210,6 +227,7 @@ export class AttemptRun {
       if (result.kind === "exit" && this.#countOutOfMemoryKills() > earlierKills) result.outOfMemory = true;
       this.#current = undefined;
       this.#usage = addUsage(this.#usage, run.usage);
+      this.#lacksUsage ||= !run.usage && stage.hook === undefined;
       if (this.#afterStartFailure && result.kind !== "lost")
         return { result: this.#afterStartFailure, stop: this.#stopReason };
       // A stop that came after the exit changed nothing, and must not change the outcome.
@@ -230,6 +248,7 @@ export class AttemptRun {
       this.#spool.note(`${name} was skipped, as the job's folder may be a link: ${getErrorMessage(error)}`);
       return { kind: "never launched" };
     }
+    this.applyLimits();
     const run = new StepRun(this.launch, this.tools, this.#spool);
     const env = { ...hook.env, ...buildAfterHookVariables(outcome) };
     const running = run.run({ ...hook, env }, () => this.#noteStepEnded(true));
@@ -246,12 +265,13 @@ export class AttemptRun {
   }
 
   #countOutOfMemoryKills(): number {
-    return this.launch.cgroup ? countOutOfMemoryKills(this.launch.cgroup) : 0;
+    return this.launch.cgroup ? countOutOfMemoryKills(this.launch.cgroup.folders) : 0;
   }
 
-  async #closeCgroup(folders: string[]): Promise<void> {
-    this.#usage &&= takeHighest(this.#usage, { cpuSeconds: 0, peakMemoryBytes: readCgroupPeak(folders) });
-    await removeCgroup(folders);
+  #concludeUsage(): ResourceUsage | undefined {
+    const ofCgroup = this.launch.cgroup && readCgroupUsage(this.launch.cgroup.folders);
+    const isKnown = (this.#usage && !this.#lacksUsage) || ofCgroup?.cpuSeconds;
+    return isKnown ? takeHighest(this.#usage, ofCgroup) : undefined;
   }
 
   #noteStepEnded(isLastStep: boolean): void {

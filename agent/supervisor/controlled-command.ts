@@ -1,13 +1,14 @@
 import { existsSync } from "node:fs";
 import { open, rm } from "node:fs/promises";
 import { constants } from "node:os";
-import type { ResourceUsage } from "../../model/usage.js";
+import { type ResourceUsage, takeHighest } from "../../model/usage.js";
 import { pause } from "../../model/waiting.js";
 import { ignoreErrors } from "../system/files.js";
 import type { ProcessResult } from "./common/journal.js";
 import type { CommandControl, CommandState, Step } from "./common/protocol.js";
 import { type HelperResult, runHelper } from "./launchers/helper.js";
 import type { Launcher } from "./launchers/launcher.js";
+import { CgroupSampler } from "./usage/cgroup-sampler.js";
 
 type Exit = ProcessResult & { kind: "exit" };
 
@@ -26,12 +27,16 @@ export class ControlledCommand {
   #hasClientExited = false;
   /** The delivery of each signal that has been asked for, by the signal's name. */
   readonly #signals = new Map<string, Promise<void>>();
+  readonly #sampler: CgroupSampler | undefined;
 
   constructor(
     private readonly step: Step,
     private readonly control: CommandControl,
     private readonly launcher: Launcher,
-  ) {}
+  ) {
+    const { identify } = control;
+    this.#sampler = identify && new CgroupSampler(async () => (await this.#run(identify)).stdout);
+  }
 
   async isRunning(): Promise<boolean> {
     return (await this.#readState())?.isRunning === true;
@@ -39,6 +44,7 @@ export class ControlledCommand {
 
   /** Any name but SIGKILL stands for the job's stop signal. */
   signal(name: string): void {
+    this.#sampler?.sample();
     const argv = name === "SIGKILL" ? this.control.kill : this.control.stop;
     if (!this.#signals.has(name)) this.#signals.set(name, this.#runUntilSuccess(argv));
   }
@@ -47,6 +53,7 @@ export class ControlledCommand {
   async finish(client: ProcessResult, note: (text: string) => void): Promise<ProcessResult> {
     const { names, outOfMemoryFile } = this.control;
     this.#hasClientExited = true;
+    this.#sampler?.stop();
     const result = client.kind === "exit" ? await this.#findCommandResult(client) : client;
     const failure = await this.#remove();
     // The next step has the same control commands and files, and must get neither this step's signal nor its blame.
@@ -58,8 +65,13 @@ export class ControlledCommand {
     return { kind: "lost", message: `its ${names.instance} may still run: ${failure}`, confirmedDead: false };
   }
 
-  /** To be called after `finish`. The file is emptied, since the next step has the same one. */
+  /** To be called after `finish`. */
   async takeUsage(): Promise<ResourceUsage | undefined> {
+    return takeHighest(this.#sampler?.stop(), await this.#takeReportedUsage());
+  }
+
+  /** The file is emptied, since the next step has the same one. */
+  async #takeReportedUsage(): Promise<ResourceUsage | undefined> {
     const { usageFile } = this.control;
     if (!usageFile) return undefined;
     try {

@@ -20,18 +20,17 @@ import {
 import { LazyPipe } from "./launchers/lazy-pipe.js";
 import { explainExit } from "./launchers/unstartable.js";
 import type { Spool } from "./log/spool.js";
-import { findDescendant, inspectProcess, type ProcessInfo, readStartTime, sendSignal } from "./processes/processes.js";
-import { measureProcessTree } from "./processes/usage.js";
+import { findDescendant, HAS_PROC, inspectProcess, type ProcessInfo, readStartTime, sendSignal } from "./processes/processes.js";
 import { type SideStep, startSideStep } from "./side-step.js";
 import { coverSockets } from "./sockets.js";
+import { dropInheritedPeak } from "./usage/rusage.js";
+import { TreeSampler } from "./usage/tree-sampler.js";
 
 // How long a process such as the `tee` in `cmd > >(tee log)` may pass on the last output before it is killed.
 const LINGER_MS = 500;
 const GROUP_POLL_MS = 20;
 const UP_POLL_MS = 100;
 const SURVIVOR_POLL_MS = 200;
-// A younger step has used too little to be worth a scan of /proc, which would delay its stop.
-const MIN_MEASURED_AGE_MS = 1000;
 // A client that is killed may leave what it was starting half made, so it first gets time to end by itself.
 const CLIENT_KILL_DELAY_MS = 10_000;
 
@@ -39,9 +38,9 @@ const CLIENT_KILL_DELAY_MS = 10_000;
 export class StepRun {
   /** Muster signalled the step while its first process was alive. */
   wasSignalled = false;
-  /** Complete once `run` has resolved. */
+  /** Set when `run` resolves, unless it is unknown. */
   usage: ResourceUsage | undefined;
-  readonly #createdAt = monotonicMs();
+  #sampler: TreeSampler | undefined;
   /** The before-stop hook was started, and may well be what ends the step. */
   #ranBeforeStopHook = false;
   readonly #deadline = new DeadlineTimer(() => this.#kill());
@@ -94,9 +93,7 @@ export class StepRun {
     coverKeeper?.close();
     const result = await this.#findCommandResult(step, ended, report);
     onEnded(result);
-    // A client's or a wrapper's own usage says nothing of its command.
-    const ownUsage = this.#depth === 0 ? child.usage : report?.usage;
-    this.usage = takeHighest(this.usage, await (this.#controlled ? this.#controlled.takeUsage() : ownUsage));
+    this.usage = await (this.#controlled ? this.#controlled.takeUsage() : this.#takeUsage(child, report));
     await this.#drainOutput();
     this.#deadline.clear();
     // A kill by marker that is still under way would take the next step's processes for this one's.
@@ -105,8 +102,8 @@ export class StepRun {
   }
 
   signal(name: string): void {
-    if (this.#leader && !this.#controlled && monotonicMs() - this.#createdAt > MIN_MEASURED_AGE_MS)
-      this.usage = takeHighest(this.usage, measureProcessTree(this.#leader.pid));
+    // A signal that ends a parent together with its children leaves nobody to add up what they have used.
+    if (this.#leader) void this.#sampler?.sample();
     // After a stall, a timer can fire before the event of an exit that came in time. Such a step must not count as
     // stopped.
     if (!this.#leader || inspectProcess(this.#leader.pid)?.dead) return;
@@ -226,6 +223,16 @@ export class StepRun {
     return this.#controlled || this.wasSignalled ? result : explainExit(command, result);
   }
 
+  async #takeUsage(child: LaunchedProcess, report: InitReport | undefined): Promise<ResourceUsage | undefined> {
+    const sampled = this.#sampler?.stop();
+    // A wrapper's own usage says nothing of its command.
+    const isWrapped = this.#depth > 0;
+    const atExit = isWrapped ? report?.usage : await child.usage;
+    // Only a sample that was taken at a signal is recent enough to stand alone.
+    const usage = atExit || this.wasSignalled ? takeHighest(atExit, sampled) : undefined;
+    return usage && !isWrapped ? dropInheritedPeak(usage) : usage;
+  }
+
   /** Returns undefined while the wrapper is still setting up, or is about to pass on an exit. */
   #findCommandProcess(): ProcessInfo | undefined {
     const command = this.#leader && findDescendant(this.#leader.pid, this.#depth);
@@ -237,6 +244,7 @@ export class StepRun {
     const { reaper } = this.tools;
     const leader = { pid, startTime: readStartTime(pid) };
     this.#leader = leader;
+    if (HAS_PROC && !this.#controlled) this.#sampler = new TreeSampler(pid);
     reaper.noteLaunch(pid);
     try {
       appendJournal(this.launch.key, { leader });

@@ -1,20 +1,39 @@
-// The cgroup of one attempt. It is a list of folders, since version 1 has a tree for each controller.
-import { readFileSync, rmdirSync } from "node:fs";
-import { join } from "node:path";
+// Makes, reads and removes the cgroup of one attempt. A cgroup is a list of folders, since version 1 has a tree for each
+// controller. Where one folder is inside another, it comes first.
+import { existsSync, mkdirSync, rmdirSync, writeFileSync } from "node:fs";
 import { getErrorCode } from "../../model/errors.js";
+import type { ResourceUsage } from "../../model/usage.js";
 import { pause } from "../../model/waiting.js";
+import { readKernelFile } from "./cgroup-trees.js";
 import { ignoreErrors } from "./files.js";
+
+export interface JobCgroup {
+  folders: string[];
+  /** What to write, in order. An optional file is one that some kernels lack. */
+  limits: { file: string; value: string; isOptional?: boolean }[];
+}
 
 const MAX_REMOVAL_TRIES = 100;
 const REMOVAL_RETRY_MS = 10;
 
-/** Returns 0 where the kernel does not tell, as with version 2 before Linux 5.19. */
-export function readCgroupPeak(folders: string[]): number {
-  return Number(readFirst(folders, ["memory.peak", "memory.max_usage_in_bytes"]));
+/** Makes the cgroup if it is missing, and sets its limits. It is safe to repeat. */
+export function applyCgroup({ folders, limits }: JobCgroup): void {
+  for (const folder of folders) mkdirSync(folder, { recursive: true });
+  for (const { file, value, isOptional } of limits) if (!isOptional || existsSync(file)) writeFileSync(file, value);
+}
+
+/** A figure is 0 where the kernel does not give it, as for the peak in version 2 before Linux 5.19. */
+export function readCgroupUsage(folders: string[]): ResourceUsage {
+  const nanoseconds = Number(readFirst(folders, ["cpuacct.usage"]));
+  const microseconds = nanoseconds / 1000 || readCounter(folders, ["cpu.stat"], "usage_usec");
+  return {
+    cpuSeconds: microseconds / 1e6,
+    peakMemoryBytes: Number(readFirst(folders, ["memory.peak", "memory.max_usage_in_bytes"])),
+  };
 }
 
 export function countOutOfMemoryKills(folders: string[]): number {
-  return Number(/^oom_kill (\d+)/m.exec(readFirst(folders, ["memory.events", "memory.oom_control"]))?.[1] ?? 0);
+  return readCounter(folders, ["memory.events", "memory.oom_control"], "oom_kill");
 }
 
 /** Kills whatever is still in the cgroup, and removes it. A process that cannot be killed makes it stay. */
@@ -24,11 +43,18 @@ export async function removeCgroup(folders: string[]): Promise<void> {
       const isBusy = tryToRemove(folder) === "EBUSY";
       if (!isBusy) break;
       // A process of another pid namespace is listed as 0, which would stand for this one's own group.
-      const pids = readFirst([folder], ["cgroup.procs"]).split("\n").map(Number).filter(Boolean);
+      const pids = readKernelFile(folder, "cgroup.procs").split("\n").map(Number).filter(Boolean);
       for (const pid of pids) ignoreErrors(() => process.kill(pid, "SIGKILL"));
       await pause(REMOVAL_RETRY_MS);
     }
   }
+}
+
+/** Returns the first of those files that one of the folders has, or "". */
+export function readFirst(folders: string[], names: string[]): string {
+  const files = folders.flatMap((folder) => names.map((name) => ({ folder, name })));
+  const found = files.find(({ folder, name }) => existsSync(`${folder}/${name}`));
+  return found ? readKernelFile(found.folder, found.name) : "";
 }
 
 /** Returns the code of the error, if there is one. */
@@ -41,7 +67,6 @@ function tryToRemove(folder: string): string | undefined {
   }
 }
 
-function readFirst(folders: string[], names: string[]): string {
-  const paths = folders.flatMap((folder) => names.map((name) => join(folder, name)));
-  return paths.map((path) => ignoreErrors(() => readFileSync(path, "latin1"))).find(Boolean) ?? "";
+function readCounter(folders: string[], names: string[], key: string): number {
+  return Number(new RegExp(`^${key} (\\d+)`, "m").exec(readFirst(folders, names))?.[1] ?? 0);
 }

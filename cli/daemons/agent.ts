@@ -144,6 +144,10 @@ export const AGENT_SETTINGS: Setting<unknown>[] = [
     help: "offer this file or folder to containers that ask for it by name; may be repeated",
     parse: parseMountList,
   },
+  {
+    flags: "--delegated-cgroup",
+    help: "its cgroup is its own to divide, so that it can limit jobs; the shipped systemd unit sets this",
+  },
   { flags: "--disable-exec", help: 'refuse "muster job exec" in its jobs, and take none from "muster run -i"' },
   { flags: "--disable-forward", help: 'refuse "muster job forward" to its jobs' },
   { flags: "--plugin-cache", help: "keep Terraform providers in the data folder, for later jobs" },

@@ -32,6 +32,9 @@ export interface LaunchInputs {
   logStart: number;
 }
 
+// An interactive job whose client has gone while it was queued holds its slot and resources this long.
+const CLIENT_WAIT_MS = 60_000;
+
 const STDIN_BY_INTERACTIVE: Record<Interactive, StepCommand["stdin"]> = {
   [Interactive.UNSPECIFIED]: undefined,
   [Interactive.PIPE]: "pipe",
@@ -89,7 +92,7 @@ export function buildLaunch(host: JobHost, inputs: LaunchInputs): Launch {
     steps: prepared.commands.map((argv, index, { length }) =>
       buildStep(argv, cwd, index === length - 1 ? stdin : undefined),
     ),
-    isInteractive: stdin && true,
+    clientWaitMs: stdin && CLIENT_WAIT_MS,
     hooks: [
       ...(host.hooks ? [buildAgentHooks(host.hooks, agentHookEnv, spec.workdir ? undefined : folder)] : []),
       ...(spec.before || spec.after ? [buildJobHooks(spec, buildStep)] : []),

@@ -14,6 +14,7 @@ import type { Feature } from "../../../model/spec/features.js";
 import type { Confinement } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
 import type { ProcessInvocation, Step } from "../../supervisor/common/protocol.js";
+import type { JobCgroup } from "../../system/job-cgroup.js";
 
 /** An executor that a job asks for by a field of its spec, and that the agent's owner turns on with a flag. */
 export interface ExecutorType<Settings> {
@@ -96,8 +97,8 @@ export interface StepWrapper {
   environment: Record<string, string>;
   /** The job has all the rights of the agent itself. */
   isUnconfined?: boolean;
-  /** The folders of the cgroup that `wrap` puts the steps in, if it does. */
-  cgroup?: string[];
+  /** The cgroup that `wrap` puts the steps in, if it does. */
+  cgroup?: JobCgroup;
   /** Paths to remove as soon as the attempt's processes are gone. */
   temporaryPaths: string[];
   /** Gets ready to show the job's folder at a path that other jobs use at the same time. Returns false if it cannot. */

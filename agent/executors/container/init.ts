@@ -13,11 +13,19 @@ remains() {
 /** Where a container has the file for its usage. */
 export const USAGE_MOUNT = "/.muster-usage";
 
-// A container's cgroup is gone when the engine says that it has ended, so it is read from inside: version 2, or else 1.
-const WRITE_USAGE = `cd /sys/fs/cgroup && {
-  { read -r peak <memory.peak && read -r _ time <cpu.stat; } ||
-  { read -r peak <memory/memory.max_usage_in_bytes && read -r time <cpuacct/cpuacct.usage && time=\${time%???}; }
-} && echo "$time $peak" >${USAGE_MOUNT}`;
+// A process from outside the container is listed as 0. The cgroup is then not its own, and nor are the figures.
+const READ_VERSION_2 = `read -r _ used <cpu.stat && {
+    while read -r pid; do [ "$pid" != 0 ] || exit; done <cgroup.procs
+    read -r peak <memory.peak || peak=0
+  }`;
+const READ_VERSION_1 = `read -r peak <memory/memory.max_usage_in_bytes && read -r used <cpuacct/cpuacct.usage && used=\${used%???}`;
+
+/** A container's cgroup is gone when the engine says that it has ended, so it is read from inside. */
+function buildUsageScript(isRootless: boolean): string {
+  // Under version 1, a rootless container has no cgroup, and sees its user's.
+  const read = isRootless ? READ_VERSION_2 : `{ ${READ_VERSION_2}; } || { ${READ_VERSION_1}; }`;
+  return `(cd /sys/fs/cgroup && { ${read}; } && echo "$used $peak" >${USAGE_MOUNT})`;
+}
 
 /**
  * Returns the script for the first process of a container whose image has a shell. The job's command must not be the
@@ -25,7 +33,7 @@ const WRITE_USAGE = `cd /sys/fs/cgroup && {
  * The engines have an init of their own, but Podman's is often not installed, and neither waits for a program that is
  * still cleaning up after its shell has died.
  */
-export function buildInitScript(restoreScript: string): string {
+export function buildInitScript(restoreScript: string, isRootless: boolean): string {
   return [
     // Without this, the shell would add "Terminated" to the job's log.
     "exec 3>&2 2>/dev/null",
@@ -37,7 +45,7 @@ export function buildInitScript(restoreScript: string): string {
     "PATH=$PATH:/usr/bin:/bin",
     REMAINS_FUNCTION,
     'while [ "$muster_stopping" ] && remains; do sleep 0.05 || sleep 1; done',
-    WRITE_USAGE,
+    buildUsageScript(isRootless),
     'exit "$1"',
   ].join("\n");
 }

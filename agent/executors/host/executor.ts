@@ -14,17 +14,21 @@ import type {
   StepWrapper,
 } from "../common/executor.js";
 import type { Isolation } from "./isolation.js";
-import { CgroupLimiter } from "./limits.js";
+import { type CgroupLimiter, type LimitSettings, setUpLimiter } from "./limits.js";
 import { type AvailableIsolations, type IsolationOptions, listOwnPrivatePaths, setUpIsolations } from "./setup.js";
 
 /** Runs jobs as processes of the agent's own machine, each under the isolation that its grant requires. */
 export class HostExecutor implements Executor {
   readonly policy: JobPolicy;
   readonly #available: AvailableIsolations;
-  readonly #limiter = CgroupLimiter.find();
+  readonly #limiter: CgroupLimiter | undefined;
+  readonly #limitsFailure: string | undefined;
 
   /** Must be called in the data folder. Throws if `--sandbox` or `--job-user` does not work on this machine. */
-  constructor(options: IsolationOptions, agentEnvironment: Record<string, string>) {
+  constructor(options: IsolationOptions, settings: LimitSettings, agentEnvironment: Record<string, string>) {
+    const { limiter, failure } = setUpLimiter(settings);
+    this.#limiter = limiter;
+    this.#limitsFailure = failure;
     const home = resolve(agentEnvironment.HOME ?? "/");
     this.#available = setUpIsolations(options, home);
     // All of an agent's isolations have the same account and variables.
@@ -49,12 +53,15 @@ export class HostExecutor implements Executor {
     return features;
   }
 
-  get warning(): string | undefined {
+  get warnings(): string[] {
     const { standard, failure } = this.#available;
-    if (!failure) return undefined;
-    return standard
-      ? `jobs are not isolated from each other, so it takes no planners' plans: ${failure}`
-      : `cannot isolate jobs, so it takes only admins' jobs: ${failure}`;
+    const consequence = standard
+      ? "jobs are not isolated from each other, so it takes no planners' plans"
+      : "cannot isolate jobs, so it takes only admins' jobs";
+    return [
+      ...(failure ? [`${consequence}: ${failure}`] : []),
+      ...(this.#limitsFailure ? [`cannot limit the cpu and memory of jobs: ${this.#limitsFailure}`] : []),
+    ];
   }
 
   findRefusal(spec: JobSpec, confinement: Confinement): string | undefined {
@@ -73,12 +80,8 @@ export class HostExecutor implements Executor {
     const { resources } = spec;
     const limiter = this.#limiter;
     if (!limiter || mustNotBeKilled || !(resources.cpu || resources.memory)) return wrapper;
-    const key = toAllocationKey(attempt);
-    return {
-      ...wrapper,
-      cgroup: limiter.locate(key),
-      wrap: (command, access) => limiter.limit(wrap(command, access), key, resources),
-    };
+    const { cgroup, confine } = limiter.plan(toAllocationKey(attempt), resources);
+    return { ...wrapper, cgroup, wrap: (command, access) => confine(wrap(command, access)) };
   }
 
   createPortLocator(): PortLocator {

@@ -23,6 +23,8 @@ const TEMP_FOLDERS = ["/tmp", "/var/tmp"];
 const SOCKET_FOLDERS = ["/run", "/var/run"];
 // Kubernetes keeps cloud identities in the two secrets folders, and NixOS its programs in the last.
 const NEEDED_IN_RUN = [RESOLV_CONF, "/run/secrets", "/var/run/secrets", "/run/current-system"];
+// These may belong to the job's user, who could then lift its limits or kill other jobs. Runtimes read their limits there.
+const CGROUPS = "/sys/fs/cgroup";
 
 /** The machine as the agent's user sees it, without Muster's private paths. */
 export function buildMachineLayout(privatePaths: PrivatePaths, access: DiskAccess): MountLayout {
@@ -30,6 +32,7 @@ export function buildMachineLayout(privatePaths: PrivatePaths, access: DiskAcces
   return {
     mounts: [
       ...["--dev-bind", "/", "/", "--proc", "/proc"],
+      ...["--ro-bind-try", CGROUPS, CGROUPS],
       ...buildSshConfigFlags(),
       ...hidden.flatMap(buildCoverFlags),
       ...buildUncoverFlags(access.readable, hidden),

@@ -1,5 +1,6 @@
 // What the agent and the supervisor say to each other, as JSON lines over a Unix socket. A launch is plain data: the
 // supervisor knows nothing of executors or kinds, and can see a job through with no agent running.
+import type { JobCgroup } from "../../system/job-cgroup.js";
 import type { Socket } from "node:net";
 import type { HiddenPaths } from "../../system/private-paths.js";
 import type { EndRecord, StopReason } from "./journal.js";
@@ -113,6 +114,8 @@ export interface CommandControl {
   outOfMemoryFile?: string;
   /** A file in which the command may leave its processor time in microseconds, and its peak memory in bytes. */
   usageFile?: string;
+  /** Prints the pid of the running command, a space, and an ID that is part of the path of its cgroup. */
+  identify?: string[];
 }
 
 export interface CommandState {
@@ -173,8 +176,8 @@ export interface Launch {
   key: string;
   /** The steps run in order, until one does not exit 0. */
   steps: Step[];
-  /** The last step waits for an `Attach`, which gives it its stdin. */
-  isInteractive?: boolean;
+  /** If set, the last step waits up to this long for an `Attach`, which gives it its stdin. */
+  clientWaitMs?: number;
   /** The hooks enclose the steps, with the first pair outermost. */
   hooks?: HookPair[];
   /** A side step to run once the last step has started. The attempt fails unless it exits 0. */
@@ -185,8 +188,8 @@ export interface Launch {
   journalsWhenUp?: boolean;
   /** NAME=value entries that the environment of each of the attempt's processes has, unless it drops them. */
   marker: string[];
-  /** The folders of the cgroup that the job's steps join by themselves. It is read, and removed at the end. */
-  cgroup?: string[];
+  /** The supervisor makes, reads and removes it. The job's steps join it by themselves. */
+  cgroup?: JobCgroup;
   /** Folders that may be removed after the last step, if the disk has no room to record the end. */
   scratch: string[];
   /** The secrets to mask in the output, in every likely form. Each is given as base64. */

@@ -1,8 +1,7 @@
 import { constants } from "node:os";
-import { MiB } from "../../../model/units.js";
 import type { ResourceUsage } from "../../../model/usage.js";
 import type { ProcessResult } from "../common/journal.js";
-import { decodeRusage } from "../processes/usage.js";
+import { decodeRusage } from "../usage/rusage.js";
 import { type Libc, OPAQUE_BYTES, WNOHANG } from "./libc.js";
 
 export interface CollectedExit {
@@ -12,8 +11,6 @@ export interface CollectedExit {
 
 // On the others, the layout of `struct rusage` depends on the C library.
 const HAS_64_BIT_WORDS = process.arch.endsWith("64");
-// The kernel counts pages for each processor, and adds them up only now and then.
-const PEAK_SLACK_BYTES = 4 * MiB;
 
 /**
  * Collects the exits of children that Node does not know of. It waits for any child rather than polling each, so it
@@ -46,11 +43,7 @@ export class ExitCollector {
   }
 
   #readUsage(): ResourceUsage | undefined {
-    if (!HAS_64_BIT_WORDS) return undefined;
-    const usage = decodeRusage(Array.from(this.#rusageWords, Number));
-    // Linux starts a child's peak at that of the process that launched it, so a lower one cannot be seen.
-    const isOwnPeak = usage.peakMemoryBytes <= 1024 * process.resourceUsage().maxRSS + PEAK_SLACK_BYTES;
-    return isOwnPeak ? { ...usage, peakMemoryBytes: 0 } : usage;
+    return HAS_64_BIT_WORDS ? decodeRusage(Array.from(this.#rusageWords, Number)) : undefined;
   }
 }
 

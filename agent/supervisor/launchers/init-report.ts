@@ -3,7 +3,7 @@ import { getSystemErrorName } from "node:util";
 import type { ResourceUsage } from "../../../model/usage.js";
 import type { ProcessResult } from "../common/journal.js";
 import type { ProcessInvocation } from "../common/protocol.js";
-import { decodeRusage } from "../processes/usage.js";
+import { decodeRusage } from "../usage/rusage.js";
 import { decodeWaitStatus } from "./exits.js";
 import { buildLaunchFailure } from "./launcher.js";
 

@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { closeSync, existsSync, openSync, readdirSync, readFileSync, readSync } from "node:fs";
+import { readKernelFile } from "../../system/cgroup-trees.js";
 
 export interface ProcessInfo {
   pid: number;
@@ -10,6 +11,8 @@ export interface ProcessInfo {
   startTime: number;
   /** Its processor time, with that of the children that it has waited for. */
   cpuTicks: number;
+  /** It was forked, and has not started a program of its own. */
+  isCopy: boolean;
   /** The process is a zombie, or is exiting. */
   dead: boolean;
   kernel: boolean;
@@ -20,6 +23,7 @@ export interface ProcessInfo {
 export const HAS_PROC = process.platform === "linux";
 
 const PF_EXITING = 0x4;
+const PF_FORKNOEXEC = 0x40;
 const PF_KTHREAD = 0x200000;
 const statBuffer = Buffer.allocUnsafe(2048);
 
@@ -47,8 +51,9 @@ export function inspectProcess(pid: number): ProcessInfo | undefined {
   const kernel = (field(9) & PF_KTHREAD) !== 0;
   const thread = field(38) === -1;
   const cpuTicks = field(14) + field(15) + field(16) + field(17);
+  const isCopy = (field(9) & PF_FORKNOEXEC) !== 0;
   const [parent, group, session] = [field(4), field(5), field(6)];
-  return { pid, parent, group, session, startTime: field(22), cpuTicks, dead, kernel, thread };
+  return { pid, parent, group, session, startTime: field(22), cpuTicks, isCopy, dead, kernel, thread };
 }
 
 /** Returns the oldest child of the oldest child, and so on, `depth` generations down. */
@@ -74,13 +79,11 @@ export function readProcessEnvironment(pid: number): string[] | undefined {
   }
 }
 
-/** Returns the most bytes that a process has had in memory, or 0 if it has gone. */
-export function readPeakMemory(pid: number): number {
-  try {
-    return 1024 * Number(/^VmHWM:\s*(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "latin1"))?.[1] ?? 0);
-  } catch {
-    return 0;
-  }
+/** Returns the bytes that a process has in memory, and the most that it has had. Both are 0 if it has gone. */
+export function readMemory(pid: number): { resident: number; peak: number } {
+  const status = readKernelFile("/proc", `${pid}/status`);
+  const toBytes = (pattern: RegExp) => 1024 * Number(pattern.exec(status)?.[1] ?? 0);
+  return { resident: toBytes(/^VmRSS:\s*(\d+)/m), peak: toBytes(/^VmHWM:\s*(\d+)/m) };
 }
 
 export function readStartTime(pid: number): string | undefined {

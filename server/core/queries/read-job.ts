@@ -7,7 +7,7 @@ import { hasRole, type User } from "../../base/access/callers.js";
 import { createCipherSource } from "../../base/secrets/cipher.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
 import { findApprover } from "../state/approval-store.js";
-import { selectLatestAttempts, selectTotalUsage } from "../state/attempt-store.js";
+import { selectLatestAttempts } from "../state/attempt-store.js";
 import { selectBatches } from "../state/batch-store.js";
 import type { Context } from "../state/context.js";
 import { findBatch, findJob } from "../state/find-job.js";
@@ -15,6 +15,7 @@ import { getSpecId, type JobRow, selectJobs, selectLatestEvents } from "../state
 import { selectSummaries } from "../state/pipeline-store.js";
 import { findStoredSpec, type StoredSpec, showSpec } from "../state/specs.js";
 import { describeUsage } from "../state/usage.js";
+import { selectJobUsage, selectPipelineUsage } from "../state/usage-store.js";
 import { describeBatch } from "./describe-batch.js";
 import { describeAttempt, describeJob, describeJobs } from "./describe-job.js";
 import { KeepaliveGate } from "./keepalive-gate.js";
@@ -30,7 +31,10 @@ export async function getJob(context: Context, user: User, id: string): Promise<
     showSpec(createCipherSource(context, context.db), stored, hasRole(user, "operator"));
   const findApprovedBy = async ({ approve }: JobSpec, specId: string) =>
     (approve && (await findApprover(context.db, specId))) || "";
-  if (isPipelineId(id)) return describeById(context, user, id);
+  if (isPipelineId(id)) {
+    const pipeline = await describeById(context, user, id);
+    return { ...pipeline, usage: describeUsage(await selectPipelineUsage(context.db, id)) };
+  }
   if (isBatchId(id)) {
     const batch = await describeById(context, user, id);
     const spec = await show(await findStoredSpec(context.db, id));
@@ -42,7 +46,7 @@ export async function getJob(context: Context, user: User, id: string): Promise<
       const [stored, attempts, usage, events] = await Promise.all([
         findStoredSpec(tx, getSpecId(row)),
         selectLatestAttempts(tx, id, ATTEMPTS_SHOWN),
-        selectTotalUsage(tx, id),
+        selectJobUsage(tx, id),
         selectLatestEvents(tx, id, EVENTS_SHOWN - 1),
       ]);
       return { row, stored, attempts, usage, events };

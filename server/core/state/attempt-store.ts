@@ -67,13 +67,6 @@ export async function selectLatestAttempts(db: Queries, jobId: string, limit: nu
   return (await db.rows(newestFirst)).reverse();
 }
 
-export function selectTotalUsage(db: Queries, jobId: string) {
-  return db.first(sql`
-    select sum(cpu_seconds) ${as("cpu_seconds", "float8 | null")},
-      max(peak_memory_bytes) ${as("peak_memory_bytes", "bigint | null")}
-    from attempts where job_id = ${jobId}`);
-}
-
 /** Leaves out any allocation whose attempt another agent started. */
 export async function lockAgentAttempts(
   tx: Queries,

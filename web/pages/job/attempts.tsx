@@ -1,5 +1,6 @@
 import { printable } from "../../../model/text.js";
 import { formatSize } from "../../../model/units.js";
+import { formatPeakMemory, formatProcessorTime } from "../../../model/usage.js";
 import type { Attempt, Job } from "../../../proto/gen/muster/v1/job_pb.js";
 import { StateBadge } from "../../components/badge.js";
 import { DownloadButton } from "../../components/download-button.js";
@@ -16,6 +17,8 @@ const ARTIFACTS_POLL_MS = 60_000;
 
 export function Attempts({ job }: { job: Job }) {
   const savesFiles = Boolean(job.spec?.artifacts.length);
+  // The summary already has the figures of an only attempt.
+  const comparesUsage = job.attempts.length > 1 && job.usage !== undefined;
   const renderName = ({ number, reason }: Attempt) => (
     <NameCell name={`Attempt ${number}`} link={buildLink(`jobs/${job.id}`, { attempt: String(number) })}>
       {printable(reason)}
@@ -34,6 +37,8 @@ export function Attempts({ job }: { job: Job }) {
             cell: ({ agentId, agentName }) => <a href={`agents/${agentId}`}>{agentName}</a>,
           },
           { title: "Duration", kind: "number", cell: formatElapsed },
+          comparesUsage && { title: "CPU time", kind: "number", cell: ({ usage }) => formatProcessorTime(usage) },
+          comparesUsage && { title: "Peak memory", kind: "number", cell: ({ usage }) => formatPeakMemory(usage) },
           savesFiles && {
             title: "Artifacts",
             cell: ({ number, endedAt }) => endedAt && <Artifacts id={job.id} attempt={number} />,

@@ -15,6 +15,8 @@ const UNIT = [
   "After=network-online.target docker.service containerd.service",
   "KillMode=process",
   "OOMPolicy=continue",
+  "Delegate=cpu memory",
+  `ExecStopPost=-/bin/sh -c 'cd "/sys/fs/cgroup$$(sed -n s/^0:://p /proc/self/cgroup)/../agent" 2>/dev/null && echo -cpu -memory >../cgroup.subtree_control'`,
   "Restart=on-failure",
   "RestartPreventExitStatus=2",
   "RestartSec=5s",
@@ -66,7 +68,7 @@ iptables -w -C "\${rule[@]}" 2>/dev/null || iptables -w -I "\${rule[@]}"`;
 /** Builds the script that an instance runs as root at every boot. */
 export function buildStartupScript(section: GceProvider, { env, token }: MachineRequest): string {
   const jobUser = env.MUSTER_JOB_USER || DEFAULT_JOB_USER;
-  const own = { MUSTER_AGENT_TOKEN_FILE: TOKEN_FILE, MUSTER_DATA_DIR: DATA_DIR, MUSTER_JOB_USER: jobUser };
+  const own = { MUSTER_AGENT_TOKEN_FILE: TOKEN_FILE, MUSTER_DATA_DIR: DATA_DIR, MUSTER_JOB_USER: jobUser, MUSTER_DELEGATED_CGROUP: "true" };
   const flags = [
     ...UNIT.map((property) => `--property=${property}`),
     ...Object.entries({ ...env, ...own }).map(([name, value]) => `--setenv=${name}=${value}`),
