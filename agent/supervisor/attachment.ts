@@ -1,15 +1,14 @@
 import { Wakeup } from "../../model/waiting.js";
-import { type Attach, type ExecCommand, monotonicMs, receive, send } from "./common/protocol.js";
-import { connectSession, refuseSession, relay, type SessionSockets } from "./exec-session.js";
+import { AttachedClient } from "./attached-client.js";
+import { type Attach, monotonicMs } from "./common/protocol.js";
+import { connectSession, refuseSession, type SessionSockets } from "./exec-session.js";
 import type { LaunchedProcess, StdinSource } from "./launchers/launcher.js";
-import { openOutput } from "./launchers/lazy-pipe.js";
 
 /** Joins the command of an interactive job to the client that submitted it. That happens once, since input is not kept. */
 export class Attachment {
   readonly #wakeup = new Wakeup();
   #client: { sockets: SessionSockets; terminal: Attach["terminal"] } | undefined;
   #takesClients = true;
-  #isConnected = false;
 
   /** `onCut` is called if the client goes while the command still depends on it. */
   constructor(private readonly maxWaitMs: number, private readonly onCut: () => void) {}
@@ -36,7 +35,7 @@ export class Attachment {
 
   /** Turns away a client that is waiting, and any later one. It has no effect on one that is connected. */
   close(): void {
-    if (this.#takesClients && !this.#isConnected && this.#client) refuseSession(this.#client.sockets);
+    if (this.#takesClients && this.#client) refuseSession(this.#client.sockets);
     this.#takesClients = false;
     this.#wakeup.wake();
   }
@@ -53,44 +52,8 @@ export class Attachment {
   connect(child: LaunchedProcess): LaunchedProcess {
     if (!this.#client) return child;
     const { sockets, terminal } = this.#client;
-    const { control, stdin, stdout, stderr } = sockets;
-    this.#isConnected = true;
-    this.close();
-    send(control, { type: "started" });
-    const outputs = [relay(terminal && openOutput(child.stdout), stdout), relay(undefined, stderr)];
-
-    let isOver = false;
-    const endSession = async () => {
-      if (isOver) return;
-      isOver = true;
-      stdin.unpipe().resume();
-      await Promise.all(outputs.map((finish) => finish()));
-      send(control, { type: "exited", code: 0 });
-      control.end();
-    };
-    // The command's stdin stays open, or it would take the part that it has got for all of its input.
-    const cut = () => {
-      if (!isOver) this.onCut();
-      void endSession();
-    };
-    // The socket also ends when the agent dies, so the input is whole only if the agent has said so too.
-    let isInputWhole = false;
-    const endInputIfWhole = () => {
-      if (terminal || isOver || !isInputWhole || !stdin.readableEnded) return;
-      child.stdin?.end();
-      void endSession();
-    };
-    stdin.on("end", endInputIfWhole);
-    control.on("close", cut);
-    receive<ExecCommand>(control, (command) => {
-      if (command.type === "resize") child.resize?.(command);
-      if (command.type === "kill") cut();
-      isInputWhole ||= command.type === "end";
-      endInputIfWhole();
-    });
-    // A command that has closed its stdin needs the client no longer.
-    if (child.stdin) stdin.pipe(child.stdin.on("error", endSession), { end: false });
-    void child.exited.then(endSession).then(() => child.stdin?.destroy());
+    this.#takesClients = false;
+    new AttachedClient(sockets, child, terminal !== undefined, this.onCut);
     return terminal ? { ...child, stdout: undefined } : child;
   }
 }

@@ -4,7 +4,7 @@ import { getErrorCode, getErrorMessage } from "../../model/errors.js";
 import { formatDuration } from "../../model/units.js";
 import { addUsage, type ResourceUsage, takeHighest } from "../../model/usage.js";
 import { pause } from "../../model/waiting.js";
-import { applyCgroup, countOutOfMemoryKills, readCgroupUsage, removeCgroup } from "../system/job-cgroup.js";
+import { applyCgroup, readCgroupUsage, removeCgroup } from "../system/job-cgroup.js";
 import { removeTree } from "../system/remove-tree.js";
 import { Attachment } from "./attachment.js";
 import {
@@ -220,11 +220,9 @@ export class AttemptRun {
           stage === stages.at(-1) && !run.wasStopped && !this.#afterStartFailure && isZeroExit(result);
         this.#noteStepEnded(isLast(result));
       };
-      const earlierKills = this.#countOutOfMemoryKills();
       const running = run.run(stage.step, onEnded, attachment);
       if (this.launch.journalsWhenUp && stage === stages.at(-1)) void this.#recordWhenUp(run);
       result = attributeToHook(stage.hook, await running);
-      if (result.kind === "exit" && this.#countOutOfMemoryKills() > earlierKills) result.outOfMemory = true;
       this.#current = undefined;
       this.#usage = addUsage(this.#usage, run.usage);
       this.#lacksUsage ||= !run.usage && stage.hook === undefined;
@@ -262,10 +260,6 @@ export class AttemptRun {
     const failure = run.wasSignalled ? `was killed, as ${why}` : describeHookFailure(result);
     if (failure) this.#spool.note(`${name} ${failure}`);
     return result;
-  }
-
-  #countOutOfMemoryKills(): number {
-    return this.launch.cgroup ? countOutOfMemoryKills(this.launch.cgroup.folders) : 0;
   }
 
   #concludeUsage(): ResourceUsage | undefined {

@@ -6,6 +6,7 @@ import { pause } from "../../model/waiting.js";
 import { ignoreErrors } from "../system/files.js";
 import type { ProcessResult } from "./common/journal.js";
 import type { CommandControl, CommandState, Step } from "./common/protocol.js";
+import { blameMemory } from "./common/results.js";
 import { type HelperResult, runHelper } from "./launchers/helper.js";
 import type { Launcher } from "./launchers/launcher.js";
 import { CgroupSampler } from "./usage/cgroup-sampler.js";
@@ -103,8 +104,7 @@ export class ControlledCommand {
   async #findCommandResult(client: Exit): Promise<ProcessResult> {
     const { names, outOfMemoryFile, startsCommandDirectly } = this.control;
     const state = await this.#readState();
-    const outOfMemory =
-      state?.outOfMemory || (outOfMemoryFile !== undefined && existsSync(outOfMemoryFile)) || undefined;
+    const outOfMemory = state?.outOfMemory || (outOfMemoryFile !== undefined && existsSync(outOfMemoryFile));
     if (!state?.hasStarted && !outOfMemory && this.#signals.size === 0 && START_FAILURE_CODES.includes(client.code)) {
       const message = `its ${names.instance} could not be started; the log has ${names.manager}'s reason`;
       return { kind: "launch failure", code: startsCommandDirectly ? client.code : CLIENT_FAILURE_CODE, message };
@@ -117,7 +117,7 @@ export class ControlledCommand {
     }
     const exit: Exit = code === undefined ? client : { kind: "exit", code };
     const signal = exit.signal ?? this.#findSentSignal(exit.code);
-    return { ...exit, signal, outOfMemory: exit.code === 0 ? undefined : outOfMemory };
+    return outOfMemory ? blameMemory({ ...exit, signal }) : { ...exit, signal };
   }
 
   /** The state has only an exit code. One of 128 plus the number of a signal that Muster sent stands for that signal. */

@@ -2,10 +2,11 @@ import type { Readable } from "node:stream";
 import { getErrorMessage } from "../../model/errors.js";
 import { type ResourceUsage, takeHighest } from "../../model/usage.js";
 import { pause, Wakeup } from "../../model/waiting.js";
+import { countOutOfMemoryKills } from "../system/job-cgroup.js";
 import type { Attachment } from "./attachment.js";
 import { appendJournal, type LeaderProcess, type ProcessResult } from "./common/journal.js";
 import { type Launch, monotonicMs, PLACEHOLDERS, type SideStepRequest, type Step } from "./common/protocol.js";
-import { isZeroExit } from "./common/results.js";
+import { blameMemory, isZeroExit } from "./common/results.js";
 import { ControlledCommand } from "./controlled-command.js";
 import { CoverKeeper } from "./cover-keeper.js";
 import { DeadlineTimer } from "./deadline-timer.js";
@@ -64,7 +65,7 @@ export class StepRun {
   readonly #openOutputs = new Set<LaunchedProcess>();
 
   constructor(
-    private readonly launch: Pick<Launch, "key" | "marker">,
+    private readonly launch: Pick<Launch, "key" | "marker" | "cgroup">,
     private readonly tools: LaunchTools,
     private readonly spool: Spool,
   ) {}
@@ -84,6 +85,7 @@ export class StepRun {
       ? { ...step, env: { TERM: terminal.type, ...step.env } }
       : (this.tools.watchExit?.(step) ?? step);
     this.#depth = launched.depth ?? 0;
+    const earlierKills = this.#countOutOfMemoryKills();
     const child = this.#launch(launched, attachment?.source);
     this.#capture(attachment?.connect(child) ?? child);
     const report = child.report && new InitReport(child.report, step.wrapperFailure);
@@ -91,7 +93,8 @@ export class StepRun {
     const coverKeeper = covers && new CoverKeeper(covers, (paths) => this.#runCoverCommand([...covers.argv, ...paths]));
     const ended = await (child.pid === undefined ? child.exited : this.#waitForProcesses(child.pid, child.exited));
     coverKeeper?.close();
-    const result = await this.#findCommandResult(step, ended, report);
+    const own = await this.#findCommandResult(step, ended, report);
+    const result = this.#countOutOfMemoryKills() > earlierKills ? blameMemory(own) : own;
     onEnded(result);
     this.usage = await (this.#controlled ? this.#controlled.takeUsage() : this.#takeUsage(child, report));
     await this.#drainOutput();
@@ -103,7 +106,7 @@ export class StepRun {
 
   signal(name: string): void {
     // A signal that ends a parent together with its children leaves nobody to add up what they have used.
-    if (this.#leader) void this.#sampler?.sample();
+    this.#sampler?.sampleKnown();
     // After a stall, a timer can fire before the event of an exit that came in time. Such a step must not count as
     // stopped.
     if (!this.#leader || inspectProcess(this.#leader.pid)?.dead) return;
@@ -221,6 +224,10 @@ export class StepRun {
     if (report && ended.kind === "exit") await report.closed;
     const result = ended.kind === "exit" ? (report?.conclude(command, ended) ?? ended) : ended;
     return this.#controlled || this.wasSignalled ? result : explainExit(command, result);
+  }
+
+  #countOutOfMemoryKills(): number {
+    return this.launch.cgroup ? countOutOfMemoryKills(this.launch.cgroup.folders) : 0;
   }
 
   async #takeUsage(child: LaunchedProcess, report: InitReport | undefined): Promise<ResourceUsage | undefined> {

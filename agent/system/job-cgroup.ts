@@ -13,7 +13,7 @@ export interface JobCgroup {
   limits: { file: string; value: string; isOptional?: boolean }[];
 }
 
-const MAX_REMOVAL_TRIES = 100;
+const MAX_REMOVAL_TRIES = 500;
 const REMOVAL_RETRY_MS = 10;
 
 /** Makes the cgroup if it is missing, and sets its limits. It is safe to repeat. */
@@ -42,9 +42,7 @@ export async function removeCgroup(folders: string[]): Promise<void> {
     for (let tries = 0; tries < MAX_REMOVAL_TRIES; tries++) {
       const isBusy = tryToRemove(folder) === "EBUSY";
       if (!isBusy) break;
-      // A process of another pid namespace is listed as 0, which would stand for this one's own group.
-      const pids = readKernelFile(folder, "cgroup.procs").split("\n").map(Number).filter(Boolean);
-      for (const pid of pids) ignoreErrors(() => process.kill(pid, "SIGKILL"));
+      killAll(folder);
       await pause(REMOVAL_RETRY_MS);
     }
   }
@@ -55,6 +53,17 @@ export function readFirst(folders: string[], names: string[]): string {
   const files = folders.flatMap((folder) => names.map((name) => ({ folder, name })));
   const found = files.find(({ folder, name }) => existsSync(`${folder}/${name}`));
   return found ? readKernelFile(found.folder, found.name) : "";
+}
+
+function killAll(folder: string): void {
+  const switchFile = `${folder}/cgroup.kill`;
+  if (existsSync(switchFile)) {
+    ignoreErrors(() => writeFileSync(switchFile, "1"));
+    return;
+  }
+  // A process of another pid namespace is listed as 0, which would stand for this one's own group.
+  const pids = readKernelFile(folder, "cgroup.procs").split("\n").map(Number).filter(Boolean);
+  for (const pid of pids) ignoreErrors(() => process.kill(pid, "SIGKILL"));
 }
 
 /** Returns the code of the error, if there is one. */

@@ -95,12 +95,18 @@ export class Tunnels {
         `agent ${name} has reached the limit of ${TUNNEL_LIMITS.perAgent} open tunnels; close some`,
       );
 
+    const gone = new AbortController();
+    if (kind.case === "attach") {
+      // Its client sends nothing before the tunnel has opened, unless it is leaving.
+      tunnel.receive(() => void gone.abort());
+      void tunnel.closed.then(() => gone.abort());
+    }
     const access = await this.#waitForAccess(allocation, kind.case === "attach" ? ATTACH_WAIT_MS : LAUNCH_WAIT_MS);
     log[kind.case === "exec" ? "info" : "debug"]({ job: jobId }, `opening a tunnel for "job ${kind.case}"`);
     const connect = () => {
       if (kind.case === "exec") return startCommand(access, kind.value);
       return kind.case === "attach"
-        ? attachToCommand(access, kind.value)
+        ? attachToCommand(access, kind.value, gone.signal)
         : connectToPort(access, jobId, kind.value.port);
     };
     const target = await connect();

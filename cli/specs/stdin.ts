@@ -28,5 +28,6 @@ export function requireTerminalInput(): void {
 
 function isStdinRedirected(): boolean {
   const stats = fstatSync(0);
-  return stats.isFIFO() || (stats.isFile() && stats.size > 0);
+  // The pipes that Node and ksh make are sockets.
+  return stats.isFIFO() || stats.isSocket() || (stats.isFile() && stats.size > 0);
 }

@@ -63,8 +63,8 @@ export async function submitAndFollow(
 
   let hasEnded = false;
   process.once("exit", () => {
-    // A job does not outlive its terminal.
-    if (hasEnded || flags.tty) return;
+    // A job does not outlive the input that it still needs.
+    if (hasEnded || (flags.interactive && !process.stdin.readableEnded)) return;
     const live = pipelineId ? [pipelineId] : ids;
     note(`${live.length > 1 ? "the jobs go" : `${live} goes`} on; to stop: muster job cancel ${live.join(" ")}`);
   });

@@ -1,8 +1,13 @@
 import { statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { create } from "@bufbuild/protobuf";
 import { expect, it } from "vitest";
+import { readKernelFile } from "../../agent/system/cgroup-trees.js";
 import { connect } from "../../client/index.js";
 import { parseDuration } from "../../model/units.js";
+import { GceProviderSchema } from "../../proto/gen/muster/v1/machine_providers_pb.js";
+import { buildStartupScript } from "../../server/features/machines/providers/gce/startup-script.js";
+import { makeTree } from "../support/files.js";
 import { readFirstAdminToken } from "../support/first-admin-token.js";
 import { needsProgram, newLab, newServer } from "../support/fixtures.js";
 import type { Lab } from "../support/lab.js";
@@ -17,7 +22,8 @@ function startUnit(lab: Lab, part: "server" | "agent", edits: Record<string, str
   const own = parseAssignments(lines.flatMap(([key, value]) => (key === "Environment" ? value : [])).join("\n"));
   const file = parseAssignments(deployFile(unit.EnvironmentFile.replace("/etc/muster", "systemd")));
   const given = mapValues(Object.fromEntries([...own, ...file]), (value) => value.replace(/^\//, `${lab.dir}/`));
-  const env = { ...given, ...edits, PATH: pathWithMuster(lab) };
+  // The cgroup that the tests run in is not the agent's to divide.
+  const env = { ...given, ...edits, MUSTER_DELEGATED_CGROUP: undefined, PATH: pathWithMuster(lab) };
   const { KillMode = "control-group", KillSignal = "SIGTERM", RestartKillSignal = KillSignal } = unit;
   const start = () => lab.spawn(unit.ExecStart.split(" "), { env });
   const signalGroup = (name: string) => {
@@ -46,12 +52,7 @@ function startUnit(lab: Lab, part: "server" | "agent", edits: Record<string, str
 it.for(["server", "agent"])("has a unit for the %s in which systemd-analyze finds nothing", async (part, context) => {
   const unit = join(DEPLOY, `systemd/muster-${part}.service`);
   const verify = newLab().spawn([needsProgram(context, "systemd-analyze"), "verify", "--recursive-errors=no", unit]);
-  const { code, stdout, stderr } = await verify.finished;
-  const complaints = stderr.split("\n").filter(Boolean);
-  // This key came with systemd 254, and some versions fail the check for a key that they do not know.
-  const others = complaints.filter((line) => !/Unknown key.*DelegateSubgroup/.test(line));
-  expect({ stdout, others }).toEqual({ stdout: "", others: [] });
-  if (complaints.length === 0) expect(code).toBe(0);
+  expect(await verify.finished).toMatchObject({ code: 0, stdout: "", stderr: "" });
 });
 
 it("keeps a job through a restart of the agent's unit, and lets it finish at a stop", async () => {
@@ -72,6 +73,19 @@ it("keeps a job through a restart of the agent's unit, and lets it finish at a s
 
   const stopTimeout = parseDuration(agent.unit.TimeoutStopSec.replace("min", "m"));
   expect(stopTimeout).toBeGreaterThan(parseDuration(agent.given.MUSTER_DRAIN_TIMEOUT));
+});
+
+it("turns off the limits when the agent's unit stops, and only in a cgroup that the agent has divided", async () => {
+  const lab = newLab();
+  const { ExecStopPost } = Object.fromEntries(parseAssignments(deployFile("systemd/muster-agent.service")));
+  expect(buildStartupScript(create(GceProviderSchema), { env: {}, token: "" })).toContain(ExecStopPost.split("'")[1]);
+  const stopIn = async (subgroup: string) => {
+    const root = makeTree(lab, { own: "0::/unit/.control\n", "unit/.control/": "", [`unit/${subgroup}/`]: "" });
+    const script = ExecStopPost.split("'")[1].replace("$$", "$").replace("/sys/fs/cgroup", root);
+    await lab.spawn(["sh", "-c", script.replace("/proc/self/cgroup", `${root}/own`)]).finished;
+    return readKernelFile(root, "unit/cgroup.subtree_control");
+  };
+  expect([await stopIn("agent"), await stopIn("other")]).toEqual(["-cpu -memory", ""]);
 });
 
 it("leaves an agent down whose environment file has not been filled in", async () => {

@@ -1,4 +1,5 @@
 import { createHash, randomBytes } from "node:crypto";
+import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { afterAll, beforeAll, expect, it } from "vitest";
 import { connect } from "../../client/index.js";
@@ -83,8 +84,35 @@ it.for(["the client", "the agent"])(
   },
 );
 
+it("does not start the command for a client that has gone during the before hook", async () => {
+  const id = await startInteractive("cat", { before: `echo hook; ${gate("hook")}` });
+  await server.printed(id, /hook/);
+  const leaving = new AbortController();
+  const clients = [0, 1].map(() => server.client.attach(id, { signal: leaving.signal }));
+  // The supervisor turns one client away only when it has the other.
+  await expect(Promise.race(clients)).rejects.toThrow("is not running");
+  leaving.abort();
+  await Promise.allSettled(clients);
+  // This takes the same way to the agent, so that has learnt of the leaving by its end.
+  await (await server.client.exec(id, ["true"])).exited;
+  openGate(lab, "hook");
+  await until("the hook has ended", async () => (await server.cli(["job", "exec", id, "--", "true"]).finished).code);
+  (await server.client.attach(id)).stdin.end("second");
+  expect(await server.finished(id)).toMatchObject({ is: "succeeded", stdout: "hook\nsecond" });
+});
+
+it("hangs up a shell whose terminal is cut, with no wait for its grace", async () => {
+  const extras = { interactive: Interactive.TERMINAL, graceMs: 600_000 };
+  const id = await startInteractive("trap '' TERM; echo up; read -r line", extras);
+  const remote = await server.client.attach(id, { terminal: { rows: 24, columns: 80 } });
+  await once(remote.stdout, "data");
+  remote.kill();
+  expect(await server.ended(id)).toMatchObject({ is: "canceled", reason: expect.stringContaining("SIGHUP") });
+});
+
 it("says that it leaves piped input unread, and refuses -i where there can be no input", async () => {
   expect((await shell("echo a | muster run -- cat").finished).stderr).toContain("stdin is not passed on");
+  expect((await server.cli(["run", "--", "cat"], { input: "a" }).finished).stderr).toContain("stdin is not passed on");
   expect(await shell("echo a | muster run --each-line - -d -- true").finished).toMatchObject({ code: 0, stderr: "" });
   for (const [flags, message] of [
     ["-i -d", "--detach"],

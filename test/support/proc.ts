@@ -26,7 +26,10 @@ export class Proc {
     readonly argv: string[],
     { input, ...options }: ProcOptions = {},
   ) {
-    this.child = spawn(argv[0], argv.slice(1), options);
+    this.child = spawn(argv[0], argv.slice(1), {
+      ...options,
+      stdio: options.stdio ?? [input === undefined ? "ignore" : "pipe", "pipe", "pipe"],
+    });
     this.child.stdin?.on("error", () => {}).end(input);
     for (const name of ["stdout", "stderr"] as const)
       this.child[name]?.on("data", (data) => this.#chunks[name].push(data));

@@ -32,14 +32,17 @@ export async function startAttachSession(
   key: string,
   terminal: ExecRequest["terminal"],
   closed: AbortSignal,
+  gone: AbortSignal,
 ): Promise<ExecSession> {
+  gone.throwIfAborted();
   const sockets = await openSockets(
     key,
     (socket) => supervisor.send({ type: "attach", key, socket, terminal }),
     closed,
   );
   const [control, stdin] = sockets;
-  const session = await startSession(sockets);
+  const listening = addAbortListener(gone, () => control.destroy());
+  const session = await startSession(sockets).finally(() => listening[Symbol.dispose]());
   stdin.on("finish", () => send(control, { type: "end" }));
   return session;
 }

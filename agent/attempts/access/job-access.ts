@@ -9,8 +9,11 @@ export interface JobAccess {
   findAddress(port: number): Promise<{ hosts: string[]; port: number }>;
   /** Starts a command in the job's folder, environment and isolation. It ends with the job at the latest. */
   exec(request: ExecRequest): Promise<ExecSession>;
-  /** Resolves when the command of an interactive job has started. Killing the session stops a job that still needs it. */
-  attach(terminal: ExecRequest["terminal"]): Promise<ExecSession>;
+  /**
+   * Resolves when the command of an interactive job has started, which it does not do once the client is `gone`. Killing
+   * the session stops a job that still needs it.
+   */
+  attach(terminal: ExecRequest["terminal"], gone: AbortSignal): Promise<ExecSession>;
   /** Aborts when the job's processes are gone. It is a signal because, unlike a promise, that lets a listener leave. */
   closed: AbortSignal;
 }

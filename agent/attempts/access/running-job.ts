@@ -54,8 +54,8 @@ export class RunningJob implements JobAccess {
     return startExecSession(this.services.supervisor, this.#key, request, this.closed);
   }
 
-  attach(terminal: ExecRequest["terminal"]): Promise<ExecSession> {
-    return startAttachSession(this.services.supervisor, this.#key, terminal, this.closed);
+  attach(terminal: ExecRequest["terminal"], gone: AbortSignal): Promise<ExecSession> {
+    return startAttachSession(this.services.supervisor, this.#key, terminal, this.closed, gone);
   }
 
   /** Runs the readiness probe from when the job is up until it ends, and keeps `isReady` current. */

@@ -104,6 +104,8 @@ function listMemoryFiles(version: 1 | 2, bytes: number): JobCgroup["limits"] {
     ? [
         { file: "memory.max", value },
         { file: "memory.swap.max", value: "0", isOptional: true },
+        // Without this, the job's other processes would go on, or wait for ever for the one that was killed.
+        { file: "memory.oom.group", value: "1", isOptional: true },
       ]
     : [
         { file: "memory.limit_in_bytes", value },

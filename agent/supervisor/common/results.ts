@@ -36,6 +36,15 @@ export function isZeroExit(result: ProcessResult): boolean {
   return result.kind === "exit" && result.code === 0;
 }
 
+/**
+ * The kernel kills only one process for lack of memory, and the rest may go on to exit 0 with its output cut short, as
+ * in `sort | gzip`. The step then counts as killed itself.
+ */
+export function blameMemory(result: ProcessResult): ProcessResult {
+  if (result.kind !== "exit") return result;
+  return { ...result, ...(result.code === 0 && { code: 137, signal: "SIGKILL" }), outOfMemory: true };
+}
+
 /** Returns how a hook failed, as words to follow its name, or undefined if it did not fail. */
 export function describeHookFailure(result: ProcessResult): string | undefined {
   if ("message" in result) return `failed: ${result.message}`;

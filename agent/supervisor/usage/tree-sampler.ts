@@ -9,18 +9,17 @@ import { inspectProcess, listPids, type ProcessInfo, readMemory } from "../proce
 const MIN_INTERVAL_MS = 1000;
 /** Sampling pauses for this many times as long as it took, so that it takes at most 1% of a processor. */
 const PAUSE_FACTOR = 100;
-/** Steps that are stopped together share a scan. */
-const SCAN_LIFE_MS = 50;
 // Linux reports times in hundredths of a second, whatever the kernel's own tick.
 const TICKS_PER_SECOND = 100;
 
 const samplers = new Set<TreeSampler>();
 let isLooping = false;
-let lastScan: { at: number; byParent: Map<number, ProcessInfo[]> } | undefined;
 
 /** Samples a process and its descendants. */
 export class TreeSampler {
   #highest: ResourceUsage | undefined;
+  /** The tree as it was last seen, with each process after its parent. */
+  #known: ProcessInfo[] = [];
   readonly #startedAt = monotonicMs();
 
   constructor(private readonly root: number) {
@@ -32,20 +31,35 @@ export class TreeSampler {
     return monotonicMs() - this.#startedAt >= MIN_INTERVAL_MS / 2;
   }
 
-  /** Takes the time and the largest process's peak before it first yields, so it may be called just before a kill. */
-  async sample(): Promise<void> {
-    const tree = listTree(this.root);
-    if (tree.length === 0) return;
-    const sizes = tree.map(({ pid }) => readMemory(pid));
+  async sample(childrenByParent: Map<number, ProcessInfo[]>): Promise<void> {
+    const first = inspectProcess(this.root);
+    this.#known = first ? [first] : [];
+    // The list grows while it is walked, which reaches descendants at any depth.
+    for (const { pid } of this.#known) this.#known.push(...(childrenByParent.get(pid) ?? []));
+    // The exact sum is slow to read, and cannot be above this one, which counts a shared page for each process.
+    const mayBeHighest = this.sampleKnown() > (this.#highest?.peakMemoryBytes ?? 0);
+    if (!mayBeHighest) return;
+    const peakMemoryBytes = await measureJointMemory(this.#known);
+    this.#highest = takeHighest(this.#highest, { cpuSeconds: 0, peakMemoryBytes });
+  }
+
+  /**
+   * Reads only the processes that the last round found, which is quick enough to do before a signal. Returns the sum of
+   * their resident bytes.
+   */
+  sampleKnown(): number {
+    // Each is read after its parent, so no child's time is also counted as that of a child that was waited for.
+    this.#known = this.#known.flatMap(({ pid, startTime }) => {
+      const now = inspectProcess(pid);
+      return now?.startTime === startTime ? now : [];
+    });
+    if (this.#known.length === 0) return 0;
+    const sizes = this.#known.map(({ pid }) => readMemory(pid));
     this.#highest = takeHighest(this.#highest, {
-      cpuSeconds: sum(tree.map(({ cpuTicks }) => cpuTicks)) / TICKS_PER_SECOND,
+      cpuSeconds: sum(this.#known.map(({ cpuTicks }) => cpuTicks)) / TICKS_PER_SECOND,
       peakMemoryBytes: Math.max(...sizes.map(({ peak }) => peak)),
     });
-    // The exact sum is slow to read, and cannot be above this one, which counts a shared page for each process.
-    const mayBeHighest = sum(sizes.map(({ resident }) => resident)) > (this.#highest?.peakMemoryBytes ?? 0);
-    if (!mayBeHighest) return;
-    const peakMemoryBytes = await measureJointMemory(tree);
-    this.#highest = takeHighest(this.#highest, { cpuSeconds: 0, peakMemoryBytes });
+    return sum(sizes.map(({ resident }) => resident));
   }
 
   stop(): ResourceUsage | undefined {
@@ -59,32 +73,21 @@ function scheduleRound(inMs: number): void {
   if (!isLooping) return;
   setTimeout(async () => {
     const start = monotonicMs();
-    for (const sampler of [...samplers]) if (sampler.isDue && samplers.has(sampler)) await sampler.sample();
+    const due = [...samplers].filter(({ isDue }) => isDue);
+    const childrenByParent = due.length > 0 ? scanProcesses() : new Map();
+    for (const sampler of due) if (samplers.has(sampler)) await sampler.sample(childrenByParent);
     scheduleRound(Math.max(MIN_INTERVAL_MS, PAUSE_FACTOR * (monotonicMs() - start)));
   }, inMs).unref();
 }
 
-function listTree(root: number): ProcessInfo[] {
-  const first = inspectProcess(root);
-  if (!first) return [];
-  if (!lastScan || monotonicMs() - lastScan.at > SCAN_LIFE_MS) lastScan = scanProcesses();
-  // The scan gives only the shape. Each process is read again after its parent, so none is counted in both.
-  const tree = [first];
-  for (const { pid } of tree) {
-    const children = (lastScan.byParent.get(pid) ?? []).flatMap((child) => inspectProcess(child.pid) ?? []);
-    tree.push(...children.filter(({ parent }) => parent === pid));
-  }
-  return tree;
-}
-
-function scanProcesses() {
+function scanProcesses(): Map<number, ProcessInfo[]> {
   const byParent = new Map<number, ProcessInfo[]>();
   for (const info of (ignoreErrors(listPids) ?? []).flatMap((pid) => inspectProcess(pid) ?? [])) {
     const siblings = byParent.get(info.parent) ?? [];
     siblings.push(info);
     byParent.set(info.parent, siblings);
   }
-  return { at: monotonicMs(), byParent };
+  return byParent;
 }
 
 /** Adds up the processes' proportional shares of their pages. Returns 0 if it may have counted a page twice. */

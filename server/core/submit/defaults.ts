@@ -8,6 +8,7 @@ import { formatCommandLine, printable, truncate } from "../../../model/text.js";
 import {
   type BatchSpec,
   BatchSpecSchema,
+  Interactive,
   type JobSpec,
   JobSpecSchema,
   When,
@@ -41,7 +42,7 @@ export function fillDefaults(spec: JobSpec): JobSpec {
     ...spec,
     name: spec.name || buildDefaultName(spec),
     pool: spec.pool || DEFAULT_POOL,
-    stopSignal: spec.stopSignal || DEFAULT_STOP_SIGNAL,
+    stopSignal: spec.stopSignal || chooseStopSignal(spec),
     grace: spec.grace ?? durationFromMs(DEFAULT_GRACE_MS),
     fence: spec.fence ?? isFencedByDefault(spec),
     group: group && { ...group, limit: group.limit || 1 },
@@ -60,4 +61,9 @@ function normalizeBatch({ batch, strategy }: JobSpec): BatchSpec | undefined {
 
 function sortByKey(map: object): object {
   return Object.fromEntries(Object.entries(map).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+/** A shell on a terminal ignores SIGTERM, and passes a hang-up on to its own jobs. */
+function chooseStopSignal({ interactive }: JobSpec): string {
+  return interactive === Interactive.TERMINAL ? "SIGHUP" : DEFAULT_STOP_SIGNAL;
 }

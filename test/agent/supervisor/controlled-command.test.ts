@@ -61,7 +61,7 @@ it("starts no container while a signal for the one before is on its way", async 
 it("blames a lack of memory only on the container that had it", async () => {
   const { supervisor, buildStep } = await setUp();
   expect((await supervisor.run(buildStep("touch oom; exit 137"))).result).toMatchObject({ outOfMemory: true });
-  await supervisor.run(buildStep("touch oom"));
+  expect((await supervisor.run(buildStep("touch oom"))).result).toMatchObject({ code: 137, outOfMemory: true });
   expect((await supervisor.run(buildStep("exit 1"))).result).toEqual({ kind: "exit", code: 1 });
 });
 

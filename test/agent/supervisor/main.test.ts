@@ -58,6 +58,14 @@ describe("the supervisor", () => {
     expect(notes(lab, "starts")).toEqual([]);
   });
 
+  it("gives up on an interactive job whose client never comes, without starting its command", async () => {
+    const { lab, supervisor, launch, journal } = await newSupervisor(RECORDED);
+    launch({ clientWaitMs: 50 });
+    await supervisor.released(KEY);
+    expect(journal().ended).toMatchObject({ result: { kind: "never launched" }, stop: "detached" });
+    expect(notes(lab, "starts")).toEqual([]);
+  });
+
   it("does not launch under a lease that is over", async () => {
     const { lab, supervisor, launch, journal } = await newSupervisor(RECORDED);
     launch({ leaseEnd: monotonicMs() });

@@ -87,4 +87,6 @@ it("has Docker print a container's state as the supervisor reads it", async (con
     { ...created, hasStarted: true, isRunning: true },
     { ...created, hasStarted: true, hasExited: true, exitCode: 137, outOfMemory: true },
   ]);
+  const { identify } = buildControl({ engine: { program }, name: "state-up", privateFolder: lab.dir }, "SIGTERM");
+  expect((await lab.spawn(identify, { env }).finished).stdout).toBe("0 a\n");
 });

@@ -1,4 +1,4 @@
-import { readFileSync, symlinkSync } from "node:fs";
+import { readFileSync, rmSync, symlinkSync } from "node:fs";
 import { expect, it } from "vitest";
 import { OfferedMounts } from "../../../../agent/executors/container/offered-mounts.js";
 import { parseMountOffer } from "../../../../model/mounts.js";
@@ -16,6 +16,17 @@ it("offers no mount that is missing, or that leads to a private path", () => {
   for (const path of ["keys", "link", "keys/agent/token"]) expect(() => offer(`a=${top}/${path}`)).toThrow("private");
   expect(() => offer("a=data")).toThrow("absolute path");
   expect(() => offer(`b=${top}/data`)).toThrow("no longer has --mount a");
+});
+
+it("lets no link that a job could make lead a mount elsewhere", () => {
+  const top = makeTree(newLab(), { "scratch/out/": "", "home/": "" });
+  const offer = (...texts: string[]) =>
+    new OfferedMounts(new Map(texts.map(parseMountOffer)), { listPrivatePaths: () => [] });
+  expect(() => offer(`a=${top}/scratch/out:ro`, `b=${top}/scratch`)).toThrow("--mount a is inside --mount b");
+  const offered = offer(`a=${top}/scratch/out`, `b=${top}/scratch:ro`);
+  rmSync(`${top}/scratch/out`, { recursive: true });
+  symlinkSync(`${top}/home`, `${top}/scratch/out`);
+  expect(() => offered.buildFlags(["a"])).toThrow(`now leads to ${top}/home`);
 });
 
 it("shows a container only the mounts that it asks for, and gives it a larger /dev/shm", async (context) => {

@@ -1,13 +1,16 @@
-import { existsSync, readFileSync } from "node:fs";
+import { chmodSync, existsSync, readFileSync } from "node:fs";
 import { afterAll, beforeAll, describe, expect, it } from "vitest";
-import { CgroupLimiter, findCgroupParents } from "../../../../agent/executors/host/limits.js";
+import { prepareCgroupParents } from "../../../../agent/executors/host/cgroup-parents.js";
+import { CgroupLimiter, setUpLimiter } from "../../../../agent/executors/host/limits.js";
+import { applyCgroup, readCgroupUsage } from "../../../../agent/system/job-cgroup.js";
 import { MiB } from "../../../../model/units.js";
 import { openGate } from "../../../support/evidence.js";
 import { makeTree } from "../../../support/files.js";
-import { needs, needsProgram, newDatabase, newLab } from "../../../support/fixtures.js";
+import { needs, newDatabase, newLab } from "../../../support/fixtures.js";
 import { Lab } from "../../../support/lab.js";
 import { gate, TestServer } from "../../../support/server.js";
 import { BARE, CONTAINER, DEFAULT, isolatedAgent, needsIsolation } from "../isolation.js";
+import { Podman } from "../podman.js";
 
 // It needs only a shell and two programs that the test image has.
 const HOLD_100_MB = "seq 13000000 | tail -n 13000000 | wc -l";
@@ -46,20 +49,51 @@ it.for([BARE, DEFAULT, CONTAINER])(
   },
 );
 
-it("records the usage of a job that is killed with its children", async (context) => {
-  needsProgram(context, "bwrap");
-  const { pool } = await isolatedAgent(server, DEFAULT);
-  const job = await server.ended(
-    await server.submit("while :; do :; done & wait", { pool, timeoutMs: 1500, graceMs: 0 }),
-  );
-  expect(job.is).toBe("timed_out");
-  expect(job.usage.cpuSeconds).toBeGreaterThan(0.03);
+// Each `tail` holds its 50 MB until the job is killed, and the loop is a child that nobody waits for.
+const HOLD_TWICE = `for i in 1 2; do seq 6500000 | tail -n 6500000 | { read -r _; echo holds; sleep 600; } & done; while :; do :; done & wait`;
+
+it.for([DEFAULT, CONTAINER])("records all processes together of a job that is killed under $name", async (isolation, context) => {
+  needsIsolation(context, isolation);
+  const { pool } = await isolatedAgent(server, isolation);
+  const extras = { pool, image: isolation.image, timeoutMs: 6000, graceMs: 0 };
+  const { is, usage } = await server.ended(await server.submit(HOLD_TWICE, extras));
+  expect(is).toBe("timed_out");
+  expect(usage.cpuSeconds).toBeGreaterThan(0.2);
+  expect(Number(usage.peakMemoryBytes) / MiB).toSatisfy((peak) => peak > 95 && peak < 200);
+});
+
+it("samples a container that has no shell, and gives no hook's usage for that of a step", async (context) => {
+  needsIsolation(context, CONTAINER);
+  const hooks = makeTree(lab, { after: "#!/bin/sh\n" });
+  chmodSync(`${hooks}/after`, 0o755);
+  const { pool } = await isolatedAgent(server, CONTAINER, { flags: [`--hooks-dir=${hooks}`] });
+  Podman.of(lab).import("localhost/bare", ["sleep"]);
+  const run = async (...argv: string[]) => {
+    const { id } = await server.client.submit({ kind: { case: "command", value: { argv } }, pool, image: "localhost/bare" });
+    await server.ended(id);
+    return (await server.job(id)).usage;
+  };
+  const hold = "globalThis.held = Buffer.alloc(1e8, 1); setTimeout(() => {}, 4000)";
+  const [long, unstarted] = await Promise.all([run(process.execPath, "-e", hold), run("/no/such")]);
+  expect(Number(long.peakMemoryBytes) / MiB).toSatisfy((peak) => peak > 95 && peak < 400);
+  expect(unstarted).toBeUndefined();
+});
+
+it("sums up the jobs and batches of a pipeline", async (context) => {
+  needs(context, process.platform === "linux", "Linux");
+  const { pool } = await isolatedAgent(server, BARE);
+  const kind = { case: "command", value: { argv: ["true"] } };
+  const specs = [{ name: "one", kind, pool }, { name: "many", kind, pool, batch: { count: 2 } }];
+  const jobs = await server.client.submitAll(specs, { pipeline: {} });
+  await server.ended(jobs[0].pipelineId);
+  const [pipeline, one, many] = await Promise.all([jobs[0].pipelineId, ...jobs.map(({ id }) => id)].map((id) => server.job(id)));
+  expect(pipeline.usage.cpuSeconds).toBeCloseTo(one.usage.cpuSeconds + many.usage.cpuSeconds, 6);
 });
 
 describe.for([BARE, DEFAULT])("under $name", (isolation) => {
   it("kills the job that overruns its memory and not its neighbour, and leaves no cgroup", async (context) => {
     needsIsolation(context, isolation);
-    const limiter = CgroupLimiter.find();
+    const { limiter } = setUpLimiter({});
     needs(context, limiter, "the right to make cgroups");
     const { pool, agent } = await isolatedAgent(server, isolation);
     expect((await server.cli(["agent", "show", agent.name]).finished).stdout).toMatch(/Limits:? +enforced/);
@@ -80,6 +114,17 @@ describe.for([BARE, DEFAULT])("under $name", (isolation) => {
       is: "failed",
       reason: "ran out of memory: killed by SIGKILL",
     });
+    const cutShort = await server.submit("tail /dev/zero | cat", { pool, resources, after: "echo $MUSTER_JOB_OUTCOME" });
+    expect(await server.finished(cutShort)).toMatchObject({
+      is: "failed",
+      reason: "ran out of memory: killed by SIGKILL",
+      stdout: "failed\n",
+    });
+    if (isolation === DEFAULT) {
+      const check = `for folder in ${folders.join(" ")}; do [ -r $folder/cgroup.procs ] && [ ! -w $folder/cgroup.procs ] || exit; done`;
+      for (const extras of [{ resources }, {}])
+        expect((await server.ended(await server.submit(check, { pool, ...extras }))).is).toBe("succeeded");
+    }
     expect((await server.ended(await server.submit("kill -9 $$", { pool, resources }))).reason).toBe(
       "killed by SIGKILL",
     );
@@ -89,28 +134,38 @@ describe.for([BARE, DEFAULT])("under $name", (isolation) => {
   });
 });
 
-it("uses cgroups version 2 only from a subgroup that was delegated, and puts jobs beside it", () => {
-  const unit = "sys/fs/cgroup/muster-agent.service";
-  const makeRoot = (group: string, pids = "") =>
+describe("cgroups version 2", () => {
+  const UNIT = "sys/fs/cgroup/muster-agent.service";
+  const makeRoot = (group: string, files = { [`${UNIT}/memory.max`]: "max", [`${UNIT}/cpu.max`]: "max" }) =>
     makeTree(newLab(), {
       "proc/self/cgroup": `0::/muster-agent.service${group}`,
       "proc/self/mountinfo": "30 25 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw",
-      [`${unit}/cgroup.procs`]: pids,
+      [`${UNIT}/cgroup.procs`]: group ? "" : "7\n",
+      ...files,
     });
-  expect(findCgroupParents(makeRoot(""))).toBeUndefined();
-  expect(findCgroupParents(makeRoot("/agent", "7\n"))).toBeUndefined();
 
-  const root = makeRoot("/agent");
-  const step = { argv: ["true"], cwd: "/", env: {} };
-  new CgroupLimiter(findCgroupParents(root), "env").limit(step, "job_a.1", { cpu: 0.25, memory: 2 ** 30 });
-  const names = [
-    "cgroup.subtree_control",
-    ...["memory.max", "memory.swap.max", "cpu.max"].map((name) => `muster-job_a.1/${name}`),
-  ];
-  expect(names.map((name) => readFileSync(`${root}/${unit}/${name}`, "utf8"))).toEqual([
-    "+cpu +memory",
-    String(2 ** 30),
-    "0",
-    "25000 100000",
-  ]);
+  it("leaves a cgroup alone that is not the agent's own, or has no controllers", () => {
+    const root = makeRoot("");
+    expect(prepareCgroupParents(false, root)).toBeUndefined();
+    expect(existsSync(`${root}/${UNIT}/agent`)).toBe(false);
+    expect(() => prepareCgroupParents(true, makeRoot("", {}))).toThrow("Delegate=cpu memory");
+  });
+
+  it.for(["", "/agent"])("puts jobs beside the agent's subgroup, from the unit%s", (group) => {
+    const root = makeRoot(group);
+    const limiter = new CgroupLimiter(prepareCgroupParents(true, root), "env", 8);
+    applyCgroup(limiter.plan("job_a.1", { cpu: 0.25, memory: 2 ** 30 }).cgroup);
+    const read = (name: string) => readFileSync(`${root}/${UNIT}/${name}`, "utf8");
+    if (!group) expect(read("agent/cgroup.procs")).toBe("7");
+    expect(["cgroup.subtree_control", "muster-job_a.1/memory.max", "muster-job_a.1/cpu.max"].map(read)).toEqual([
+      "+cpu +memory",
+      String(2 ** 30),
+      "25000 100000",
+    ]);
+  });
+
+  it("reads the processor time on a kernel that keeps no peak", () => {
+    const folder = makeTree(newLab(), { "cpu.stat": "usage_usec 1500000\nuser_usec 1\n" });
+    expect(readCgroupUsage([folder])).toEqual({ cpuSeconds: 1.5, peakMemoryBytes: 0 });
+  });
 });

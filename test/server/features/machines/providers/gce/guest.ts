@@ -73,7 +73,9 @@ export class Guest {
 
   /** Runs that unit with the real `muster`. Only root can give jobs another account. */
   startUnit() {
-    const env = { ...this.unitEnvironment(), MUSTER_JOB_USER: process.getuid() === 0 ? "nobody" : undefined };
+    const MUSTER_JOB_USER = process.getuid() === 0 ? "nobody" : undefined;
+    // The cgroup that the tests run in is not the agent's to divide.
+    const env = { ...this.unitEnvironment(), MUSTER_JOB_USER, MUSTER_DELEGATED_CGROUP: undefined };
     const [words] = this.calls("systemd-run");
     return this.lab.spawn([...MUSTER, ...words.slice(words.indexOf(this.path("bin/muster")) + 1)], { env });
   }
