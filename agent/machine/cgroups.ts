@@ -10,7 +10,10 @@ export interface CgroupLimits {
 export function readCgroupLimits(root = "/"): CgroupLimits {
   const quotas = listGroupFolders(root, "cpu").map((folder) => {
     const [quota, period] = readKernelFile(folder, "cpu.max").split(" ");
-    return Number(quota || readKernelFile(folder, "cpu.cfs_quota_us")) / Number(period ?? readKernelFile(folder, "cpu.cfs_period_us"));
+    return (
+      Number(quota || readKernelFile(folder, "cpu.cfs_quota_us")) /
+      Number(period ?? readKernelFile(folder, "cpu.cfs_period_us"))
+    );
   });
   const sizes = listGroupFolders(root, "memory").map((folder) =>
     Number(readKernelFile(folder, "memory.max") || readKernelFile(folder, "memory.limit_in_bytes")),

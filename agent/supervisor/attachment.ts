@@ -11,7 +11,10 @@ export class Attachment {
   #takesClients = true;
 
   /** `onCut` is called if the client goes while the command still depends on it. */
-  constructor(private readonly maxWaitMs: number, private readonly onCut: () => void) {}
+  constructor(
+    private readonly maxWaitMs: number,
+    private readonly onCut: () => void,
+  ) {}
 
   /** Until the command starts, a new client replaces the last, whose tunnel has then been cut. */
   offer({ socket, terminal }: Attach): void {

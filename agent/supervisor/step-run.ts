@@ -21,7 +21,14 @@ import {
 import { LazyPipe } from "./launchers/lazy-pipe.js";
 import { explainExit } from "./launchers/unstartable.js";
 import type { Spool } from "./log/spool.js";
-import { findDescendant, HAS_PROC, inspectProcess, type ProcessInfo, readStartTime, sendSignal } from "./processes/processes.js";
+import {
+  findDescendant,
+  HAS_PROC,
+  inspectProcess,
+  type ProcessInfo,
+  readStartTime,
+  sendSignal,
+} from "./processes/processes.js";
 import { type SideStep, startSideStep } from "./side-step.js";
 import { coverSockets } from "./sockets.js";
 import { dropInheritedPeak } from "./usage/rusage.js";

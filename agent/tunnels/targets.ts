@@ -72,7 +72,11 @@ export async function startCommand(access: JobAccess, { argv, terminal }: Tunnel
   return toTarget(await access.exec({ argv, terminal: toTerminalRequest(terminal) }), terminal);
 }
 
-export async function attachToCommand(access: JobAccess, { terminal }: TunnelTarget_Attach, gone: AbortSignal): Promise<ConnectedTarget> {
+export async function attachToCommand(
+  access: JobAccess,
+  { terminal }: TunnelTarget_Attach,
+  gone: AbortSignal,
+): Promise<ConnectedTarget> {
   const session = await access.attach(toTerminalRequest(terminal), gone).catch((error) => {
     throw refusal("wrong_state", getErrorMessage(error));
   });

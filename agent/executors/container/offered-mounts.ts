@@ -42,9 +42,11 @@ export class OfferedMounts {
 
   /** A job could replace it with a link just after the check, or before the agent's next start. */
   #refuseIfReplaceable(name: string): void {
-    const listPaths = (each: string) => [this.mounts.get(each)?.path, this.#realPaths.get(each)].flatMap((path) => path ?? []);
+    const listPaths = (each: string) =>
+      [this.mounts.get(each)?.path, this.#realPaths.get(each)].flatMap((path) => path ?? []);
     const holdsIt = (folder: string) => listPaths(name).some((path) => path !== folder && isWithin(path, folder));
     const outer = this.names.find((each) => !this.mounts.get(each)?.isReadOnly && listPaths(each).some(holdsIt));
-    if (outer) throw new Error(`--mount ${name} is inside --mount ${outer}, where jobs could replace it; offer only one`);
+    if (outer)
+      throw new Error(`--mount ${name} is inside --mount ${outer}, where jobs could replace it; offer only one`);
   }
 }

@@ -55,7 +55,10 @@ export function wrapInContainer(template: ContainerTemplate, command: StepComman
     name,
     ...buildShellArgv(buildExecScript(restoreScript)),
   ];
-  const [entrypoint = "", ...args] = [...buildShellArgv(buildInitScript(restoreScript, engine.isRootless)), ...command.argv];
+  const [entrypoint = "", ...args] = [
+    ...buildShellArgv(buildInitScript(restoreScript, engine.isRootless)),
+    ...command.argv,
+  ];
   const ports = [...spec.ports, ...(spec.ready ? [parseProbe(spec.ready).port] : [])];
   return {
     argv: [

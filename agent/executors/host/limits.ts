@@ -24,7 +24,10 @@ const MIN_QUOTA_MICROSECONDS = 1000;
 const JOIN_SCRIPT = 'until [ "$1" = -- ]; do echo $$ >"$1/cgroup.procs" || exit 125; shift; done; shift; exec "$@"';
 
 /** Gives a limiter only if a command has run under limits here, and a failure only if the agent's owner expects one. */
-export function setUpLimiter({ delegatedCgroup = false }: LimitSettings): { limiter?: CgroupLimiter; failure?: string } {
+export function setUpLimiter({ delegatedCgroup = false }: LimitSettings): {
+  limiter?: CgroupLimiter;
+  failure?: string;
+} {
   try {
     const parents = prepareCgroupParents(delegatedCgroup);
     if (!parents) throw new Error("this machine has no cgroups for cpu and memory");

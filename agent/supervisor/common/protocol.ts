@@ -1,7 +1,8 @@
 // What the agent and the supervisor say to each other, as JSON lines over a Unix socket. A launch is plain data: the
 // supervisor knows nothing of executors or kinds, and can see a job through with no agent running.
-import type { JobCgroup } from "../../system/job-cgroup.js";
+
 import type { Socket } from "node:net";
+import type { JobCgroup } from "../../system/job-cgroup.js";
 import type { HiddenPaths } from "../../system/private-paths.js";
 import type { EndRecord, StopReason } from "./journal.js";
 

@@ -52,15 +52,18 @@ it.for([BARE, DEFAULT, CONTAINER])(
 // Each `tail` holds its 50 MB until the job is killed, and the loop is a child that nobody waits for.
 const HOLD_TWICE = `for i in 1 2; do seq 6500000 | tail -n 6500000 | { read -r _; echo holds; sleep 600; } & done; while :; do :; done & wait`;
 
-it.for([DEFAULT, CONTAINER])("records all processes together of a job that is killed under $name", async (isolation, context) => {
-  needsIsolation(context, isolation);
-  const { pool } = await isolatedAgent(server, isolation);
-  const extras = { pool, image: isolation.image, timeoutMs: 6000, graceMs: 0 };
-  const { is, usage } = await server.ended(await server.submit(HOLD_TWICE, extras));
-  expect(is).toBe("timed_out");
-  expect(usage.cpuSeconds).toBeGreaterThan(0.2);
-  expect(Number(usage.peakMemoryBytes) / MiB).toSatisfy((peak) => peak > 95 && peak < 200);
-});
+it.for([DEFAULT, CONTAINER])(
+  "records all processes together of a job that is killed under $name",
+  async (isolation, context) => {
+    needsIsolation(context, isolation);
+    const { pool } = await isolatedAgent(server, isolation);
+    const extras = { pool, image: isolation.image, timeoutMs: 6000, graceMs: 0 };
+    const { is, usage } = await server.ended(await server.submit(HOLD_TWICE, extras));
+    expect(is).toBe("timed_out");
+    expect(usage.cpuSeconds).toBeGreaterThan(0.2);
+    expect(Number(usage.peakMemoryBytes) / MiB).toSatisfy((peak) => peak > 95 && peak < 200);
+  },
+);
 
 it("samples a container that has no shell, and gives no hook's usage for that of a step", async (context) => {
   needsIsolation(context, CONTAINER);
@@ -69,7 +72,11 @@ it("samples a container that has no shell, and gives no hook's usage for that of
   const { pool } = await isolatedAgent(server, CONTAINER, { flags: [`--hooks-dir=${hooks}`] });
   Podman.of(lab).import("localhost/bare", ["sleep"]);
   const run = async (...argv: string[]) => {
-    const { id } = await server.client.submit({ kind: { case: "command", value: { argv } }, pool, image: "localhost/bare" });
+    const { id } = await server.client.submit({
+      kind: { case: "command", value: { argv } },
+      pool,
+      image: "localhost/bare",
+    });
     await server.ended(id);
     return (await server.job(id)).usage;
   };
@@ -83,10 +90,15 @@ it("sums up the jobs and batches of a pipeline", async (context) => {
   needs(context, process.platform === "linux", "Linux");
   const { pool } = await isolatedAgent(server, BARE);
   const kind = { case: "command", value: { argv: ["true"] } };
-  const specs = [{ name: "one", kind, pool }, { name: "many", kind, pool, batch: { count: 2 } }];
+  const specs = [
+    { name: "one", kind, pool },
+    { name: "many", kind, pool, batch: { count: 2 } },
+  ];
   const jobs = await server.client.submitAll(specs, { pipeline: {} });
   await server.ended(jobs[0].pipelineId);
-  const [pipeline, one, many] = await Promise.all([jobs[0].pipelineId, ...jobs.map(({ id }) => id)].map((id) => server.job(id)));
+  const [pipeline, one, many] = await Promise.all(
+    [jobs[0].pipelineId, ...jobs.map(({ id }) => id)].map((id) => server.job(id)),
+  );
   expect(pipeline.usage.cpuSeconds).toBeCloseTo(one.usage.cpuSeconds + many.usage.cpuSeconds, 6);
 });
 
@@ -114,7 +126,11 @@ describe.for([BARE, DEFAULT])("under $name", (isolation) => {
       is: "failed",
       reason: "ran out of memory: killed by SIGKILL",
     });
-    const cutShort = await server.submit("tail /dev/zero | cat", { pool, resources, after: "echo $MUSTER_JOB_OUTCOME" });
+    const cutShort = await server.submit("tail /dev/zero | cat", {
+      pool,
+      resources,
+      after: "echo $MUSTER_JOB_OUTCOME",
+    });
     expect(await server.finished(cutShort)).toMatchObject({
       is: "failed",
       reason: "ran out of memory: killed by SIGKILL",

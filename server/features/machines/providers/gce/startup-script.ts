@@ -68,7 +68,12 @@ iptables -w -C "\${rule[@]}" 2>/dev/null || iptables -w -I "\${rule[@]}"`;
 /** Builds the script that an instance runs as root at every boot. */
 export function buildStartupScript(section: GceProvider, { env, token }: MachineRequest): string {
   const jobUser = env.MUSTER_JOB_USER || DEFAULT_JOB_USER;
-  const own = { MUSTER_AGENT_TOKEN_FILE: TOKEN_FILE, MUSTER_DATA_DIR: DATA_DIR, MUSTER_JOB_USER: jobUser, MUSTER_DELEGATED_CGROUP: "true" };
+  const own = {
+    MUSTER_AGENT_TOKEN_FILE: TOKEN_FILE,
+    MUSTER_DATA_DIR: DATA_DIR,
+    MUSTER_JOB_USER: jobUser,
+    MUSTER_DELEGATED_CGROUP: "true",
+  };
   const flags = [
     ...UNIT.map((property) => `--property=${property}`),
     ...Object.entries({ ...env, ...own }).map(([name, value]) => `--setenv=${name}=${value}`),
