@@ -16,6 +16,7 @@ import {
 } from "../../kinds/common/kind.js";
 import type { Step } from "../../supervisor/common/protocol.js";
 import { sendSignal } from "../../supervisor/processes/processes.js";
+import { applyCgroup, countOutOfMemoryKills, type JobCgroup, removeCgroup } from "../../system/job-cgroup.js";
 import type { AttemptServices } from "../services/services.js";
 
 // A remote that trickles, or that answers only keep-alives, would otherwise hold the job's slot for ever.
@@ -39,12 +40,11 @@ export function buildSetupContext(
   const marker = { MUSTER_JOB_ID: attempt.jobId, MUSTER_JOB_ATTEMPT: String(grant.attempt) };
   const access = { root: locateAttemptRoot(toAllocationKey(attempt)), folder, temp, readable: [] };
   const timeoutMs = spec.timeout && durationMs(spec.timeout);
-  const run = ({ environment, wrap }: StepWrapper, { argv, env }: SetupCommand) =>
-    runStep(
-      wrap({ argv, cwd: folder, env: { ...environment, ...env, TMPDIR: temp, ...marker } }, access),
-      signal,
-      timeoutMs,
-    );
+  const run = ({ environment, wrap, cgroup }: StepWrapper, { argv, env }: SetupCommand) => {
+    const step = wrap({ argv, cwd: folder, env: { ...environment, ...env, TMPDIR: temp, ...marker } }, access);
+    const start = () => runStep(step, signal, timeoutMs);
+    return cgroup ? runInCgroup(cgroup, start) : start();
+  };
 
   async function runConfined(command: SetupCommand): Promise<SetupResult> {
     // An earlier agent may have died in the middle of this command.
@@ -68,6 +68,18 @@ export function buildSetupContext(
     reportProgress,
     runConfined,
   };
+}
+
+/** The supervisor does this for the job's own steps. */
+async function runInCgroup(cgroup: JobCgroup, start: () => Promise<SetupResult>): Promise<SetupResult> {
+  try {
+    applyCgroup(cgroup);
+    const result = await start();
+    if (countOutOfMemoryKills(cgroup.folders) === 0) return result;
+    return { exitCode: undefined, stderr: "it ran out of memory; ask for more with --resource memory" };
+  } finally {
+    await removeCgroup(cgroup.folders);
+  }
 }
 
 export async function runStep({ argv, cwd, env }: Step, signal: AbortSignal, timeoutMs?: number): Promise<SetupResult> {

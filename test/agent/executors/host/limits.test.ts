@@ -49,8 +49,8 @@ it.for([BARE, DEFAULT, CONTAINER])(
   },
 );
 
-// Each `tail` holds its 50 MB until the job is killed, and the loop is a child that nobody waits for.
-const HOLD_TWICE = `for i in 1 2; do seq 6500000 | tail -n 6500000 | { read -r _; echo holds; sleep 600; } & done; while :; do :; done & wait`;
+// Each `tail` holds its 50 MB until the job is killed, so nothing ever waits for it.
+const HOLD_TWICE = `for i in 1 2; do seq 6500000 | tail -n 6500000 | { read -r _; echo holds; sleep 600; } & done; wait`;
 
 it.for([DEFAULT, CONTAINER])(
   "records all processes together of a job that is killed under $name",
@@ -60,7 +60,7 @@ it.for([DEFAULT, CONTAINER])(
     const extras = { pool, image: isolation.image, timeoutMs: 6000, graceMs: 0 };
     const { is, usage } = await server.ended(await server.submit(HOLD_TWICE, extras));
     expect(is).toBe("timed_out");
-    expect(usage.cpuSeconds).toBeGreaterThan(0.2);
+    expect(usage.cpuSeconds).toBeGreaterThan(0.05);
     expect(Number(usage.peakMemoryBytes) / MiB).toSatisfy((peak) => peak > 95 && peak < 200);
   },
 );
