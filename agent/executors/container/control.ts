@@ -44,7 +44,7 @@ export function buildControl(container: ContainerHandle, stopSignal: string): Co
     // Podman 4 does not always learn of a lack of memory, but its monitor leaves this file in the client's folder.
     outOfMemoryFile: join(privateFolder, "oom"),
     usageFile: locateUsageFile(privateFolder),
-    identify: [program, "container", "inspect", "--format={{.State.Pid}} {{.Id}}", name],
+    identify: [program, "container", "inspect", "--format={{.State.Pid}} {{.ID}}", name],
   };
 }
 

@@ -61,7 +61,11 @@ it("starts no container while a signal for the one before is on its way", async 
 it("blames a lack of memory only on the container that had it", async () => {
   const { supervisor, buildStep } = await setUp();
   expect((await supervisor.run(buildStep("touch oom; exit 137"))).result).toMatchObject({ outOfMemory: true });
-  expect((await supervisor.run(buildStep("touch oom"))).result).toMatchObject({ code: 137, outOfMemory: true });
+  const state = sh(`echo '{"hasStarted": true, "hasExited": true, "exitCode": 0}'`);
+  expect((await supervisor.run(buildStep("touch oom", { state }))).result).toMatchObject({
+    code: 137,
+    outOfMemory: true,
+  });
   expect((await supervisor.run(buildStep("exit 1"))).result).toEqual({ kind: "exit", code: 1 });
 });
 

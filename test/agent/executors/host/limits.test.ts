@@ -6,7 +6,8 @@ import { applyCgroup, readCgroupUsage } from "../../../../agent/system/job-cgrou
 import { MiB } from "../../../../model/units.js";
 import { openGate } from "../../../support/evidence.js";
 import { makeTree } from "../../../support/files.js";
-import { needs, newDatabase, newLab } from "../../../support/fixtures.js";
+import { needs, needsProgram, newDatabase, newLab } from "../../../support/fixtures.js";
+import { TestRepository } from "../../../support/git.js";
 import { Lab } from "../../../support/lab.js";
 import { gate, TestServer } from "../../../support/server.js";
 import { BARE, CONTAINER, DEFAULT, isolatedAgent, needsIsolation } from "../isolation.js";
@@ -148,6 +149,21 @@ describe.for([BARE, DEFAULT])("under $name", (isolation) => {
     expect((await server.ended(neighbour)).is).toBe("succeeded");
     expect(folders.filter(existsSync)).toEqual([]);
   });
+});
+
+it("limits a job's checkout, and says if that runs out of memory", async (context) => {
+  needsProgram(context, "git");
+  const { limiter } = setUpLimiter({});
+  needs(context, limiter, "the right to make cgroups");
+  const { pool } = await isolatedAgent(server, BARE);
+  const repository = await TestRepository.create(lab);
+  repository.commit({ file: "text" });
+  const run = async (memory: number) =>
+    server.ended(await server.submit("test -e file", { pool, git: { url: repository.url }, resources: { memory } }));
+  expect((await run(200 * MiB)).is).toBe("succeeded");
+  const { id, reason } = await run(MiB / 2);
+  expect(reason).toContain("ran out of memory; ask for more");
+  expect(limiter.locate(`${id}.1`).filter(existsSync)).toEqual([]);
 });
 
 describe("cgroups version 2", () => {
