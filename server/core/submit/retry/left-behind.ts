@@ -66,6 +66,7 @@ async function explain(context: Context, user: User, job: NodeRow, hasReadReport
   if (pipeline && !canAccessPipeline(user, pipeline))
     return `its pipeline uses a pool that this token does not reach; ${NEEDS_RIGHTS}`;
   if (!maySubmit(context, user, spec)) return `this token's role may not submit it; ${NEEDS_RIGHTS}`;
+  if (spec.interactive) return "it had its submitter's stdin, which is not kept; run it anew with -i";
   if (hasReadReport) return `it has succeeded, with the earlier report; to run it once more: muster job retry ${id}`;
   if (unmet === null) return undefined;
   if (pipeline) return `its pipeline takes more than this retry; to resume it: muster job retry ${pipeline.id}`;

@@ -112,7 +112,7 @@ async function listCandidates(
     }),
   );
   return candidates
-    .filter(({ isSeed, spec }) => isSeed || maySubmit(context, user, spec))
+    .filter(({ isSeed, spec }) => isSeed || (maySubmit(context, user, spec) && !spec.interactive))
     .filter(({ isSeed, old, spec }) => isSeed || old.unmet !== null || followsEveryRun(spec))
     .sort((a, b) => a.old.seq - b.old.seq);
 }

@@ -1,6 +1,7 @@
 import { expect, it } from "vitest";
 import { When } from "../../../../client/index.js";
 import { toMemberId } from "../../../../model/ids.js";
+import { Interactive } from "../../../../proto/gen/muster/v1/job_pb.js";
 import { collectOnce } from "../../../../server/base/blobs/collect.js";
 import { NEEDS_LOCK } from "../../../../server/core/scheduler/settle-needs.js";
 import { expireOnce } from "../../../../server/operations/retention/pass.js";
@@ -336,7 +337,10 @@ it("names the dependents that the user may not submit, and lets a failed handler
   await rig.admin.pools.createPool({ name: "other" });
   const needs = ["first"];
   const dependents = { own: { needs }, far: { needs, pool: "other" }, root: { needs, noIsolation: true } };
-  const { first } = await rig.submitGraph({ first: {}, ...dependents }, null);
+  const { first } = await rig.submitGraph(
+    { first: {}, ...dependents, shell: { needs, interactive: Interactive.PIPE } },
+    null,
+  );
   await rig.drain({ first: 1 });
   const operator = await rig.user("operator", ["default"]);
   const { jobs, leftBehind } = await operator.jobs.retryJob({ id: first });
@@ -344,6 +348,7 @@ it("names the dependents that the user may not submit, and lets a failed handler
   expect(leftBehind).toMatchObject([
     { id: "", name: "", reason: expect.stringContaining("a pool that this token does not reach") },
     { name: "root", reason: expect.stringContaining("role may not submit it") },
+    { name: "shell", reason: expect.stringContaining("run it anew with -i") },
   ]);
   await rig.drain();
   const wide = await rig.submitGraph({ first: {}, own: dependents.own, far: dependents.far });
