@@ -91,6 +91,7 @@ it("runs a job from the form, follows it live, and downloads what it made", asyn
   await press("Run");
   await sees("timeout: expected a duration");
   await fill({ Timeout: "5m" });
+  await page.getByRole("checkbox", { name: /^Exclusive/ }).check();
   await press("Run");
   await sees("said a=b");
   expect(await page.textContent("h1")).toMatch(/^echo "said \$WORD" /);
@@ -98,7 +99,10 @@ it("runs a job from the form, follows it live, and downloads what it made", asyn
   await lab.spawn(["touch", "go"]).finished;
   await sees("kept-42");
   await stateIs("Succeeded");
-  expect((await server.job(page.url().split("/").at(-1) as string)).spec?.timeout?.seconds).toBe(300n);
+  expect((await server.job(page.url().split("/").at(-1) as string)).spec).toMatchObject({
+    timeout: { seconds: 300n },
+    exclusive: true,
+  });
 
   const download = async (name: RegExp) => {
     const [file] = await Promise.all([page.waitForEvent("download"), page.getByRole("button", { name }).click()]);
@@ -249,14 +253,15 @@ it("creates, edits and deletes a pool, and retries a batch of it", async (contex
   const { server, page, fill, press, confirm, row, stateIs } = await open(context);
   await page.goto("pools");
   await press("New pool");
-  await fill({ Name: "spare", Description: "at first" });
+  await fill({ Name: "spare", Description: "at first", "Max per user": "12" });
   await press("Create the pool");
   await press("Edit spare");
   expect(await page.getByLabel("Description").inputValue()).toBe("at first");
-  await fill({ Description: "later" });
+  await fill({ Description: "later", "Max priority": "7" });
   await page.getByLabel("Strategy").selectOption("pack");
   await press("Save");
   await row("later").getByText("pack").waitFor();
+  expect(await row("later").textContent()).toMatch(/pack.*12.*7/);
 
   const id = await server.submit("true", { pool: "spare", batch: { count: 2 } });
   await page.goto(`jobs/${id}`);

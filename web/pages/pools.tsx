@@ -1,5 +1,7 @@
 import { Plus } from "lucide-preact";
 import { getErrorMessage } from "../../model/errors.js";
+import { MAX_PRIORITY } from "../../model/readers/job-values.js";
+import { parseInteger } from "../../model/readers/values.js";
 import { refusedField } from "../../model/refusal.js";
 import { PLACEMENT_STRATEGIES, type PlacementStrategy, toStrategy, toStrategyName } from "../../model/strategies.js";
 import { printable } from "../../model/text.js";
@@ -12,7 +14,7 @@ import { Card, Loaded, Page } from "../components/page.js";
 import { NameCell, Table } from "../components/table.js";
 import { buildLink } from "../data/address.js";
 import { client } from "../data/client.js";
-import { readText } from "../data/form-values.js";
+import { parseField, readInteger, readText } from "../data/form-values.js";
 import { useLive } from "../data/live.js";
 import { getCurrentUser, hasRole } from "../data/session.js";
 
@@ -65,6 +67,12 @@ export function PoolsPage() {
                 },
                 { title: "Blocked", kind: "number", cell: (pool) => pool.jobsBlocked.toLocaleString() },
                 { title: "Strategy", cell: (pool) => toStrategyName(pool.strategy) },
+                {
+                  title: "Max per user",
+                  kind: "number",
+                  cell: (pool) => (pool.maxPerUser ? pool.maxPerUser.toLocaleString() : "unlimited"),
+                },
+                { title: "Max priority", kind: "number", cell: (pool) => pool.maxPriority.toLocaleString() },
                 hasRole("admin") && { title: "Actions", kind: "actions", cell: (pool) => <PoolActions pool={pool} /> },
               ]}
             />
@@ -148,10 +156,15 @@ async function saveEdits(pool: Pool, form: FormData): Promise<void> {
   const given = readSettings(form);
   // A field of one line drops the line breaks from its initial value.
   const shownDescription = pool.description.replace(/[\r\n]/g, "").trim();
-  const description = given.description === shownDescription ? undefined : given.description;
-  const strategy = given.strategy === pool.strategy ? undefined : given.strategy;
-  if (description === undefined && strategy === undefined) return;
-  await client.pools.updatePool({ name: pool.name, description, strategy });
+  const unlessSame = <Value,>(value: Value, shown: Value) => (value === shown ? undefined : value);
+  const changes = {
+    description: unlessSame(given.description, shownDescription),
+    strategy: unlessSame(given.strategy, pool.strategy),
+    maxPerUser: unlessSame(given.maxPerUser, pool.maxPerUser),
+    maxPriority: unlessSame(given.maxPriority, pool.maxPriority),
+  };
+  if (Object.values(changes).every((value) => value === undefined)) return;
+  await client.pools.updatePool({ name: pool.name, ...changes });
 }
 
 function Settings({ pool }: { pool?: Pool }) {
@@ -165,6 +178,22 @@ function Settings({ pool }: { pool?: Pool }) {
         options={PLACEMENT_STRATEGIES.map((name) => [name, STRATEGIES[name]])}
         hint="Which agent gets a job that names no strategy."
       />
+      <div class="fields">
+        <Field
+          label="Max per user"
+          name="max per user"
+          initial={String(pool?.maxPerUser || "")}
+          placeholder="Unlimited"
+          hint="How many of one user's jobs run at once."
+        />
+        <Field
+          label="Max priority"
+          name="max priority"
+          initial={String(pool?.maxPriority || "")}
+          placeholder="0"
+          hint="Only admins may give a higher one."
+        />
+      </div>
     </>
   );
 }
@@ -173,5 +202,7 @@ function readSettings(form: FormData) {
   return {
     description: readText(form, "description"),
     strategy: toStrategy(readText(form, "strategy") as PlacementStrategy),
+    maxPerUser: readInteger(form, "max per user"),
+    maxPriority: parseField(form, "max priority", (given) => parseInteger(given, 0, MAX_PRIORITY)) ?? 0,
   };
 }

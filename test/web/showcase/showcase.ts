@@ -28,6 +28,7 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
   const { client } = server;
   const pools = { ci: "Builds and tests", gpu: "Training machines", infra: "Plans and applies, inside the VPC" };
   for (const [name, description] of Object.entries(pools)) await client.pools.createPool({ name, description });
+  await client.pools.updatePool({ name: "ci", maxPerUser: 40, maxPriority: 10 });
   const user = async (name: string, role: RoleName) => {
     const { secret } = await client.tokens.createToken({
       name,

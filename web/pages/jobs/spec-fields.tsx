@@ -20,7 +20,7 @@ import { parseResource } from "../../../model/resources.js";
 import { expandMatrix, parseAxis } from "../../../model/sweeps/matrix.js";
 import { printable, truncate } from "../../../model/text.js";
 import { type JobSpec, JobSpecSchema } from "../../../proto/gen/muster/v1/job_pb.js";
-import { Field } from "../../components/form.js";
+import { Checkbox, Field } from "../../components/form.js";
 import { PoolField } from "../../components/pool-field.js";
 import { parseField, parseLines, readPairs, readText, withFieldName } from "../../data/form-values.js";
 
@@ -84,6 +84,7 @@ export function SpecFields({ pool }: { pool?: string }) {
               hint="What it holds of the agent, one a line."
             />
           </div>
+          <Checkbox name="exclusive">Exclusive: wait for an agent to empty, and share it with no other job</Checkbox>
           <div class="fields">
             <Field
               label="Environment"
@@ -155,6 +156,7 @@ export function readSpec(form: FormData): JobSpec {
     cache: readCache(form),
     require: readPairs(form, "labels", parseRequirement),
     resources: readPairs(form, "resources", parseResource),
+    exclusive: form.has("exclusive"),
     env: parseEnvText(
       `${readText(form, "environment").replaceAll("\r\n", "\n")}\n`,
       (line, problem) => new Error(`environment, line ${line}: ${problem}`),
