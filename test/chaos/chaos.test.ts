@@ -23,6 +23,7 @@ describe.runIf(process.platform === "linux")("a chaos run", { timeout: (MINUTES 
     expect(endings).toEqual(expect.arrayContaining(["succeeded", "failed", "timed_out", "canceled"]));
     const results = evidence.pipelines?.[0].runs.map(({ toldState }) => toldState);
     expect([results?.[0], results?.at(-1)]).toEqual(["failed", "succeeded"]);
+    expect(evidence.guest?.jobs.length).toBeGreaterThan(0);
     expect(evidence.claims?.started).toBeGreaterThan(0);
     expect(evidence.claims?.givenBack).toBeGreaterThan(0);
   });

@@ -2,7 +2,7 @@ import { describe, expect, it } from "vitest";
 import { check, RULE_NAMES } from "./checker.js";
 import type { Evidence, Fault, JobEvidence } from "./evidence.js";
 import { GUILTY_PIPELINES, resumed } from "./guilty-pipelines.js";
-import { GUILTY_WORKLOADS } from "./guilty-workloads.js";
+import { GUILTY_WORKLOADS, withGuest } from "./guilty-workloads.js";
 import { applied, attempt, end, fault, job, note, reading, run, seen, start } from "./made-up.js";
 
 const FENCED = { retries: 1, fenced: true };
@@ -191,6 +191,13 @@ const INNOCENT: Record<string, Evidence> = {
   }),
   "a stale answer that arrives after the ending": run(
     job({ sightings: [seen("succeeded", 19_000, { exitCode: 0 }), seen("running", 20_000, { askedAt: 15_000 })] }),
+  ),
+  "allocations from before the guest's job, of reserved room, or in the same pass": withGuest(
+    ["a", 90],
+    ["b", 110, true],
+    ["c", 120],
+    ["guest", 120],
+    ["d", 115],
   ),
   "a pipeline that one retry finishes": resumed(),
   "a state with all that was created": applied({}),

@@ -5,6 +5,7 @@ import { ATTEMPT_RULES } from "./rules/attempts.js";
 import { ENDING_RULES } from "./rules/endings.js";
 import { LOG_RULES } from "./rules/logs.js";
 import { PIPELINE_RULES } from "./rules/pipelines.js";
+import { FAIR_SHARE_RULE } from "./rules/sharing.js";
 import { STOP_RULES } from "./rules/stops.js";
 import { SUBMISSION_RULES } from "./rules/submissions.js";
 import { WORKLOAD_RULES } from "./rules/workloads.js";
@@ -34,6 +35,7 @@ const RUN_RULES = [
   { promise: 3, name: "no crash", breaches: ({ crashes }: Evidence) => crashes },
   STATE_RULE,
   APPLY_CLIENT_RULE,
+  FAIR_SHARE_RULE,
   ...PIPELINE_RULES,
 ];
 

@@ -4,7 +4,7 @@ import type { JobStateName } from "../../model/states.js";
 export interface Evidence {
   /** The longest outage that may stop no job, and the time that an agent may need to get back in touch after one. */
   timing: { toleratedMs: number; recoveryMs: number };
-  /** The limit of the pool. One user submits all the jobs. */
+  /** The limit of the pool. One user submits all the jobs but those of the guest. */
   maxPerUser?: number;
   jobs: JobEvidence[];
   faults: Fault[];
@@ -16,8 +16,18 @@ export interface Evidence {
   applies?: ApplyEvidence[];
   /** Absent if the run had no jobs of its own. */
   pipelines?: PipelineEvidence[];
+  /** Absent if the run had no jobs of its own. */
+  guest?: GuestEvidence;
   /** How many claims became attempts, and how many went back to the queue. No rule needs this. */
   claims?: { started: number; givenBack: number };
+}
+
+/** A second user's jobs, which all ask for one agent. These times are on the wall clock, as the database's are. */
+export interface GuestEvidence {
+  jobs: { id: string; acceptedAt: number }[];
+  /** Every allocation to that agent, in order, with the time at which its pass began. */
+  allocations: { jobId: string; at: number; mayReserve: boolean }[];
+  clientError?: string;
 }
 
 /** One plan and its apply, in a workspace of their own. */
@@ -67,6 +77,7 @@ export interface Ties {
   group?: { name: string; limit: number };
   agent?: string;
   gpus?: number;
+  exclusive?: boolean;
   /** Names of jobs and batches. */
   needs?: string[];
   /** It leaves an artifact that has its name and attempt. */

@@ -18,6 +18,12 @@ const IN_GROUP = { group: { name: "g", limit: 1 } };
 const ROLLING = { batchName: "b", batch: { count: 3, maxParallel: 1, maxFailures: 2 } };
 const GANG = { retries: 0, fenced: false, timeoutMs: 1, batchName: "b", batch: { count: 2, allOrNothing: true } };
 
+/** The guest's job is accepted at 100, and these allocations are made. */
+export function withGuest(...allocations: [string, number, boolean?][]) {
+  const made = allocations.map(([jobId, at, mayReserve = false]) => ({ jobId, at, mayReserve }));
+  return run(job(), { guest: { jobs: [{ id: "guest", acceptedAt: 100 }], allocations: made } });
+}
+
 export const GUILTY_WORKLOADS: Record<string, Record<string, Evidence>> = {
   "groups keep their limit and order": {
     "two jobs overlap": together(ran("a", IN_GROUP, [11, 13]), ran("b", IN_GROUP, [12, 14])),
@@ -34,6 +40,14 @@ export const GUILTY_WORKLOADS: Record<string, Record<string, Evidence>> = {
   },
   "a user keeps to the pool's limit": {
     "one job too many runs": { ...together(ran("a", {}, [11, 13]), ran("b", {}, [12, 14])), maxPerUser: 1 },
+  },
+  "an exclusive job has its agent alone": {
+    "it joins another job": together(ran("a", {}, [11, 13]), ran("b", { exclusive: true }, [12, 14])),
+    "another job joins it": together(ran("a", { exclusive: true }, [11, 14]), ran("b", {}, [12, 13])),
+  },
+  "a user who holds nothing gets the next slot": {
+    "the backlog goes first": withGuest(["other", 110], ["guest", 120]),
+    "the job never gets one": withGuest(["other", 90]),
   },
   "needs come first, with their artifacts": {
     "a job starts early": together(ran("a", {}, [11, 13]), ran("b", { needs: ["a"] }, [12, 14])),

@@ -80,11 +80,12 @@ export function eventfulJob(name: string, random: Random): PlannedJob {
 }
 
 export function specOf(job: PlannedJob, labFolder: string): JobInit {
-  const { group, agent, gpus, needs, saves, batch } = job.ties ?? {};
+  const { group, agent, gpus, exclusive, needs, saves, batch } = job.ties ?? {};
   return {
     ...{ group, needs, batch },
     require: agent ? { name: agent } : {},
     resources: gpus ? { gpu: gpus } : {},
+    exclusive,
     artifacts: saves ? ["*.made"] : [],
     name: job.name,
     kind: { case: "command", value: { argv: ["sh", SCRIPT] } },

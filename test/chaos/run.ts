@@ -13,6 +13,7 @@ import { type Cluster, MAX_PER_USER, startCluster, TIMING } from "./cluster.js";
 import { collect } from "./collect.js";
 import type { Evidence } from "./evidence.js";
 import { Faults } from "./faults.js";
+import { startGuest } from "./guest.js";
 import { keepEvidence } from "./keep.js";
 import { Pipelines } from "./pipelines.js";
 import { planRounds, type Round } from "./plan.js";
@@ -78,6 +79,7 @@ async function play(cluster: Cluster, options: Options, lastRoundAt: number, sig
   const faults = new Faults(cluster, signal);
   const applies = cluster.hasEngines ? new Applies(cluster, signal) : undefined;
   const pipelines = options.jobs > 0 ? new Pipelines(cluster, signal) : undefined;
+  const guest = options.jobs > 0 ? await startGuest(cluster, signal) : undefined;
   let played = 0;
   for (let isMoving = true; isMoving && played < rounds.length && now() < lastRoundAt; ) {
     await playRound(rounds[played++], cluster, clients, faults, signal);
@@ -89,7 +91,7 @@ async function play(cluster: Cluster, options: Options, lastRoundAt: number, sig
       `round ${played} of ${rounds.length}: ${clients.jobs.length} jobs, ${clients.backlog.jobs} live`,
     );
   }
-  await Promise.all([applies?.finish(), pipelines?.finish()]);
+  await Promise.all([applies?.finish(), pipelines?.finish(), guest?.finish()]);
   await clients.finish();
   signal.throwIfAborted();
   await faults.reviveCrashed();
@@ -98,13 +100,16 @@ async function play(cluster: Cluster, options: Options, lastRoundAt: number, sig
   await applies?.collect();
   await pipelines?.collect();
   const inPipelines = new Set(pipelines?.evidence.flatMap(({ jobs }) => jobs.map(({ id }) => id)));
+  const ofGuest = await guest?.collect();
+  const isGuests = (id: string) => ofGuest?.jobs.some((job) => job.id === id);
   const evidence: Evidence = {
     timing: TIMING,
     maxPerUser: MAX_PER_USER,
     jobs: clients.jobs,
     faults: faults.history,
     crashes: faults.crashes,
-    strangers: unknown.filter((id) => !applies?.jobIds.has(id) && !inPipelines.has(id)),
+    strangers: unknown.filter((id) => !applies?.jobIds.has(id) && !inPipelines.has(id) && !isGuests(id)),
+    guest: ofGuest,
     pipelines: pipelines?.evidence,
     applies: applies?.evidence,
     claims: await countClaims(cluster.postgres.url),

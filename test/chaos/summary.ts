@@ -1,12 +1,12 @@
 import { AGENT_TIMEOUT_MS } from "./cluster.js";
-import { attemptsOf, type Evidence, type Log } from "./evidence.js";
+import { attemptsOf, type Evidence, type GuestEvidence, type Log } from "./evidence.js";
 import { mayBeLost, touches } from "./outages.js";
 import type { Outcome } from "./run.js";
 
 const MOST_SHOWN = 15;
 
 export function summarize({ evidence, violations, rounds, durationMs, keptIn }: Outcome) {
-  const { jobs, claims, pipelines = [] } = evidence;
+  const { jobs, claims, guest, pipelines = [] } = evidence;
   const faults = evidence.faults.filter(({ part }) => part !== "harness");
   const long = faults.filter(({ from, to }) => to - from > AGENT_TIMEOUT_MS);
   const followed = jobs.flatMap((job) => (job.followed ? [job.followed] : []));
@@ -16,6 +16,7 @@ export function summarize({ evidence, violations, rounds, durationMs, keptIn }: 
     attempts: tally(jobs.flatMap(attemptsOf).map(({ state }) => state)),
     exposed: `${countExposed(evidence)} attempts ran through a fault that was no excuse to lose them`,
     ...(claims && { claims: `${claims.started} became attempts, ${claims.givenBack} were given back` }),
+    ...(guest && { "second user": `${guest.jobs.length} jobs, of which ${countWaits(guest)} had to wait` }),
     ...summarizeApplies(evidence),
     "pipeline runs": tally(pipelines.flatMap(({ runs }) => runs.map(({ toldState }) => toldState))),
     faults: tally(faults.map(({ part, action }) => `${part} ${action}`)),
@@ -56,6 +57,12 @@ function countExposed(evidence: Evidence) {
       return wasHit && !mayBeLost(evidence, attempt, job.asked.fenced);
     }),
   ).length;
+}
+
+/** A job that is allocated before its user hears of it gives the rule of fair share nothing to judge. */
+function countWaits({ jobs, allocations }: GuestEvidence) {
+  return jobs.filter(({ id, acceptedAt }) => (allocations.find(({ jobId }) => jobId === id)?.at ?? 0) > acceptedAt)
+    .length;
 }
 
 function bytesIn(logs: Log[]) {

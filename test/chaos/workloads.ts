@@ -24,5 +24,6 @@ export function planWorkload(prefix: string, random: Random): PlannedJob[] {
     brief("gang", { batch: { count: 4, allOrNothing: true } }, { timeoutMs: RENDEZVOUS_TIMEOUT_MS }),
     // These are more than their agent has slots for, so some are claimed ahead while the faults are on.
     brief("burst", { agent: AGENTS[2], batch: { count: 2 * SLOTS } }, { retries: 2, fenced: true, silent: true }),
+    { ...plainJob(`${prefix}-alone`), ticks: 2, ties: { agent: AGENTS[1], exclusive: true } },
   ];
 }

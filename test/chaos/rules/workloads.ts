@@ -56,6 +56,17 @@ export const WORKLOAD_RULES: Rule[] = [
     },
   },
   {
+    promise: 2,
+    name: "an exclusive job has its agent alone",
+    *breaches(job, run) {
+      if (!job.asked.exclusive) return;
+      const all = listHeldSpans(run);
+      for (const own of all.filter(({ name }) => name === job.name))
+        for (const other of all.filter(({ name, agent }) => name !== job.name && agent === own.agent))
+          if (other.from < own.to && own.from < other.to) yield `it shared ${own.agent} with ${other.name}`;
+    },
+  },
+  {
     promise: 1,
     name: "needs come first, with their artifacts",
     *breaches(job, run) {
