@@ -7,11 +7,12 @@ import { type Database, type Transaction, tryLock } from "../../platform/db/data
 import type { Context } from "../state/context.js";
 import type { JobRow } from "../state/job-store.js";
 import type { NewJob } from "../state/submission-store.js";
-import { chooseAllocations, type QueueFront, SCHEDULE_LOCK, storeAllocations } from "./allocate.js";
+import { chooseAllocations, SCHEDULE_LOCK, storeAllocations } from "./allocate.js";
+import type { QueueFront } from "./fronts.js";
 import { findOutrankedPrefetches } from "./prefetch.js";
-import { readQueues } from "./queues.js";
 import { isPartial, MAX_JOBS_PER_SAMPLE, mayUseSample, SAMPLE_SIZE } from "./sample.js";
-import { selectOpenAgents, selectUnsettled } from "./store.js";
+import { completeSnapshot } from "./snapshot.js";
+import { selectOpenAgents, selectQueueHeads, selectUnsettled } from "./store.js";
 
 // Each queue costs a lookup, which a pass makes once for many submissions.
 const MAX_QUEUES = 200;
@@ -47,23 +48,24 @@ export async function allocateAtSubmission(
 }
 
 async function tryToAllocate(context: Context, tx: Transaction, pool: string, inserting: Promise<JobRow[]>) {
-  const [rows, hasLock, unsettled, agents, { heads, shares, queueCount }] = await Promise.all([
+  const [rows, hasLock, unsettled, agents, heads] = await Promise.all([
     inserting,
     tryLock(tx, SCHEDULE_LOCK),
     selectUnsettled(tx),
     selectOpenAgents(tx, { pool, sampleSize: SAMPLE_SIZE }),
-    readQueues(tx, { pool, limit: MAX_QUEUES }),
+    selectQueueHeads(tx, { pool, limit: MAX_QUEUES }),
   ]);
   const needsPass =
     Object.values(unsettled).includes(true) ||
-    queueCount === MAX_QUEUES ||
+    heads.length === MAX_QUEUES ||
     findOutrankedPrefetches(agents, heads).length > 0 ||
     (isPartial(agents) && !mayUseSample(heads, agents));
   if (!hasLock || needsPass) return rows;
 
   // A queue that begins with one of these jobs has no older one. If any other queue has a chance, a pass must decide.
   const isOwn = (front: QueueFront) => rows.some(({ seq }) => seq === front.seq);
-  const moves = await chooseAllocations(context, { agents, heads, shares }, rows.length, async (fronts) =>
+  const snapshot = await completeSnapshot(tx, agents, heads);
+  const { allocations: moves } = await chooseAllocations(context, snapshot, rows.length, async (fronts) =>
     fronts.every(isOwn) ? rows : [],
   );
   storeAllocations(context, tx, moves);

@@ -4,9 +4,10 @@
 // Only the present counts, and nothing is stopped to even out shares. None of this does I/O.
 import { getAmount } from "../../../model/resources.js";
 import type { Demand, PlacementRequest, SchedulerAgent } from "../state/placement.js";
+import { groupBy } from "./group-by.js";
 
-type OwnedJob = Pick<PlacementRequest, "pool" | "demand">;
-type WaitingJob = OwnedJob & { seq: number };
+export type OwnedJob = Pick<PlacementRequest, "pool" | "demand">;
+type WaitingJob = OwnedJob & { seq: number; reservedAt?: Date | null };
 type AgentSize = Pick<SchedulerAgent, "concurrency" | "resources">;
 
 interface Holding {
@@ -23,10 +24,12 @@ const NOTHING: Holding = { jobs: 0, slots: 0, servedAt: 0 };
 export class Shares {
   #holdings = new Map<string, Holding>();
   #lastServedAt = 0;
+  readonly #waitingUsers = new Set<string>();
 
   /** `maxPerUser` has the pools that limit their users. */
   constructor(readonly maxPerUser: ReadonlyMap<string, number> = new Map()) {}
 
+  /** Copies the holdings, but not whom `waitBehind` has stopped. */
   copy(): Shares {
     const copy = new Shares(this.maxPerUser);
     copy.#holdings = new Map(this.#holdings);
@@ -34,26 +37,37 @@ export class Shares {
     return copy;
   }
 
-  getHolding(userKey: string): Holding {
-    return this.#holdings.get(userKey) ?? NOTHING;
+  getHolding(job: OwnedJob): Holding {
+    return this.#holdings.get(toUserKey(job)) ?? NOTHING;
   }
 
   /** Counts how many more jobs the job's user may have in its pool. */
   countRoom(job: OwnedJob): number {
     const most = this.maxPerUser.get(job.pool);
-    return most === undefined ? Number.POSITIVE_INFINITY : Math.max(0, most - this.getHolding(toUserKey(job)).jobs);
+    if (most === undefined) return Number.POSITIVE_INFINITY;
+    return this.#waitingUsers.has(toUserKey(job)) ? 0 : Math.max(0, most - this.getHolding(job).jobs);
+  }
+
+  /** Whether the user's limit has room for the job, or for all of its all-or-nothing batch. */
+  allows(job: OwnedJob): boolean {
+    return this.countRoom(job) >= (job.demand.together ?? 1);
+  }
+
+  /** Keeps the user's later jobs behind one that the limit has no room for yet, unless it never will have. */
+  waitBehind(job: OwnedJob): void {
+    if ((job.demand.together ?? 1) <= (this.maxPerUser.get(job.pool) ?? 0)) this.#waitingUsers.add(toUserKey(job));
   }
 
   /** Counts jobs that the user has on such an agent. Without an agent, each is worth one slot. */
   hold(job: OwnedJob, agent?: AgentSize, count = 1): void {
-    const held = this.getHolding(toUserKey(job));
+    const held = this.getHolding(job);
     const slots = count * (agent ? weigh(job.demand, agent) : 1);
-    this.#holdings.set(toUserKey(job), { ...held, jobs: held.jobs + count, slots: held.slots + slots });
+    this.#holdings.set(toUserKey(job), { jobs: held.jobs + count, slots: held.slots + slots, servedAt: held.servedAt });
   }
 
-  markServed(job: OwnedJob, servedAt = this.#lastServedAt + 1): void {
-    this.#holdings.set(toUserKey(job), { ...this.getHolding(toUserKey(job)), servedAt });
-    this.#lastServedAt = Math.max(this.#lastServedAt, servedAt);
+  markServed(job: OwnedJob): void {
+    const { jobs, slots } = this.getHolding(job);
+    this.#holdings.set(toUserKey(job), { jobs, slots, servedAt: ++this.#lastServedAt });
   }
 
   /** Counts a job that the user gets now. */
@@ -72,37 +86,42 @@ export function sortByPriority<Job extends Pick<WaitingJob, "demand" | "seq">>(w
 }
 
 /**
- * Yields the jobs in the order in which they are due. Each user's come by priority and then by age. Whose is next depends
- * on `shares` at that moment, so serve a job there before asking for the next.
+ * Yields the jobs in the order in which they are due. Within a priority, those that keep their turn come first (see
+ * reservations.ts). Whose job is next depends on `shares` at that moment, so serve a job there before asking for the next.
  */
 export function* inFairOrder<Job extends WaitingJob>(waiting: Job[], shares: Shares): Generator<Job> {
-  // Each user's jobs are kept last first, so that the next can be popped.
-  const lines = new Map<string, Job[]>();
-  for (const job of sortByPriority(waiting).reverse()) {
-    const line = lines.get(toUserKey(job)) ?? [];
-    line.push(job);
-    lines.set(toUserKey(job), line);
-  }
-  for (;;) {
-    let next: { job: Job; holding: Holding; line: Job[] } | undefined;
-    for (const [userKey, line] of lines) {
-      const job = line.at(-1);
-      const candidate = job && { job, holding: shares.getHolding(userKey), line };
-      if (candidate && (!next || compare(candidate, next) < 0)) next = candidate;
-    }
-    if (!next) return;
-    next.line.pop();
-    yield next.job;
+  for (const equals of groupBy(sortByPriority(waiting), getPriority)) {
+    yield* equals.filter((job) => job.reservedAt).sort((a, b) => Number(a.reservedAt) - Number(b.reservedAt));
+    yield* takeTurns(
+      equals.filter((job) => !job.reservedAt),
+      shares,
+    );
   }
 }
 
-function compare(a: { job: WaitingJob; holding: Holding }, b: typeof a): number {
-  return (
-    getPriority(b.job) - getPriority(a.job) ||
-    a.holding.slots - b.holding.slots ||
-    a.holding.servedAt - b.holding.servedAt ||
-    a.job.seq - b.job.seq
-  );
+/** A user's next job, followed by the later ones. */
+interface Line<Job> {
+  job: Job;
+  holding: Holding;
+  later: Iterator<Job, undefined>;
+}
+
+function* takeTurns<Job extends WaitingJob>(oldestFirst: Job[], shares: Shares): Generator<Job> {
+  const toLine = (job: Job, later: Line<Job>["later"]): Line<Job> => ({ job, holding: shares.getHolding(job), later });
+  const lines = groupBy(oldestFirst, toUserKey).map((jobs) => toLine(jobs[0], jobs.slice(1).values()));
+  // The line that is due comes last. A turn changes only its own user's holding, so the other lines stay in order.
+  lines.sort((a, b) => compare(b, a));
+  for (let due = lines.pop(); due; due = lines.pop()) {
+    yield due.job;
+    const { value: job } = due.later.next();
+    if (!job) continue;
+    const line = toLine(job, due.later);
+    lines.splice(lines.findLastIndex((other) => compare(line, other) < 0) + 1, 0, line);
+  }
+}
+
+function compare(a: Line<WaitingJob>, b: Line<WaitingJob>): number {
+  return a.holding.slots - b.holding.slots || a.holding.servedAt - b.holding.servedAt || a.job.seq - b.job.seq;
 }
 
 function getPriority({ demand }: Pick<WaitingJob, "demand">): number {

@@ -5,6 +5,8 @@ import { mayRunOn } from "./confinement.js";
 
 /** The slots and resources in use on one agent, which grow as a pass places jobs on it. */
 export class AgentLoad {
+  jobs: number;
+  /** More than `jobs` if an exclusive job has the agent, or waits for it. */
   slots: number;
   used: Resources;
   /** The score that a strategy last computed for the agent. It is valid until the load changes. */
@@ -15,6 +17,7 @@ export class AgentLoad {
     readonly agent: SchedulerAgent,
     jobs = agent.jobs,
   ) {
+    this.jobs = jobs.length;
     this.slots = jobs.length;
     if (jobs.some(({ exclusive }) => exclusive)) this.takeAllSlots();
     this.used = sumResources(jobs.map(({ resources }) => resources ?? {}));
@@ -23,6 +26,15 @@ export class AgentLoad {
 
   toIdle(): AgentLoad {
     return new AgentLoad(this.agent, []);
+  }
+
+  copy(): AgentLoad {
+    const copy = this.toIdle();
+    copy.jobs = this.jobs;
+    copy.slots = this.slots;
+    copy.used = this.used;
+    for (const [name, count] of this.#names) copy.#names.set(name, count);
+    return copy;
   }
 
   countNamed(name: string): number {
@@ -39,6 +51,7 @@ export class AgentLoad {
   }
 
   add({ name, demand }: PlacementRequest, count = 1): void {
+    this.jobs += count;
     this.slots += count;
     if (demand.exclusive && count > 0) this.takeAllSlots();
     this.#names.set(name, this.countNamed(name) + count);

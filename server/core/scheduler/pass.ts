@@ -1,18 +1,19 @@
 import type { Transaction } from "../../platform/db/database.js";
 import type { Context } from "../state/context.js";
 import { lockPreemptibleJobs } from "../state/job-store.js";
+import { storeReserved } from "../state/share-store.js";
 import { takeBackJobs } from "../state/transitions.js";
-import { chooseAllocations, SCHEDULE_LOCK, type Snapshot, storeAllocations } from "./allocate.js";
+import { chooseAllocations, SCHEDULE_LOCK, storeAllocations } from "./allocate.js";
 import { giveTurns } from "./group-turns.js";
 import { hasTooManyUnfitQueues, parkUnfitJobs } from "./parking.js";
 import { findOutrankedPrefetches } from "./prefetch.js";
 import { timeOutQueuedJobs } from "./queue-timeout.js";
-import { readQueues } from "./queues.js";
 import { isPartial, MAX_JOBS_PER_SAMPLE, mayUseSample, SAMPLE_SIZE } from "./sample.js";
 import { settleBatches } from "./settle-batches.js";
 import { settleNeeds } from "./settle-needs.js";
+import { completeSnapshot, type Snapshot } from "./snapshot.js";
 import type { StalledPools } from "./stalled-pools.js";
-import { lockQueueFronts, selectOpenAgents, selectUnsettled, type Unsettled } from "./store.js";
+import { lockQueueFronts, selectOpenAgents, selectQueueHeads, selectUnsettled, type Unsettled } from "./store.js";
 
 const MAX_JOBS_PER_PASS = 500;
 
@@ -30,8 +31,8 @@ export async function scheduleOnce(context: Context, stalledPools?: StalledPools
   const hasSettled = await settlePending(context, first.pending);
   const canPlaceMore = await underLock(async (tx) => {
     const exceptPools = await stalledPools?.listStalled(tx);
-    const [agents, queues] = await Promise.all([selectOpenAgents(tx, { exceptPools }), readQueues(tx)]);
-    const snapshot = { ...queues, agents };
+    const [agents, heads] = await Promise.all([selectOpenAgents(tx, { exceptPools }), selectQueueHeads(tx)]);
+    const snapshot = await completeSnapshot(tx, agents, heads);
     stalledPools?.remember(snapshot);
     return allocate(context, tx, snapshot, MAX_JOBS_PER_PASS);
   });
@@ -40,19 +41,19 @@ export async function scheduleOnce(context: Context, stalledPools?: StalledPools
 
 /** Makes the whole pass in one transaction if nothing is pending and no pool is larger than the sample. */
 async function tryQuickPass(context: Context, tx: Transaction): Promise<QuickPass> {
-  const [unsettled, agents, { heads, shares }] = await Promise.all([
+  const [unsettled, agents, heads] = await Promise.all([
     selectUnsettled(tx),
     selectOpenAgents(tx, { sampleSize: SAMPLE_SIZE }),
-    readQueues(tx),
+    selectQueueHeads(tx),
   ]);
-  const snapshot = { agents, heads, shares };
   const pending = { ...unsettled, parking: hasTooManyUnfitQueues(heads, agents) };
   // Pending work comes first, so that a job which it unblocks does not lose its place to a younger one.
   if (Object.values(pending).includes(true)) return { isComplete: false, pending };
+  const snapshot = await completeSnapshot(tx, agents, heads);
   if (!isPartial(agents)) {
     return { isComplete: true, canDoMore: await allocate(context, tx, snapshot, MAX_JOBS_PER_PASS) };
   }
-  if (mayUseSample(heads, agents)) await allocate(context, tx, snapshot, MAX_JOBS_PER_SAMPLE);
+  if (mayUseSample(snapshot.heads, agents)) await allocate(context, tx, snapshot, MAX_JOBS_PER_SAMPLE);
   return { isComplete: false, pending };
 }
 
@@ -76,7 +77,10 @@ async function allocate(context: Context, tx: Transaction, snapshot: Snapshot, l
   }
   if (outranked.length > 0) return true;
 
-  const moves = await chooseAllocations(context, snapshot, limit, (fronts) => lockQueueFronts(tx, fronts));
-  storeAllocations(context, tx, moves);
-  return moves.length > 0 && (heads.length > 1 || moves.length >= limit);
+  const { allocations, keepingTurn, isComplete } = await chooseAllocations(context, snapshot, limit, (fronts) =>
+    lockQueueFronts(tx, fronts),
+  );
+  storeAllocations(context, tx, allocations);
+  storeReserved(tx, keepingTurn);
+  return allocations.length > 0 && !isComplete;
 }

@@ -17,6 +17,7 @@ import type { SchedulerAgent } from "../state/placement.js";
 import { inFairOrder, Shares } from "./fair-share.js";
 import { isSuitable } from "./fit.js";
 import { type Placement, place, type QueuedJob } from "./place.js";
+import type { Reservations } from "./reservations.js";
 
 type AnyPlacement<Job> = Placement<Job> & { isPrefetched?: true };
 
@@ -25,9 +26,10 @@ export function placeAll<Job extends QueuedJob>(
   waiting: Job[],
   agents: SchedulerAgent[],
   held = new Shares(),
+  reservations?: Reservations,
 ): AnyPlacement<Job>[] {
   const shares = held.copy();
-  const inSlots = place(waiting, agents, shares);
+  const inSlots = place(waiting, agents, shares, reservations);
   return [...inSlots, ...placePrefetched(waiting, agents, inSlots, shares)];
 }
 
@@ -75,7 +77,10 @@ function placePrefetched<Job extends QueuedJob>(
   const placements: AnyPlacement<Job>[] = [];
   const left = waiting.filter((job) => !placedJobs.has(job));
   for (const job of inFairOrder(left, shares)) {
-    if (shares.countRoom(job) === 0) continue;
+    if (!shares.allows(job)) {
+      if (agents.some((agent) => isSuitable(agent, job))) shares.waitBehind(job);
+      continue;
+    }
     const suitable = candidates.filter(({ agent, room }) => room > 0 && isSuitable(agent, job));
     if (!isPrefetchable(job)) {
       // This job is waiting for a slot on one of these agents, so no later job may take that slot first.

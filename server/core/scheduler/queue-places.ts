@@ -5,45 +5,90 @@ import type { JobRow } from "../state/job-store.js";
 import type { SchedulerAgent } from "../state/placement.js";
 import { inFairOrder, type Shares } from "./fair-share.js";
 import { Fleet } from "./fit.js";
-import { readQueues } from "./queues.js";
-import { selectQueueSeqs } from "./store.js";
+import { readShares } from "./snapshot.js";
+import { selectQueueHeads, selectQueueSeqs } from "./store.js";
 
 // These bound what a reason costs, however many jobs and queues there are.
 const MAX_PLACES = 1000;
 const MAX_JOBS_READ = 5000;
 const MAX_QUEUES = 500;
+// Everybody who follows a job in a long line asks for its places, so they share them for a moment.
+const LONG_LINE = 50;
+const REUSE_MS = 1000;
 
-/** Returns a function that adds to the reason of a job that waits for room in the pool, or replaces it. */
-export async function preparePlaces(db: Queries, pool: string, agents: SchedulerAgent[]) {
-  const { heads, shares, queueCount } = await readQueues(db, { pool, limit: MAX_QUEUES });
-  const fleet = new Fleet(agents);
-  const queues = queueCount < MAX_QUEUES ? heads.filter((head) => fleet.couldTake(head)) : [];
-  // No job can be among the first `length` of the pool unless it is among as many of its own queue.
-  const length = Math.min(MAX_PLACES, Math.floor(MAX_JOBS_READ / queues.length));
-  const seqs = await selectQueueSeqs(db, queues, length);
-  const waiting = queues.flatMap(({ demand }, index) => (seqs[index] ?? []).map((seq) => ({ pool, demand, seq })));
-  const places = new Map<number, number>();
-  const expected = shares.copy();
-  for (const job of inFairOrder(waiting, expected)) {
-    if (places.size === length) break;
-    places.set(job.seq, places.size + 1);
-    expected.serve(job);
-  }
-
-  return (job: JobRow, reason: string): string => {
-    const limit = explainUserLimit(job, shares);
-    if (limit) return limit;
-    if (job.demand.together || waiting.length < 2) return reason;
-    const place = places.get(job.seq);
-    if (place) return `${reason}; it is number ${place} in the queue`;
-    return places.size === length ? `${reason}; ${length} or more jobs are ahead of it` : reason;
-  };
+export interface Line {
+  queues: Set<string>;
+  jobsRead: number;
+  /** By each job's sequence number. */
+  places: Map<number, number>;
+  /** Whether more jobs wait behind those that have a place. */
+  goesOn: boolean;
+  /** What users hold once those jobs have their slots. */
+  shares: Shares;
 }
 
-function explainUserLimit(job: JobRow, shares: Shares): string | undefined {
-  if (shares.countRoom(job) >= (job.demand.together ?? 1)) return undefined;
-  const most = shares.maxPerUser.get(job.pool) ?? 0;
-  const limit = `pool ${job.pool} runs at most ${counted(most, "job")} of one user at a time`;
-  if ((job.demand.together ?? 1) > most) return `needs room for all ${job.demand.together} members at once; ${limit}`;
-  return `waiting for other jobs of ${job.submittedBy} to end; ${limit}`;
+const recentLines = new WeakMap<Queries, Map<string, { line: Promise<Line | undefined>; at: number }>>();
+
+/** Works out the places in a pool, for jobs in these of its queues. */
+export async function findLine(db: Queries, pool: string, queues: string[], agents: SchedulerAgent[]): Promise<Line> {
+  const byPool = recentLines.get(db) ?? new Map<string, { line: Promise<Line | undefined>; at: number }>();
+  recentLines.set(db, byPool);
+  const recent = byPool.get(pool);
+  const known = recent && performance.now() - recent.at < REUSE_MS ? await recent.line : undefined;
+  if (known && known.jobsRead >= LONG_LINE && queues.every((queue) => known.queues.has(queue))) return known;
+  const line = readLine(db, pool, agents);
+  byPool.set(pool, { line: line.catch(() => undefined), at: performance.now() });
+  return line;
+}
+
+/** Adds to the reason of a job that waits for room in its pool, or replaces it. */
+export function addPlace({ places, jobsRead, goesOn, shares }: Line, job: JobRow, reason: string): string {
+  const place = places.get(job.seq);
+  if (!place && !shares.allows(job)) return explainUserLimit(job, shares.maxPerUser.get(job.pool) ?? 0);
+  if (job.demand.together || jobsRead < 2) return reason;
+  if (place) return `${reason}; it is number ${place} in the queue`;
+  return goesOn ? `${reason}; ${places.size} or more jobs are ahead of it` : reason;
+}
+
+async function readLine(db: Queries, pool: string, agents: SchedulerAgent[]): Promise<Line> {
+  const heads = await selectQueueHeads(db, { pool, limit: MAX_QUEUES });
+  const fleet = new Fleet(agents);
+  const queues = heads.length < MAX_QUEUES ? heads.filter((head) => fleet.couldTake(head)) : [];
+  const length = Math.min(MAX_PLACES, Math.floor(MAX_JOBS_READ / queues.length));
+  const maxPerUser = heads[0]?.maxPerUser;
+  const [seqs, shares] = await Promise.all([
+    selectQueueSeqs(db, queues, length),
+    readShares(db, heads, new Map(maxPerUser ? [[pool, maxPerUser]] : [])),
+  ]);
+  const waiting = queues.flatMap(({ demand, batchId, reservedAt }, index) =>
+    (seqs[index] ?? []).map((seq, position) => {
+      const keepsTurn = position === 0 || demand.together;
+      return { pool, demand, batchId, seq, position, reservedAt: keepsTurn ? reservedAt : null };
+    }),
+  );
+  const line = {
+    queues: new Set(heads.map(({ queue }) => queue)),
+    jobsRead: waiting.length,
+    places: new Map(),
+    shares,
+  };
+  const begunBatches = new Set<string | null>();
+  for (const job of inFairOrder(waiting, shares)) {
+    if (!begunBatches.has(job.batchId) && !shares.allows(job)) {
+      shares.waitBehind(job);
+      continue;
+    }
+    if (job.demand.together) begunBatches.add(job.batchId);
+    line.places.set(job.seq, line.places.size + 1);
+    shares.serve(job);
+    // Past the last job that was read of a queue, an unread one may come next.
+    if (line.places.size === MAX_PLACES || job.position === length - 1) return { ...line, goesOn: true };
+  }
+  return { ...line, goesOn: false };
+}
+
+function explainUserLimit({ pool, demand, submittedBy }: JobRow, most: number): string {
+  const limit = `pool ${pool} runs at most ${counted(most, "job")} of one user at a time`;
+  if ((demand.together ?? 1) > most) return `needs room for all ${demand.together} members at once; ${limit}`;
+  return `waiting for other jobs of ${submittedBy} to end; ${limit}`;
 }

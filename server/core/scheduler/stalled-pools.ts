@@ -7,13 +7,12 @@
 import type { Queries } from "../../platform/db/database.js";
 import { ALL_TOPICS, type Notifier } from "../../platform/db/notifier.js";
 import type { SchedulerAgent } from "../state/placement.js";
-import type { Snapshot } from "./allocate.js";
 import { Fleet } from "./fit.js";
 import type { QueuedJob } from "./place.js";
 import { findOutrankedPrefetches, placeAll } from "./prefetch.js";
-import { readQueues } from "./queues.js";
 import { listLargePools } from "./sample.js";
-import { selectOpenAgentsById } from "./store.js";
+import { completeSnapshot, type Snapshot } from "./snapshot.js";
+import { selectOpenAgentsById, selectQueueHeads } from "./store.js";
 
 const REMEMBER_MS = 10_000;
 const MAX_CHANGED_AGENTS = 500;
@@ -49,7 +48,9 @@ export class StalledPools {
     this.#stalls.clear();
     this.#lapsesBeforePass = this.#lapses;
     if (stalls.length === 0) return [];
-    const [changed, { heads }] = await Promise.all([selectOpenAgentsById(tx, ids), readQueues(tx)]);
+    const [changed, allHeads] = await Promise.all([selectOpenAgentsById(tx, ids), selectQueueHeads(tx)]);
+    // A user who is no longer at the pool's limit gets heads again, which ends the stall.
+    const { heads } = await completeSnapshot(tx, [], allHeads);
     for (const [pool, stall] of stalls) {
       const mayPlace = heads.some((head) => head.pool === pool && hasRoom(head, changed));
       if (this.#isUpToDate && stall.heads === serializeHeads(heads, pool) && !mayPlace) this.#stalls.set(pool, stall);

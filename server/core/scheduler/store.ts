@@ -11,9 +11,9 @@ import type { QueuedJob } from "./place.js";
 
 const HEAD = columns(
   "jobs",
-  "pool, queue, seq, name, demand, batch_id, group_name, target_agent_id, avoid_agent_id, changed_at",
+  "pool, queue, seq, name, demand, batch_id, group_name, target_agent_id, avoid_agent_id, changed_at, reserved_at",
 );
-const QUEUED_JOB = sql`${LOCKED_JOB}, ${columns("jobs", "queue, seq, name")}`;
+const QUEUED_JOB = sql`${LOCKED_JOB}, ${columns("jobs", "queue, seq, name, reserved_at")}`;
 
 // An agent that pauses after failures does not prefetch, since it could start a job after the failure that pauses it.
 const AGENT = sql`
@@ -106,16 +106,11 @@ export async function selectAgentsWithStatus(
   return db.rows(sql`select ${AGENT_WITH_STATUS} ${from} order by a.name, a.id`);
 }
 
-export interface QueueScope {
-  pool: string;
-  limit?: number;
-}
+/** The first job of a queue, with the limit of its pool if that has one. */
+export type QueueHead = QueuedJob & { maxPerUser: number | null };
 
 /** Selects the first job of every queue, with one index lookup for each, however long the queues are. */
-export function selectQueueHeads(
-  tx: Queries,
-  scope?: QueueScope,
-): Promise<(QueuedJob & { maxPerUser: number | null })[]> {
+export function selectQueueHeads(tx: Queries, scope?: { pool: string; limit?: number }): Promise<QueueHead[]> {
   const due = allOf(DUE, scope && sql`pool = ${scope.pool}`);
   const isNext = scope ? sql`queue > h.queue` : sql`(pool, queue) > (h.pool, h.queue)`;
   return tx.rows(sql`
@@ -127,10 +122,11 @@ export function selectQueueHeads(
         order by pool, queue, seq limit 1
       ) next
     )
-    select ${columns("jobs h", "pool, queue, seq, name, demand, batch_id, group_name, target_agent_id, avoid_agent_id")},
+    select ${columns("jobs h", "pool, queue, seq, name, demand, batch_id, group_name, target_agent_id, avoid_agent_id, reserved_at")},
       batch_id is not null and (select max_failures > 0 from batches where id = h.batch_id) ${as("stops_early", "boolean")},
-      (select max_per_user from pools where name = h.pool) ${as("max_per_user", "integer | null")},
-      extract(epoch from now() - changed_at)::float8 * 1000 ${as("waited_ms", "float8")},
+      ((select jsonb_object_agg(name, max_per_user) from pools where max_per_user > 0) -> h.pool)::integer
+        ${as("max_per_user", "integer | null")},
+      date_part('epoch', now() - changed_at) * 1000 ${as("waited_ms", "float8")},
       case when demand ? 'together' then (select count(*) from jobs where ${DUE} and pool = h.pool and queue = h.queue)
         else 1 end ${as("count", "bigint")}
     from heads h

@@ -10,8 +10,9 @@ import type { AgentWithStatus } from "../state/placement.js";
 import { findObstacle } from "./explain.js";
 import { Fleet } from "./fit.js";
 import { explainWaitWithForecast } from "./forecast.js";
+import { groupBy } from "./group-by.js";
 import { toQueueKey } from "./place.js";
-import { preparePlaces } from "./queue-places.js";
+import { addPlace, findLine, type Line } from "./queue-places.js";
 import { isPartial, mayUseSample, SAMPLE_SIZE } from "./sample.js";
 import { selectAgentsWithStatus } from "./store.js";
 
@@ -34,14 +35,12 @@ export async function prepareReasons(reader: Reader, rows: JobRow[]): Promise<(r
   const explained = new Map<string, string>();
   // A job that no agent could take has no place in the queue.
   const inLine = listOnePerQueue(rows.filter(isDue)).filter((row) => !findObstacle(row, agents));
-  const addPlaceByQueue = new Map<string, Awaited<ReturnType<typeof preparePlaces>>>();
-  for (const pool of new Set(inLine.map((row) => row.pool))) {
-    const addPlace = await preparePlaces(
-      db,
-      pool,
-      agents.filter(({ open }) => open),
-    );
-    for (const row of inLine) if (row.pool === pool) addPlaceByQueue.set(toQueueKey(row), addPlace);
+  const lineByQueue = new Map<string, Line>();
+  const openAgents = agents.filter(({ open }) => open);
+  for (const ofPool of groupBy(inLine, ({ pool }) => pool)) {
+    const queues = ofPool.map(({ queue }) => queue);
+    const line = await findLine(db, ofPool[0].pool, queues, openAgents);
+    for (const row of ofPool) lineByQueue.set(toQueueKey(row), line);
   }
 
   return (row) => {
@@ -60,7 +59,8 @@ export async function prepareReasons(reader: Reader, rows: JobRow[]): Promise<(r
     if (!isDue(row)) return row.reason;
     const reason = explained.get(toQueueKey(row)) ?? explainWaitWithForecast(row, agents, reader);
     explained.set(toQueueKey(row), reason);
-    return addPlaceByQueue.get(toQueueKey(row))?.(row, reason) ?? reason;
+    const line = lineByQueue.get(toQueueKey(row));
+    return line ? addPlace(line, row, reason) : reason;
   };
 }
 

@@ -12,7 +12,7 @@ import { type Admitted, getKind } from "../state/kinds.js";
 import { checkFieldRoles } from "./check-spec.js";
 import { fillDefaults } from "./defaults.js";
 import { type BatchMembers, planMembers } from "./members.js";
-import { checkPoolLimits } from "./pool-limits.js";
+import { applyPoolLimits } from "./pool-limits.js";
 import { checkNeeds } from "./resolve-needs.js";
 import type { ValidatedJob } from "./validate.js";
 
@@ -47,7 +47,7 @@ export async function admitJobs(
   for (const job of jobs) {
     if (job.spec.batch) job.members = await planMembers(tx, job, context.settings.publicUrl);
   }
-  await checkPoolLimits(tx, user, jobs);
+  await applyPoolLimits(tx, user, jobs);
   const total = countJobs(jobs);
   if (total > LIMITS.jobsPerSubmission) {
     const problem = `that makes ${total} jobs, and the limit is ${LIMITS.jobsPerSubmission} a submission`;

@@ -4,14 +4,18 @@ import { selectPoolLimits } from "../../base/pools/store.js";
 import type { Queries } from "../../platform/db/database.js";
 import type { AdmittedJob } from "./admit.js";
 
-/** Refuses a priority that would get round fair share, and a batch that its user's limit would never let start. */
-export async function checkPoolLimits(db: Queries, user: User, jobs: AdmittedJob[]): Promise<void> {
+/**
+ * Refuses a priority that would get round fair share, and a batch that its user's limit would never let start. A retry and
+ * a schedule's tick get the highest priority that is allowed instead, since nobody is choosing one for them.
+ */
+export async function applyPoolLimits(db: Queries, user: User, jobs: AdmittedJob[]): Promise<void> {
   const isAdmin = hasRole(user, "admin");
   const limited = jobs.filter(({ spec }) => (spec.priority > 0 && !isAdmin) || spec.batch?.allOrNothing);
   if (limited.length === 0) return;
   const pools = await selectPoolLimits(db, [...new Set(limited.map(({ spec }) => spec.pool))]);
-  for (const { spec, members } of limited) {
+  for (const { spec, members, retriedId } of limited) {
     const { maxPriority = 0, maxPerUser = 0 } = pools.find(({ name }) => name === spec.pool) ?? {};
+    if (!isAdmin && (retriedId || user.schedule)) spec.priority = Math.min(spec.priority, maxPriority);
     if (spec.priority > maxPriority && !isAdmin) {
       const problem = `only an admin may give a priority above ${maxPriority} in pool ${spec.pool}`;
       throw refusal(

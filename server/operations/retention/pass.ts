@@ -6,6 +6,7 @@ import type { Context } from "../../core/state/context.js";
 import { deleteEmptiedBatches, deleteJobs, selectExpiredJobIds } from "../../core/state/deletion-store.js";
 import { deleteLogRows, deleteLogRowsOfPastAttempts } from "../../core/state/log-store.js";
 import { deletePipelines, listExpiredPipelines } from "../../core/state/pipeline-store.js";
+import { deleteServedUsersBefore } from "../../core/state/share-store.js";
 import { deleteSubmissionsBefore } from "../../core/state/submission-store.js";
 import { deleteBulkRows } from "../../platform/disk/wal.js";
 import { deleteOldCounts } from "../activity/store.js";
@@ -36,6 +37,7 @@ export async function expireOnce(context: Context, now: Date): Promise<boolean> 
     await deleteJobs(db, jobIds),
     await deleteEmptiedBatches(db, cutoff, PORTION),
     await deleteSubmissionsBefore(db, cutoff, PORTION),
+    await deleteServedUsersBefore(db, cutoff, PORTION),
     await deleteAgentEventsBefore(db, cutoff, PORTION),
     await deleteAgentsGoneBefore(db, cutoff, PORTION),
     await deleteMachineTokensBefore(db, cutoff, PORTION),

@@ -301,6 +301,7 @@ export const TABLES = {
     retried_as: "text | null",
     allow_failure: "boolean",
     unmet: "'failure' | 'cancel' | 'skip' | null",
+    reserved_at: "timestamptz | null",
   },
   leadership: {
     singleton: "boolean",

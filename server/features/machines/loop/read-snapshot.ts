@@ -1,11 +1,11 @@
 import { create } from "@bufbuild/protobuf";
 import { type MachineSpec, MachineSpecSchema } from "../../../../proto/gen/muster/v1/machine_service_pb.js";
+import { selectPoolLimits } from "../../../base/pools/store.js";
 import { sortByPriority } from "../../../core/scheduler/fair-share.js";
 import { isSuitable } from "../../../core/scheduler/fit.js";
-import type { QueuedJob } from "../../../core/scheduler/place.js";
-import { readQueues } from "../../../core/scheduler/queues.js";
-import { selectAgentsWithStatus } from "../../../core/scheduler/store.js";
-import type { SchedulerAgent } from "../../../core/state/placement.js";
+import { readShares } from "../../../core/scheduler/snapshot.js";
+import { selectAgentsWithStatus, selectQueueHeads } from "../../../core/scheduler/store.js";
+import type { PlacementRequest, SchedulerAgent } from "../../../core/state/placement.js";
 import type { Queries } from "../../../platform/db/database.js";
 import { measureUptimeSince, type Uptime } from "../../../platform/db/leadership.js";
 import type { Settings } from "../../../platform/settings.js";
@@ -67,23 +67,38 @@ async function readDemand(
   max: number,
 ): Promise<{ agents: SchedulerAgent[]; queues: WaitingQueue[] }> {
   const { pool, zones, concurrency } = profile;
-  const { heads, shares } = await readQueues(tx, { pool });
+  const heads = await selectQueueHeads(tx, { pool });
   const parked = await selectParkedQueues(tx, profile, MAX_PARKED_JOBS);
   if (heads.length + parked.length === 0) return { agents: [], queues: [] };
 
   const agents = (await selectAgentsWithStatus(tx, [pool])).filter(({ open }) => open);
-  const mayRun = (head: QueuedJob) =>
+  const mayRun = (head: PlacementRequest) =>
     zones.some((zone) => isSuitable(buildOptimisticAgent(profile, zone, head), head)) ||
     agents.some((agent) => isSuitable(agent, head));
   const slots = agents.reduce((sum, agent) => sum + agent.concurrency, max * concurrency);
   const due = sortByPriority(heads.filter(mayRun)).slice(0, MAX_QUEUES);
   const counts = await countQueues(tx, due, slots);
-  const queues = new Map(parked.map((queue) => [queue.queue, queue]));
-  for (const [index, head] of due.entries()) {
-    // Machines are of no use to the jobs that their user's limit holds back.
-    const count = Math.min((counts[index] ?? 0) + (queues.get(head.queue)?.count ?? 0), shares.countRoom(head));
-    shares.hold(head, undefined, count);
-    queues.set(head.queue, { ...head, count });
+  const queues = new Map(parked.filter(mayRun).map((queue) => [queue.queue, queue]));
+  for (const [index, head] of due.entries())
+    queues.set(head.queue, { ...head, count: (counts[index] ?? 0) + (queues.get(head.queue)?.count ?? 0) });
+  const allowed = await applyUserLimit(tx, pool, sortByPriority([...queues.values()]));
+  return { agents, queues: allowed.slice(0, MAX_QUEUES) };
+}
+
+/** Leaves out the jobs that the pool's limit for each user holds back, since machines are of no use to those. */
+async function applyUserLimit(tx: Queries, pool: string, queues: WaitingQueue[]): Promise<WaitingQueue[]> {
+  const [limits] = await selectPoolLimits(tx, [pool]);
+  if (!limits?.maxPerUser) return queues;
+  const shares = await readShares(tx, queues, new Map([[pool, limits.maxPerUser]]));
+  const allowed: WaitingQueue[] = [];
+  for (const queue of queues) {
+    if (!shares.allows(queue)) {
+      shares.waitBehind(queue);
+      continue;
+    }
+    const count = Math.min(queue.count, shares.countRoom(queue));
+    shares.hold(queue, undefined, count);
+    allowed.push({ ...queue, count });
   }
-  return { agents, queues: sortByPriority([...queues.values()]).slice(0, MAX_QUEUES) };
+  return allowed;
 }

@@ -45,6 +45,15 @@ it("lets no later job of a user pass a batch that waits under the limit, unless 
   expect(listUsers(line(...gang(4), by("a"), by("b")), [host("x", 9)], holding({ a: 1 }, 3))).toBe("ba");
 });
 
+it("lets a user's jobs pass a batch that fits on no agent, and prefetches for others past one that the limit holds", () => {
+  const gang = (more = {}) => Array(3).fill({ ...by("a", { together: 3, ...more }), batchId: "g" });
+  expect(listUsers(line(...gang({ require: { no: "such" } }), by("a")), [host("x", 9)], holding({ a: 1 }, 3))).toBe(
+    "a",
+  );
+  const full = host("x", 3, { jobs: running(3), prefetch: 4 });
+  expect(listUsers(line(...gang(), by("a"), by("b")), [full], holding({ a: 1, b: 2 }, 3))).toBe("b");
+});
+
 it("keeps to priority, fairness, each user's order and the limit, and leaves no room unused, prefetching included", () => {
   const user = fc.constantFrom("a", "b", "c");
   const scene = fc.record({
@@ -88,6 +97,13 @@ describe("an exclusive job", () => {
     const agents = [host("a", 3, { jobs: running(2) }), host("b", 3, { jobs: running(1) })];
     expect(destinations(line(alone, {}, {}), agents)).toBe("-a-");
     expect(destinations(line({ ...alone, waitedMs: 61_000 }, {}), agents)).toBe("--");
+  });
+
+  it("counts an agent as closest by its jobs, whatever its size", () => {
+    const agents = [host("a", 64, { jobs: running(10) }), host("b", 2, { jobs: running(1) })];
+    expect(destinations(line(alone, {}), agents)).toBe("-a");
+    const taken = host("b", 3, { jobs: [{ name: "job", resources: null, exclusive: true }] });
+    expect(destinations(line(alone, {}), [host("a", 3, { jobs: running(2) }), taken])).toBe("-a");
   });
 
   it("gets an agent for each member of an all-or-nothing batch", () => {

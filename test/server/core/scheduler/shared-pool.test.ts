@@ -2,6 +2,8 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, it } from "vitest";
 import { parkUnfitJobs } from "../../../../server/core/scheduler/parking.js";
+import { fireDueSchedules } from "../../../../server/features/schedules/fire.js";
+import { expireOnce } from "../../../../server/operations/retention/pass.js";
 import { sql } from "../../../../server/platform/db/sql.js";
 import { ROOT } from "../../../support/lab.js";
 import { newRig, type Rig } from "../../../support/protocol.js";
@@ -64,6 +66,37 @@ it("holds a user to the pool's limit, at submission too, and leaves the rest to 
   expect(await agent.allocations()).toHaveLength(2);
 });
 
+it("counts no job that a limit holds back as ahead of another", async () => {
+  const rig = await newRig();
+  await rig.admin.pools.updatePool({ name: "default", maxPerUser: 2 });
+  await rig.agent({ concurrency: 1 });
+  await rig.submit({ priority: 1, batch: { count: 30 } });
+  await rig.schedule();
+  const id = await rig.submit({}, await rig.user("operator"));
+  expect((await rig.job(id)).reason).toMatch(/; it is number 2 in the queue$/);
+});
+
+it("keeps the turn of a job that has kept another user out, until it starts", async () => {
+  const rig = await newRig();
+  const [first, second] = [await rig.user("operator"), await rig.user("operator")];
+  await rig.submit({}, first);
+  await (await rig.agent({ concurrency: 1 })).take();
+  const agent = await rig.agent({ concurrency: 3, labels: { big: "yes" } });
+  await submitMany(second, 9);
+  const running = await agent.takeAll();
+  const alone = await rig.submit({ exclusive: true, require: { big: "yes" } }, first);
+  for (const allocation of running) {
+    expect(await agent.allocations()).toEqual([]);
+    await agent.finish(allocation, 0);
+  }
+  expect(listIds(await agent.allocations())).toEqual([alone]);
+  expect(await rig.db.rows(sql`select from jobs where reserved_at is not null`)).toEqual([]);
+
+  expect(await rig.db.rows(sql`select from served_users`)).toHaveLength(2);
+  await expireOnce(rig.context, new Date(Date.now() + 2 * rig.context.settings.retentionMs));
+  expect(await rig.db.rows(sql`select from served_users`)).toEqual([]);
+});
+
 it("lets only admins go beyond the pool's priority", async () => {
   const rig = await newRig();
   const user = await rig.user("operator");
@@ -75,6 +108,18 @@ it("lets only admins go beyond the pool's priority", async () => {
   await rig.admin.pools.updatePool({ name: "default", maxPriority: 5 });
   await rig.submit({ priority: 5 }, user);
   await expect(rig.submit({ priority: 6 }, user)).rejects.toThrow("above 5");
+
+  // A retry and a tick cannot be given another priority, so theirs is lowered.
+  const urgent = await rig.submit({ priority: 9 });
+  await rig.admin.jobs.cancelJobs({ ids: [urgent] });
+  const { job: retry } = await user.jobs.retryJob({ id: urgent });
+  expect((await rig.job(retry.id)).spec.priority).toBe(5);
+  const jobs = [{ kind: { case: "command" as const, value: { argv: ["true"] } }, priority: 5 }];
+  await user.schedules.createSchedule({ name: "tick", cron: "@daily", jobs });
+  await rig.admin.pools.updatePool({ name: "default", maxPriority: 2 });
+  await fireDueSchedules(rig.context, new Date(Date.now() + 2 * 86_400_000));
+  const { schedule } = await user.schedules.getSchedule({ name: "tick" });
+  expect((await rig.job(schedule.lastJobIds[0])).spec.priority).toBe(2);
 });
 
 it("shares fairly among the jobs that waited at the upgrade, and keeps the priorities that were in use", async () => {

@@ -120,6 +120,27 @@ it("makes no machine for jobs that are blocked, behind a group, backing off, pin
   expect(concerns.map(({ subject }) => subject).filter((id) => id === fits || id === tooBig)).toEqual([tooBig]);
 });
 
+it.each([false, true])(
+  "makes no machine for the jobs that a user's limit holds back (parked: %s)",
+  async (isParked) => {
+    const fleet = await newFleet({ max: 20, agent: { concurrency: 1 } });
+    const { rig } = fleet;
+    await rig.admin.pools.updatePool({ name: "auto", maxPerUser: 3 });
+    const submit = (spec, user) => rig.submit({ pool: "auto", ...spec }, user);
+    const [first, second] = [await rig.user("operator"), await rig.user("operator")];
+    const fixed = await rig.agent({ pool: "auto", concurrency: 2 });
+    for (const user of [first, second]) await submit({}, user);
+    expect(await fixed.takeAll()).toHaveLength(2);
+    await submit({ batch: { count: 9 } }, first);
+    await submit({ batch: { count: 9 } }, first);
+    await submit({ batch: { count: 3, allOrNothing: true } }, second);
+    await submit({}, second);
+    await rig.db.rows(sql`update jobs set parked = ${isParked} where state = 'queued'`);
+    await fleet.pass();
+    expect(await fleet.states()).toEqual(["booting", "booting"]);
+  },
+);
+
 it("gives a slow machine its job, replaces a dead one at its deadline, and holds the maximum", async () => {
   const fleet = await newFleet({ max: 2 });
   const { cloud } = fleet;
