@@ -1,3 +1,4 @@
+import { existsSync } from "node:fs";
 import axe from "axe-core";
 import {
   type Browser,
@@ -26,8 +27,10 @@ const IS_DRAWN = `(async () => {
   return document.querySelector("main:has(h1):not(:has([aria-busy]))") !== null;
 })()`;
 
-export function launchBrowser(executablePath: string) {
-  return chromium.launch({ executablePath, args: FLAGS });
+/** Prefers Chromium's headless shell, which has the same engine, but builds no window and toolbar for each context. */
+export function launchBrowser(program: string) {
+  const shell = `${program}-headless-shell`;
+  return chromium.launch({ executablePath: existsSync(shell) ? shell : program, args: FLAGS });
 }
 
 const SESSION_KEY = "the-key-of-a-test-browser";
