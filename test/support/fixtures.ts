@@ -19,7 +19,8 @@ export function newLab() {
 /** A database in the run's shared PostgreSQL. Copying the schema is quicker than migrating. */
 export async function newDatabase(lab: Lab, content: "empty" | "migrated" = "empty") {
   const shared: string = inject("postgresUrl" as never);
-  const url = await createDatabase(shared, content === "migrated" ? inject("migratedTemplate" as never) : undefined);
+  const template = content === "migrated" ? inject("migratedTemplate" as never) : undefined;
+  const url = await createDatabase(shared, template, "file_copy");
   lab.onClose(() => query(shared, `drop database ${url.split("/").at(-1)} with (force)`));
   return url;
 }

@@ -14,8 +14,7 @@ type Timing = Pick<ServerOptions, "heartbeatMs" | "agentTimeoutMs">;
 export async function newInProcessServer(timing: Timing = {}) {
   const lab = newLab();
   const databaseUrl = await newDatabase(lab, "migrated");
-  // The background loops run twice in each heartbeat, and cost a waiting test more than anything else does.
-  const server = await InProcessServer.create(lab, { databaseUrl, heartbeatMs: 1000, ...timing });
+  const server = await InProcessServer.create(lab, { databaseUrl, ...timing });
   return { lab, databaseUrl, server };
 }
 

@@ -66,10 +66,10 @@ export class Postgres {
   }
 }
 
-/** Makes a database beside the one at `url`, and returns its URL. */
-export async function createDatabase(url: string, template = "template1") {
+/** Makes a database beside the one at `url`, and returns its URL. `file_copy` is the quicker where nothing is synced. */
+export async function createDatabase(url: string, template = "template1", strategy = "wal_log") {
   const name = `test_${randomBytes(6).toString("hex")}`;
-  await query(url, `create database ${name} template ${template}`);
+  await query(url, `create database ${name} template ${template} strategy ${strategy}`);
   return url.replace(/\w+$/, name);
 }
 

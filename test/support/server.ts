@@ -11,6 +11,7 @@ export const ADMIN_TOKEN = "an-admin-token-for-tests-0123456789";
 export interface ServerOptions {
   /** Without one, it runs the embedded PostgreSQL. */
   databaseUrl?: string;
+  /** The server's loops run twice in each, which costs a waiting test more than anything else does. */
   heartbeatMs?: number;
   /** Long by default, so that only the tests that are about it can run into it. */
   agentTimeoutMs?: number;
@@ -51,7 +52,8 @@ export class TestServer {
   }
 
   protected get timing() {
-    const { heartbeatMs = 500, agentTimeoutMs = 120_000 } = this.options;
+    // A short timeout needs quick heartbeats to fit in it.
+    const { heartbeatMs = this.options.agentTimeoutMs ? 500 : 1000, agentTimeoutMs = 120_000 } = this.options;
     return { heartbeatMs, agentTimeoutMs };
   }
 
@@ -147,7 +149,7 @@ export function shellJob(lab: Lab, script: string, { timeoutMs, graceMs, env, ..
   };
 }
 
-/** Shell that waits until the test has made that file in the lab. */
+/** Shell that waits until the test has made that file in the lab. Each look starts a process, so it looks seldom. */
 export function gate(name: string) {
-  return `until [ -e "$LAB/${name}" ]; do sleep 0.05; done`;
+  return `until [ -e "$LAB/${name}" ]; do sleep 0.15; done`;
 }

@@ -60,6 +60,8 @@ export class Engines {
       PATH: `${join(this.dir, "bin")}:${process.env.PATH}`,
       TF_CLI_CONFIG_FILE: config,
       CHECKPOINT_DISABLE: "1",
+      // The engines and providers are Go programs that end within a second, so collecting their garbage is wasted.
+      GOGC: "800",
       MUSTER_ENGINE_MIRROR: NO_MIRROR,
     };
   }
@@ -75,7 +77,7 @@ export class Engines {
   agent<More extends Partial<TestAgentOptions>>(more: More = {} as More) {
     return {
       ...more,
-      flags: ["--pass-env=TF_CLI_CONFIG_FILE", ...(more.flags ?? [])],
+      flags: ["--pass-env=TF_CLI_CONFIG_FILE", "--pass-env=GOGC", ...(more.flags ?? [])],
       spawn: { ...more.spawn, env: { ...this.env, ...more.spawn?.env } },
     };
   }
