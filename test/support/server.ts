@@ -17,6 +17,8 @@ export interface ServerOptions {
   agentTimeoutMs?: number;
   flags?: string[];
   dataDir?: string;
+  /** For a test that must know the address before the server starts. */
+  port?: number;
   /** A program to run it under. */
   wrapper?: string[];
   env?: ProcOptions["env"];
@@ -46,7 +48,7 @@ export class TestServer {
   }
 
   static async create(lab: Lab, options: ServerOptions = {}) {
-    const server = new TestServer(lab, await lab.port(), options);
+    const server = new TestServer(lab, options.port ?? (await lab.port()), options);
     await server.start();
     return server;
   }
