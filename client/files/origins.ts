@@ -16,6 +16,17 @@ export const INPUT_REMEDY = "give one a folder of its own, with --input PATH:DIR
 
 const EXECUTABLE = 0o100;
 
+/** Two archives have different files at one path. */
+export class CollisionError extends Error {
+  constructor(
+    readonly path: RawPath,
+    readonly first: ArchiveOrigin,
+    second: ArchiveOrigin,
+  ) {
+    super(describeCollision(path, first.name, second.name, second.remedy));
+  }
+}
+
 export function describeCollision(path: RawPath, first: string, second: string, remedy: string): string {
   return `${quotePath(path)} differs between ${first} and ${second}; ${remedy}`;
 }

@@ -5,7 +5,7 @@ import { getErrorCode } from "../../model/errors.js";
 import { DamagedArchiveError, type TarEntry, TarReader } from "../../model/tar-format.js";
 import { KiB } from "../../model/units.js";
 import type { TransferOptions } from "./channel.js";
-import { type ArchiveOrigin, describeCollision, isSameOnDisk } from "./origins.js";
+import { type ArchiveOrigin, CollisionError, isSameOnDisk } from "./origins.js";
 import { describeSystemError, isGit, quotePath, type RawPath, staysInside, toPathBuffer, toRawPath } from "./paths.js";
 import { createQuotaCheck } from "./quota.js";
 import { type Archive, readAt } from "./temp-file.js";
@@ -128,7 +128,7 @@ export class Unpacker {
       return true;
     }
     if (!(await isSameOnDisk(this.#toAbsolute(path), entry, content)))
-      throw new Error(describeCollision(path, conflicting.name, origin.name, origin.remedy));
+      throw new CollisionError(path, conflicting, origin);
     // A list with only the first origin is shared by all of that archive's files, so it is copied and not changed.
     if (holders.length === 1) this.#origins.set(path, [...holders, origin]);
     else holders.push(origin);

@@ -1,4 +1,4 @@
-import { lstat, realpath } from "node:fs/promises";
+import { lstat, readdir, realpath } from "node:fs/promises";
 import { basename, dirname, join } from "node:path";
 import { receive } from "../../../client/files/artifacts.js";
 import { type ChannelOptions, TransferChannel } from "../../../client/files/channel.js";
@@ -15,8 +15,9 @@ import { getErrorMessage } from "../../../model/errors.js";
 import { isWithin } from "../../../model/paths.js";
 import { normalizeFolder, splitSubfolder } from "../../../model/subfolders.js";
 import { quoted } from "../../../model/text.js";
+import { removeTree } from "../../system/remove-tree.js";
 import type { JobContext } from "./kind.js";
-import { receiveNeeds } from "./needs.js";
+import { MembersDifferError, receiveNeeds } from "./needs.js";
 import { receiveEarlierArtifacts } from "./resume.js";
 
 const WARNINGS_SHOWN = 10;
@@ -25,8 +26,35 @@ const RETRIES_BEFORE_WARNING = 4;
 
 /** Unpacks the job's inputs in its folder, and then the artifacts of the jobs that it needs. It is safe to repeat. */
 export async function fetchInputs(context: JobContext): Promise<void> {
+  const { spec } = context;
+  if (spec.inputs.length > 0 || spec.needs.length > 0 || spec.resume) await fetchWithNeeds(context, spec.needs);
+}
+
+/**
+ * Shards often each save a report at one path, and a job that only waits for them must still run. So such a batch's
+ * members get a folder each, and the unpacking starts again.
+ */
+async function fetchWithNeeds(context: JobContext, needs: string[]): Promise<void> {
+  try {
+    await unpackAll(context, needs);
+  } catch (error) {
+    if (!(error instanceof MembersDifferError) || !needs.includes(error.batchId)) throw error;
+    const { batchId: id, message } = error;
+    const remedy = "to name the folder, use --needs ID:DIR, or NAME:DIR in a job file";
+    context.say(`${message}, so each member's artifacts are in ${id}/INDEX; ${remedy}`);
+    for (const name of await readdir(context.folder)) {
+      const path = join(context.folder, name);
+      if (!isWithin(context.temp, path)) await removeTree(path);
+    }
+    await fetchWithNeeds(
+      context,
+      needs.map((need) => (need === id ? `${id}:${id}` : need)),
+    );
+  }
+}
+
+async function unpackAll(context: JobContext, needs: string[]): Promise<void> {
   const { spec, folder, signal } = context;
-  if (spec.inputs.length === 0 && spec.needs.length === 0 && !spec.resume) return;
   const channel = openChannel(context);
   const unpacker = new Unpacker(folder, { signal });
   for (const [index, input] of spec.inputs.entries()) {
@@ -41,7 +69,7 @@ export async function fetchInputs(context: JobContext): Promise<void> {
       },
     );
   }
-  await receiveNeeds(channel, spec.needs, unpacker);
+  await receiveNeeds(channel, needs, unpacker);
   if (spec.resume) await receiveEarlierArtifacts(context, channel, unpacker);
   await unpacker.finish();
 }

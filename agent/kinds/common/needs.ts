@@ -1,6 +1,7 @@
 import { listArtifacts, receiveArtifacts } from "../../../client/files/artifacts.js";
 import type { TransferChannel } from "../../../client/files/channel.js";
-import type { ArchiveOrigin } from "../../../client/files/origins.js";
+import { type ArchiveOrigin, CollisionError } from "../../../client/files/origins.js";
+import { quotePath, type RawPath } from "../../../client/files/paths.js";
 import type { Unpacker } from "../../../client/files/unpack.js";
 import { isBatchId } from "../../../model/ids.js";
 import { normalizeFolder, splitSubfolder } from "../../../model/subfolders.js";
@@ -21,12 +22,22 @@ class NeededJob implements ArchiveOrigin {
     readonly need: Need,
   ) {
     const gets = isBatchId(need.id) ? "each member" : "one";
-    this.remedy = `give ${gets} a folder of its own, with --needs ID:DIR`;
+    this.remedy = `give ${gets} a folder of its own, with --needs ID:DIR, or NAME:DIR in a job file`;
   }
 
   supersedes(other: ArchiveOrigin): boolean {
     if (!(other instanceof NeededJob)) return true;
     return this.need.upstream.has(other.need.id) || this.need.upstream.has(other.name);
+  }
+}
+
+/** The members of a batch that was needed without a folder have different files at one path. */
+export class MembersDifferError extends Error {
+  constructor(
+    readonly batchId: string,
+    path: RawPath,
+  ) {
+    super(`${quotePath(path)} differs between the members of ${batchId}`);
   }
 }
 
@@ -41,7 +52,13 @@ export async function receiveNeeds(channel: TransferChannel, given: string[], un
     for await (const artifacts of listArtifacts(channel, need.id)) {
       const hasMemberFolders = need.folder !== undefined && isBatchId(need.id);
       const under = normalizeFolder(hasMemberFolders ? `${need.folder}/${artifacts.memberIndex}` : need.folder);
-      await receiveArtifacts(channel, artifacts, unpacker, { under, origin: new NeededJob(artifacts.jobId, need) });
+      const origin = new NeededJob(artifacts.jobId, need);
+      await receiveArtifacts(channel, artifacts, unpacker, { under, origin }).catch((error) => {
+        const { cause } = error;
+        const isAmongMembers =
+          cause instanceof CollisionError && cause.first instanceof NeededJob && cause.first.need === need;
+        throw isAmongMembers ? new MembersDifferError(need.id, cause.path) : error;
+      });
     }
   }
 }

@@ -31,6 +31,7 @@ async function take(rig: Rig, agent: PuppetAgent, tree: Tree = {}, url = rig.url
     jobToken: grant.jobToken,
     spec: grant.spec,
     signal: new AbortController().signal,
+    say(_line: string) {},
     warn(_line: string) {},
     ...folders,
   };
@@ -100,13 +101,12 @@ it("merges inputs and needs that agree, and lets an artifact replace an input", 
   expect(await startWith({ inputs, needs: [single, batch] })).toEqual(expected);
 });
 
-it("fails a job whose needs differ at a path, unless they have folders", async () => {
+it("gives members that differ a folder each, and fails a job whose needs differ unless they have folders", async () => {
   const { rig, save, startWith } = await newPipeline();
   const batch = await save(["ok", "no", "ok"].map((report) => ({ "report.txt": report })));
-  await expect(startWith({ needs: [batch] })).rejects.toThrow(
-    /"report.txt" differs between job_\w+i0 and job_\w+i1; .*--needs ID:DIR/,
-  );
   const reports = { "0/report.txt": "ok", "1/report.txt": "no", "2/report.txt": "ok" };
+  const apart = Object.fromEntries(Object.entries(reports).map(([path, text]) => [`${batch}/${path}`, text]));
+  expect(await startWith({ needs: [await save([{ app: "a" }]), batch] })).toEqual({ app: "a", ...apart });
   expect(await startWith({ needs: [`${batch}:.`] })).toEqual(reports);
   expect(await downloaded(rig, batch)).toEqual(reports);
 
