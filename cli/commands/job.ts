@@ -3,7 +3,7 @@ import type { Muster } from "../../client/connect.js";
 import { requireField } from "../../client/connection/replies.js";
 import { combineExitCodes } from "../../model/batches.js";
 import { EXIT, exitCodeOf } from "../../model/exit-codes.js";
-import { isBatchId, isPipelineId } from "../../model/ids.js";
+import { getBatchId, isBatchId, isPipelineId } from "../../model/ids.js";
 import { JOB_STATES, type JobStateName, LIVE_JOB_STATES, toJobState } from "../../model/states.js";
 import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
@@ -176,8 +176,13 @@ async function logs(id: string, { follow, attempt, tail, timestamps }: LogFlags,
   }
   const starts = tail === undefined ? undefined : await findTails(muster, await listSingleJobs(muster, id), tail);
   const options = { output: true, results: process.stderr, timestamps, starts };
-  if (isPipeline) await followPipeline(muster, id, options, waitReporter);
-  else await followAll(muster, [requireField((await muster.jobs.getJob({ id })).job)], options, waitReporter);
+  if (!isPipeline) {
+    await followAll(muster, [requireField((await muster.jobs.getJob({ id })).job)], options, waitReporter);
+    return;
+  }
+  for (const job of await muster.listPipelineJobs(id))
+    await showInTurn(muster, await listInheritedMembers(muster, job), { tail, timestamps }, true);
+  await followPipeline(muster, id, options, waitReporter);
 }
 
 /** Lists a batch's members, or a pipeline's jobs with each batch's members in its place. */
@@ -185,7 +190,20 @@ async function listSingleJobs(muster: Muster, id: string): Promise<Job[]> {
   if (!isPipelineId(id)) return listMembers(muster, id);
   const lists: Job[][] = [];
   for (const job of await muster.listPipelineJobs(id))
-    lists.push(job.members ? await listMembers(muster, job.id) : [job]);
+    lists.push(await listInheritedMembers(muster, job), job.members ? await listMembers(muster, job.id) : [job]);
+  return lists.flat();
+}
+
+/** Lists the members of earlier batches that a batch's retry has not run again. */
+async function listInheritedMembers(muster: Muster, batch: Job): Promise<Job[]> {
+  const batchIds = new Set<string>();
+  const lists: Job[][] = [];
+  for (let later = batch; later.inheritedMembers > 0; ) {
+    batchIds.add(later.id);
+    later = requireField((await muster.jobs.getJob({ id: later.retryOf })).job);
+    const members = await listMembers(muster, later.id);
+    lists.unshift(members.filter(({ retriedAs }) => !batchIds.has(getBatchId(retriedAs) ?? "")));
+  }
   return lists.flat();
 }
 

@@ -3,7 +3,7 @@ import { isPipelineId } from "../../model/ids.js";
 import { listDisplayedFields } from "../../model/spec/display.js";
 import { getArgv } from "../../model/spec/kinds.js";
 import { toJobStateName } from "../../model/states.js";
-import { formatCommandLine, printable, truncate } from "../../model/text.js";
+import { formatCommandLine, printable } from "../../model/text.js";
 import { counted } from "../../model/units.js";
 import { formatPeakMemory, formatProcessorTime } from "../../model/usage.js";
 import { type Job, JobSchema, JobState } from "../../proto/gen/muster/v1/job_pb.js";
@@ -117,5 +117,13 @@ export function printJobs(jobs: Job[], isOne: boolean, output: OutputOptions, vi
 /** Labels a job among others that are followed with it. If they are all members of one batch, its name is left out. */
 export function formatJobLabel({ name, member }: Job, withName: boolean): string {
   const parts = member ? [withName && name, String(member.index), member.item ?? member.targetAgentName] : [name];
-  return parts.flatMap((part) => (part ? printable(truncate(part, MAX_LABEL_PART_LENGTH)) : [])).join(" ");
+  return parts.flatMap((part) => (part ? printable(shorten(part)) : [])).join(" ");
+}
+
+/** Members' items tend to differ at their ends, as paths and a matrix's last variable do, so the middle is cut. */
+function shorten(part: string): string {
+  const chars = [...part];
+  if (chars.length <= MAX_LABEL_PART_LENGTH) return part;
+  const half = MAX_LABEL_PART_LENGTH / 2;
+  return `${chars.slice(0, half - 1).join("")}…${chars.slice(-half).join("")}`;
 }

@@ -109,7 +109,6 @@ export class ResultReporter {
 function formatResult(job: Job): string {
   const where = job.attempt > 0 && job.agentName ? ` on ${job.agentName} in ${formatElapsed(job)}` : "";
   if (job.state === JobState.SUCCEEDED) return `succeeded${where}`;
-  if (job.skipped) return job.reason.replace(/^canceled/, "skipped");
   if (job.state === JobState.FAILED) return `failed${where}: ${job.reason}`;
   // In the other final states, the reason starts with the state.
   return where ? `${job.reason},${where}` : job.reason;

@@ -55,7 +55,19 @@ export function findNamesProblem(names: string[]): string | undefined {
   return twice && `variable ${twice} is given twice; rename one`;
 }
 
-export function findSweepProblem({ batch, secrets, identities }: JobSpec): string | undefined {
+/** Finds a word that was plainly meant to be replaced by a member's value, and that the program would get as it is. */
+function findUnreplacedWord(argv: string[], variables: string[]): string | undefined {
+  const names = `(?:${variables.join("|")})`;
+  const inBraces = new RegExp(String.raw`(?<=^|(?:^|\s)--?[\w-]+[ =])\{${names}\}(?=\s|$)`);
+  const withDollar = new RegExp(String.raw`(?<=^|^--?[\w-]+=)\$(?:${names}|\{${names}\})$`);
+  const words = argv.map((word, index) => {
+    const isScript = /^-\w*[ce]$/.test(argv[index - 1] ?? "");
+    return inBraces.exec(word)?.[0] ?? (isScript ? undefined : withDollar.exec(word)?.[0]);
+  });
+  return words.find(Boolean);
+}
+
+export function findSweepProblem({ batch, secrets, identities, kind }: JobSpec): string | undefined {
   if (!batch?.variables.length) return undefined;
   const { variables, items, placeholder } = batch;
   const problem = findNamesProblem(variables);
@@ -64,6 +76,11 @@ export function findSweepProblem({ batch, secrets, identities }: JobSpec): strin
   const twice = variables.find((name) => taken.includes(name));
   if (twice) return `variable ${twice} is each member's own, so no secret or identity can set it; rename one`;
   if (placeholder) return "--placeholder does not go with --matrix or --each-row; read the variables in a shell";
+  const word = findUnreplacedWord(kind.case === "command" ? kind.value.argv : [], variables);
+  if (word) {
+    const example = `sh -c 'COMMAND "$${word.replace(/\W/g, "")}"'`;
+    return `every member would get the text ${word}, and not its value; read the variable in a shell, as in: ${example}`;
+  }
   const pattern = new RegExp(`^${variables.map((name) => `${name}=(?:${VALUE})`).join(" ")}$`);
   const bad = items.findIndex((item) => !pattern.test(item));
   if (bad < 0) return undefined;

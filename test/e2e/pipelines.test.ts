@@ -14,6 +14,7 @@ jobs:
     run: |
       [ -e report ] && echo resumed > report && exit
       echo first > report
+      echo "shard $MUSTER_JOB_INDEX ran" >&2
       exit $((3 * MUSTER_JOB_INDEX))
     artifact: report
   report: {needs: "test:reports", when: always, run: cat reports/*/report}
@@ -53,6 +54,8 @@ it("submits, shows, resumes, approves, follows and downloads a pipeline by its I
   expect(shown.stdout).toMatch(
     new RegExp(`Name +ci.yaml\nRetry of +${old}\n.*State +succeeded.* rollback +default +skipped`, "s"),
   );
+  expect(logs.stderr.match(/shard \d ran/g)).toEqual(["shard 0 ran"]);
+  expect(shown.stdout).toContain("1 succeeded, 1 not run again");
   expect(logs.stdout).toContain("[report] resumed\n");
   expect(logs.stdout).toContain("[release] first\n[release] resumed\n");
   expect(logs.stderr).toMatch(/\[test 1\] muster: resuming with the artifacts of attempt 1 of job_/);

@@ -28,7 +28,8 @@ export async function describeBatch(context: Context, row: BatchRow): Promise<Jo
   const next = row.stopCause === null ? await selectNextIfIdle(context, row) : undefined;
   const getReason = next && (await prepareReasons(context, [next]));
   const why = row.stopCause ?? (awaitsApproval ? explainApproval(row.id) : next && getReason?.(next));
-  const progress = row.total === 0 ? "there was nothing to add" : describeCounts(members);
+  const inherited = row.inherited > 0 ? `, ${row.inherited} not run again` : "";
+  const progress = row.total === 0 ? "there was nothing to add" : describeCounts(members) + inherited;
   const hasBegun = members.blocked + members.queued < members.total;
   return create(JobSchema, {
     id: row.id,

@@ -18,9 +18,9 @@ export function describeNeeded({ neededId, neededName }: Needed): string {
 
 /** The reason of a job that its needs cancel. `needed` is the one whose verdict it passes on. */
 export function describeUnmetNeed(when: WhenName, unmet: Unmet, needed: Needed, outcome: FinalStateName): string {
-  if (when === "failure") return "canceled, because it runs only after a failure, and nothing that it needs failed";
-  const cause = unmet === "skip" ? `${describeNeeded(needed)}, which was skipped` : describeOutcome(needed, outcome);
-  return `canceled, because it needs ${cause}`;
+  if (when === "failure") return "skipped, because it runs only after a failure, and nothing that it needs failed";
+  if (unmet === "skip") return `skipped, because it needs ${describeNeeded(needed)}, which was skipped`;
+  return `canceled, because it needs ${describeOutcome(needed, outcome)}`;
 }
 
 /** Completes "it needs". */

@@ -12,7 +12,7 @@ interface Facts {
 
 type JobFacts = Facts & { state: "failed" | "timed_out" | "lost"; reason: string };
 type BatchFacts = Facts & Record<"total" | "failed" | "timedOut" | "lost", number>;
-type PipelineFacts = BatchFacts & { state: "succeeded" | "failed" | "canceled" };
+type PipelineFacts = BatchFacts & { canceled: number; skipped: number; state: "succeeded" | "failed" | "canceled" };
 type PlanFacts = Facts & { workspace: string } & PlanCounts;
 type HeldFacts = Facts & { workspace: string; reason: string };
 type ApplyFacts = HeldFacts & {
@@ -55,7 +55,12 @@ export function composeMessage(
   const { event, facts, createdAt } = announcement;
   const url = publicUrl && `${publicUrl}/${getPagePath(announcement)}`;
   const text = `${describeEvent(announcement)} ${url ?? facts.id}`;
-  return { type: event, timestamp: createdAt, text, data: { ...facts, ...sealedFacts, url } };
+  return { type: event, timestamp: createdAt, text, data: { ...facts, ...countCanceled(facts), ...sealedFacts, url } };
+}
+
+/** A skipped job's state is canceled, but a receiver expects the counts to add up to the total. */
+function countCanceled(facts: Announcement["facts"]): { canceled?: number } {
+  return "skipped" in facts ? { canceled: facts.canceled - facts.skipped } : {};
 }
 
 function getPagePath({ event, facts }: Announcement): string {

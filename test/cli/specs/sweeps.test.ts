@@ -82,6 +82,26 @@ it("gives every member exactly its values, whatever they are", () => {
   fc.assert(property, { seed: 1, numRuns: 300 });
 });
 
+it("refuses a command that would get a variable's name in place of its value", () => {
+  const batch = buildMatrix({ rate: ["1"] });
+  const check = (argv) =>
+    findSweepProblem(create(JobSpecSchema, { batch, kind: { case: "command", value: { argv } } }));
+  for (const argv of [
+    ["t", "{rate}"],
+    ["t", "--lr=$rate"],
+    ["t", "$rate"],
+    ["sh", "-c", "t --lr {rate} -v"],
+  ])
+    expect(check(argv)).toContain(`sh -c 'COMMAND "$rate"'`);
+  for (const argv of [
+    ["sh", "-c", "$rate"],
+    ["sh", "-c", "t --lr $rate"],
+    ["py", "print(f'{rate}')"],
+    ["t", "{x}"],
+  ])
+    expect(check(argv)).toBeUndefined();
+});
+
 const TEN = "[0, 1, 2, 3, 4, 5, 6, 7, 8, 9]";
 
 it.each([

@@ -20,7 +20,7 @@ it("runs each job by how its needs ended, and sees a failure through the jobs th
   expect(await rig.listStates(good.id)).toMatchObject({ alarm: "skipped", page: "skipped" });
   expect(await rig.job(good.id)).toMatchObject({ is: "succeeded", exitCode: 0, reason: "5 succeeded, 2 skipped" });
   expect((await rig.job(good.page)).reason).toBe(
-    `canceled, because it needs batch "alarm" (${good.alarm}), which was skipped`,
+    `skipped, because it needs batch "alarm" (${good.alarm}), which was skipped`,
   );
   expect(combineExitCodes(await rig.admin.listPipelineJobs(good.id))).toBe(0);
 
