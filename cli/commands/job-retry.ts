@@ -6,7 +6,7 @@ import { MAX_TIMEOUT_DAYS } from "../../model/readers/job-values.js";
 import { type Pair, parsePairs } from "../../model/readers/values.js";
 import { parseResource } from "../../model/resources.js";
 import { quoted } from "../../model/text.js";
-import type { Job } from "../../proto/gen/muster/v1/job_pb.js";
+import { type Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { addRemoteCommand, type OutputOptions } from "../flags/remote.js";
 import { distinctPairs, duration } from "../flags/values.js";
@@ -55,6 +55,9 @@ async function retry(id: string, options: Options, command: Command): Promise<vo
   for (const { name, reason } of reply.leftBehind.slice(0, MAX_NAMES_SHOWN))
     note(`not running ${name ? quoted(name) : "a dependent"} again: ${reason}`);
   if (reply.leftBehind.length > MAX_NAMES_SHOWN) note("more dependents are not run again either");
+  // A mistyped resource would otherwise leave the retry in the queue for ever, without a word.
+  const waiting = options.resource ? reply.jobs.filter(({ state }) => state === JobState.QUEUED) : [];
+  for (const { name, reason } of waiting.slice(0, MAX_NAMES_SHOWN)) note(`${quoted(name)} is queued: ${reason}`);
   if (job.pipelineId) note(`its pipeline is ${job.pipelineId}`);
 }
 

@@ -65,6 +65,8 @@ it("submits, shows, resumes, approves, follows and downloads a pipeline by its I
     "test/0/report": "first\n",
     "test/1/report": "resumed\n",
   });
+  const [build] = await server.client.listPipelineJobs(id);
+  expect((await cli("job", "retry", build.id, "--resource=mem=1")).stderr).toMatch(/"build" is queued: .*needs mem=1/);
 });
 
 it("follows a retry that joins the pipeline, resumes an attempt, and prints the jobs' IDs when it detaches", async () => {
