@@ -48,6 +48,12 @@ function calling(method: string, status: string, body = "{}") {
   return run(job({ trace: [start(1), note(1, "call", method, status, body), end(1, 0)] }));
 }
 
+function used(total: number, byAttempt: Record<number, number>) {
+  const evidence = retried("failed");
+  Object.assign(evidence.jobs[0].record, { usage: { total, byAttempt } });
+  return evidence;
+}
+
 function identity(id: string) {
   return `{"job":{"jobId":"${id}","attempt":1,"pool":"default"}}`;
 }
@@ -60,6 +66,10 @@ const shortFaults = (secondAt: number) =>
 const GUILTY: Record<string, Record<string, Evidence>> = {
   ...GUILTY_WORKLOADS,
   ...GUILTY_PIPELINES,
+  "usage is recorded, and adds up": {
+    "an attempt that exited has none": used(2, { 1: 0, 2: 2 }),
+    "an attempt is counted twice": used(5, { 1: 1, 2: 2 }),
+  },
   "accepted is kept": { "an acknowledged job is gone": run(job({ record: undefined, trace: [] })) },
   "stored once": { "a job is listed that nobody was told of": run(job(), { strangers: ["job-2"] }) },
   "starts once": { "an attempt starts twice": run(job({ trace: [start(1), start(1), end(1, 0)] })) },
@@ -200,6 +210,7 @@ const INNOCENT: Record<string, Evidence> = {
     ["d", 115],
   ),
   "a pipeline that one retry finishes": resumed(),
+  "usage that adds up": used(3, { 1: 1, 2: 2 }),
   "a state with all that was created": applied({}),
   "a held workspace whose state lacks a resource": applied({ inState: ["a"], held: true }),
   "a token that names its own attempt": calling("TokenService/WhoAmI", "200", identity("job-1")),

@@ -8,6 +8,7 @@ import { PIPELINE_RULES } from "./rules/pipelines.js";
 import { FAIR_SHARE_RULE } from "./rules/sharing.js";
 import { STOP_RULES } from "./rules/stops.js";
 import { SUBMISSION_RULES } from "./rules/submissions.js";
+import { USAGE_RULES } from "./rules/usage.js";
 import { WORKLOAD_RULES } from "./rules/workloads.js";
 
 export interface Violation {
@@ -24,6 +25,7 @@ const JOB_RULES = [
   STOP_RULES,
   LOG_RULES,
   ACCESS_RULES,
+  USAGE_RULES,
   WORKLOAD_RULES,
 ].flat();
 const RUN_RULES = [

@@ -54,11 +54,16 @@ function readOwnAccount(lab: Lab, job: JobEvidence) {
 async function askServer(client: Muster, job: JobEvidence, listed: Job, wallClockAhead: number) {
   const { id, attempt, state } = listed;
   const isItsOnlyAttempt = attempt === 1 && (state === JobState.SUCCEEDED || state === JobState.FAILED);
-  const full = isItsOnlyAttempt ? undefined : (await client.jobs.getJob({ id })).job;
-  job.record = recordOf(listed, isItsOnlyAttempt ? [{ ...listed, number: 1 }] : (full?.attempts ?? []), wallClockAhead);
+  const isPlain = isItsOnlyAttempt && !job.printed[1]?.stdout.length;
+  const full = isPlain ? undefined : (await client.jobs.getJob({ id })).job;
+  job.record = recordOf(listed, isPlain ? [{ ...listed, number: 1 }] : (full?.attempts ?? []), wallClockAhead);
+  job.record.usage = full && {
+    total: full.usage?.cpuSeconds ?? 0,
+    byAttempt: Object.fromEntries(full.attempts.map(({ number, usage }) => [number, usage?.cpuSeconds ?? 0])),
+  };
   const [first] = job.record.attempts;
   if (first) first.claimed = full?.events.some(({ cause }) => cause.endsWith("(claimed ahead)"));
-  if (isItsOnlyAttempt && !job.printed[1]?.stdout.length) return;
+  if (isPlain) return;
   for await (const message of client.logs(id, { attempt: 1, laterAttempts: true })) receive(job.stored, message);
 }
 

@@ -135,6 +135,8 @@ export interface JobRecord {
   exitCode?: number;
   reason: string;
   attempts: AttemptRecord[];
+  /** Processor seconds, with 0 for none. Absent for a job that was only listed. */
+  usage?: { total: number; byAttempt: Record<number, number> };
 }
 
 export interface AttemptRecord {

@@ -28,6 +28,10 @@ const PASSING = [
 ].join("");
 const FAILING = `${PASSING} \x1b[31m✗ test/cart/tax.test.ts > rounds each line\x1b[0m\n   expected \x1b[32m19.99\x1b[0m, got \x1b[31m20.00\x1b[0m\n\n Tests  \x1b[1;31m1 failed\x1b[0m | \x1b[32m171 passed\x1b[0m\n`;
 
+function toOutcome(code: number) {
+  return { result: { case: "exit", value: { code } }, usage: { cpuSeconds: 83.4, peakMemoryBytes: 1_480_000_000n } };
+}
+
 /** Agents that run nothing. `fate` gives each job's exit code, or nothing for one that is to go on running. */
 export async function startFleet(server: TestServer, fate: (name: string, index: number) => number | undefined) {
   const link = {
@@ -60,7 +64,7 @@ export async function startFleet(server: TestServer, fate: (name: string, index:
       const value = Buffer.from(code ? FAILING : PASSING);
       await agent.append(allocation, 0, [{ stream: LogStream.STDOUT, content: { case: "data", value } }]);
       if (code === undefined) busy.add(agent);
-      else await agent.finish(allocation, code, { position: value.length, logEnd: value.length });
+      else await agent.finish(allocation, toOutcome(code), { position: value.length, logEnd: value.length });
     }
     await pause(allocations.length > 0 ? 20 : 250, stop.signal);
   }
