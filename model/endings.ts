@@ -54,7 +54,9 @@ function analyzeResult({ result, stopCause }: Outcome, context: OutcomeContext):
   const how = signal ? `killed by ${signal}` : `exited with code ${code}`;
   const plain = hook ? `${hook} ${signal ? "was " : ""}${how}` : how;
   const ranOutOfMemory = outOfMemory && code !== 0;
-  const exit = ranOutOfMemory ? `ran out of memory: ${plain}` : plain;
+  // The kernel may have killed only a child of the command, which the agent reports as it does the command's own death.
+  const victim = signal && !hook ? "a process was killed" : plain;
+  const exit = ranOutOfMemory ? `ran out of memory: ${victim}` : plain;
   const stop = describeStop(stopCause, context);
   if (stop) return { state: stop.state, reason: `${stop.reason} (${exit})`, exitCode: code };
   const plainExit = !signal && !hook && !ranOutOfMemory;

@@ -55,6 +55,7 @@ export class AttemptRun {
   #usage: ResourceUsage | undefined;
   /** Without the usage of one of its steps, that of the rest would mislead. */
   #lacksUsage = false;
+  #isCgroupPeakWhole = true;
 
   constructor(
     private readonly launch: Launch,
@@ -98,11 +99,14 @@ export class AttemptRun {
     }
   }
 
-  /**
-   * Makes the attempt's cgroup, if it has one. This is repeated for each step and each new agent, because a restart of the
-   * agent's unit takes the limits away, and removes a cgroup that is empty.
-   */
-  applyLimits(): void {
+  /** To be called for each new agent. A restart of its unit takes the limits away, and resets the cgroup's peak. */
+  restoreLimits(): void {
+    this.#isCgroupPeakWhole = false;
+    this.#applyLimits();
+  }
+
+  /** Makes the attempt's cgroup, if it has one. Each step repeats this, since a restart also removes an empty cgroup. */
+  #applyLimits(): void {
     if (!this.launch.cgroup || this.#isOver) return;
     try {
       applyCgroup(this.launch.cgroup);
@@ -211,7 +215,7 @@ export class AttemptRun {
       if (stage.after) this.#pendingAfterHooks.push(stage.after);
       if (!stage.step) continue;
       this.#hasReachedLastStep = stage === stages.at(-1);
-      this.applyLimits();
+      this.#applyLimits();
       const run = new StepRun(this.launch, this.tools, this.#spool);
       const isLast = (result: ProcessResult) => stage === stages.at(-1) || run.wasStopped || !isZeroExit(result);
       this.#current = { run, isHook: stage.hook !== undefined };
@@ -246,7 +250,7 @@ export class AttemptRun {
       this.#spool.note(`${name} was skipped, as the job's folder may be a link: ${getErrorMessage(error)}`);
       return { kind: "never launched" };
     }
-    this.applyLimits();
+    this.#applyLimits();
     const run = new StepRun(this.launch, this.tools, this.#spool);
     const env = { ...hook.env, ...buildAfterHookVariables(outcome) };
     const running = run.run({ ...hook, env }, () => this.#noteStepEnded(true));
@@ -265,7 +269,10 @@ export class AttemptRun {
   #concludeUsage(): ResourceUsage | undefined {
     const ofCgroup = this.launch.cgroup && readCgroupUsage(this.launch.cgroup.folders);
     const isKnown = (this.#usage && !this.#lacksUsage) || ofCgroup?.cpuSeconds;
-    return isKnown ? takeHighest(this.#usage, ofCgroup) : undefined;
+    const usage = isKnown ? takeHighest(this.#usage, ofCgroup) : undefined;
+    // A process's own peak includes libraries that others had loaded, and so can be above the limit.
+    const peakMemoryBytes = this.#isCgroupPeakWhole && ofCgroup?.peakMemoryBytes;
+    return usage && peakMemoryBytes ? { ...usage, peakMemoryBytes } : usage;
   }
 
   #noteStepEnded(isLastStep: boolean): void {

@@ -61,7 +61,7 @@ function acceptAgent(socket: Socket): void {
   // Commands that the previous agent had still sent are dropped, so that the list in the greeting stays true.
   agent?.destroy();
   agent = socket;
-  for (const run of runs.values()) run.applyLimits();
+  for (const run of runs.values()) run.restoreLimits();
   socket.on("error", () => {});
   socket.on("close", () => {
     if (agent === socket) agent = undefined;

@@ -72,7 +72,7 @@ export class StepRun {
   readonly #openOutputs = new Set<LaunchedProcess>();
 
   constructor(
-    private readonly launch: Pick<Launch, "key" | "marker" | "cgroup">,
+    private readonly launch: Pick<Launch, "key" | "marker" | "cgroup" | "outOfMemoryNote">,
     private readonly tools: LaunchTools,
     private readonly spool: Spool,
   ) {}
@@ -105,6 +105,8 @@ export class StepRun {
     onEnded(result);
     this.usage = await (this.#controlled ? this.#controlled.takeUsage() : this.#takeUsage(child, report));
     await this.#drainOutput();
+    if (result.kind === "exit" && result.outOfMemory)
+      this.spool.note(this.launch.outOfMemoryNote ?? "a process was killed, as the machine ran out of memory");
     this.#deadline.clear();
     // A kill by marker that is still under way would take the next step's processes for this one's.
     if (this.#markerKill) await this.#markerKill;

@@ -20,7 +20,7 @@ it.each([
     null,
     "failed",
     137,
-    "ran out of memory: killed by SIGKILL",
+    "ran out of memory: a process was killed",
   ],
   [exit(0), CANCEL, "ci", "canceled", 130, "canceled by ci (exited with code 0)"],
   [exit(0), TIMEOUT, null, "timed_out", 124, "timed out after 1m30s (exited with code 0)"],

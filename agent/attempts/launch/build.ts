@@ -2,6 +2,7 @@ import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { durationMs } from "@bufbuild/protobuf/wkt";
 import { type AllocationId, toAllocationKey } from "../../../model/ids.js";
+import { formatSize, MiB } from "../../../model/units.js";
 import { VERSION } from "../../../model/version.js";
 import type { Grant } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import { Interactive } from "../../../proto/gen/muster/v1/job_pb.js";
@@ -102,6 +103,7 @@ export function buildLaunch(host: JobHost, inputs: LaunchInputs): Launch {
     journalsWhenUp: Boolean(spec.ready || spec.afterStart) || undefined,
     marker: Object.entries(marker).map((entry) => entry.join("=")),
     cgroup: wrapper.cgroup,
+    outOfMemoryNote: spec.resources.memory ? formatMemoryNote(allocation.jobId, spec.resources.memory) : undefined,
     scratch,
     secrets: secrets.length > 0 ? secrets : undefined,
     maskedTexts: prepared.maskedTexts?.length ? prepared.maskedTexts : undefined,
@@ -113,4 +115,9 @@ export function buildLaunch(host: JobHost, inputs: LaunchInputs): Launch {
     timeoutMs: spec.timeout && durationMs(spec.timeout),
     logLimit: Number(grant.logLimit) - logStart,
   };
+}
+
+function formatMemoryNote(jobId: string, limit: number): string {
+  const retry = `muster job retry ${jobId} --resource memory=${Math.ceil((2 * limit) / MiB)}Mi`;
+  return `a process was killed for lack of memory, of which the job may use ${formatSize(limit)}; for more: ${retry}`;
 }

@@ -191,6 +191,8 @@ export interface Launch {
   marker: string[];
   /** The supervisor makes, reads and removes it. The job's steps join it by themselves. */
   cgroup?: JobCgroup;
+  /** What to add to the log after a step that ran out of memory. */
+  outOfMemoryNote?: string;
   /** Folders that may be removed after the last step, if the disk has no room to record the end. */
   scratch: string[];
   /** The secrets to mask in the output, in every likely form. Each is given as base64. */

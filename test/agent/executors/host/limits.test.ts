@@ -125,7 +125,7 @@ describe.for([BARE, DEFAULT])("under $name", (isolation) => {
 
     expect(await server.ended(await server.submit("exec tail /dev/zero", { pool, resources }))).toMatchObject({
       is: "failed",
-      reason: "ran out of memory: killed by SIGKILL",
+      reason: "ran out of memory: a process was killed",
     });
     const cutShort = await server.submit("tail /dev/zero | cat", {
       pool,
@@ -134,8 +134,10 @@ describe.for([BARE, DEFAULT])("under $name", (isolation) => {
     });
     expect(await server.finished(cutShort)).toMatchObject({
       is: "failed",
-      reason: "ran out of memory: killed by SIGKILL",
+      reason: "ran out of memory: a process was killed",
       stdout: "failed\n",
+      stderr: expect.stringContaining(`may use 48 MiB; for more: muster job retry ${cutShort} --resource memory=96Mi`),
+      usage: { peakMemoryBytes: expect.toSatisfy((peak) => peak > 40 * MiB && peak < 49 * MiB) },
     });
     if (isolation === DEFAULT) {
       const check = `for folder in ${folders.join(" ")}; do [ -r $folder/cgroup.procs ] && [ ! -w $folder/cgroup.procs ] || exit; done`;
