@@ -166,7 +166,12 @@ describe.for(Object.keys(SUBJECTS))("the provider %s", (name) => {
 describe("a pool, through the built server and a user's file,", () => {
   /** Takes a pool from no machines to two in different zones, and back. */
   async function growAndShrink(env: Record<string, string>, spec: { zones: string[] }, whileBusy: () => Promise<void>) {
-    const own = await TestServer.create(lab, { databaseUrl: await newDatabase(lab, "migrated"), env });
+    // The scaler counts its waits in heartbeats.
+    const own = await TestServer.create(lab, {
+      databaseUrl: await newDatabase(lab, "migrated"),
+      env,
+      heartbeatMs: 500,
+    });
     const [file, ran, go] = ["pool", "ran", "go"].map((name) => lab.name(name));
     const rules = { max: 2, "idle-timeout": "1s", agent: { url: own.url, concurrency: 1 } };
     writeFileSync(lab.path(file), stringify({ ...spec, ...rules }));
