@@ -24,10 +24,10 @@ export async function completeJobId(
   const prefix = kind && kind !== "job" ? `${kind}_${start}` : start;
   const { ids } = await connect().jobs.findJobIds({ prefix });
   const wanted = ids.filter((id) => (kind === "job" ? !isPipelineId(id) : kinds.some((each) => id.startsWith(each))));
-  const batch = kind === "job" && wanted.find(isBatchId);
-  if (batch) throw new UsageError(`${text} is the start of the IDs of the members of ${batch}; give more of the ID`);
   const id = chooseOnlyId(text, wanted);
   if (id === undefined) return text;
+  if (kind === "job" && isBatchId(id))
+    throw new UsageError(`${text} is the start of the IDs of the members of ${id}; give more of the ID`);
   return index === undefined ? id : toMemberId(id, Number(index));
 }
 

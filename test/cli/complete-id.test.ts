@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { completeListedId } from "../../cli/flags/complete-id.js";
+import { completeJobId, completeListedId } from "../../cli/flags/complete-id.js";
 
 const AGENTS = [
   { id: "agent_1nkcvn1y6rswmy3wzb", name: "a" },
@@ -19,4 +19,9 @@ it.each([
 
 it("refuses the start of several IDs", async () => {
   await expect(complete("1nkc")).rejects.toThrow(`the start of ${AGENTS[0].id}, ${AGENTS[1].id}`);
+});
+
+it("refuses a job's prefix that only the members of a batch have", async () => {
+  const jobs = { findJobIds: async () => ({ ids: ["batch_1nkcvn1y6rswmy3wzb"] }) };
+  await expect(completeJobId(() => ({ jobs }), "job_1nkc")).rejects.toThrow("the members of batch_1nkcvn1y6rswmy3wzb");
 });

@@ -68,7 +68,7 @@ it("lists submitters and batches, and refuses the start of an ID that several ha
   expect(mine.stdout).toMatch(new RegExp(`^ID .*\\n${batch} .*\\n$`));
   expect(JSON.parse(member.stdout).member).toMatchObject({ batchId: batch, index: 2 });
   expect(ambiguous).toMatchObject({ code: 2, stderr: expect.stringContaining(`${batch}, ${other}; give more`) });
-  expect(ofMember).toMatchObject({ code: 2, stderr: expect.stringContaining(`the members of ${batch}`) });
+  expect(ofMember).toMatchObject({ code: 2, stderr: expect.stringContaining(`${batch}, ${other}; give more`) });
   expect((await server.job(other)).is).toBe("queued");
   expect(notPlan.stderr).toContain(other);
   const { id: later } = await server.client.submit(shellJob(lab, "true"));

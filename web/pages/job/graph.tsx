@@ -37,7 +37,7 @@ interface GraphCardProps {
 export function GraphCard({ title, graph, whenTruncated, currentId }: GraphCardProps) {
   const frame = useRef<HTMLDivElement>(null);
   useLayoutEffect(() => {
-    if (frame.current) centreCurrentJob(frame.current);
+    if (frame.current) centreMainJob(frame.current);
   }, []);
   return (
     <Card title={title} actions={graph.truncated && <small>{`${whenTruncated} ${graph.jobs.length}`}</small>} flush>
@@ -48,9 +48,10 @@ export function GraphCard({ title, graph, whenTruncated, currentId }: GraphCardP
   );
 }
 
-/** Scrolls only the graph, where `scrollIntoView` would move the page too. */
-function centreCurrentJob(frame: HTMLElement): void {
-  const job = frame.querySelector("[aria-current]")?.getBoundingClientRect();
+/** Shows the page's job, or else the first that failed. `scrollIntoView` would move the page too. */
+function centreMainJob(frame: HTMLElement): void {
+  const main = frame.querySelector("[aria-current]") ?? frame.querySelector("[data-tone=bad]");
+  const job = main?.getBoundingClientRect();
   if (!job) return;
   const { left, top, width, height } = frame.getBoundingClientRect();
   frame.scrollBy(job.left - left - (width - job.width) / 2, job.top - top - (height - job.height) / 2);
