@@ -11,6 +11,8 @@ export function findRequirementProblem(key: string, values: string): string | un
 /** Reads a requirement as users type it, split at its `=`. */
 export function parseRequirement(givenKey: string, givenValues: string): [string, string] {
   const [key, values] = [givenKey.trim().toLowerCase().replace(/\s+!$/, "!"), givenValues.trim()];
+  if (values.startsWith("="))
+    throw new Error(`a label is compared with one =, as in ${key}=${values.replace(/^=+/, "")}`);
   const problem = findRequirementProblem(key, values);
   if (problem) throw new Error(problem);
   return [key, values];

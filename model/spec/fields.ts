@@ -245,7 +245,7 @@ export const SPEC_FIELDS: SpecFieldRules = {
   },
   exclusive: {
     kinds: ["command"],
-    agent: "server-only",
+    agent: requireNewAgent("exclusive", "for --exclusive"),
     viewers: "value",
     display: { label: "Exclusive", format: () => "yes" },
   },

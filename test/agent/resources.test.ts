@@ -56,6 +56,10 @@ it("gives attempts distinct gpus of those that the agent can see, across its res
   openGate(lab, "first");
   await agent.start();
   expect((await take(2, "end")).devices).toBe("GPU-a,GPU-c");
+
+  openGate(lab, "end");
+  const whole = await server.submit(`echo "${DEVICES}"`, { exclusive: true });
+  expect((await server.printed(whole, /\[(.*)\]/))[1]).toBe("GPU-a,GPU-b,GPU-c");
 });
 
 it("holds a launch back while an attempt that the server has given up on has its resources", async () => {

@@ -21,6 +21,6 @@ it.each([
   expect(meetsRequirements(labels, read(text))).toBe(isMet);
 });
 
-it.each(["!=a", "zone!!=a", "zone!=", "zo ne!=a"])("refuses %s", (text) => {
+it.each(["!=a", "zone!!=a", "zone==a", "zone!==a", "zone!=", "zo ne!=a"])("refuses %s", (text) => {
   expect(() => read(text)).toThrow(/label/);
 });

@@ -43,10 +43,13 @@ export async function prepareLaunch(
   if (spec.workdir) await checkWorkdir(spec, host.agentName);
   if (account) await reclaimFolders(key, account);
 
+  // An exclusive job has the whole agent, and so all its GPUs, unless it asks for a number of them.
+  const takesAllGpus = spec.exclusive && resourceTracker.gpus.length > 0;
+  const resources = takesAllGpus ? { gpu: resourceTracker.gpus.length, ...spec.resources } : spec.resources;
   const noteWait = () =>
-    log.info({ job: allocation.jobId }, `waiting for ${formatResources(spec.resources)}, held by an earlier attempt`);
-  const wantsResources = Object.keys(spec.resources).length > 0;
-  const reserved = wantsResources ? await resourceTracker.acquire(key, spec.resources, signal, noteWait) : undefined;
+    log.info({ job: allocation.jobId }, `waiting for ${formatResources(resources)}, held by an earlier attempt`);
+  const wantsResources = Object.keys(resources).length > 0;
+  const reserved = wantsResources ? await resourceTracker.acquire(key, resources, signal, noteWait) : undefined;
 
   const gpus = resourceTracker.gpus.length > 0 ? (reserved?.gpus ?? []) : undefined;
   const earlyLog = new EarlyLog(key, Number(grant.logLimit));

@@ -70,6 +70,19 @@ function explainMissingFeature(
   return `no agent in pool ${pool} ${missing ? describeMissingFeature(missing) : `has ${features.join(" and ")}`}`;
 }
 
+/** Every agent meets a `!=` on a label that none has, so a typo there would send the job where it was meant not to go. */
+export function findNeedlessExclusion(
+  { pool, demand }: PlacementRequest,
+  agents: SchedulerAgent[],
+): string | undefined {
+  const ofPool = agents.filter((agent) => agent.pool === pool);
+  const name = Object.keys(demand.require ?? {})
+    .filter((key) => key !== getLabelName(key))
+    .map(getLabelName)
+    .find((name) => ofPool.length > 0 && !ofPool.some(({ labels }) => Object.hasOwn(labels, name)));
+  return name && `no agent in pool ${pool} has the label ${name}, so ${name}!= excludes none`;
+}
+
 function explainMissingLabels(
   { pool, demand: { require = {} } }: PlacementRequest,
   agents: SchedulerAgent[],

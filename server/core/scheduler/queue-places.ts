@@ -1,10 +1,13 @@
 // A waiting job's place is where it would come if its pool's waiting jobs were given a slot each, and none ended meanwhile.
+import { quoted } from "../../../model/text.js";
 import { counted } from "../../../model/units.js";
 import type { Queries } from "../../platform/db/database.js";
 import type { JobRow } from "../state/job-store.js";
 import type { SchedulerAgent } from "../state/placement.js";
 import { inFairOrder, type Shares } from "./fair-share.js";
 import { Fleet } from "./fit.js";
+import { place, type QueuedJob } from "./place.js";
+import { Reservations } from "./reservations.js";
 import { readShares } from "./snapshot.js";
 import { selectQueueHeads, selectQueueSeqs } from "./store.js";
 
@@ -19,6 +22,8 @@ const REUSE_MS = 1000;
 export interface Line {
   queues: Set<string>;
   jobsRead: number;
+  /** By queue, a reservation that keeps its jobs out of room which is free. */
+  keptOut: Map<string, { by: QueuedJob; agentName: string }>;
   /** By each job's sequence number. */
   places: Map<number, number>;
   /** Whether more jobs wait behind those that have a place. */
@@ -42,11 +47,13 @@ export async function findLine(db: Queries, pool: string, queues: string[], agen
 }
 
 /** Adds to the reason of a job that waits for room in its pool, or replaces it. */
-export function addPlace({ places, jobsRead, goesOn, shares }: Line, job: JobRow, reason: string): string {
-  const place = places.get(job.seq);
-  if (!place && !shares.allows(job)) return explainUserLimit(job, shares.maxPerUser.get(job.pool) ?? 0);
+export function addPlace({ places, keptOut, jobsRead, goesOn, shares }: Line, job: JobRow, given: string): string {
+  const number = places.get(job.seq);
+  if (!number && !shares.allows(job)) return explainUserLimit(job, shares.maxPerUser.get(job.pool) ?? 0);
+  const kept = keptOut.get(job.queue);
+  const reason = kept ? `${given}; the room on agent ${kept.agentName} is kept for ${quoted(kept.by.name)}` : given;
   if (job.demand.together || jobsRead < 2) return reason;
-  if (place) return `${reason}; it is number ${place} in the queue`;
+  if (number) return `${reason}; it is number ${number} in the queue`;
   return goesOn ? `${reason}; ${places.size} or more jobs are ahead of it` : reason;
 }
 
@@ -66,7 +73,10 @@ async function readLine(db: Queries, pool: string, agents: SchedulerAgent[]): Pr
       return { pool, demand, batchId, seq, position, reservedAt: keepsTurn ? reservedAt : null };
     }),
   );
+  const reservations = new Reservations();
+  if (queues.length > 1) place(queues, agents, shares.copy(), reservations);
   const line = {
+    keptOut: new Map([...reservations.keptOut].map(([{ queue }, kept]) => [queue, kept])),
     queues: new Set(heads.map(({ queue }) => queue)),
     jobsRead: waiting.length,
     places: new Map(),

@@ -15,6 +15,8 @@ const WIDEN_RESERVATION_MS = 60_000;
 export class Reservations {
   /** The jobs that have come to keep their turn in this pass. */
   readonly keepingTurn = new Set<QueuedJob>();
+  /** For a job that reservations keep out, one of them. */
+  readonly keptOut = new Map<QueuedJob, { by: QueuedJob; agentName: string }>();
   /** For each agent, its load before and after each reservation. */
   readonly #made = new Map<AgentLoad, { job: QueuedJob; before: AgentLoad; after: AgentLoad }[]>();
 
@@ -22,8 +24,9 @@ export class Reservations {
   noteKeptOut({ jobs: [waiting], loads }: Part<QueuedJob>): void {
     for (const load of loads) {
       const last = this.#made.get(load)?.find(({ after }) => after.countRoom(waiting) === 0);
-      if (!last || last.job.reservedAt || last.before.countRoom(waiting) === 0) continue;
-      if (toUserKey(last.job) !== toUserKey(waiting)) this.keepingTurn.add(last.job);
+      if (!last || last.before.countRoom(waiting) === 0) continue;
+      this.keptOut.set(waiting, { by: last.job, agentName: load.agent.name });
+      if (!last.job.reservedAt && toUserKey(last.job) !== toUserKey(waiting)) this.keepingTurn.add(last.job);
     }
   }
 

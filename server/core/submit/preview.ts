@@ -4,6 +4,7 @@ import { isFinal } from "../../../model/states.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
 import { hasRole, type User } from "../../base/access/callers.js";
 import { mapInSlices } from "../../platform/pacing/slices.js";
+import { findNeedlessExclusion } from "../scheduler/explain.js";
 import { findLastingObstacle } from "../scheduler/forecast.js";
 import { selectAgentsWithStatus } from "../scheduler/store.js";
 import type { Context } from "../state/context.js";
@@ -28,6 +29,7 @@ export async function previewJobs(context: Context, user: User, requests: JobSpe
   return mapInSlices(jobs, (job, index) => {
     const { total = 1, targets = [], refusalReason } = job.members ?? {};
     const spec = hasRole(user, "operator") ? job.spec : redactJobSpec(job.spec);
+    const request = toPlacementRequest(job, total);
     const cancellation = predictCancel(
       job.spec,
       job.needs.map((id) => neededById.get(id)),
@@ -38,7 +40,11 @@ export async function previewJobs(context: Context, user: User, requests: JobSpe
       jobs: total,
       targets,
       refused: refusalReason !== undefined,
-      obstacle: refusalReason ?? cancellation ?? findLastingObstacle(toPlacementRequest(job, total), agents, context),
+      obstacle:
+        refusalReason ??
+        cancellation ??
+        findLastingObstacle(request, agents, context) ??
+        findNeedlessExclusion(request, agents),
     };
   });
 }

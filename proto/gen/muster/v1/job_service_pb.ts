@@ -152,7 +152,8 @@ export type Preview = Message<"muster.v1.Preview"> & {
   targets: Preview_Target[];
 
   /**
-   * Why no agent could take it as things are, even with nothing else to do. Empty if one could.
+   * Why no agent could take it as things are, even with nothing else to do, or else a label that it excludes and
+   * no agent has. Empty if there is neither.
    *
    * @generated from field: string obstacle = 4;
    */

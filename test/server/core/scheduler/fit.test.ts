@@ -45,7 +45,9 @@ it("holds resources until an attempt ends, and keeps what comes free for the big
   expect((await rig.job(big)).reason).toBe(
     "waiting for cpu=3; the most any agent has free is 1; it is number 1 in the queue",
   );
-  expect((await rig.job(small)).reason).toBe("waiting behind other jobs of pool default; it is number 2 in the queue");
+  expect((await rig.job(small)).reason).toMatch(
+    /^waiting behind other jobs of pool default; the room on agent \S+ is kept for ".+"; it is number 2 in the queue$/,
+  );
   expect((await rig.admin.fleet.getAgent({ id: agent.id })).agent?.resourcesInUse).toEqual({ cpu: 2 });
   await agent.finish(first[0], 0);
   expect(await agent.allocations()).toEqual([]);

@@ -169,4 +169,12 @@ it("brings back exactly the parked jobs whose lists and exclusions a new agent m
   );
   expect(listIds(await agent.allocations())).toEqual(ids.slice(0, 4).sort());
   expect((await rig.job(ids[5])).reason).toBe("needs zone!=a,b; the agents in pool default have zone=b");
+  const jobs = ["zoen!", "zone!"].map((key) => ({
+    kind: { case: "command" as const, value: TRUE.command },
+    require: { [key]: "a" },
+  }));
+  expect((await rig.admin.jobs.previewJobs({ jobs })).previews.map(({ obstacle }) => obstacle)).toEqual([
+    "no agent in pool default has the label zoen, so zoen!= excludes none",
+    "",
+  ]);
 });
