@@ -3,10 +3,12 @@ import { createClient } from "@connectrpc/connect";
 import { createConnectTransport } from "@connectrpc/connect-web";
 import { ActivityService } from "../proto/gen/muster/v1/activity_service_pb.js";
 import { AuditService } from "../proto/gen/muster/v1/audit_service_pb.js";
+import { FederationService } from "../proto/gen/muster/v1/federation_service_pb.js";
 import { FileService } from "../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
 import { JobService } from "../proto/gen/muster/v1/job_service_pb.js";
 import { MachineService } from "../proto/gen/muster/v1/machine_service_pb.js";
+import { PeopleService } from "../proto/gen/muster/v1/people_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
@@ -47,9 +49,11 @@ export function connectBrowser(baseUrl: string, getSessionKey: () => string) {
     jobs,
     activity: createClient(ActivityService, transport),
     audit: createClient(AuditService, transport),
+    federation: createClient(FederationService, transport),
     files: createClient(FileService, transport),
     fleet: createClient(FleetService, transport),
     machines: createClient(MachineService, transport),
+    people: createClient(PeopleService, transport),
     pools: createClient(PoolService, transport),
     schedules: createClient(ScheduleService, transport),
     secrets: createClient(SecretService, transport),

@@ -4,10 +4,12 @@ import { type Client, Code, ConnectError, createClient } from "@connectrpc/conne
 import { ActivityService } from "../proto/gen/muster/v1/activity_service_pb.js";
 import { AuditService } from "../proto/gen/muster/v1/audit_service_pb.js";
 import { BackupService } from "../proto/gen/muster/v1/backup_service_pb.js";
+import { FederationService } from "../proto/gen/muster/v1/federation_service_pb.js";
 import { FileService } from "../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
 import { IdentityService } from "../proto/gen/muster/v1/identity_service_pb.js";
 import { MachineService } from "../proto/gen/muster/v1/machine_service_pb.js";
+import { PeopleService } from "../proto/gen/muster/v1/people_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
@@ -31,6 +33,8 @@ export interface Muster extends JobClient {
   readonly pools: Client<typeof PoolService>;
   readonly machines: Client<typeof MachineService>;
   readonly tokens: Client<typeof TokenService>;
+  readonly people: Client<typeof PeopleService>;
+  readonly federation: Client<typeof FederationService>;
   readonly audit: Client<typeof AuditService>;
   readonly webhooks: Client<typeof WebhookService>;
   readonly backups: Client<typeof BackupService>;
@@ -68,6 +72,8 @@ export function connect(options: ConnectOptions = {}): Muster {
     pools: createClient(PoolService, transport),
     machines: createClient(MachineService, transport),
     tokens: createClient(TokenService, transport),
+    people: createClient(PeopleService, transport),
+    federation: createClient(FederationService, transport),
     audit: createClient(AuditService, transport),
     webhooks: createClient(WebhookService, transport),
     backups: createClient(BackupService, transport),

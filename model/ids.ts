@@ -3,13 +3,14 @@ const ALPHABET = "0123456789abcdefghjkmnpqrstvwxyz";
 const TIME_LENGTH = 7;
 const RANDOM_LENGTH = 11;
 
+type IdKind =
+  "job" | "batch" | "pipeline" | "agent" | "token" | "schedule" | "webhook" | "machine" | "person" | "grant" | "rule";
+
 // Random bytes are fetched in bulk, because one call for them takes longer than the rest of making an ID.
 let entropy: number[] = [];
 
 /** An ID starts with the second it was made in, which keeps new rows together in an index. */
-export function newId(
-  kind: "job" | "batch" | "pipeline" | "agent" | "token" | "schedule" | "webhook" | "machine",
-): string {
+export function newId(kind: IdKind): string {
   let id = "";
   for (let time = Math.floor(Date.now() / 1000); id.length < TIME_LENGTH; time = Math.floor(time / 32)) {
     id = ALPHABET[time % 32] + id;

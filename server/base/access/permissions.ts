@@ -1,16 +1,19 @@
 import type { DescMethod, DescService } from "@bufbuild/protobuf";
 import { refusal } from "../../../model/refusal.js";
+import { includesRole } from "../../../model/rights.js";
 import type { RoleName } from "../../../model/roles.js";
 import { ServerReflection } from "../../../proto/gen/grpc/reflection/v1/reflection_pb.js";
 import { ActivityService } from "../../../proto/gen/muster/v1/activity_service_pb.js";
 import { AgentService } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import { AuditService } from "../../../proto/gen/muster/v1/audit_service_pb.js";
 import { BackupService } from "../../../proto/gen/muster/v1/backup_service_pb.js";
+import { FederationService } from "../../../proto/gen/muster/v1/federation_service_pb.js";
 import { FileService } from "../../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../../proto/gen/muster/v1/fleet_service_pb.js";
 import { IdentityService } from "../../../proto/gen/muster/v1/identity_service_pb.js";
 import { JobService } from "../../../proto/gen/muster/v1/job_service_pb.js";
 import { MachineService } from "../../../proto/gen/muster/v1/machine_service_pb.js";
+import { PeopleService } from "../../../proto/gen/muster/v1/people_service_pb.js";
 import { PoolService } from "../../../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../../../proto/gen/muster/v1/secret_service_pb.js";
@@ -18,15 +21,21 @@ import { TerraformService } from "../../../proto/gen/muster/v1/terraform_service
 import { TokenService } from "../../../proto/gen/muster/v1/token_service_pb.js";
 import { TunnelService } from "../../../proto/gen/muster/v1/tunnel_service_pb.js";
 import { WebhookService } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
-import { type Caller, hasRole, ownsServer } from "./callers.js";
+import type { Caller, User } from "./callers.js";
+import { describeHolder, describeRights, listPools, ownsServer } from "./rights.js";
 
-/** A role also admits the roles above it. `owner` is an admin of every pool. */
-type Principal = RoleName | "owner" | "pool" | "agent" | "job" | "anyone";
+/**
+ * A role also admits the roles above it, and is needed in each place that the call touches. A right on workspaces is
+ * not enough for a role "of a pool". `owner` is an admin of every pool, `person` is someone's own session or login,
+ * and `user` needs no rights at all.
+ */
+type UserPrincipal = RoleName | `${"operator" | "admin"} of a pool` | "owner" | "person" | "user";
+type Principal = UserPrincipal | "pool" | "agent" | "job" | "anyone";
 
 /** What a method does, in the words of a refusal, and then who may call it. */
 type Rule = [action: string, ...allowed: Principal[]];
 
-/** Who may call each RPC. The RPC itself then checks the caller's access to the pool, job or attempt. */
+/** Who may call each RPC. Every other route names the RPC whose row it goes by. */
 const PERMISSIONS = new Map([
   ...allow(JobService, {
     submitJobs: ["submitting jobs", "planner"],
@@ -38,10 +47,10 @@ const PERMISSIONS = new Map([
     getJobGraph: ["showing a job's dependencies", "viewer"],
     cancelJobs: ["canceling jobs", "planner"],
     releaseJobs: ["releasing jobs", "operator"],
-    deleteJobs: ["deleting jobs", "admin"],
+    deleteJobs: ["deleting jobs", "admin of a pool"],
     retryJob: ["retrying a job", "planner"],
-    approveJob: ["approving a job", "operator"],
-    rejectJob: ["rejecting a job", "operator"],
+    approveJob: ["approving a job", "operator of a pool"],
+    rejectJob: ["rejecting a job", "operator of a pool"],
     watchJob: ["watching a job", "viewer"],
     watchBatch: ["watching a batch", "viewer"],
     readLogs: ["reading logs", "viewer"],
@@ -54,7 +63,7 @@ const PERMISSIONS = new Map([
     readArtifacts: ["reading artifacts", "viewer", "job"],
     readInput: ["reading an input", "job"],
   }),
-  ...allow(TunnelService, { createTunnel: ["entering a job", "operator"] }),
+  ...allow(TunnelService, { createTunnel: ["entering a job", "operator of a pool"] }),
   ...allow(ScheduleService, {
     createSchedule: ["creating a schedule", "operator"],
     listSchedules: ["listing schedules", "viewer"],
@@ -66,13 +75,13 @@ const PERMISSIONS = new Map([
     deleteSchedule: ["deleting a schedule", "operator"],
   }),
   ...allow(TerraformService, {
-    createWorkspace: ["creating a workspace", "operator"],
+    createWorkspace: ["creating a workspace", "operator of a pool"],
     updateWorkspace: ["updating a workspace", "operator"],
     getWorkspace: ["showing a workspace", "viewer"],
     listWorkspaces: ["listing workspaces", "viewer"],
     deleteWorkspace: ["deleting a workspace", "admin"],
     listDeletedWorkspaces: ["listing deleted workspaces", "viewer"],
-    undeleteWorkspace: ["undeleting a workspace", "admin"],
+    undeleteWorkspace: ["undeleting a workspace", "admin of a pool"],
     unlockWorkspace: ["unlocking a workspace", "operator"],
     getPlan: ["showing a plan", "viewer"],
     listPlans: ["listing plans", "viewer"],
@@ -80,24 +89,25 @@ const PERMISSIONS = new Map([
     readPlan: ["reading a plan", "planner", "job"],
     listStates: ["listing states", "viewer"],
     readState: ["reading a state", "operator", "job"],
+    getOutputs: ["reading outputs", "viewer"],
     writePart: ["uploading a state or a plan", "operator", "job", "agent"],
     savePlan: ["saving a plan", "job"],
     saveState: ["saving a state", "operator", "job"],
     recoverState: ["recovering a state", "agent"],
   }),
   ...allow(SecretService, {
-    setSecret: ["setting a secret", "admin"],
+    setSecret: ["setting a secret", "admin of a pool"],
     listSecrets: ["listing secrets", "viewer"],
-    deleteSecret: ["deleting a secret", "admin"],
+    deleteSecret: ["deleting a secret", "admin of a pool"],
   }),
   ...allow(IdentityService, { issueIdentity: ["getting an identity token", "job"] }),
   ...allow(FleetService, {
     listAgents: ["listing agents", "viewer"],
     getAgent: ["showing an agent", "viewer"],
-    removeAgent: ["removing an agent", "admin"],
-    pauseAgent: ["pausing an agent", "operator"],
-    resumeAgent: ["resuming an agent", "operator"],
-    drainAgent: ["draining an agent", "operator"],
+    removeAgent: ["removing an agent", "admin of a pool"],
+    pauseAgent: ["pausing an agent", "operator of a pool"],
+    resumeAgent: ["resuming an agent", "operator of a pool"],
+    drainAgent: ["draining an agent", "operator of a pool"],
   }),
   ...allow(ActivityService, {
     getActivity: ["showing activity", "viewer"],
@@ -105,30 +115,50 @@ const PERMISSIONS = new Map([
     getTimeline: ["showing the timeline", "viewer"],
   }),
   ...allow(PoolService, {
-    createPool: ["creating a pool", "admin"],
+    createPool: ["creating a pool", "admin of a pool"],
     listPools: ["listing pools", "viewer"],
     getPool: ["showing a pool", "viewer"],
-    updatePool: ["updating a pool", "admin"],
-    deletePool: ["deleting a pool", "admin"],
+    updatePool: ["updating a pool", "admin of a pool"],
+    deletePool: ["deleting a pool", "admin of a pool"],
   }),
   ...allow(MachineService, {
     listMachines: ["listing machines", "viewer"],
-    rebootMachine: ["rebooting a machine", "admin"],
-    replaceMachine: ["replacing a machine", "admin"],
+    rebootMachine: ["rebooting a machine", "admin of a pool"],
+    replaceMachine: ["replacing a machine", "admin of a pool"],
   }),
   ...allow(TokenService, {
-    createToken: ["creating a token", "admin"],
-    listTokens: ["listing tokens", "viewer"],
-    revokeToken: ["revoking a token", "viewer"],
-    createSignInLink: ["making a sign-in link", "viewer"],
-    approveLogin: ["approving a login", "viewer"],
-    whoAmI: ["identifying the caller", "viewer", "job"],
+    createToken: ["creating a token", "admin", "person"],
+    listTokens: ["listing tokens", "user"],
+    revokeToken: ["revoking a token", "user"],
+    createSignInLink: ["making a sign-in link", "user"],
+    approveLogin: ["approving a login", "user"],
+    whoAmI: ["identifying the caller", "user", "job"],
   }),
-  ...allow(AuditService, { listAuditEntries: ["reading the audit trail", "admin"] }),
+  ...allow(PeopleService, {
+    listPeople: ["listing people", "owner"],
+    disablePerson: ["disabling someone", "owner"],
+    enablePerson: ["enabling someone", "owner"],
+    handOverSchedule: ["handing over a schedule", "operator"],
+    createTeam: ["creating a team", "owner"],
+    updateTeam: ["changing a team", "owner"],
+    listTeams: ["listing teams", "owner"],
+    deleteTeam: ["deleting a team", "owner"],
+    createGrant: ["granting a role", "owner"],
+    listGrants: ["listing grants", "owner"],
+    revokeGrant: ["revoking a grant", "owner"],
+    getWorkspaceAccess: ["showing who can reach a workspace", "operator"],
+  }),
+  ...allow(FederationService, {
+    createTrustRule: ["trusting an issuer", "owner"],
+    listTrustRules: ["listing trust rules", "owner"],
+    deleteTrustRule: ["deleting a trust rule", "owner"],
+    exchangeToken: ["exchanging an OIDC token", "anyone"],
+  }),
+  ...allow(AuditService, { listAuditEntries: ["reading the audit trail", "admin of a pool"] }),
   ...allow(WebhookService, {
-    createWebhook: ["creating a webhook", "admin"],
-    listWebhooks: ["listing webhooks", "admin"],
-    deleteWebhook: ["deleting a webhook", "admin"],
+    createWebhook: ["creating a webhook", "admin of a pool"],
+    listWebhooks: ["listing webhooks", "admin of a pool"],
+    deleteWebhook: ["deleting a webhook", "admin of a pool"],
   }),
   ...allow(BackupService, { backup: ["making a backup", "owner"], restore: ["restoring a backup", "owner"] }),
   ...allow(AgentService, {
@@ -142,40 +172,89 @@ const PERMISSIONS = new Map([
   ...allow(ServerReflection, { serverReflectionInfo: ["describing the API", "anyone"] }),
 ]);
 
-const DESCRIPTIONS: Record<Exclude<Principal, "anyone">, string> = {
-  viewer: "a user token",
-  planner: "a planner's token",
-  operator: "an operator's token",
-  admin: "an admin's token",
-  owner: "an admin's token for every pool",
-  pool: "a pool token (muster token create --agent-pool POOL)",
-  agent: "an agent's secret",
-  job: "a job token",
+interface UserRule {
+  /** What the user needs in each place that the call touches. */
+  role: RoleName;
+  /** How a refusal names it, to the holder of a plain token and to anyone else. */
+  token: string;
+  rights: string;
+  admits(user: User): boolean;
+}
+
+const USER_RULES: Record<UserPrincipal, UserRule> = {
+  viewer: anywhere("viewer", "a user token"),
+  planner: anywhere("planner", "a planner's token"),
+  operator: anywhere("operator", "an operator's token"),
+  admin: anywhere("admin", "an admin's token"),
+  "operator of a pool": inWholePool("operator", "an operator's token"),
+  "admin of a pool": inWholePool("admin", "an admin's token"),
+  owner: {
+    role: "admin",
+    token: "an admin's token for every pool",
+    rights: "an admin of every pool",
+    admits: ownsServer,
+  },
+  person: {
+    role: "admin",
+    token: "a person's login",
+    rights: "a person's login",
+    admits: ({ token }) => token.person !== null && (token.origin === "person" || token.parentId !== null),
+  },
+  user: { role: "viewer", token: "a user token", rights: "a user token", admits: () => true },
 };
 
-const CALLER_DESCRIPTIONS = { pool: "a pool token", agent: "an agent's secret", job: "a job token" };
+const OTHER_CALLERS = { pool: "a pool token", agent: "an agent's secret", job: "a job token" };
 
 export function isPublic(method: DescMethod): boolean {
   return PERMISSIONS.get(method)?.includes("anyone", 1) ?? false;
 }
 
-export function authorize(caller: Caller, method: DescMethod): void {
+/**
+ * Refuses a caller who may use the method nowhere. A user is returned with the method's permission, by which rights.ts
+ * then judges each place that the call touches.
+ */
+export function authorize<Who extends Caller>(caller: Who, method: DescMethod): Who {
   const [action, ...allowed]: Rule = PERMISSIONS.get(method) ?? ["that"];
-  if (allowed.some((principal) => admits(principal, caller))) return;
-  // A user is told only which role is needed, and not that a job's or an agent's token would do too.
-  const roles =
-    caller.kind === "user" ? allowed.filter((principal) => !["pool", "agent", "job"].includes(principal)) : [];
-  const needed = (roles.length > 0 ? roles : allowed).flatMap((principal) =>
-    principal === "anyone" ? [] : DESCRIPTIONS[principal],
-  );
-  const given = caller.kind === "user" ? `has the role ${caller.token.role}` : `is ${CALLER_DESCRIPTIONS[caller.kind]}`;
-  throw refusal("forbidden", `${action} needs ${needed.join(" or ")}, and this one ${given}`);
+  if (allowed.includes("anyone")) return caller;
+  if (caller.kind !== "user") {
+    if (allowed.includes(caller.kind)) return caller;
+    const needed = allowed.map(describePrincipal).join(" or ");
+    throw refusal("forbidden", `${action} needs ${needed}, and this one is ${OTHER_CALLERS[caller.kind]}`);
+  }
+  const rules = allowed.filter(isUserPrincipal).map((principal) => USER_RULES[principal]);
+  const rule = rules.find(({ admits }) => admits(caller));
+  if (rule) return { ...caller, permission: { action, role: rule.role } };
+  throw refusal("forbidden", `${action} needs ${explainLack(caller, rules[0], allowed)}`);
 }
 
-function admits(principal: Principal, caller: Caller): boolean {
-  if (principal === "anyone") return true;
-  if (principal === "pool" || principal === "agent" || principal === "job") return caller.kind === principal;
-  return caller.kind === "user" && (principal === "owner" ? ownsServer(caller) : hasRole(caller, principal));
+/** A user is told only which role is needed, and not that a job's or an agent's token would do too. */
+function explainLack(user: User, rule: UserRule | undefined, allowed: Principal[]): string {
+  const { person, workspaces, role } = user.token;
+  if (!rule) return `${allowed.map(describePrincipal).join(" or ")}, and this one has the role ${role}`;
+  if (!person && !workspaces) return `${rule.token}, and this one has the role ${role}`;
+  const held =
+    user.rights.length > 0 ? `only ${describeRights(user)}` : 'no rights; for whom to ask, see "muster whoami"';
+  return `${rule.rights}, and ${describeHolder(user)} has ${held}`;
+}
+
+function describePrincipal(principal: Principal): string {
+  if (isUserPrincipal(principal)) return USER_RULES[principal].token;
+  if (principal === "pool") return "a pool token (muster token create --agent-pool POOL)";
+  return principal === "anyone" ? principal : OTHER_CALLERS[principal];
+}
+
+function isUserPrincipal(principal: Principal): principal is UserPrincipal {
+  return principal in USER_RULES;
+}
+
+function anywhere(role: RoleName, token: string): UserRule {
+  const admits = ({ rights }: User) => rights.some((right) => includesRole(right.role, role));
+  return { role, token, rights: `the role ${role}`, admits };
+}
+
+function inWholePool(role: RoleName, token: string): UserRule {
+  const admits = (user: User) => listPools(user, role)?.length !== 0;
+  return { role, token, rights: `the role ${role} in a whole pool`, admits };
 }
 
 /** The compiler rejects a service with a method left out. */

@@ -1,12 +1,24 @@
 import { createHash } from "node:crypto";
+import type { Right } from "../../../model/rights.js";
 import { splitPin } from "../../../model/tokens.js";
-import { as, columns } from "../../platform/db/columns.js";
+import { as, columns, json } from "../../platform/db/columns.js";
 import type { Queries } from "../../platform/db/database.js";
 import { interval, type Row, sql, table } from "../../platform/db/sql.js";
 
+/** The person whose token it is, as they are now. */
+interface TokenPerson {
+  name: string;
+  isDisabled: boolean;
+  /** The identity provider has vouched for them lately. */
+  isConfirmed: boolean;
+  /** All that their teams have been granted. */
+  rights: Right[];
+}
+
 export const TOKEN = sql`
   ${columns("tokens", "id, kind, name, role, pools, origin, one_agent, claimed_by, created_at, expires_at, revoked_at, evicted")},
-  ${columns("tokens", "parent_id, root_id")},
+  ${columns("tokens", "parent_id, root_id, workspaces, person_id, trust_rule_id, creator_ids, user_id")},
+  read_person(person_id) ${as("person", json<TokenPerson | null>())},
   coalesce(expires_at <= now(), false) ${as("expired", "boolean")}`;
 
 export type TokenRow = Row<typeof TOKEN>;
@@ -14,7 +26,9 @@ export type TokenRow = Row<typeof TOKEN>;
 /** Only the tokens that the server makes for itself have an origin. */
 export type TokenOrigin = NonNullable<TokenRow["origin"]>;
 
-export interface NewToken extends Pick<TokenRow, "id" | "kind" | "name" | "role" | "pools"> {
+export interface NewToken
+  extends Pick<TokenRow, "id" | "kind" | "name" | "role" | "pools">,
+    Partial<Pick<TokenRow, "workspaces" | "personId" | "trustRuleId" | "creatorIds">> {
   secret: string;
   origin?: TokenOrigin;
   oneAgent?: boolean;
@@ -33,10 +47,14 @@ export function hashToken(token: string): Buffer {
 
 export function insertToken(db: Queries, token: NewToken): Promise<TokenRow> {
   return db.one(sql`
-    insert into tokens (id, hash, kind, name, role, pools, origin, one_agent, parent_id, root_id, expires_at)
+    insert into tokens (
+      id, hash, kind, name, role, pools, origin, one_agent, parent_id, root_id,
+      workspaces, person_id, trust_rule_id, creator_ids, expires_at
+    )
     values (
       ${token.id}, ${hashToken(token.secret)}, ${token.kind}, ${token.name}, ${token.role}, ${token.pools},
       ${token.origin}, ${token.oneAgent ?? false}, ${token.parentId}, ${token.rootId},
+      ${token.workspaces}, ${token.personId}, ${token.trustRuleId}, ${token.creatorIds ?? []},
       coalesce(now() + ${interval(sql`${token.expiresInMs}`)}, ${token.expiresAt})
     )
     returning ${TOKEN}`);
@@ -66,7 +84,7 @@ export function lockToken(db: Queries, id: string, mode: "share" | "change"): Pr
   return db.first(sql`select ${TOKEN} from tokens where id = ${id} ${lock}`);
 }
 
-/** Leaves out the tokens of the built-in agent and of machines, which users do not manage. */
+/** Leaves out the tokens that users do not manage, such as those of the built-in agent, of machines and of trust rules. */
 export function selectTokens(db: Queries): Promise<TokenRow[]> {
   return db.rows(
     sql`select ${TOKEN} from tokens where origin is null or origin in ('admin', 'dev') order by created_at, id`,

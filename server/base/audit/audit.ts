@@ -15,8 +15,8 @@ export interface AuditChange {
 const MAX_DETAIL_LENGTH = 1000;
 
 /** Records a user's change, in the transaction that makes it. */
-export function audit(tx: Transaction, { token }: User, change: AuditChange): void {
-  record(tx, token.name, token.id, change);
+export function audit(tx: Transaction, { name, token }: User, change: AuditChange): void {
+  record(tx, name, token.id, change);
 }
 
 /**

@@ -62,7 +62,7 @@ export function changeAgentFlags(
     const locked = { ...found, ...(await lockAgent(tx, found.id)) };
     const agent = { ...locked, ...FLAG_CHANGES[change](locked) };
     await storeFlags(tx, agent.id, agent);
-    await insertAgentEvent(tx, agent.id, `${change} by ${user.token.name}`);
+    await insertAgentEvent(tx, agent.id, `${change} by ${user.name}`);
     audit(tx, user, {
       action: `agent.${VERBS[change]}`,
       subject: agent.id,

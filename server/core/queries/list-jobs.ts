@@ -55,7 +55,7 @@ export async function listJobs(context: Context, user: User, request: ListJobsRe
 
 function toSubmitterFilter(user: User, { mine, notMine }: ListJobsRequest): SubmitterFilter | undefined {
   if (mine && notMine) throw refusal("invalid", "ask for either your own jobs or those of others");
-  return mine || notMine ? { userId: getUserId(user), tokenName: user.token.name, isExcluded: notMine } : undefined;
+  return mine || notMine ? { userId: getUserId(user), tokenName: user.name, isExcluded: notMine } : undefined;
 }
 
 async function selectMemberPage(db: Queries, user: User, batchId: string, filter: JobFilter, limit: number) {

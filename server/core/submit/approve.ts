@@ -46,7 +46,7 @@ async function applyDecision(
   }
   if (!approval.isBlocked) throw refusal("wrong_state", `${id} has already ended; see why: muster job show ${id}`);
 
-  const by = user.token.name;
+  const by = user.name;
   storeDecision(tx, id, by, approved);
   audit(tx, user, { action: approved ? "job.approve" : "job.reject", subject: id, pool, detail: name });
   if (approved && approval.dueAt === null) {

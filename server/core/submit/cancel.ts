@@ -22,7 +22,7 @@ import { findClaimedIds, moveJobs, stopRunningJobs } from "../state/transitions.
  */
 export async function cancelJobs(context: Context, user: User, given: string[], force: boolean): Promise<Job[]> {
   const { db, notifier } = context;
-  const by = user.token.name;
+  const by = user.name;
   const pipelineIds = given.filter(isPipelineId);
   const { rows, batchIds } = await db.transaction(async (tx) => {
     const ids = [...given.filter((id) => !isPipelineId(id)), ...(await cancelPipelines(tx, user, pipelineIds))];
@@ -64,7 +64,7 @@ async function cancelPipelines(tx: Transaction, user: User, ids: string[]): Prom
   const missing = ids.find((id) => !pipelines.some((pipeline) => pipeline.id === id));
   if (missing !== undefined) throw noSuchJob(missing);
   requireRole(user, "operator", "canceling a pipeline");
-  storePipelineCancel(tx, ids, user.token.name);
+  storePipelineCancel(tx, ids, user.name);
   for (const { id, pools, endedAt } of pipelines)
     if (!endedAt) audit(tx, user, { action: "pipeline.cancel", subject: id, pool: pools });
   return selectPipelineJobIds(tx, ids, "live");

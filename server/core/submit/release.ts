@@ -34,7 +34,7 @@ export async function releaseJobs({ db, notifier }: Context, user: User, request
   let count = 0;
   for (;;) {
     const jobs = await db.transaction(async (tx) => {
-      const released = await releaseWithheldJobs(tx, wanted, JOBS_PER_TRANSACTION, `released by ${user.token.name}`);
+      const released = await releaseWithheldJobs(tx, wanted, JOBS_PER_TRANSACTION, `released by ${user.name}`);
       auditRelease(tx, user, released);
       return released;
     });

@@ -42,8 +42,8 @@ export function toNewJob(job: TrustedSpec & ValidatedJob, total?: number): NewJo
 }
 
 export function toAuthor(user: User): Author {
-  const { token, schedule } = user;
-  return { submittedBy: token.name, tokenId: token.id, userId: getUserId(user), schedule };
+  const { name, token, schedule } = user;
+  return { submittedBy: name, tokenId: token.id, userId: getUserId(user), schedule };
 }
 
 export function toPlacementRequest(job: TrustedSpec, total?: number): ExplainedRequest {

@@ -2,7 +2,7 @@ import { randomBytes } from "node:crypto";
 import { LIMITS } from "../../../model/limits.js";
 import { refusal } from "../../../model/refusal.js";
 import { getTokenKind } from "../../../model/tokens.js";
-import { authenticate, requireValidToken, type User } from "../../base/access/callers.js";
+import { authenticate, toUser, type User } from "../../base/access/callers.js";
 import { deleteSessions, findSession, insertSignIn, takeCode } from "../../base/access/sign-in-store.js";
 import { audit } from "../../base/audit/audit.js";
 import { countInLastMinute } from "../../base/audit/store.js";
@@ -56,8 +56,7 @@ async function authenticateCode(db: Queries, code: string): Promise<User> {
   const token = await takeCode(db, code);
   if (!token)
     throw refusal("bad_token", "this link has been used or has expired; get a new one with: muster dashboard");
-  requireValidToken(token);
-  return { kind: "user", token, sessionEndsAt: token.notAfter ?? undefined };
+  return { ...toUser(token), sessionEndsAt: token.notAfter ?? undefined };
 }
 
 async function authenticateToken(db: Queries, secret: string): Promise<User> {
@@ -69,8 +68,7 @@ async function authenticateToken(db: Queries, secret: string): Promise<User> {
 export async function authenticateSession(db: Queries, secrets: string[]): Promise<User> {
   const token = await findSession(db, secrets);
   if (!token) throw refusal("bad_token", "this browser's session has ended; sign in again");
-  requireValidToken(token);
-  return { kind: "user", token, sessionEndsAt: token.sessionEndsAt };
+  return { ...toUser(token), sessionEndsAt: token.sessionEndsAt };
 }
 
 /** The code goes in the URL's fragment, which browsers do not send, so no proxy can log it. */

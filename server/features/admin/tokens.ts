@@ -56,7 +56,7 @@ export function revokeToken(context: Context, user: User, id: string, evict: boo
     }
     if (evict && token.kind !== "pool") throw refusal("invalid", "only a pool token has agents to evict");
     const revoked = await markRevoked(tx, id, evict);
-    await dismissAgentsOfToken(context, tx, id, evict ? user.token.name : undefined);
+    await dismissAgentsOfToken(context, tx, id, evict ? user.name : undefined);
     const detail = summarizeToken(token) + (evict ? "; its agents were evicted" : "");
     audit(tx, user, { action: "token.revoke", subject: id, pool: token.pools, detail });
     return describeToken(revoked);
@@ -85,11 +85,12 @@ export function describeToken(row: TokenRow): Token {
     id: row.id,
     name: row.name,
     scope: row.role
-      ? { case: "user", value: { role: toRole(row.role), pools: row.pools ?? [] } }
+      ? { case: "user", value: { role: toRole(row.role), pools: row.pools ?? [], workspaces: row.workspaces ?? [] } }
       : { case: "agentPool", value: { pool: row.pools?.[0], oneAgent: row.oneAgent } },
     createdAt: toTimestamp(row.createdAt),
     expiresAt: toTimestamp(row.expiresAt),
     revokedAt: toTimestamp(row.revokedAt),
     parentId: row.parentId ?? "",
+    person: row.person?.name,
   });
 }

@@ -7,7 +7,7 @@ import { toRoleName } from "../../../model/roles.js";
 import { quoted } from "../../../model/text.js";
 import { newToken, withPin } from "../../../model/tokens.js";
 import type { ApproveLoginRequest } from "../../../proto/gen/muster/v1/token_service_pb.js";
-import { getRootTokenId, requireRole, requireValidToken, type User } from "../../base/access/callers.js";
+import { getRootTokenId, requireRole, toUser, type User } from "../../base/access/callers.js";
 import { insertToken, lockToken, type TokenRow } from "../../base/access/store.js";
 import { audit } from "../../base/audit/audit.js";
 import type { Context } from "../../core/state/context.js";
@@ -51,13 +51,13 @@ export function exchangeLoginCode({ db, settings }: Context, exchange: CodeExcha
     const parent = approved && (await lockToken(tx, approved.tokenId, "change"));
     if (!approved || !parent) throw refusal("bad_token", "the code has been used or has expired; log in again");
     requireSameProgram(approved, exchange);
-    requireValidToken(parent);
+    const user = toUser(parent);
     await requireRoomForLogin(tx, parent);
 
     const now = (await selectNow(tx)).getTime();
     const lifetimeMs = Math.min(TOKEN_LIFETIME_MS, (parent.expiresAt?.getTime() ?? Number.POSITIVE_INFINITY) - now);
     const { role, clientId } = approved;
-    const { name, pools } = parent;
+    const { name, pools, workspaces, personId, trustRuleId, creatorIds } = parent;
     const secret = newToken("user");
     const { id } = await insertToken(tx, {
       id: newId("token"),
@@ -65,13 +65,17 @@ export function exchangeLoginCode({ db, settings }: Context, exchange: CodeExcha
       name,
       role,
       pools,
+      workspaces,
+      personId,
+      trustRuleId,
+      creatorIds,
       secret,
       expiresAt: new Date(now + lifetimeMs),
       parentId: parent.id,
       rootId: getRootTokenId(parent),
     });
     const detail = `for ${clientId}, with the role ${role}`;
-    audit(tx, { kind: "user", token: parent }, { action: "token.login", subject: id, pool: pools, detail });
+    audit(tx, user, { action: "token.login", subject: id, pool: pools, detail });
     return { secret: withPin(secret, settings.pin), lifetimeMs };
   });
 }

@@ -1,7 +1,9 @@
 import { getErrorMessage } from "../../../model/errors.js";
 import { refusal, refusalOf } from "../../../model/refusal.js";
 import { Strategy } from "../../../proto/gen/muster/v1/job_pb.js";
-import type { User } from "../../base/access/callers.js";
+import { JobService } from "../../../proto/gen/muster/v1/job_service_pb.js";
+import { toUser, type User } from "../../base/access/callers.js";
+import { authorize } from "../../base/access/permissions.js";
 import { lockToken } from "../../base/access/store.js";
 import { createCipherSource } from "../../base/secrets/cipher.js";
 import type { Context } from "../../core/state/context.js";
@@ -80,7 +82,7 @@ async function fireSchedule(context: Context, schedule: DueSchedule, nextTickAt:
     const isStillDue = await lockIfStillDue(tx, schedule);
     if (!isStillDue) return;
     clearStall(tx, schedule);
-    const user: User = { kind: "user", token, schedule: schedule.name };
+    const user = { ...authorize(toUser(token), JobService.method.submitJobs), schedule: schedule.name };
     if (await hasNothingToFill(context, tx, user, jobs)) {
       const reason = "every matching agent had its jobs";
       return recordTickIfStillDue(tx, schedule, { outcome: "skipped", reason, nextTickAt });

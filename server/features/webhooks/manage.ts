@@ -53,7 +53,7 @@ export function createWebhook(context: Context, user: User, request: CreateWebho
         sealed,
         events,
         pool,
-        createdBy: user.token.name,
+        createdBy: user.name,
       });
       audit(tx, user, { action: "webhook.create", subject: id, pool, detail: summarizeWebhook(row) });
       return { webhook: describeWebhook(row), secret };

@@ -5,6 +5,11 @@ import { interval, type Row, raw, table as rowsAsTable, Sql, sql } from "../../p
 /** The tables in a backup, each after those that it refers to. A test checks that none is missing. */
 export const TABLES = [
   "pools",
+  "people",
+  "teams",
+  "team_members",
+  "grants",
+  "trust_rules",
   "tokens",
   "certificate",
   "agents",
@@ -146,14 +151,16 @@ export async function isInUse(tx: Transaction): Promise<boolean> {
     select exists (select from jobs) or exists (select from schedules)
       or exists (select from secrets) or exists (select from workspaces) or exists (select from webhooks)
       or exists (select from machine_specs) or exists (select from pools where name <> 'default')
-      or exists (select from deleted_workspaces) or exists (select from tokens where origin is null) ${as("used", "boolean")}`);
+      or exists (select from deleted_workspaces) or exists (select from tokens where origin is null)
+      or exists (select from people) or exists (select from teams) or exists (select from trust_rules) ${as("used", "boolean")}`);
   return used;
 }
 
 /** Selects the rows that the running server depends on and that outlast a restore, as JSON by table. */
 export async function selectInstallationRows(tx: Transaction): Promise<Record<string, string[]>> {
   const own: Record<string, string[]> = await tx.one(sql`
-    select array(select row_to_json(t)::text from tokens t where origin is not null and revoked_at is null)
+    select array(select row_to_json(t)::text from tokens t
+        where origin not in ('person', 'trust-rule') and revoked_at is null)
         ${as("tokens", "text[]")},
       array(select row_to_json(c)::text from certificate c) ${as("certificate", "text[]")}`);
   for (const table of MACHINE_TABLES) {

@@ -70,8 +70,7 @@ export class Authenticator {
       address,
       isAgent ? () => this.#authenticateAgent(hash, recheck) : recheck,
     );
-    authorize(caller, method);
-    return { caller, account: caller.kind === "user" ? caller.token.id : hash, recheck };
+    return { caller: authorize(caller, method), account: caller.kind === "user" ? caller.token.id : hash, recheck };
   }
 
   /** Checks a secret that does not come in a header, under the same limit on guessing. */

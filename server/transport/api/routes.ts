@@ -13,11 +13,13 @@ import { ActivityService } from "../../../proto/gen/muster/v1/activity_service_p
 import { AgentService } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import { AuditService } from "../../../proto/gen/muster/v1/audit_service_pb.js";
 import { BackupService } from "../../../proto/gen/muster/v1/backup_service_pb.js";
+import { FederationService } from "../../../proto/gen/muster/v1/federation_service_pb.js";
 import { FileService } from "../../../proto/gen/muster/v1/file_service_pb.js";
 import { FleetService } from "../../../proto/gen/muster/v1/fleet_service_pb.js";
 import { IdentityService } from "../../../proto/gen/muster/v1/identity_service_pb.js";
 import { JobService } from "../../../proto/gen/muster/v1/job_service_pb.js";
 import { MachineService } from "../../../proto/gen/muster/v1/machine_service_pb.js";
+import { PeopleService } from "../../../proto/gen/muster/v1/people_service_pb.js";
 import { PoolService } from "../../../proto/gen/muster/v1/pool_service_pb.js";
 import { ScheduleService } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../../../proto/gen/muster/v1/secret_service_pb.js";
@@ -61,6 +63,8 @@ export const SERVICES: DescService[] = [
   PoolService,
   MachineService,
   TokenService,
+  PeopleService,
+  FederationService,
   AuditService,
   WebhookService,
   BackupService,
@@ -114,6 +118,8 @@ export function addServices(router: ConnectRouter, context: Context, chooseBudge
     .service(PoolService, createPoolService(context))
     .service(MachineService, createMachineService(context))
     .service(TokenService, createTokenService(context))
+    .service(PeopleService, {})
+    .service(FederationService, {})
     .service(AuditService, createAuditService(context))
     .service(WebhookService, createWebhookService(context))
     .service(BackupService, createBackupService(context))

@@ -15,7 +15,7 @@ import {
 import * as workspaces from "../../features/terraform/workspaces/workspaces.js";
 import { getCaller } from "./authenticator.js";
 
-export function createTerraformService(context: Context): ServiceImpl<typeof TerraformService> {
+export function createTerraformService(context: Context): Omit<ServiceImpl<typeof TerraformService>, "getOutputs"> {
   const user = (call: HandlerContext) => getCaller(call, "user");
   const either = (call: HandlerContext) => getCaller(call, "user", "job");
   return {

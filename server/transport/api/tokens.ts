@@ -1,6 +1,8 @@
 import type { ServiceImpl } from "@connectrpc/connect";
+import { toRightMessage } from "../../../model/rights.js";
 import { VERSION } from "../../../model/version.js";
 import type { TokenService } from "../../../proto/gen/muster/v1/token_service_pb.js";
+import { getUserId } from "../../base/access/callers.js";
 import type { Context } from "../../core/state/context.js";
 import { createSignInLink } from "../../features/admin/sign-in.js";
 import { createToken, describeToken, listTokens, revokeToken } from "../../features/admin/tokens.js";
@@ -25,13 +27,14 @@ export function createTokenService(context: Context): ServiceImpl<typeof TokenSe
     }),
     whoAmI: (_request, call) => {
       const caller = getCaller(call, "user", "job");
+      const server = { serverVersion: VERSION, publicUrl: context.settings.publicUrl };
+      if (caller.kind === "job") return { ...server, caller: { case: "job", value: caller } };
       return {
-        caller:
-          caller.kind === "user"
-            ? { case: "user", value: describeToken(caller.token) }
-            : { case: "job", value: caller },
-        serverVersion: VERSION,
-        publicUrl: context.settings.publicUrl,
+        ...server,
+        caller: { case: "user", value: describeToken(caller.token) },
+        rights: caller.rights.map(toRightMessage),
+        userId: getUserId(caller),
+        userName: caller.name,
       };
     },
   };

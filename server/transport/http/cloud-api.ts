@@ -130,8 +130,7 @@ async function authenticate(
 ): Promise<{ caller: User | JobCaller; claims?: unknown }> {
   if (ticket) {
     const { user, claims } = await openTicket(context, ticket, params["*"] ?? "");
-    authorize(user, rpc);
-    return { caller: user, claims };
+    return { caller: authorize(user, rpc), claims };
   }
   const isJob = admitsJobs && getTokenKind(authorization?.replace(/^Bearer +/i, "") ?? "") === "job";
   const { caller } = await authenticator.authenticateCall(

@@ -13,10 +13,10 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/token_service.proto.
  */
 export const file_muster_v1_token_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch1tdXN0ZXIvdjEvdG9rZW5fc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIlAKCVVzZXJTY29wZRIpCgRyb2xlGAEgASgOMg8ubXVzdGVyLnYxLlJvbGVCCrpIB4IBBBABIAASGAoFcG9vbHMYAiADKAlCCbpIBpIBAxDoByI0CglQb29sU2NvcGUSFAoEcG9vbBgBIAEoCUIGukgDyAEBEhEKCW9uZV9hZ2VudBgCIAEoCCKyAgoFVG9rZW4SCgoCaWQYASABKAkSDAoEbmFtZRgCIAEoCRIkCgR1c2VyGAMgASgLMhQubXVzdGVyLnYxLlVzZXJTY29wZUgAEioKCmFnZW50X3Bvb2wYBCABKAsyFC5tdXN0ZXIudjEuUG9vbFNjb3BlSAASLgoKY3JlYXRlZF9hdBgFIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKZXhwaXJlc19hdBgGIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASLgoKcmV2b2tlZF9hdBgHIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJc2NoZWR1bGVzGAggAygJEhEKCXBhcmVudF9pZBgJIAEoCUIHCgVzY29wZSKgAgoSQ3JlYXRlVG9rZW5SZXF1ZXN0EmcKBG5hbWUYASABKAlCWbpIVroBTgoJcHJpbnRhYmxlEiNtdXN0IG5vdCBjb250YWluIGNvbnRyb2wgY2hhcmFjdGVycxocIXRoaXMubWF0Y2hlcygnW1s6Y250cmw6XV0nKXIDGMgBEiQKBHVzZXIYAiABKAsyFC5tdXN0ZXIudjEuVXNlclNjb3BlSAASKgoKYWdlbnRfcG9vbBgDIAEoCzIULm11c3Rlci52MS5Qb29sU2NvcGVIABI/CgpleHBpcmVzX2luGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uQhC6SA2qAQoiBgiAvODfCyoAQg4KBXNjb3BlEgW6SAIIASJGChNDcmVhdGVUb2tlblJlc3BvbnNlEh8KBXRva2VuGAEgASgLMhAubXVzdGVyLnYxLlRva2VuEg4KBnNlY3JldBgCIAEoCSITChFMaXN0VG9rZW5zUmVxdWVzdCI2ChJMaXN0VG9rZW5zUmVzcG9uc2USIAoGdG9rZW5zGAEgAygLMhAubXVzdGVyLnYxLlRva2VuIjcKElJldm9rZVRva2VuUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBEg0KBWV2aWN0GAIgASgIIjYKE1Jldm9rZVRva2VuUmVzcG9uc2USHwoFdG9rZW4YASABKAsyEC5tdXN0ZXIudjEuVG9rZW4iGQoXQ3JlYXRlU2lnbkluTGlua1JlcXVlc3QiKAoYQ3JlYXRlU2lnbkluTGlua1Jlc3BvbnNlEgwKBHBhdGgYASABKAkitwEKE0FwcHJvdmVMb2dpblJlcXVlc3QSGgoJY2xpZW50X2lkGAEgASgJQge6SARyAhhkEh4KDHJlZGlyZWN0X3VyaRgCIAEoCUIIukgFcgMYyAESIAoOY29kZV9jaGFsbGVuZ2UYAyABKAlCCLpIBXIDGMgBEhcKBXN0YXRlGAQgASgJQgi6SAVyAxjoBxIpCgRyb2xlGAUgASgOMg8ubXVzdGVyLnYxLlJvbGVCCrpIB4IBBBABIAAiLAoUQXBwcm92ZUxvZ2luUmVzcG9uc2USFAoMcmVkaXJlY3RfdXJsGAEgASgJIg8KDVdob0FtSVJlcXVlc3Qi3AEKDldob0FtSVJlc3BvbnNlEiAKBHVzZXIYASABKAsyEC5tdXN0ZXIudjEuVG9rZW5IABI0CgNqb2IYAiABKAsyJS5tdXN0ZXIudjEuV2hvQW1JUmVzcG9uc2UuSm9iSWRlbnRpdHlIABIWCg5zZXJ2ZXJfdmVyc2lvbhgDIAEoCRISCgpwdWJsaWNfdXJsGAQgASgJGjwKC0pvYklkZW50aXR5Eg4KBmpvYl9pZBgBIAEoCRIPCgdhdHRlbXB0GAIgASgFEgwKBHBvb2wYAyABKAlCCAoGY2FsbGVyKmIKBFJvbGUSFAoQUk9MRV9VTlNQRUNJRklFRBAAEg8KC1JPTEVfVklFV0VSEAESEAoMUk9MRV9QTEFOTkVSEAISEQoNUk9MRV9PUEVSQVRPUhADEg4KClJPTEVfQURNSU4QBDLxAwoMVG9rZW5TZXJ2aWNlEkwKC0NyZWF0ZVRva2VuEh0ubXVzdGVyLnYxLkNyZWF0ZVRva2VuUmVxdWVzdBoeLm11c3Rlci52MS5DcmVhdGVUb2tlblJlc3BvbnNlEk4KCkxpc3RUb2tlbnMSHC5tdXN0ZXIudjEuTGlzdFRva2Vuc1JlcXVlc3QaHS5tdXN0ZXIudjEuTGlzdFRva2Vuc1Jlc3BvbnNlIgOQAgESUQoLUmV2b2tlVG9rZW4SHS5tdXN0ZXIudjEuUmV2b2tlVG9rZW5SZXF1ZXN0Gh4ubXVzdGVyLnYxLlJldm9rZVRva2VuUmVzcG9uc2UiA5ACAhJbChBDcmVhdGVTaWduSW5MaW5rEiIubXVzdGVyLnYxLkNyZWF0ZVNpZ25JbkxpbmtSZXF1ZXN0GiMubXVzdGVyLnYxLkNyZWF0ZVNpZ25JbkxpbmtSZXNwb25zZRJPCgxBcHByb3ZlTG9naW4SHi5tdXN0ZXIudjEuQXBwcm92ZUxvZ2luUmVxdWVzdBofLm11c3Rlci52MS5BcHByb3ZlTG9naW5SZXNwb25zZRJCCgZXaG9BbUkSGC5tdXN0ZXIudjEuV2hvQW1JUmVxdWVzdBoZLm11c3Rlci52MS5XaG9BbUlSZXNwb25zZSIDkAIBYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Ch1tdXN0ZXIvdjEvdG9rZW5fc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIm4KCVVzZXJTY29wZRIpCgRyb2xlGAEgASgOMg8ubXVzdGVyLnYxLlJvbGVCCrpIB4IBBBABIAASGAoFcG9vbHMYAiADKAlCCbpIBpIBAxDoBxIcCgp3b3Jrc3BhY2VzGAMgAygJQgi6SAWSAQIQFCJQCgVSaWdodBIdCgRyb2xlGAEgASgOMg8ubXVzdGVyLnYxLlJvbGUSDAoEcG9vbBgCIAEoCRIaChJ3b3Jrc3BhY2VfcGF0dGVybnMYAyADKAkiNAoJUG9vbFNjb3BlEhQKBHBvb2wYASABKAlCBrpIA8gBARIRCglvbmVfYWdlbnQYAiABKAgiwgIKBVRva2VuEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSJAoEdXNlchgDIAEoCzIULm11c3Rlci52MS5Vc2VyU2NvcGVIABIqCgphZ2VudF9wb29sGAQgASgLMhQubXVzdGVyLnYxLlBvb2xTY29wZUgAEi4KCmNyZWF0ZWRfYXQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmV4cGlyZXNfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCnJldm9rZWRfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKCXNjaGVkdWxlcxgIIAMoCRIRCglwYXJlbnRfaWQYCSABKAkSDgoGcGVyc29uGAogASgJQgcKBXNjb3BlIqACChJDcmVhdGVUb2tlblJlcXVlc3QSZwoEbmFtZRgBIAEoCUJZukhWugFOCglwcmludGFibGUSI211c3Qgbm90IGNvbnRhaW4gY29udHJvbCBjaGFyYWN0ZXJzGhwhdGhpcy5tYXRjaGVzKCdbWzpjbnRybDpdXScpcgMYyAESJAoEdXNlchgCIAEoCzIULm11c3Rlci52MS5Vc2VyU2NvcGVIABIqCgphZ2VudF9wb29sGAMgASgLMhQubXVzdGVyLnYxLlBvb2xTY29wZUgAEj8KCmV4cGlyZXNfaW4YBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CELpIDaoBCiIGCIC84N8LKgBCDgoFc2NvcGUSBbpIAggBIkYKE0NyZWF0ZVRva2VuUmVzcG9uc2USHwoFdG9rZW4YASABKAsyEC5tdXN0ZXIudjEuVG9rZW4SDgoGc2VjcmV0GAIgASgJIhMKEUxpc3RUb2tlbnNSZXF1ZXN0IjYKEkxpc3RUb2tlbnNSZXNwb25zZRIgCgZ0b2tlbnMYASADKAsyEC5tdXN0ZXIudjEuVG9rZW4iNwoSUmV2b2tlVG9rZW5SZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQESDQoFZXZpY3QYAiABKAgiNgoTUmV2b2tlVG9rZW5SZXNwb25zZRIfCgV0b2tlbhgBIAEoCzIQLm11c3Rlci52MS5Ub2tlbiIZChdDcmVhdGVTaWduSW5MaW5rUmVxdWVzdCIoChhDcmVhdGVTaWduSW5MaW5rUmVzcG9uc2USDAoEcGF0aBgBIAEoCSK3AQoTQXBwcm92ZUxvZ2luUmVxdWVzdBIaCgljbGllbnRfaWQYASABKAlCB7pIBHICGGQSHgoMcmVkaXJlY3RfdXJpGAIgASgJQgi6SAVyAxjIARIgCg5jb2RlX2NoYWxsZW5nZRgDIAEoCUIIukgFcgMYyAESFwoFc3RhdGUYBCABKAlCCLpIBXIDGOgHEikKBHJvbGUYBSABKA4yDy5tdXN0ZXIudjEuUm9sZUIKukgHggEEEAEgACIsChRBcHByb3ZlTG9naW5SZXNwb25zZRIUCgxyZWRpcmVjdF91cmwYASABKAkiDwoNV2hvQW1JUmVxdWVzdCKiAgoOV2hvQW1JUmVzcG9uc2USIAoEdXNlchgBIAEoCzIQLm11c3Rlci52MS5Ub2tlbkgAEjQKA2pvYhgCIAEoCzIlLm11c3Rlci52MS5XaG9BbUlSZXNwb25zZS5Kb2JJZGVudGl0eUgAEhYKDnNlcnZlcl92ZXJzaW9uGAMgASgJEhIKCnB1YmxpY191cmwYBCABKAkSIAoGcmlnaHRzGAUgAygLMhAubXVzdGVyLnYxLlJpZ2h0Eg8KB3VzZXJfaWQYBiABKAkSEQoJdXNlcl9uYW1lGAcgASgJGjwKC0pvYklkZW50aXR5Eg4KBmpvYl9pZBgBIAEoCRIPCgdhdHRlbXB0GAIgASgFEgwKBHBvb2wYAyABKAlCCAoGY2FsbGVyKmIKBFJvbGUSFAoQUk9MRV9VTlNQRUNJRklFRBAAEg8KC1JPTEVfVklFV0VSEAESEAoMUk9MRV9QTEFOTkVSEAISEQoNUk9MRV9PUEVSQVRPUhADEg4KClJPTEVfQURNSU4QBDLxAwoMVG9rZW5TZXJ2aWNlEkwKC0NyZWF0ZVRva2VuEh0ubXVzdGVyLnYxLkNyZWF0ZVRva2VuUmVxdWVzdBoeLm11c3Rlci52MS5DcmVhdGVUb2tlblJlc3BvbnNlEk4KCkxpc3RUb2tlbnMSHC5tdXN0ZXIudjEuTGlzdFRva2Vuc1JlcXVlc3QaHS5tdXN0ZXIudjEuTGlzdFRva2Vuc1Jlc3BvbnNlIgOQAgESUQoLUmV2b2tlVG9rZW4SHS5tdXN0ZXIudjEuUmV2b2tlVG9rZW5SZXF1ZXN0Gh4ubXVzdGVyLnYxLlJldm9rZVRva2VuUmVzcG9uc2UiA5ACAhJbChBDcmVhdGVTaWduSW5MaW5rEiIubXVzdGVyLnYxLkNyZWF0ZVNpZ25JbkxpbmtSZXF1ZXN0GiMubXVzdGVyLnYxLkNyZWF0ZVNpZ25JbkxpbmtSZXNwb25zZRJPCgxBcHByb3ZlTG9naW4SHi5tdXN0ZXIudjEuQXBwcm92ZUxvZ2luUmVxdWVzdBofLm11c3Rlci52MS5BcHByb3ZlTG9naW5SZXNwb25zZRJCCgZXaG9BbUkSGC5tdXN0ZXIudjEuV2hvQW1JUmVxdWVzdBoZLm11c3Rlci52MS5XaG9BbUlSZXNwb25zZSIDkAIBYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
- * The role and the pools of a user token.
+ * The role of a user token, and the places that it is limited to.
  *
  * @generated from message muster.v1.UserScope
  */
@@ -32,6 +32,13 @@ export type UserScope = Message<"muster.v1.UserScope"> & {
    * @generated from field: repeated string pools = 2;
    */
   pools: string[];
+
+  /**
+   * Names, in which * stands for any text. With any, it reaches only the matching workspaces of those pools.
+   *
+   * @generated from field: repeated string workspaces = 3;
+   */
+  workspaces: string[];
 };
 
 /**
@@ -40,6 +47,39 @@ export type UserScope = Message<"muster.v1.UserScope"> & {
  */
 export const UserScopeSchema: GenMessage<UserScope> = /*@__PURE__*/
   messageDesc(file_muster_v1_token_service, 0);
+
+/**
+ * A role that a caller has now, and where.
+ *
+ * @generated from message muster.v1.Right
+ */
+export type Right = Message<"muster.v1.Right"> & {
+  /**
+   * @generated from field: muster.v1.Role role = 1;
+   */
+  role: Role;
+
+  /**
+   * Empty means every pool.
+   *
+   * @generated from field: string pool = 2;
+   */
+  pool: string;
+
+  /**
+   * With any, the right is only on the workspaces whose names match all of them.
+   *
+   * @generated from field: repeated string workspace_patterns = 3;
+   */
+  workspacePatterns: string[];
+};
+
+/**
+ * Describes the message muster.v1.Right.
+ * Use `create(RightSchema)` to create a new message.
+ */
+export const RightSchema: GenMessage<Right> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 1);
 
 /**
  * The pool in which a pool token registers agents.
@@ -65,7 +105,7 @@ export type PoolScope = Message<"muster.v1.PoolScope"> & {
  * Use `create(PoolScopeSchema)` to create a new message.
  */
 export const PoolScopeSchema: GenMessage<PoolScope> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 1);
+  messageDesc(file_muster_v1_token_service, 2);
 
 /**
  * A token, without its secret.
@@ -128,6 +168,13 @@ export type Token = Message<"muster.v1.Token"> & {
    * @generated from field: string parent_id = 9;
    */
   parentId: string;
+
+  /**
+   * The name of the person whose token it is. Its scope is then only a limit on what their teams have been granted.
+   *
+   * @generated from field: string person = 10;
+   */
+  person: string;
 };
 
 /**
@@ -135,7 +182,7 @@ export type Token = Message<"muster.v1.Token"> & {
  * Use `create(TokenSchema)` to create a new message.
  */
 export const TokenSchema: GenMessage<Token> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 2);
+  messageDesc(file_muster_v1_token_service, 3);
 
 /**
  * @generated from message muster.v1.CreateTokenRequest
@@ -178,7 +225,7 @@ export type CreateTokenRequest = Message<"muster.v1.CreateTokenRequest"> & {
  * Use `create(CreateTokenRequestSchema)` to create a new message.
  */
 export const CreateTokenRequestSchema: GenMessage<CreateTokenRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 3);
+  messageDesc(file_muster_v1_token_service, 4);
 
 /**
  * @generated from message muster.v1.CreateTokenResponse
@@ -200,7 +247,7 @@ export type CreateTokenResponse = Message<"muster.v1.CreateTokenResponse"> & {
  * Use `create(CreateTokenResponseSchema)` to create a new message.
  */
 export const CreateTokenResponseSchema: GenMessage<CreateTokenResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 4);
+  messageDesc(file_muster_v1_token_service, 5);
 
 /**
  * @generated from message muster.v1.ListTokensRequest
@@ -213,7 +260,7 @@ export type ListTokensRequest = Message<"muster.v1.ListTokensRequest"> & {
  * Use `create(ListTokensRequestSchema)` to create a new message.
  */
 export const ListTokensRequestSchema: GenMessage<ListTokensRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 5);
+  messageDesc(file_muster_v1_token_service, 6);
 
 /**
  * @generated from message muster.v1.ListTokensResponse
@@ -230,7 +277,7 @@ export type ListTokensResponse = Message<"muster.v1.ListTokensResponse"> & {
  * Use `create(ListTokensResponseSchema)` to create a new message.
  */
 export const ListTokensResponseSchema: GenMessage<ListTokensResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 6);
+  messageDesc(file_muster_v1_token_service, 7);
 
 /**
  * @generated from message muster.v1.RevokeTokenRequest
@@ -254,7 +301,7 @@ export type RevokeTokenRequest = Message<"muster.v1.RevokeTokenRequest"> & {
  * Use `create(RevokeTokenRequestSchema)` to create a new message.
  */
 export const RevokeTokenRequestSchema: GenMessage<RevokeTokenRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 7);
+  messageDesc(file_muster_v1_token_service, 8);
 
 /**
  * @generated from message muster.v1.RevokeTokenResponse
@@ -271,7 +318,7 @@ export type RevokeTokenResponse = Message<"muster.v1.RevokeTokenResponse"> & {
  * Use `create(RevokeTokenResponseSchema)` to create a new message.
  */
 export const RevokeTokenResponseSchema: GenMessage<RevokeTokenResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 8);
+  messageDesc(file_muster_v1_token_service, 9);
 
 /**
  * @generated from message muster.v1.CreateSignInLinkRequest
@@ -284,7 +331,7 @@ export type CreateSignInLinkRequest = Message<"muster.v1.CreateSignInLinkRequest
  * Use `create(CreateSignInLinkRequestSchema)` to create a new message.
  */
 export const CreateSignInLinkRequestSchema: GenMessage<CreateSignInLinkRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 9);
+  messageDesc(file_muster_v1_token_service, 10);
 
 /**
  * @generated from message muster.v1.CreateSignInLinkResponse
@@ -303,7 +350,7 @@ export type CreateSignInLinkResponse = Message<"muster.v1.CreateSignInLinkRespon
  * Use `create(CreateSignInLinkResponseSchema)` to create a new message.
  */
 export const CreateSignInLinkResponseSchema: GenMessage<CreateSignInLinkResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 10);
+  messageDesc(file_muster_v1_token_service, 11);
 
 /**
  * @generated from message muster.v1.ApproveLoginRequest
@@ -344,7 +391,7 @@ export type ApproveLoginRequest = Message<"muster.v1.ApproveLoginRequest"> & {
  * Use `create(ApproveLoginRequestSchema)` to create a new message.
  */
 export const ApproveLoginRequestSchema: GenMessage<ApproveLoginRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 11);
+  messageDesc(file_muster_v1_token_service, 12);
 
 /**
  * @generated from message muster.v1.ApproveLoginResponse
@@ -363,7 +410,7 @@ export type ApproveLoginResponse = Message<"muster.v1.ApproveLoginResponse"> & {
  * Use `create(ApproveLoginResponseSchema)` to create a new message.
  */
 export const ApproveLoginResponseSchema: GenMessage<ApproveLoginResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 12);
+  messageDesc(file_muster_v1_token_service, 13);
 
 /**
  * @generated from message muster.v1.WhoAmIRequest
@@ -376,7 +423,7 @@ export type WhoAmIRequest = Message<"muster.v1.WhoAmIRequest"> & {
  * Use `create(WhoAmIRequestSchema)` to create a new message.
  */
 export const WhoAmIRequestSchema: GenMessage<WhoAmIRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 13);
+  messageDesc(file_muster_v1_token_service, 14);
 
 /**
  * @generated from message muster.v1.WhoAmIResponse
@@ -410,6 +457,25 @@ export type WhoAmIResponse = Message<"muster.v1.WhoAmIResponse"> & {
    * @generated from field: string public_url = 4;
    */
   publicUrl: string;
+
+  /**
+   * For a user: what it may do now. Go by these, and not by the token's scope.
+   *
+   * @generated from field: repeated muster.v1.Right rights = 5;
+   */
+  rights: Right[];
+
+  /**
+   * Who the user counts as, and the name that jobs and the audit trail show for it.
+   *
+   * @generated from field: string user_id = 6;
+   */
+  userId: string;
+
+  /**
+   * @generated from field: string user_name = 7;
+   */
+  userName: string;
 };
 
 /**
@@ -417,7 +483,7 @@ export type WhoAmIResponse = Message<"muster.v1.WhoAmIResponse"> & {
  * Use `create(WhoAmIResponseSchema)` to create a new message.
  */
 export const WhoAmIResponseSchema: GenMessage<WhoAmIResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 14);
+  messageDesc(file_muster_v1_token_service, 15);
 
 /**
  * @generated from message muster.v1.WhoAmIResponse.JobIdentity
@@ -444,7 +510,7 @@ export type WhoAmIResponse_JobIdentity = Message<"muster.v1.WhoAmIResponse.JobId
  * Use `create(WhoAmIResponse_JobIdentitySchema)` to create a new message.
  */
 export const WhoAmIResponse_JobIdentitySchema: GenMessage<WhoAmIResponse_JobIdentity> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 14, 0);
+  messageDesc(file_muster_v1_token_service, 15, 0);
 
 /**
  * What a user may do. Each role includes the ones before it.
@@ -499,7 +565,8 @@ export const RoleSchema: GenEnum<Role> = /*@__PURE__*/
  */
 export const TokenService: GenService<{
   /**
-   * Creates a token that is no wider than the caller's, and returns its secret this once.
+   * Creates a token that is no wider than the caller's, and returns its secret this once. That takes an admin, or a
+   * person who has signed in. A user token that a person creates is theirs, and never exceeds their present rights.
    *
    * @generated from rpc muster.v1.TokenService.CreateToken
    */
@@ -509,8 +576,7 @@ export const TokenService: GenService<{
     output: typeof CreateTokenResponseSchema;
   },
   /**
-   * Lists the tokens that the caller may revoke, oldest first: for an admin those within its pools, and otherwise the
-   * caller's own logins.
+   * Lists the tokens that the caller may revoke, oldest first: those within what it is an admin of, and its own.
    *
    * @generated from rpc muster.v1.TokenService.ListTokens
    */

@@ -2,7 +2,7 @@
 // data key, so any replica can check it and none stores it. It names one object, and works only while the token that it
 // was given to does.
 import { refusal } from "../../../../model/refusal.js";
-import { requireValidToken, type User } from "../../../base/access/callers.js";
+import { toUser } from "../../../base/access/callers.js";
 import { selectToken } from "../../../base/access/store.js";
 import { type Cipher, loadCipher } from "../../../base/secrets/cipher.js";
 import type { Context } from "../../../core/state/context.js";
@@ -32,9 +32,7 @@ export async function openTicket(context: Context, purpose: TicketPurpose, text:
   const ticket = decrypt(await loadCipher(context, context.db, "tentative"), purpose, text);
   const token = ticket && ticket.expiresAt > Date.now() && (await selectToken(context.db, ticket.tokenId));
   if (!token) throw refusal("bad_token", "this address is not valid, or has expired; ask for it again");
-  requireValidToken(token);
-  const user: User = { kind: "user", token };
-  return { user, claims: ticket.claims };
+  return { user: toUser(token), claims: ticket.claims };
 }
 
 function decrypt(cipher: Cipher, purpose: TicketPurpose, text: string): Ticket | undefined {

@@ -122,7 +122,7 @@ export async function cancelRun(call: Call): Promise<Answer> {
   const found = await findRun(call);
   if (!isOwnPlan(user, found)) requireRole(user, "operator", "canceling another's plan");
   // The server may be about to apply the plan. Once that is ruled out, the plan is read again to see what is left to stop.
-  await clearAutoApplyIfDue(context.db, found.id, `it was canceled by ${user.token.name}`);
+  await clearAutoApplyIfDue(context.db, found.id, `it was canceled by ${user.name}`);
   const plan = await findRun(call);
   const { status, reason } = getPlanStatus(plan);
   if (status === PlanStatus.PLANNING || status === PlanStatus.APPLYING)

@@ -21,8 +21,8 @@ export function lockWorkspace(call: Call): Promise<Answer> {
     refuseEngineUnderApproval(workspace);
     if (workspace.heldBecause) throw refusal("wrong_state", explainLock(workspace) ?? "");
     if (workspace.lockedAt) return explainLock(workspace);
-    const { id, name } = user.token;
-    const info = JSON.stringify({ ID: randomUUID(), Who: name, Created: new Date(), TokenID: id });
+    const { name, token } = user;
+    const info = JSON.stringify({ ID: randomUUID(), Who: name, Created: new Date(), TokenID: token.id });
     storeLock(tx, workspace.name, name, { info });
     return undefined;
   });

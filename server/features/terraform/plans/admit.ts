@@ -167,7 +167,7 @@ export async function admitApply(
     trustLimit: minTrust(planTrust, workspace.trust),
     async onStored() {
       lowerWorkspaceTrust(tx, workspace.name, planTrust);
-      const isClaimed = await claimPlanIfUnused(tx, plan.id, id, user.token.name);
+      const isClaimed = await claimPlanIfUnused(tx, plan.id, id, user.name);
       if (!isClaimed) throw cannotApply("it has an apply already");
       closeQueueIfBusy(tx, plan.id);
       const detail = `in workspace ${workspace.name}, as job ${id}`;

@@ -4,7 +4,9 @@ import { create } from "@bufbuild/protobuf";
 import { getErrorMessage } from "../../../../model/errors.js";
 import { isRetryable, refusal } from "../../../../model/refusal.js";
 import { type JobSpec, JobSpecSchema } from "../../../../proto/gen/muster/v1/job_pb.js";
-import { requireValidToken } from "../../../base/access/callers.js";
+import { JobService } from "../../../../proto/gen/muster/v1/job_service_pb.js";
+import { toUser } from "../../../base/access/callers.js";
+import { authorize } from "../../../base/access/permissions.js";
 import { lockToken } from "../../../base/access/store.js";
 import { lacksKey } from "../../../base/secrets/binding.js";
 import type { Context } from "../../../core/state/context.js";
@@ -44,9 +46,9 @@ async function submitApply(context: Context, { id, workspace, tokenId, canceledB
   await context.db.transaction(async (tx) => {
     const token = await lockToken(tx, tokenId, "share");
     if (!token) throw refusal("bad_token", "the token that made it has been deleted");
-    requireValidToken(token);
+    const user = authorize(toUser(token), JobService.method.submitJobs);
     await selectWorkspace(tx, workspace, "lock");
     const wasDue = await clearAutoApplyIfDue(tx, id, null);
-    if (wasDue) await storeJobs(context, tx, { kind: "user", token }, jobs);
+    if (wasDue) await storeJobs(context, tx, user, jobs);
   });
 }

@@ -97,7 +97,7 @@ export function discardPlan(context: Context, user: User, id: string): Promise<P
       throw refusal("wrong_state", `plan ${plan.id} cannot be discarded: ${getPlanStatus(plan).reason}`);
     if (!isFinal(plan.state))
       throw refusal("wrong_state", `plan ${plan.id} is not made yet; run: muster job cancel ${plan.id}`);
-    markPlanDiscarded(tx, plan.id, user.token.name);
+    markPlanDiscarded(tx, plan.id, user.name);
     const detail = `in workspace ${plan.workspace}`;
     audit(tx, user, { action: "plan.discard", subject: plan.id, pool: plan.workspacePool, detail });
     return describeWithChanges(context, tx, user, await findPlan(tx, user, id));

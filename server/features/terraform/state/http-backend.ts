@@ -53,7 +53,7 @@ export function lockState({ db }: Context, user: User, name: string, info: strin
     if ((JSON.parse(info) as { Operation?: unknown }).Operation !== "OperationTypePlan")
       refuseEngineUnderApproval(workspace);
     if (workspace.lockedAt) return readClientLock(workspace)?.ID === id ? undefined : formatLockInfo(workspace);
-    storeLock(tx, name, user.token.name, { info });
+    storeLock(tx, name, user.name, { info });
     return undefined;
   });
 }
@@ -70,7 +70,7 @@ export function unlockState({ db }: Context, user: User, name: string, info: str
       return formatLockInfo(workspace);
     clearLock(tx, name);
     // Every engine run ends by releasing its own lock, so only forced unlocks are audited.
-    if (info === "" || workspace.lockedBy !== user.token.name) auditUnlock(tx, user, workspace);
+    if (info === "" || workspace.lockedBy !== user.name) auditUnlock(tx, user, workspace);
     return undefined;
   });
 }

@@ -90,7 +90,7 @@ export async function pushState(context: Context, user: User, push: StatePush, f
       return storeStateVersion(tx, closed, {
         ...facts,
         workspace: name,
-        author: user.token.name,
+        author: user.name,
         jobId: null,
         recoveryReason: null,
       });

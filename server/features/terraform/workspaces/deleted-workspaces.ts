@@ -40,7 +40,7 @@ export function deleteWorkspace({ db }: Context, user: User, { name, force }: De
           : "destroy them first, or add --force to forget them";
       throw refusal("wrong_state", `the state of workspace ${name} has ${forgotten}; ${remedy}`);
     }
-    await store.moveToDeleted(tx, name, user.token.name);
+    await store.moveToDeleted(tx, name, user.name);
     const detail = forgotten ? `forgot ${forgotten}` : "";
     audit(tx, user, { action: "workspace.delete", subject: name, pool: row.pool, detail });
   });

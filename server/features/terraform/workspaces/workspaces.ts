@@ -144,7 +144,7 @@ export function unlockWorkspace({ db, log }: Context, user: User, { name, lockId
     store.clearLock(tx, name);
     if (row.lockedAt) {
       auditUnlock(tx, user, row);
-      tx.afterCommit(() => log.warn(`workspace ${name} was unlocked by ${user.token.name}`));
+      tx.afterCommit(() => log.warn(`workspace ${name} was unlocked by ${user.name}`));
     }
     return lock;
   });

@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { expect, it } from "vitest";
 import * as api from "../../../../../client/index.js";
+import { toUser } from "../../../../../server/base/access/callers.js";
 import { authorize } from "../../../../../server/base/access/permissions.js";
 import { validate } from "../../../../../server/transport/api/validate.js";
 import { describeField } from "../../../../../server/transport/api/wire/violations.js";
@@ -32,10 +33,10 @@ it("has words for every field of every request", () => {
 });
 
 it("names the action, and no RPC, when it refuses a role", () => {
-  const viewer = { kind: "user", token: { role: "viewer", pools: null } };
+  const viewer = toUser({ role: "viewer", pools: null });
   expect(() => authorize(viewer, api.TerraformService.method.readState)).toThrow(
     "] reading a state needs an operator's token, and this one has the role viewer",
   );
-  const operator = { kind: "user", token: { role: "operator", pools: null } };
+  const operator = toUser({ role: "operator", pools: null });
   expect(() => authorize(operator, api.JobService.method.deleteJobs)).toThrow("] deleting jobs needs an admin's token");
 });
