@@ -7,6 +7,9 @@ export type JsonPath = readonly (string | number | undefined)[];
 /** A list or an object is reported as it starts, as an empty one. A value that is too long to report is undefined. */
 export type JsonVisitor = (path: JsonPath, value: unknown) => void;
 
+/** Gets where a value that has ended starts and ends, as offsets into all that was written. */
+export type JsonSpanVisitor = (path: JsonPath, start: number, end: number) => void;
+
 enum Expect {
   Value,
   ValueOrEnd,
@@ -40,11 +43,17 @@ export class JsonScanner {
   #digitsInARow = 0;
   readonly #token = Buffer.alloc(MAX_REPORTED_BYTES);
   #tokenBytes = 0;
+  #writtenBytes = 0;
+  /** Of the byte that is being taken. */
+  #offset = 0;
+  /** By depth, the offset of each reported value that has not ended. */
+  readonly #starts: number[] = [];
 
-  /** `visit` gets the values whose path has at most `reportedDepth` steps. */
+  /** The visitors get the values whose path has at most `reportedDepth` steps. */
   constructor(
     private readonly reportedDepth: number,
     private readonly visit: JsonVisitor,
+    private readonly visitSpan?: JsonSpanVisitor,
   ) {}
 
   /** Whether only white space has been written so far. */
@@ -56,8 +65,11 @@ export class JsonScanner {
     for (let at = 0; at < bytes.length && this.#expect !== Expect.Nothing; at++) {
       if (this.#expect === Expect.RestOfString && !this.#isKeeping()) at = skipPlainText(bytes, at);
       const byte = bytes[at];
+      this.#offset = this.#writtenBytes + at;
       if (byte !== undefined) this.#take(byte);
     }
+    this.#writtenBytes += bytes.length;
+    this.#offset = this.#writtenBytes;
   }
 
   /** Returns whether all that was written is one whole JSON value. */
@@ -94,6 +106,7 @@ export class JsonScanner {
   }
 
   #startValue(byte: number): Expect {
+    if (this.#isReported()) this.#starts[this.#depth] = this.#offset;
     if (byte === OPEN_LIST || byte === OPEN_OBJECT) return this.#open(byte === OPEN_OBJECT);
     if (byte === QUOTE) return this.#startString(byte, false);
     this.#word = "";
@@ -128,6 +141,7 @@ export class JsonScanner {
   #close(): Expect {
     if (this.#isReported()) this.#path.pop();
     this.#depth--;
+    this.#endValue(this.#offset + 1);
     return Expect.CommaOrEnd;
   }
 
@@ -158,7 +172,7 @@ export class JsonScanner {
     this.#expect = this.#isKey ? Expect.Colon : Expect.CommaOrEnd;
     if (!this.#isReported()) return;
     if (this.#isKey) this.#path[this.#depth - 1] = this.#parseToken() as string | undefined;
-    else this.visit(this.#path, this.#parseToken());
+    else this.#endScalar(this.#offset + 1);
   }
 
   #growWord(byte: number): void {
@@ -170,7 +184,16 @@ export class JsonScanner {
   #endWord(): void {
     const isValid = this.#word.length <= MAX_WORD_LENGTH && WORD.test(this.#word);
     this.#expect = isValid ? Expect.CommaOrEnd : Expect.Nothing;
-    if (isValid && this.#isReported()) this.visit(this.#path, this.#parseToken());
+    if (isValid && this.#isReported()) this.#endScalar(this.#offset);
+  }
+
+  #endScalar(end: number): void {
+    this.visit(this.#path, this.#parseToken());
+    this.#endValue(end);
+  }
+
+  #endValue(end: number): void {
+    if (this.#isReported()) this.visitSpan?.(this.#path, this.#starts[this.#depth] ?? 0, end);
   }
 
   #isReported(): boolean {

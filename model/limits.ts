@@ -34,6 +34,8 @@ export const LIMITS = {
   archiveEntries: 1_000_000,
   /** The server reads a state whole, to check it. */
   stateBytes: 128 * MiB,
+  /** The outputs of one state, when they are read without it. */
+  outputBytes: 16 * MiB,
   /** How long a deleted workspace is kept. */
   undeleteDays: 30,
   secretBytes: 64 * KiB,

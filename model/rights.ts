@@ -67,6 +67,20 @@ export function intersectRights(first: readonly Right[], second: readonly Right[
   );
 }
 
+/** Whether some place could be within both rights. */
+export function overlaps(a: Right, b: Right): boolean {
+  const [both] = intersectRights([a], [b]);
+  return both?.patterns.every((first) => both.patterns.every((second) => mayShareName(first, second))) ?? false;
+}
+
+/** Stars can take up whatever the other pattern has in its middle, so only the ends have to agree. */
+function mayShareName(a: string, b: string): boolean {
+  if (!a.includes("*") || !b.includes("*")) return matchesPattern(a, b) || matchesPattern(b, a);
+  const [[headA = "", ...restA], [headB = "", ...restB]] = [a.split("*"), b.split("*")];
+  const [tailA = "", tailB = ""] = [restA.at(-1), restB.at(-1)];
+  return (headA.startsWith(headB) || headB.startsWith(headA)) && (tailA.endsWith(tailB) || tailB.endsWith(tailA));
+}
+
 /** A star stands for any text, and is the only wildcard. This never backtracks. */
 export function matchesPattern(pattern: string, name: string): boolean {
   const [head = "", ...parts] = pattern.split("*");

@@ -39,7 +39,7 @@ export function addTerraformCommands(program: Command): void {
   addWorkspaceCommand(
     tf,
     "output [name]",
-    "Show the state's outputs. A sensitive one shows only by name, or with --json.",
+    "Show the state's outputs. A sensitive one shows only to an operator, by name or with --json.",
   )
     .option("--raw", "print a string, number or bool as it is, with no quotes or line end")
     .action(async (name, options, command) => (await import("../terraform/outputs.js")).output(name, options, command));

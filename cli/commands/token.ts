@@ -18,6 +18,7 @@ interface CreateOptions extends OutputOptions {
   oneAgent?: boolean;
   role?: RoleName;
   pool?: string[];
+  workspace?: string[];
   name?: string;
   expires?: number;
 }
@@ -28,11 +29,18 @@ export function addTokenCommands(program: Command): void {
 
   addRemoteCommand(token, "create", "Create a token, and print it this once.")
     .addOption(
-      new Option("--agent-pool <pool>", "for agents of this pool").argParser(nonEmpty).conflicts(["role", "pool"]),
+      new Option("--agent-pool <pool>", "for agents of this pool")
+        .argParser(nonEmpty)
+        .conflicts(["role", "pool", "workspace"]),
     )
     .addOption(new Option("--one-agent", "only the first agent to use it can register").conflicts("role"))
     .option("--role <role>", `for a user: ${ROLES.join(", ")}`, oneOf(ROLES))
     .option("--pool <pool>", "limit the user to this pool; may be repeated", listed(nonEmpty))
+    .option(
+      "--workspace <glob>",
+      "limit the user to the workspaces that match, as in 'staging-*'; may be repeated",
+      listed(nonEmpty),
+    )
     .option("--name <name>", "who or what it is for", nonEmpty)
     .option("--expires <duration>", "how long it is good for", duration(1, 36_500))
     .action(create);
@@ -61,9 +69,9 @@ async function create(options: CreateOptions, command: Command): Promise<void> {
   else printLines([response.secret]);
 }
 
-function readScope({ agentPool, oneAgent, role, pool }: CreateOptions) {
+function readScope({ agentPool, oneAgent, role, pool, workspace }: CreateOptions) {
   if (agentPool) return { case: "agentPool", value: { pool: agentPool, oneAgent } } as const;
-  if (role) return { case: "user", value: { role: toRole(role), pools: pool } } as const;
+  if (role) return { case: "user", value: { role: toRole(role), pools: pool, workspaces: workspace } } as const;
   throw new UsageError("say what the token is for, with --agent-pool POOL or --role ROLE");
 }
 

@@ -95,7 +95,8 @@ export const POOL: ResourceView<typeof PoolSchema> = {
 
 const TOKEN_COLUMNS: ResourceView<typeof TokenSchema>["columns"] = {
   ID: (token) => token.id,
-  NAME: ({ name, parentId }) => (parentId ? `${name} (a login of ${parentId})` : name),
+  NAME: ({ name, parentId, person }) =>
+    parentId ? `${name} (a login of ${person || parentId})` : person ? `${name} (${person}'s)` : name,
   REACH: describeScope,
   CREATED: (token) => formatAgo(token.createdAt),
   STATUS: ({ revokedAt, expiresAt }) => {
@@ -107,14 +108,18 @@ const TOKEN_COLUMNS: ResourceView<typeof TokenSchema>["columns"] = {
 
 export const TOKEN: ResourceView<typeof TokenSchema> = {
   schema: TokenSchema,
-  none: "no tokens are within this one's pools",
+  none: "no tokens are within this one's reach",
   columns: TOKEN_COLUMNS,
   fields: TOKEN_COLUMNS,
 };
 
-export function describeScope({ scope }: Token): string {
+export function describeScope({ scope, person }: Token): string {
   if (scope.case === "agentPool") return `${scope.value.oneAgent ? "one agent" : "agents"} in ${scope.value.pool}`;
-  return scope.value ? `${toRoleName(scope.value.role)} of ${scope.value.pools.join(", ") || "every pool"}` : "";
+  if (!scope.value) return "";
+  const { role, pools, workspaces } = scope.value;
+  const inPools = pools.join(", ") || "every pool";
+  const reach = workspaces.length > 0 ? `workspaces ${workspaces.join(", ")} in ${inPools}` : inPools;
+  return `${person ? "at most " : ""}${toRoleName(role)} of ${reach}`;
 }
 
 function agentStatusCell({ status, disconnected }: Agent): Cell {

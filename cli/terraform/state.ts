@@ -36,7 +36,7 @@ export async function push(given: string | undefined, options: OutputOptions & {
 }
 
 /** Downloads a version of the workspace's state, by default the current one. */
-export async function readState(command: Command, version?: number): Promise<Buffer> {
+async function readState(command: Command, version?: number): Promise<Buffer> {
   const { name, state } = await getWorkspace(connectFromFlags(command), readWorkspaceName(command));
   if (!state && !version)
     throw new Error(

@@ -2,6 +2,7 @@
 // server's `JobKind` and the agent's `Kind`.
 import type { EngineSettings, JobSpec, Terraform, Terraform_PlanOptions } from "../../proto/gen/muster/v1/job_pb.js";
 import { refusal } from "../refusal.js";
+import type { Place } from "../rights.js";
 import { type AgentRequirement, type FieldRules, type KindName, requireNewAgent } from "./rules.js";
 
 interface KindRule<Value> {
@@ -17,6 +18,8 @@ interface KindRule<Value> {
   trustedJobs: string;
   /** What the job runs, as a command line for people to read. It must hold nothing that viewers may not see. */
   toArgv(value: Value): string[];
+  /** A right on this workspace reaches the job. Without one, only a right on its whole pool does. */
+  getWorkspace?(value: Value): string;
 }
 
 type KindValue<Name extends KindName> = Extract<JobSpec["kind"], { case: Name }>["value"];
@@ -97,6 +100,7 @@ export const KIND_RULES: { [Name in KindName]: KindRule<KindValue<Name>> } = {
       ...(options?.refreshOnly ? ["--refresh-only"] : []),
       workspace || planId,
     ],
+    getWorkspace: ({ workspace }) => workspace,
   },
 };
 
@@ -109,6 +113,15 @@ export function getKindName({ kind }: JobSpec): KindName {
 /** What a job runs, as a command line for people to read. It is empty for a kind that only a newer server knows. */
 export function getArgv({ kind }: Pick<JobSpec, "kind">): string[] {
   return kind.case ? toArgv(kind.case, kind.value) : [];
+}
+
+/** Where a job is, as far as rights go. Its spec must be complete. */
+export function getPlace({ pool, kind }: Pick<JobSpec, "pool" | "kind">): Place {
+  return { pool, workspace: kind.case && findWorkspace(kind.case, kind.value) };
+}
+
+function findWorkspace<Name extends KindName>(name: Name, value: KindValue<Name>): string | undefined {
+  return KIND_RULES[name].getWorkspace?.(value);
 }
 
 function toArgv<Name extends KindName>(name: Name, value: KindValue<Name>): string[] {

@@ -140,6 +140,26 @@ describe.each(Object.entries(PROGRAMS))("%s", { ...PATIENCE, concurrent: true },
     expect((await state()).resources).toEqual([]);
   });
 
+  it("applies with a right on one workspace, and shows its outputs to a viewer", async (context) => {
+    const { expect } = context;
+    const { cloud, terraform, name, program, block } = await setUp(context, "limited");
+    await terraform.createWorkspace({ name });
+    const main = `${block}
+      output "hosts" { value = { db = tolist(["a"]), port = 5432 } }
+      output "password" {
+        value     = "hunter2"
+        sensitive = true
+      }`;
+    const limitedTo = async (role) =>
+      cloud.checkOut(program, { "main.tf": main }, { token: await cloud.createToken(role, undefined, [name]) });
+    const [operator, viewer] = [await limitedTo("operator"), await limitedTo("viewer")];
+    await operator.run(["init"]);
+    await operator.run(["apply", "-auto-approve"]);
+    await viewer.run(["init"]);
+    expect(await viewer.run(["output"])).toBe('hosts = { "db" = tolist([ "a", ]) "port" = 5432 }');
+    expect(await operator.run(["output", "-raw", "password"])).toBe("hunter2");
+  });
+
   it("fails when an apply fails or is interrupted, and waits for approval", async (context) => {
     const { expect } = context;
     const { cloud, terraform, name, program, block, plans, state } = await setUp(context, "failures");

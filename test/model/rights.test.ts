@@ -6,6 +6,7 @@ import {
   intersectRights,
   listScopeRights,
   matchesPattern,
+  overlaps,
   type Right,
 } from "../../model/rights.js";
 import { ROLES } from "../../model/roles.js";
@@ -52,6 +53,18 @@ it("gives an intersection the lower of the two roles in every place", () => {
     return PLACES.some((place) => rank(both, place) !== Math.min(rank([a], place), rank([b], place)));
   };
   expect(RIGHTS.flatMap((a) => RIGHTS.filter((b) => isWrong(a, b)).map((b) => [a, b]))).toEqual([]);
+});
+
+it("says that two patterns overlap exactly if some name matches both", () => {
+  const toRight = (pattern: string): Right => ({ role: "viewer", pool: null, patterns: [pattern] });
+  const matching = spell(["a", "b", "*"], 3).map((pattern) => ({
+    pattern,
+    names: ["", ...NAMES].filter((name) => matchesPattern(pattern, name)),
+  }));
+  const pairs = matching.flatMap((a) => matching.map((b) => [a, b]));
+  const isWrong = ([a, b]) =>
+    overlaps(toRight(a.pattern), toRight(b.pattern)) !== a.names.some((name) => b.names.includes(name));
+  expect(pairs.filter(isWrong)).toEqual([]);
 });
 
 it("never says that a right includes one that reaches further", () => {

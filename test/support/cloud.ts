@@ -42,8 +42,9 @@ export async function startCloudServer(lab: Lab, options: ServerOptions = {}) {
     admin,
     certificateFile,
     readLog: () => server.proc.stdout + server.proc.stderr,
-    createToken: async (role: RoleName, name = lab.name(role)) =>
-      (await admin.tokens.createToken({ name, scope: { case: "user", value: { role: toRole(role) } } })).secret,
+    createToken: async (role: RoleName, name = lab.name(role), workspaces: string[] = []) =>
+      (await admin.tokens.createToken({ name, scope: { case: "user", value: { role: toRole(role), workspaces } } }))
+        .secret,
     /** `workspaces` is the body of that block. */
     block: (workspaces: string, type = "cloud") => `terraform {
   ${type} {

@@ -1,6 +1,6 @@
+import { listSecretForms, type SecretForms } from "../../../model/secret-forms.js";
 import { Matcher, START } from "./matcher.js";
 import { TokenMasker } from "./own-tokens.js";
-import { listSecretForms, type SecretForms } from "./secret-forms.js";
 
 const STARS = Buffer.from("***");
 const NOTHING = Buffer.alloc(0);

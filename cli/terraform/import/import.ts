@@ -3,9 +3,9 @@ import { requireField } from "../../../client/connection/replies.js";
 import { getErrorMessage } from "../../../model/errors.js";
 import { EXIT } from "../../../model/exit-codes.js";
 import { refusalOf } from "../../../model/refusal.js";
+import { findRole, fromRightMessage, includesRole } from "../../../model/rights.js";
 import { quoted } from "../../../model/text.js";
 import type { Workspace } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
-import { Role } from "../../../proto/gen/muster/v1/token_service_pb.js";
 import { connectFromFlags } from "../../flags/connect.js";
 import { readText } from "../../flags/files.js";
 import { readCaCertFlag } from "../../flags/remote.js";
@@ -64,9 +64,9 @@ async function readAuthorities(command: Command): Promise<string | undefined> {
 }
 
 async function checkDestination({ tokens, pools }: Servers["muster"], pool: string): Promise<void> {
-  const { caller } = await tokens.whoAmI({});
-  const scope = caller.case === "user" && caller.value.scope.case === "user" ? caller.value.scope.value : undefined;
-  if (!scope || scope.role < Role.OPERATOR) throw new Error("importing workspaces needs an operator's token");
+  const rights = (await tokens.whoAmI({})).rights.map(fromRightMessage);
+  const role = findRole(rights, { pool });
+  if (role && !includesRole(role, "operator")) throw new Error("importing workspaces needs an operator's token");
   if ((await pools.listPools({})).pools.some(({ name }) => name === pool)) return;
   const remedy = `create it with "muster pool create ${pool}", or name another with --pool`;
   throw new Error(`an organization becomes a pool, and this token reaches no pool ${quoted(pool)}; ${remedy}`);

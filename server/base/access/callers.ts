@@ -1,6 +1,6 @@
 import { refusal } from "../../../model/refusal.js";
 import { intersectRights, listScopeRights, type Right } from "../../../model/rights.js";
-import { ROLES, type RoleName } from "../../../model/roles.js";
+import type { RoleName } from "../../../model/roles.js";
 import { quoted } from "../../../model/text.js";
 import { getTokenKind } from "../../../model/tokens.js";
 import type { Queries } from "../../platform/db/database.js";
@@ -12,6 +12,8 @@ export interface Permission {
   /** In the words of a refusal, as in "canceling jobs". */
   action: string;
   role: RoleName;
+  /** A right on a workspace does not count. */
+  needsWholePool: boolean;
 }
 
 /** Only `toUser` makes one. */
@@ -56,7 +58,7 @@ export interface JobCaller {
 export type Caller = User | PoolCaller | AgentCaller | JobCaller;
 
 // Whoever acts for a user without asking the permissions table is held to the highest role.
-const UNAUTHORIZED: Permission = { action: "that", role: "admin" };
+const UNAUTHORIZED: Permission = { action: "that", role: "admin", needsWholePool: true };
 
 const findAgentBySecret = batched(findAgentsBySecrets);
 
@@ -111,7 +113,7 @@ export function requireValidToken(token: TokenRow): void {
     throw refusal("bad_token", `the identity provider no longer vouches for ${person.name}; sign in again`);
 }
 
-/** A token and all the logins that descend from it share a root, and count as one person. */
+/** A token and all the logins that descend from it share a root. */
 export function getRootTokenId({ id, rootId }: TokenRow): string {
   return rootId ?? id;
 }
@@ -121,31 +123,12 @@ export function getUserId({ token }: User): string {
   return token.userId;
 }
 
+/** Whether the user is a person's own browser or login, and not a token that they have created, or a login of one. */
+export function isPersonPresent({ token }: User): boolean {
+  return token.person !== null && token.creatorIds.length === 0;
+}
+
 /** The `creatorIds` of whatever token or trust rule the user makes. */
 export function listCreatorIds({ token }: User): string[] {
   return [...new Set([...token.creatorIds, token.userId])];
-}
-
-export function hasRole({ token }: User, role: RoleName): boolean {
-  return token.role !== null && ROLES.indexOf(token.role) >= ROLES.indexOf(role);
-}
-
-/** For an action that needs a higher role than the RPC which it is part of. */
-export function requireRole(user: User, role: RoleName, action: string): void {
-  if (hasRole(user, role)) return;
-  throw refusal("forbidden", `${action} needs the role ${role}, and this token has the role ${user.token.role}`);
-}
-
-/** Whether the user is an admin of every pool, and so may access the server's own data. */
-export function ownsServer(user: User): boolean {
-  return hasRole(user, "admin") && user.token.pools === null;
-}
-
-export function canAccessPool({ token }: User, pool: string): boolean {
-  return token.pools === null || token.pools.includes(pool);
-}
-
-export function requirePoolAccess(user: User, pool: string): void {
-  if (canAccessPool(user, pool)) return;
-  throw refusal("forbidden", `this token does not reach pool ${quoted(pool)}, only ${user.token.pools?.join(", ")}`);
 }

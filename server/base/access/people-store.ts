@@ -1,7 +1,7 @@
 import { newId } from "../../../model/ids.js";
 import { newToken } from "../../../model/tokens.js";
-import { columns } from "../../platform/db/columns.js";
-import type { Transaction } from "../../platform/db/database.js";
+import { as, columns } from "../../platform/db/columns.js";
+import type { Queries, Transaction } from "../../platform/db/database.js";
 import { sql } from "../../platform/db/sql.js";
 import { insertToken, TOKEN, type TokenRow } from "./store.js";
 
@@ -28,4 +28,13 @@ export async function ensurePersonToken(tx: Transaction, personId: string): Prom
     origin: "person",
     personId,
   });
+}
+
+/** Counts the valid tokens that a person has created for themselves, which leaves out their logins. */
+export async function countCreatedTokens(db: Queries, personId: string): Promise<number> {
+  const { count } = await db.one(sql`
+    select count(*) ${as("count", "bigint")} from tokens
+    where person_id = ${personId} and origin is null and parent_id is null
+      and revoked_at is null and coalesce(expires_at > now(), true)`);
+  return count;
 }

@@ -21,8 +21,8 @@ import { TerraformService } from "../../../proto/gen/muster/v1/terraform_service
 import { TokenService } from "../../../proto/gen/muster/v1/token_service_pb.js";
 import { TunnelService } from "../../../proto/gen/muster/v1/tunnel_service_pb.js";
 import { WebhookService } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
-import type { Caller, User } from "./callers.js";
-import { describeHolder, describeRights, listPools, ownsServer } from "./rights.js";
+import { type Caller, isPersonPresent, type User } from "./callers.js";
+import { describeHolder, describeRights, listWholePools, ownsServer } from "./rights.js";
 
 /**
  * A role also admits the roles above it, and is needed in each place that the call touches. A right on workspaces is
@@ -46,7 +46,7 @@ const PERMISSIONS = new Map([
     getBatchGrid: ["showing a batch", "viewer"],
     getJobGraph: ["showing a job's dependencies", "viewer"],
     cancelJobs: ["canceling jobs", "planner"],
-    releaseJobs: ["releasing jobs", "operator"],
+    releaseJobs: ["releasing jobs", "operator of a pool"],
     deleteJobs: ["deleting jobs", "admin of a pool"],
     retryJob: ["retrying a job", "planner"],
     approveJob: ["approving a job", "operator of a pool"],
@@ -173,8 +173,8 @@ const PERMISSIONS = new Map([
 ]);
 
 interface UserRule {
-  /** What the user needs in each place that the call touches. */
   role: RoleName;
+  needsWholePool?: boolean;
   /** How a refusal names it, to the holder of a plain token and to anyone else. */
   token: string;
   rights: string;
@@ -198,7 +198,7 @@ const USER_RULES: Record<UserPrincipal, UserRule> = {
     role: "admin",
     token: "a person's login",
     rights: "a person's login",
-    admits: ({ token }) => token.person !== null && (token.origin === "person" || token.parentId !== null),
+    admits: isPersonPresent,
   },
   user: { role: "viewer", token: "a user token", rights: "a user token", admits: () => true },
 };
@@ -223,7 +223,7 @@ export function authorize<Who extends Caller>(caller: Who, method: DescMethod): 
   }
   const rules = allowed.filter(isUserPrincipal).map((principal) => USER_RULES[principal]);
   const rule = rules.find(({ admits }) => admits(caller));
-  if (rule) return { ...caller, permission: { action, role: rule.role } };
+  if (rule) return { ...caller, permission: { action, role: rule.role, needsWholePool: rule.needsWholePool ?? false } };
   throw refusal("forbidden", `${action} needs ${explainLack(caller, rules[0], allowed)}`);
 }
 
@@ -253,8 +253,8 @@ function anywhere(role: RoleName, token: string): UserRule {
 }
 
 function inWholePool(role: RoleName, token: string): UserRule {
-  const admits = (user: User) => listPools(user, role)?.length !== 0;
-  return { role, token, rights: `the role ${role} in a whole pool`, admits };
+  const admits = (user: User) => listWholePools(user, role)?.length !== 0;
+  return { role, needsWholePool: true, token, rights: `the role ${role} in a whole pool`, admits };
 }
 
 /** The compiler rejects a service with a method left out. */

@@ -1,4 +1,5 @@
-import { hasRole, ownsServer, type User } from "./callers.js";
+import type { User } from "./callers.js";
+import { hasRole, ownsServer } from "./rights.js";
 
 /**
  * How far the author of a job, or whoever has written to a workspace, is trusted with an agent's machine. An `admin`
@@ -8,11 +9,14 @@ export type Trust = "planner" | "operator" | "admin" | "owner";
 
 const RANKS: Record<Trust, number> = { planner: 0, operator: 1, admin: 2, owner: 3 };
 
-/** The result applies only in the pools that the user can access, which the caller must check. */
-export function getTrust(user: User): Trust {
+/**
+ * A right on workspaces alone gives a planner's trust, whatever its role, because the looser isolation of an operator
+ * would let a plan's code reach the rest of the pool's work.
+ */
+export function getTrust(user: User, pool: string): Trust {
   if (ownsServer(user)) return "owner";
-  if (hasRole(user, "admin")) return "admin";
-  return hasRole(user, "operator") ? "operator" : "planner";
+  if (hasRole(user, "admin", { pool })) return "admin";
+  return hasRole(user, "operator", { pool }) ? "operator" : "planner";
 }
 
 export function isAtLeast(trust: Trust, minimum: Trust): boolean {

@@ -3,7 +3,8 @@ import { splitSubfolder } from "../../../model/subfolders.js";
 import { quoted } from "../../../model/text.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
-import { hasRole, type User } from "../access/callers.js";
+import type { User } from "../access/callers.js";
+import { hasRole } from "../access/rights.js";
 import { lockVerifiedBlobs } from "./store.js";
 import { hasUploadedAll, insertInputs } from "./use-store.js";
 
@@ -27,9 +28,9 @@ export async function attachInputs(tx: Transaction, specs: { id: string; spec: J
 }
 
 /**
- * An operator can read any input in its pools anyway, by running a job on it. A planner may use only what it has
+ * A pool's operator can read any of its inputs anyway, by running a job on it. Anyone else may use only what it has
  * uploaded itself, so that knowing a digest gives it no access.
  */
 export async function mayUseDigests(db: Queries, user: User, pool: string, digests: string[]): Promise<boolean> {
-  return hasRole(user, "operator") || hasUploadedAll(db, user.token.id, pool, digests);
+  return hasRole(user, "operator", { pool }) || hasUploadedAll(db, user.token.id, pool, digests);
 }

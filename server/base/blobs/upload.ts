@@ -10,8 +10,8 @@ import type {
 } from "../../../proto/gen/muster/v1/file_service_pb.js";
 import type { Queries } from "../../platform/db/database.js";
 import { cutIntoParts } from "../../platform/pacing/parts.js";
-import { type JobCaller, requirePoolAccess, type User } from "../access/callers.js";
-import { getDefaultPool, requirePools } from "../pools/access.js";
+import type { JobCaller, User } from "../access/callers.js";
+import { getDefaultPool, requireExistingPools, requirePartOfPool } from "../pools/access.js";
 import { createCallerCipherSource } from "../secrets/cipher.js";
 import type { StorageContext } from "../storage/context.js";
 import { mayUseDigests } from "./inputs.js";
@@ -27,14 +27,14 @@ type Uploader = User | JobCaller;
 const KEEP_MS = { min: 60_000, max: 3_600_000 };
 
 export async function startUpload(context: StorageContext, caller: Uploader, request: StartUploadRequest) {
-  const key = buildUploadKey(caller, request.upload);
+  const key = await buildUploadKey(context.db, caller, request.upload);
   const size = Number(request.size);
   if (size > LIMITS.archiveBytes) {
     const limit = formatSize(LIMITS.archiveBytes);
     throw refusal("invalid", `the archive has ${size} bytes, and the limit is ${limit}; leave some files out`);
   }
   const { db } = context;
-  if (caller.kind === "user") await db.transaction((tx) => requirePools(tx, caller, [key.pool]));
+  if (caller.kind === "user") await requireExistingPools(db, [key.pool]);
   if (await isStored(context, caller, key)) return { stored: true };
   if (caller.kind === "user") requireStorageSpace(context, size);
   // An attempt has one archive, so it has no use for two uploads.
@@ -48,7 +48,7 @@ export async function startUpload(context: StorageContext, caller: Uploader, req
 }
 
 export async function writeChunk(context: StorageContext, caller: Uploader, request: WriteChunkRequest): Promise<void> {
-  const blob = await findUpload(context, buildUploadKey(caller, request.upload));
+  const blob = await findUpload(context, await buildUploadKey(context.db, caller, request.upload));
   const offset = Number(request.offset);
   const { length } = request.data;
   if (offset % CHUNK_BYTES !== 0 || length === 0 || length !== Math.min(CHUNK_BYTES, blob.size - offset)) {
@@ -70,7 +70,7 @@ export async function writeChunk(context: StorageContext, caller: Uploader, requ
  * which keeps proxies from timing out.
  */
 export async function* finishUpload(context: StorageContext, caller: Uploader, request: FinishUploadRequest) {
-  const key = buildUploadKey(caller, request.upload);
+  const key = await buildUploadKey(context.db, caller, request.upload);
   if (await isStored(context, caller, key)) {
     yield { stored: true };
     return;
@@ -172,11 +172,11 @@ async function isStored(context: StorageContext, caller: Uploader, key: UploadKe
   return blob?.digest === key.digest;
 }
 
-function buildUploadKey(caller: Uploader, upload: Upload | undefined): UploadKey {
+async function buildUploadKey(db: Queries, caller: Uploader, upload: Upload | undefined): Promise<UploadKey> {
   const digest = upload?.digest ?? "";
   if (caller.kind === "job") return { pool: caller.pool, digest, uploader: `${caller.jobId}.${caller.attempt}` };
   const pool = upload?.pool || getDefaultPool(caller);
-  requirePoolAccess(caller, pool);
+  await requirePartOfPool(db, caller, pool);
   return { pool, digest, uploader: caller.token.id };
 }
 

@@ -1,7 +1,7 @@
 import type { PlacementStrategy } from "../../../model/strategies.js";
 import { columns } from "../../platform/db/columns.js";
 import type { Queries } from "../../platform/db/database.js";
-import { allOf, sql } from "../../platform/db/sql.js";
+import { allOf, type Sql, sql } from "../../platform/db/sql.js";
 
 /** Null selects every pool. */
 export async function selectPoolNames(db: Queries, names: string[] | null): Promise<string[]> {
@@ -53,6 +53,10 @@ export async function lockPool(db: Queries, name: string): Promise<void> {
 export async function deletePoolRow(db: Queries, name: string): Promise<void> {
   await db.rows(sql`
     with served as (delete from served_users where pool = ${name}) delete from pools where name = ${name}`);
+}
+
+export async function hasWorkspaceWhere(db: Queries, pool: string, condition: Sql): Promise<boolean> {
+  return (await db.rows(sql`select 1 from workspaces where pool = ${pool} and ${condition} limit 1`)).length > 0;
 }
 
 export async function countWorkspacesIn(db: Queries, pool: string): Promise<number> {

@@ -42,7 +42,7 @@ export async function setSecret(
     const sealed = (await loadCipher(context, tx)).seal(value, formatSecretLabel(id));
     audit(tx, user, { action: "secret.set", subject: name, pool: id.pool });
     await beforeReplaced(tx, id);
-    return upsertSecret(tx, { ...id, sealed, bytes: value.length, fileOnly, updatedBy: user.token.name });
+    return upsertSecret(tx, { ...id, sealed, bytes: value.length, fileOnly, updatedBy: user.name });
   });
   const warnings = [
     findMaskWarning(name, value),

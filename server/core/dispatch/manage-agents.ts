@@ -5,6 +5,7 @@ import { sumResources } from "../../../model/resources.js";
 import { quoted } from "../../../model/text.js";
 import { type Agent, AgentEventSchema, AgentSchema } from "../../../proto/gen/muster/v1/fleet_service_pb.js";
 import type { User } from "../../base/access/callers.js";
+import { listWholePools, requireFound } from "../../base/access/rights.js";
 import { audit } from "../../base/audit/audit.js";
 import { resolvePoolFilter } from "../../base/pools/access.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
@@ -99,11 +100,11 @@ export async function dismissAgentsOfToken(context: Context, tx: Transaction, to
 }
 
 async function findAgent(db: Queries, user: User, idOrName: string): Promise<ListedAgent> {
-  const matches = await selectListedAgents(db, user.token.pools, idOrName);
+  const matches = await selectListedAgents(db, listWholePools(user, "viewer"), idOrName);
   // An agent chooses its own name, so a name must never shadow an ID.
   const agent = matches.find(({ id }) => id === idOrName) ?? (matches.length === 1 ? matches[0] : undefined);
-  if (agent) return agent;
-  if (matches.length === 0) throw refusal("not_found", `there is no agent ${quoted(idOrName)}; see: muster agent list`);
+  const notFound = () => refusal("not_found", `there is no agent ${quoted(idOrName)}; see: muster agent list`);
+  if (agent || matches.length === 0) return requireFound(user, agent, ({ pool }) => ({ pool }), notFound);
   throw refusal(
     "invalid",
     `${matches.length} agents are named ${quoted(idOrName)}; give an ID from: muster agent list`,

@@ -5,7 +5,7 @@ import { toJobStateName } from "../../../model/states.js";
 import type { Job } from "../../../proto/gen/muster/v1/job_pb.js";
 import type { ListJobsRequest } from "../../../proto/gen/muster/v1/job_service_pb.js";
 import { getUserId, type User } from "../../base/access/callers.js";
-import { resolvePoolFilter } from "../../base/pools/access.js";
+import { resolvePlaceFilter } from "../../base/pools/access.js";
 import { selectNow } from "../../platform/db/clock.js";
 import type { Queries } from "../../platform/db/database.js";
 import { type BatchRow, selectBatchPage } from "../state/batch-store.js";
@@ -24,15 +24,17 @@ const DEFAULT_PAGE_SIZE = 50;
 const MAX_IDS_FOUND = 10;
 
 export function findJobIds(db: Queries, user: User, prefix: string): Promise<string[]> {
-  return selectIdsByPrefix(db, prefix, user.token.pools, MAX_IDS_FOUND);
+  return selectIdsByPrefix(db, user, prefix, MAX_IDS_FOUND);
 }
 
 export async function listJobs(context: Context, user: User, request: ListJobsRequest) {
   const { db } = context;
   const size = request.pageSize || DEFAULT_PAGE_SIZE;
+  const places = await resolvePlaceFilter(db, user, request.pool);
   const filter = {
     states: request.states.map(toJobStateName),
-    pools: await resolvePoolFilter(db, user, request.pool),
+    places,
+    pools: places.pools,
     name: request.name,
     search: request.search,
     submitter: toSubmitterFilter(user, request),
@@ -41,7 +43,7 @@ export async function listJobs(context: Context, user: User, request: ListJobsRe
   };
   if ([request.batchId, request.pipelineId, request.pipelines].filter(Boolean).length > 1)
     throw refusal("invalid", "ask for only one of a batch's members, a pipeline's jobs, and pipelines");
-  if (request.pipelines) return listPipelines(db, user, filter, size);
+  if (request.pipelines) return listPipelines(db, user, { ...filter, pool: request.pool }, size);
   let rows: (JobRow | BatchRow)[];
   if (request.batchId) rows = await selectMemberPage(db, user, request.batchId, filter, size + 1);
   else if (request.pipelineId) rows = await selectPipelineJobPage(db, user, request.pipelineId, filter, size + 1);

@@ -1,5 +1,6 @@
 import { isBatchId, isPipelineId } from "../../../model/ids.js";
 import type { User } from "../../base/access/callers.js";
+import { listWholePools } from "../../base/access/rights.js";
 import type { Context } from "../state/context.js";
 import { findBatch, findJob, findPipeline } from "../state/find-job.js";
 import { getSpecId } from "../state/job-store.js";
@@ -18,7 +19,7 @@ export async function getJobGraph(context: Context, user: User, id: string) {
   const found: GraphVertex[] = [{ id, specId }];
   let frontier = [...found];
   while (frontier.length > 0 && found.length <= MAX_JOBS) {
-    frontier = await selectNeighbours(db, frontier, toIds(found), user.token.pools, MAX_JOBS + 1 - found.length);
+    frontier = await selectNeighbours(db, frontier, toIds(found), listWholePools(user), MAX_JOBS + 1 - found.length);
     found.push(...frontier);
   }
   const nearest = found.slice(0, MAX_JOBS);

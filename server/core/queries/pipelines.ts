@@ -6,20 +6,19 @@ import type { User } from "../../base/access/callers.js";
 import type { Queries } from "../../platform/db/database.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
 import type { ListFilter } from "../state/batch-store.js";
-import { canAccessPipeline, noSuchJob } from "../state/find-job.js";
+import { requirePipeline } from "../state/find-job.js";
 import { explainApproval } from "../state/need-wording.js";
 import { type PipelineSummary, selectPipelinePage, selectSummaries } from "../state/pipeline-store.js";
 
 export async function getPipeline(db: Queries, user: User, id: string): Promise<Job> {
   const [summary] = await selectSummaries(db, [id]);
-  if (!summary || !canAccessPipeline(user, summary)) throw noSuchJob(id);
-  return describePipeline(summary);
+  return describePipeline(requirePipeline(user, id, summary));
 }
 
-export async function listPipelines(db: Queries, user: User, filter: ListFilter, size: number) {
+export async function listPipelines(db: Queries, user: User, filter: ListFilter & { pool: string }, size: number) {
   const { states } = filter;
   const withLive = states.some((state) => !isFinal(state));
-  const rows = await selectPipelinePage(db, { ...filter, withLive, reachable: user.token.pools }, size + 1);
+  const rows = await selectPipelinePage(db, user, { ...filter, withLive }, size + 1);
   const ids = rows.slice(0, size).map(({ id }) => id);
   const pipelines = (await selectSummaries(db, ids)).map(describePipeline);
   return {

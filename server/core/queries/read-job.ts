@@ -1,9 +1,11 @@
 import { create } from "@bufbuild/protobuf";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { isBatchId, isPipelineId } from "../../../model/ids.js";
+import type { Place } from "../../../model/rights.js";
 import { hasEnded, toJobState } from "../../../model/states.js";
 import { type Job, JobEventSchema, type JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
-import { hasRole, type User } from "../../base/access/callers.js";
+import type { User } from "../../base/access/callers.js";
+import { hasRole } from "../../base/access/rights.js";
 import { createCipherSource } from "../../base/secrets/cipher.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
 import { findApprover } from "../state/approval-store.js";
@@ -27,8 +29,8 @@ const EVENTS_SHOWN = 500;
 const PIPELINE_POLL_MS = 1000;
 
 export async function getJob(context: Context, user: User, id: string): Promise<Job> {
-  const show = (stored: StoredSpec) =>
-    showSpec(createCipherSource(context, context.db), stored, hasRole(user, "operator"));
+  const show = (stored: StoredSpec, place: Place) =>
+    showSpec(createCipherSource(context, context.db), stored, hasRole(user, "operator", place));
   const findApprovedBy = async ({ approve }: JobSpec, specId: string) =>
     (approve && (await findApprover(context.db, specId))) || "";
   if (isPipelineId(id)) {
@@ -37,7 +39,7 @@ export async function getJob(context: Context, user: User, id: string): Promise<
   }
   if (isBatchId(id)) {
     const batch = await describeById(context, user, id);
-    const spec = await show(await findStoredSpec(context.db, id));
+    const spec = await show(await findStoredSpec(context.db, id), batch);
     return { ...batch, spec, approvedBy: await findApprovedBy(spec, id) };
   }
   const { row, stored, attempts, usage, events } = await context.db.transaction(
@@ -53,7 +55,7 @@ export async function getJob(context: Context, user: User, id: string): Promise<
     },
     { snapshot: true },
   );
-  const spec = await show(stored);
+  const spec = await show(stored, row);
   // The submission is not stored as an event, which saves a row for every job.
   const submission = {
     time: row.createdAt,

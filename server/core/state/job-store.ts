@@ -1,6 +1,7 @@
 import type { KindName } from "../../../model/spec/rules.js";
 import type { JobStateName } from "../../../model/states.js";
 import type { Trust } from "../../base/access/trust.js";
+import type { PlaceFilter } from "../../base/pools/access.js";
 import { as, columns, json } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
 import { allOf, interval, msAgo, type Row, type Sql, sql, table } from "../../platform/db/sql.js";
@@ -24,7 +25,7 @@ export type JobRow = Row<typeof JOB>;
 /** The columns that a transition needs. The list is kept short, because every column that is read delays each start. */
 export const LOCKED_JOB = columns(
   "jobs",
-  `id, pool, kind, state, retries, allocation, attempt, agent_id, agent_name, canceled_by, group_name, awaited, batch_id,
+  `id, pool, workspace, kind, state, retries, allocation, attempt, agent_id, agent_name, canceled_by, group_name, awaited, batch_id,
   member_index, may_run_until, awaits_release, backoff_ms, claim`,
 );
 
@@ -61,6 +62,8 @@ export interface JobChange extends Pick<JobRow, "id" | "allocation" | "state"> {
 }
 
 export interface JobFilter extends ListFilter {
+  /** For jobs, this takes the place of `pools`. */
+  places: PlaceFilter;
   afterSeq?: number;
   withoutMembers?: boolean;
 }
@@ -75,12 +78,12 @@ export function selectJobs(db: Queries, ids: string[]): Promise<JobRow[]> {
 }
 
 export function selectJobPage(db: Queries, wanted: JobFilter, limit: number) {
-  const { states, pools, name, search, endedSince, beforeSeq, afterSeq, withoutMembers, ids, submitter } = wanted;
+  const { states, places, name, search, endedSince, beforeSeq, afterSeq, withoutMembers, ids, submitter } = wanted;
   const filter = allOf(
     submitter && jobMatchesSubmitter(submitter),
     ids && sql`id = any(${ids})`,
     states.length > 0 && sql`state = any(${states})`,
-    pools && sql`pool = any(${pools})`,
+    places.toSql(sql`pool`, sql`workspace`),
     name !== "" && sql`name = ${name}`,
     beforeSeq !== undefined && sql`-seq > ${-beforeSeq}`,
     afterSeq !== undefined && sql`-seq < ${-afterSeq}`,
@@ -272,6 +275,13 @@ export async function releaseDelayedJobs(db: Queries): Promise<number> {
     where id in (select id from jobs where not_before <= now() for no key update skip locked)
     returning 1`);
   return released.length;
+}
+
+/** For a workspace that is being deleted. A right on its name must not reach its jobs through a later one. */
+export function detachJobsFromWorkspace(tx: Transaction, workspace: string): void {
+  tx.write(sql`
+    with own_pipelines as (update pipelines set workspace = null where workspace = ${workspace})
+    update jobs set workspace = null where workspace = ${workspace}`);
 }
 
 /** How many of these jobs and batches have not ended. */

@@ -32,7 +32,7 @@ export interface Admitted {
 
 /** What a kind adds to the life of its jobs. A method that gets a transaction runs in that of the job's transition. */
 export interface JobKind {
-  /** The least role that may submit such a job. */
+  /** The least role that may submit such a job. The core checks it after `admit`, which settles the job's place. */
   role: RoleName;
   /** Names the submission in the refusal of a lesser role, as in "running a command". */
   action: string;
@@ -61,7 +61,7 @@ export interface JobKind {
   listMasked(context: Context, tx: Transaction, spec: JobSpec): Promise<Uint8Array[]>;
   /** Runs when an attempt has ended before its last step. Returns true if another agent is to try in its place. */
   undoStart(tx: Transaction, id: string): Promise<boolean>;
-  /** Whether a user who is less than an operator may cancel the job. */
+  /** Whether a user who is less than an operator there may cancel the job. */
   mayCancel(tx: Transaction, user: User, id: string): Promise<boolean>;
   /** Runs when the job reaches a final state. There is an outcome only if its agent's report is what ended it. */
   onEnded(tx: Transaction, id: string, ending: Pick<Ending, "state" | "reason">, outcome: Outcome | undefined): void;

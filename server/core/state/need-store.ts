@@ -21,8 +21,8 @@ export interface NeedEdge {
 
 export function selectJobOrBatchPools(db: Queries, ids: string[]) {
   return db.rows(sql`
-    select ${columns("jobs", "id, pool")} from jobs where id = any(${ids})
-    union all select ${columns("batches", "id, pool")} from batches where id = any(${ids})`);
+    select ${columns("jobs", "id, pool, workspace")} from jobs where id = any(${ids})
+    union all select id, pool, null from batches where id = any(${ids})`);
 }
 
 /**

@@ -7,7 +7,7 @@ import { BATCH_STATE } from "./batch-store.js";
 import { BATCH_VERDICT, JOB_VERDICT } from "./verdicts.js";
 
 const NODE = sql`
-  ${columns("jobs n", "id, name, pool, trust, seq, ended_at, unmet, pipeline_id, retried_as, state, exit_code")},
+  ${columns("jobs n", "id, name, pool, workspace, trust, seq, ended_at, unmet, pipeline_id, retried_as, state, exit_code")},
   ${columns("jobs n", "batch_id, member_index")}, n.verdict ${as("verdict", "needs.verdict")}`;
 export type NodeRow = Row<typeof NODE>;
 
@@ -16,11 +16,11 @@ export async function selectNodes(db: Queries, ids: string[]): Promise<NodeRow[]
   if (ids.length === 0) return [];
   return db.rows(sql`
     select ${NODE} from (
-      select id, name, pool, trust, seq, ended_at, unmet, pipeline_id, retried_as, state, exit_code, batch_id, member_index,
+      select id, name, pool, workspace, trust, seq, ended_at, unmet, pipeline_id, retried_as, state, exit_code, batch_id, member_index,
         ${JOB_VERDICT} as verdict
       from jobs where id = any(${ids})
       union all
-      select id, name, pool, trust, seq, ended_at, unmet, pipeline_id, retried_as, ${BATCH_STATE}, first_unsuccessful[2], null, null,
+      select id, name, pool, null, trust, seq, ended_at, unmet, pipeline_id, retried_as, ${BATCH_STATE}, first_unsuccessful[2], null, null,
         ${BATCH_VERDICT}
       from batches where id = any(${ids})
     ) n order by n.seq`);

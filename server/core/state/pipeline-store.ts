@@ -1,5 +1,8 @@
 // A pipeline waits for its jobs and batches as a job waits for its needs, through rows of `needs`. So the end of a job
 // never writes the pipeline's row, and a job that is in no pipeline costs nothing more.
+
+import type { User } from "../../base/access/callers.js";
+import { areAccessible } from "../../base/access/rights.js";
 import { as, columns } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
 import { anyColumnContains } from "../../platform/db/search.js";
@@ -41,9 +44,12 @@ export interface NewPipeline extends Author {
 export function insertPipeline(tx: Transaction, pipeline: NewPipeline, jobIds: string[]): void {
   const { id, name, submittedBy, tokenId, userId, schedule, retryOf } = pipeline;
   tx.write(sql`
-    insert into pipelines (id, name, submitted_by, submitter_token_id, user_id, schedule, retry_of, pools)
+    insert into pipelines (id, name, submitted_by, submitter_token_id, user_id, schedule, retry_of, pools, workspace)
     values (${id}, ${name}, ${submittedBy}, ${tokenId}, ${userId}, ${schedule}, ${retryOf}, array(
       select pool from jobs where id = any(${jobIds}) union select pool from batches where id = any(${jobIds}) order by 1
+    ), (
+      select min(workspace) from jobs where id = any(${jobIds})
+      having count(workspace) = ${jobIds.length} and count(distinct (pool, workspace)) = 1
     ))`);
   if (retryOf) tx.write(sql`update pipelines set retried_as = ${id} where id = ${retryOf}`);
   addToPipeline(tx, id, jobIds);
@@ -81,15 +87,16 @@ export async function selectSummaries(db: Queries, ids: string[]): Promise<Pipel
 /** Newest first. A live pipeline's state is not stored, so each passes a filter that has any live state. */
 export function selectPipelinePage(
   db: Queries,
-  wanted: ListFilter & { withLive: boolean; reachable: string[] | null },
+  user: User,
+  wanted: Omit<ListFilter, "pools"> & { withLive: boolean; pool: string },
   limit: number,
 ) {
-  const { states, withLive, pools, reachable, name, search, endedSince, beforeSeq, submitter } = wanted;
+  const { states, withLive, pool, name, search, endedSince, beforeSeq, submitter } = wanted;
   const filter = allOf(
     submitter && pipelineMatchesSubmitter(submitter),
     states.length > 0 && sql`coalesce(result = any(${states}), ${withLive})`,
-    reachable && sql`pools <@ ${reachable}::text[]`,
-    pools && sql`pools && ${pools}::text[]`,
+    areAccessible(user, sql`pools`, sql`workspace`),
+    pool !== "" && sql`${pool} = any(pools)`,
     name !== "" && sql`name = ${name}`,
     endedSince && sql`ended_at >= ${endedSince}`,
     beforeSeq !== undefined && sql`seq < ${beforeSeq}`,

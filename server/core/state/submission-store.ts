@@ -16,6 +16,7 @@ export interface NewJob
   id: string;
   state: "blocked" | "queued";
   allowFailure: boolean;
+  workspace?: string | null;
   pipelineId?: string;
   retryOf?: string;
 }
@@ -46,6 +47,7 @@ const JOB_COLUMNS = {
   id: "text",
   name: "text",
   pool: "text",
+  workspace: "text",
   kind: "text",
   trust: "text",
   retries: "integer",
@@ -60,12 +62,12 @@ const JOB_COLUMNS = {
   retryOf: "text",
 } as const;
 const SHARED_COLUMNS = sql`
-  name, pool, kind, retries, state, demand, demand_key, queue_timeout_ms, queue_deadline, group_name, group_limit,
+  name, pool, workspace, kind, retries, state, demand, demand_key, queue_timeout_ms, queue_deadline, group_name, group_limit,
   awaits_turn, submitted_by, submitter_token_id, schedule, trust, allow_failure, pipeline_id, reason`;
 
 function buildSharedValues({ submittedBy, tokenId, schedule }: Author) {
   return sql`
-    j.name, j.pool, j.kind, j.retries, j.state, j.demand, j.demand_key, j.queue_timeout_ms,
+    j.name, j.pool, j.workspace, j.kind, j.retries, j.state, j.demand, j.demand_key, j.queue_timeout_ms,
     case when j.state = 'queued' then now() + ${interval(sql`j.queue_timeout_ms`)} end, j.group_name, j.group_limit,
     j.group_name is not null, ${submittedBy}, ${tokenId}, ${schedule}::text, j.trust, j.allow_failure, j.pipeline_id,
     ${`submitted by ${submittedBy}`}`;

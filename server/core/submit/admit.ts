@@ -1,9 +1,11 @@
 // The second stage of a submission: the checks that need the database or the caller's identity. It stores nothing.
 import { LIMITS } from "../../../model/limits.js";
 import { refusal } from "../../../model/refusal.js";
-import { getUserId, requireRole, type User } from "../../base/access/callers.js";
+import { getPlace } from "../../../model/spec/kinds.js";
+import { getUserId, type User } from "../../base/access/callers.js";
+import { requireAccess, requireRole } from "../../base/access/rights.js";
 import { getTrust, minTrust, type Trust } from "../../base/access/trust.js";
-import { getDefaultPool, requirePools } from "../../base/pools/access.js";
+import { getDefaultPool, requireExistingPools } from "../../base/pools/access.js";
 import { checkSecrets } from "../../base/secrets/uses.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { Pacer, splitByWeight } from "../../platform/pacing/slices.js";
@@ -40,7 +42,7 @@ export async function admitJobs(
   }
   const specs = jobs.map(({ spec }) => spec);
   const pools = specs.map(({ pool }) => pool);
-  await Promise.all([requirePools(tx, user, pools), checkNeeds(tx, user, jobs)]);
+  await Promise.all([requireExistingPools(tx, pools), checkNeeds(tx, user, jobs)]);
   for (const part of splitByWeight(specs, SECRETS_PER_STATEMENT, ({ secrets }) => secrets.length)) {
     await checkSecrets(tx, part);
   }
@@ -63,12 +65,13 @@ export function countJobs(jobs: AdmittedJob[]): number {
 
 async function admitByKind(context: Context, tx: Transaction, user: User, job: ValidatedJob): Promise<AdmittedJob> {
   const kind = getKind(context, job.spec);
-  requireRole(user, kind.role, kind.action);
-  checkFieldRoles(user, job.spec);
-  const { spec, trustLimit = "owner", onStored } = await kind.admit(context, tx, user, job);
-  // A job is trusted no further than anyone who had a hand in it, so an admin's retry does not vouch for another's command.
-  const trust = [job.retriedTrust ?? "owner", trustLimit].reduce(minTrust, getTrust(user));
-  const pool = spec.pool || getDefaultPool(user);
+  const { spec: completed, trustLimit = "owner", onStored } = await kind.admit(context, tx, user, job);
   // The name was settled before the kind completed the spec, since other jobs' needs may refer to it.
-  return { ...job, spec: fillDefaults({ ...spec, name: job.name, pool }), trust, userId: getUserId(user), onStored };
+  const spec = fillDefaults({ ...completed, name: job.name, pool: completed.pool || getDefaultPool(user) });
+  requireRole(user, kind.role, getPlace(spec), kind.action);
+  requireAccess(user, getPlace(spec));
+  checkFieldRoles(user, spec);
+  // A job is trusted no further than anyone who had a hand in it, so an admin's retry does not vouch for another's command.
+  const trust = [job.retriedTrust ?? "owner", trustLimit].reduce(minTrust, getTrust(user, spec.pool));
+  return { ...job, spec, trust, userId: getUserId(user), onStored };
 }

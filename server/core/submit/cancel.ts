@@ -2,7 +2,8 @@ import { buildCanceledEnding } from "../../../model/endings.js";
 import { isBatchId, isPipelineId } from "../../../model/ids.js";
 import { isFinal } from "../../../model/states.js";
 import type { Job } from "../../../proto/gen/muster/v1/job_pb.js";
-import { canAccessPool, hasRole, requireRole, type User } from "../../base/access/callers.js";
+import type { User } from "../../base/access/callers.js";
+import { hasRole, listPlaces, requireRole } from "../../base/access/rights.js";
 import { audit } from "../../base/audit/audit.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { describeAll } from "../queries/read-job.js";
@@ -10,7 +11,7 @@ import { settleBatch } from "../scheduler/settle-batches.js";
 import { settleNeeds } from "../scheduler/settle-needs.js";
 import { selectBatches, stopBatch } from "../state/batch-store.js";
 import type { Context } from "../state/context.js";
-import { canAccessPipeline, noSuchJob } from "../state/find-job.js";
+import { requireJob, requirePipeline } from "../state/find-job.js";
 import { lockJobs, selectJobs } from "../state/job-store.js";
 import type { JobMove } from "../state/move.js";
 import { lockPipelines, selectPipelineJobIds, storePipelineCancel } from "../state/pipeline-store.js";
@@ -28,14 +29,12 @@ export async function cancelJobs(context: Context, user: User, given: string[], 
     const ids = [...given.filter((id) => !isPipelineId(id)), ...(await cancelPipelines(tx, user, pipelineIds))];
     const batchIds = ids.filter(isBatchId).sort();
     const [jobs, batches] = await Promise.all([lockJobs(tx, ids), selectBatches(tx, batchIds)]);
-    const found = new Set([...jobs, ...batches].filter(({ pool }) => canAccessPool(user, pool)).map(({ id }) => id));
-    const missing = ids.find((id) => !found.has(id));
-    if (missing !== undefined) throw noSuchJob(missing);
-
-    if (!hasRole(user, "operator")) {
-      const allowed = await Promise.all(jobs.map(({ kind, id }) => context.kinds[kind].mayCancel(tx, user, id)));
-      const needsOperator = batches.length > 0 || allowed.includes(false);
-      if (needsOperator) requireRole(user, "operator", "canceling anything but one's own plan");
+    const found = new Map([...jobs, ...batches].map((row) => [row.id, row]));
+    for (const id of ids) {
+      const row = requireJob(user, id, found.get(id));
+      if (hasRole(user, "operator", row)) continue;
+      const mayCancel = "kind" in row && (await context.kinds[row.kind].mayCancel(tx, user, id));
+      if (!mayCancel) requireRole(user, "operator", row, "canceling anything but one's own plan");
     }
 
     const live = [...jobs.filter(({ state }) => !isFinal(state)), ...batches.filter(({ endedAt }) => !endedAt)];
@@ -60,10 +59,15 @@ export async function cancelJobs(context: Context, user: User, given: string[], 
 /** Marks the pipelines as canceled, so that no retry joins them, and returns their jobs and batches that are live. */
 async function cancelPipelines(tx: Transaction, user: User, ids: string[]): Promise<string[]> {
   if (ids.length === 0) return [];
-  const pipelines = (await lockPipelines(tx, ids)).filter((pipeline) => canAccessPipeline(user, pipeline));
-  const missing = ids.find((id) => !pipelines.some((pipeline) => pipeline.id === id));
-  if (missing !== undefined) throw noSuchJob(missing);
-  requireRole(user, "operator", "canceling a pipeline");
+  const pipelines = await lockPipelines(tx, ids);
+  for (const id of ids) {
+    const pipeline = requirePipeline(
+      user,
+      id,
+      pipelines.find((each) => each.id === id),
+    );
+    for (const place of listPlaces(pipeline)) requireRole(user, "operator", place, "canceling a pipeline");
+  }
   storePipelineCancel(tx, ids, user.name);
   for (const { id, pools, endedAt } of pipelines)
     if (!endedAt) audit(tx, user, { action: "pipeline.cancel", subject: id, pool: pools });

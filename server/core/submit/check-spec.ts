@@ -20,7 +20,8 @@ import { findSweepProblem } from "../../../model/sweeps/items.js";
 import { printable, quoted } from "../../../model/text.js";
 import { formatSize } from "../../../model/units.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
-import { hasRole, requireRole, type User } from "../../base/access/callers.js";
+import type { User } from "../../base/access/callers.js";
+import { hasRole, requireRole } from "../../base/access/rights.js";
 import { findFileProblems } from "./files.js";
 
 type JobEnvironment = Pick<JobSpec, "env" | "secrets" | "identities">;
@@ -77,12 +78,15 @@ export function checkKindTakesFields(spec: JobSpec): void {
 
 export function checkFieldRoles(user: User, spec: JobSpec): void {
   for (const { field, rule } of COMMON_FIELDS) {
-    if (rule.role && isFieldSet(spec, field)) requireRole(user, rule.role, `running a job with ${toFlag(field)}`);
+    if (rule.role && isFieldSet(spec, field))
+      requireRole(user, rule.role, { pool: spec.pool }, `running a job with ${toFlag(field)}`);
   }
 }
 
 export function mayUseFields(user: User, spec: JobSpec): boolean {
-  return COMMON_FIELDS.every(({ field, rule }) => !rule.role || !isFieldSet(spec, field) || hasRole(user, rule.role));
+  return COMMON_FIELDS.every(
+    ({ field, rule }) => !rule.role || !isFieldSet(spec, field) || hasRole(user, rule.role, { pool: spec.pool }),
+  );
 }
 
 /** Checks strings that will be passed to a program. `one` and `all` name them in messages. */

@@ -1,5 +1,7 @@
 import { refusal } from "../../../model/refusal.js";
-import { hasRole, type User } from "../../base/access/callers.js";
+import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
+import type { User } from "../../base/access/callers.js";
+import { hasRole } from "../../base/access/rights.js";
 import { selectPoolLimits } from "../../base/pools/store.js";
 import type { Queries } from "../../platform/db/database.js";
 import type { AdmittedJob } from "./admit.js";
@@ -9,14 +11,14 @@ import type { AdmittedJob } from "./admit.js";
  * a schedule's tick get the highest priority that is allowed instead, since nobody is choosing one for them.
  */
 export async function applyPoolLimits(db: Queries, user: User, jobs: AdmittedJob[]): Promise<void> {
-  const isAdmin = hasRole(user, "admin");
-  const limited = jobs.filter(({ spec }) => (spec.priority > 0 && !isAdmin) || spec.batch?.allOrNothing);
+  const isAdmin = ({ pool }: JobSpec) => hasRole(user, "admin", { pool });
+  const limited = jobs.filter(({ spec }) => (spec.priority > 0 && !isAdmin(spec)) || spec.batch?.allOrNothing);
   if (limited.length === 0) return;
   const pools = await selectPoolLimits(db, [...new Set(limited.map(({ spec }) => spec.pool))]);
   for (const { spec, members, retriedId } of limited) {
     const { maxPriority = 0, maxPerUser = 0 } = pools.find(({ name }) => name === spec.pool) ?? {};
-    if (!isAdmin && (retriedId || user.schedule)) spec.priority = Math.min(spec.priority, maxPriority);
-    if (spec.priority > maxPriority && !isAdmin) {
+    if (!isAdmin(spec) && (retriedId || user.schedule)) spec.priority = Math.min(spec.priority, maxPriority);
+    if (spec.priority > maxPriority && !isAdmin(spec)) {
       const problem = `only an admin may give a priority above ${maxPriority} in pool ${spec.pool}`;
       throw refusal(
         "forbidden",

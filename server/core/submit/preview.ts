@@ -1,8 +1,10 @@
 import { decideByNeeds, toWhenName } from "../../../model/needs.js";
+import { getPlace } from "../../../model/spec/kinds.js";
 import { redactJobSpec } from "../../../model/spec/redaction.js";
 import { isFinal } from "../../../model/states.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
-import { hasRole, type User } from "../../base/access/callers.js";
+import type { User } from "../../base/access/callers.js";
+import { hasRole } from "../../base/access/rights.js";
 import { mapInSlices } from "../../platform/pacing/slices.js";
 import { findNeedlessExclusion } from "../scheduler/explain.js";
 import { findLastingObstacle } from "../scheduler/forecast.js";
@@ -28,7 +30,7 @@ export async function previewJobs(context: Context, user: User, requests: JobSpe
   const neededById = new Map(needed.map((node) => [node.id, node]));
   return mapInSlices(jobs, (job, index) => {
     const { total = 1, targets = [], refusalReason } = job.members ?? {};
-    const spec = hasRole(user, "operator") ? job.spec : redactJobSpec(job.spec);
+    const spec = hasRole(user, "operator", getPlace(job.spec)) ? job.spec : redactJobSpec(job.spec);
     const request = toPlacementRequest(job, total);
     const cancellation = predictCancel(
       job.spec,

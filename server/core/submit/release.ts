@@ -2,12 +2,12 @@ import { isPipelineId } from "../../../model/ids.js";
 import { refusal } from "../../../model/refusal.js";
 import { counted } from "../../../model/units.js";
 import type { ReleaseJobsRequest } from "../../../proto/gen/muster/v1/job_service_pb.js";
-import { canAccessPool, type User } from "../../base/access/callers.js";
+import type { User } from "../../base/access/callers.js";
 import { audit } from "../../base/audit/audit.js";
 import { resolvePoolFilter } from "../../base/pools/access.js";
 import type { Transaction } from "../../platform/db/database.js";
 import type { Context } from "../state/context.js";
-import { findPipeline, noSuchJob } from "../state/find-job.js";
+import { findPipeline, requireJob } from "../state/find-job.js";
 import { selectJobOrBatchPools } from "../state/need-store.js";
 import { selectPipelineJobIds } from "../state/pipeline-store.js";
 import { type ReleasedJob, releaseWithheldJobs } from "../state/release-store.js";
@@ -24,11 +24,8 @@ export async function releaseJobs({ db, notifier }: Context, user: User, request
     ...request.ids.filter((id) => !isPipelineId(id)),
     ...(await selectPipelineJobIds(db, pipelineIds, "live")),
   ];
-  const known = new Set(
-    (await selectJobOrBatchPools(db, ids)).filter((job) => canAccessPool(user, job.pool)).map(({ id }) => id),
-  );
-  const missing = ids.find((id) => !known.has(id));
-  if (missing !== undefined) throw noSuchJob(missing);
+  const found = new Map((await selectJobOrBatchPools(db, ids)).map((row) => [row.id, row]));
+  for (const id of ids) requireJob(user, id, found.get(id));
 
   const wanted = { ids: all ? undefined : ids, pools: await resolvePoolFilter(db, user, pool) };
   let count = 0;

@@ -3,7 +3,8 @@ import { getBatchId, isBatchId } from "../../../model/ids.js";
 import { refusal } from "../../../model/refusal.js";
 import { findFolderProblem, joinSubfolder, splitSubfolder } from "../../../model/subfolders.js";
 import { quoted } from "../../../model/text.js";
-import { canAccessPool, type User } from "../../base/access/callers.js";
+import type { User } from "../../base/access/callers.js";
+import { canSee } from "../../base/access/rights.js";
 import type { Queries } from "../../platform/db/database.js";
 import { selectJobOrBatchPools } from "../state/need-store.js";
 import { describePartialBatch } from "../state/need-wording.js";
@@ -62,7 +63,7 @@ export async function checkNeeds(db: Queries, user: User, jobs: NamedJob[]): Pro
     selectJobOrBatchPools(db, [...wanted]),
     selectLeftOutMembers(db, [...wanted].filter(isBatchId)),
   ]);
-  for (const { id, pool } of found) if (canAccessPool(user, pool)) wanted.delete(id);
+  for (const job of found) if (canSee(user, job)) wanted.delete(job.id);
   const [missing] = wanted;
   const nameWaiter = (id: string) => quoted(jobs.find(({ needs }) => needs.includes(id))?.name ?? "");
   if (missing !== undefined) {

@@ -1,7 +1,7 @@
 // What a job's row repeats of its spec, so that the scheduler never has to decode one.
 import { durationMs } from "@bufbuild/protobuf/wkt";
 import { listRequiredFeatures } from "../../../model/spec/features.js";
-import { getKindName } from "../../../model/spec/kinds.js";
+import { getKindName, getPlace } from "../../../model/spec/kinds.js";
 import { isPerAgentStrategy, toStrategyName } from "../../../model/strategies.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
 import { getUserId, type User } from "../../base/access/callers.js";
@@ -27,6 +27,7 @@ export function toNewJob(job: TrustedSpec & ValidatedJob, total?: number): NewJo
     id,
     name,
     pool,
+    workspace: getPlace(spec).workspace,
     retries,
     trust,
     kind: getKindName(spec),

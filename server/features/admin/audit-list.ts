@@ -1,6 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { AuditEntrySchema, type ListAuditEntriesRequest } from "../../../proto/gen/muster/v1/audit_service_pb.js";
-import { requirePoolAccess, type User } from "../../base/access/callers.js";
+import type { User } from "../../base/access/callers.js";
+import { listWholePools, requireAccess } from "../../base/access/rights.js";
 import { type AuditEntryRow, selectAuditEntries } from "../../base/audit/store.js";
 import type { Queries } from "../../platform/db/database.js";
 import { cutPage, DEFAULT_PAGE_SIZE } from "../../platform/db/pages.js";
@@ -9,10 +10,10 @@ import { toTimestamp } from "../../platform/db/timestamps.js";
 /** The pool in the filter need not exist, because audit entries outlive their pool. */
 export async function listAuditEntries(db: Queries, user: User, request: ListAuditEntriesRequest) {
   const { pool, search, pageToken } = request;
-  if (pool) requirePoolAccess(user, pool);
+  if (pool) requireAccess(user, { pool });
   const size = request.pageSize || DEFAULT_PAGE_SIZE;
   const before = Number(pageToken || Number.MAX_SAFE_INTEGER);
-  const rows = await selectAuditEntries(db, { within: user.token.pools, pool, search, before }, size + 1);
+  const rows = await selectAuditEntries(db, { within: listWholePools(user), pool, search, before }, size + 1);
   const { items, nextPageToken } = cutPage(rows, size, ({ sequence }) => sequence);
   return { entries: items.map(describeEntry), nextPageToken };
 }

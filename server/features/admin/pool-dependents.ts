@@ -13,7 +13,8 @@ export async function describePoolDependents(db: Queries, pool: string): Promise
   const namesByNoun = await db.one(sql`
     select array(select name::text from secrets where pool = ${pool} order by name) ${as("secret", "text[]")},
       array(select coalesce(nullif(name, ''), origin) from webhooks where pool = ${pool} order by created_at)
-        ${as("webhook", "text[]")}`);
+        ${as("webhook", "text[]")},
+      array(select role || ' for ' || team from grants where pool = ${pool} order by team, id) ${as("grant", "text[]")}`);
   return Object.entries(namesByNoun)
     .filter(([, names]) => names.length > 0)
     .map(([noun, names]) => {

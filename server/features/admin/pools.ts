@@ -16,7 +16,8 @@ import {
   PoolSchema,
   type UpdatePoolRequest,
 } from "../../../proto/gen/muster/v1/pool_service_pb.js";
-import { ownsServer, requirePoolAccess, type User } from "../../base/access/callers.js";
+import type { User } from "../../base/access/callers.js";
+import { listWholePools, ownsServer, requireAccess } from "../../base/access/rights.js";
 import { revokePoolTokens } from "../../base/access/store.js";
 import { audit } from "../../base/audit/audit.js";
 import { DEFAULT_POOL, noSuchPool, requirePools } from "../../base/pools/access.js";
@@ -34,7 +35,7 @@ import { type PoolRow, selectPools } from "./pool-summary-store.js";
 
 export async function createPool(context: Context, user: User, request: CreatePoolRequest): Promise<Pool> {
   const { name, machineSpec } = request;
-  requirePoolAccess(user, name);
+  requireAccess(user, { pool: name });
   const strategy = toPoolStrategy(request.strategy) ?? "balance";
   return context.db.transaction(async (tx) => {
     const isNew = await insertPoolIfNew(tx, { ...request, strategy });
@@ -48,11 +49,11 @@ export async function createPool(context: Context, user: User, request: CreatePo
 }
 
 export async function listPools(db: Queries, user: User): Promise<Pool[]> {
-  return describePools(db, user, await selectPools(db, user.token.pools));
+  return describePools(db, user, await selectPools(db, listWholePools(user)));
 }
 
 export async function getPool(db: Queries, user: User, name: string): Promise<Pool> {
-  requirePoolAccess(user, name);
+  requireAccess(user, { pool: name });
   const [row] = await selectPools(db, [name]);
   if (!row) throw noSuchPool(name);
   return only(await describePools(db, user, [row]));
@@ -60,7 +61,7 @@ export async function getPool(db: Queries, user: User, name: string): Promise<Po
 
 export async function updatePool(context: Context, user: User, request: UpdatePoolRequest): Promise<Pool> {
   const { name, description, strategy, maxPerUser, maxPriority, machineSpec, removeMachines } = request;
-  requirePoolAccess(user, name);
+  requireAccess(user, { pool: name });
   if (machineSpec && removeMachines)
     throw refusal(
       "invalid",

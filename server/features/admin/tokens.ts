@@ -6,22 +6,34 @@ import { toRole, toRoleName } from "../../../model/roles.js";
 import { quoted } from "../../../model/text.js";
 import { newToken, withPin } from "../../../model/tokens.js";
 import { type CreateTokenRequest, type Token, TokenSchema } from "../../../proto/gen/muster/v1/token_service_pb.js";
-import { canAccessPool, hasRole, type User } from "../../base/access/callers.js";
+import { type User } from "../../base/access/callers.js";
 import { insertToken, lockToken, markRevoked, selectTokens, type TokenRow } from "../../base/access/store.js";
 import { audit } from "../../base/audit/audit.js";
-import { requirePools } from "../../base/pools/access.js";
 import { dismissAgentsOfToken } from "../../core/dispatch/manage-agents.js";
 import type { Context } from "../../core/state/context.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
+import { requireExistingPools } from "../../base/pools/access.js";
+import { listCreatorIds, isPersonPresent } from "../../base/access/callers.js";
+import { ensurePersonToken } from "../../base/access/people-store.js";
+import { describeReach, findPatternProblem, includesRight, includesRole, listScopeRights, overlaps, type Scope } from "../../../model/rights.js";
+import { type UserScope } from "../../../proto/gen/muster/v1/token_service_pb.js";
+import { requireRole, describeRights } from "../../base/access/rights.js";
+import { countCreatedTokens } from "../../base/access/people-store.js";
+import { type Transaction } from "../../platform/db/database.js";
+
+const MAX_TOKENS_PER_PERSON = 100;
 
 export function createToken({ db, settings }: Context, creator: User, request: CreateTokenRequest) {
   const scope = resolveScope(request, creator);
   const secret = newToken(scope.kind);
-  const { expiresAt } = creator.token;
+  // A fleet must not stop when the login of the person who set it up does.
+  const expiresAt = scope.kind === "pool" && isPersonPresent(creator) ? null : creator.token.expiresAt;
   return db.transaction(async (tx) => {
-    await requirePools(tx, creator, scope.pools ?? []);
+    if (creator.token.personId) await requireRoomForToken(tx, creator, creator.token.personId);
+    await requireExistingPools(tx, scope.pools ?? []);
     const expiresInMs = request.expiresIn && durationMs(request.expiresIn);
-    const row = await insertToken(tx, { ...scope, id: newId("token"), secret, expiresInMs, expiresAt });
+    const creatorIds = listCreatorIds(creator);
+    const row = await insertToken(tx, { ...scope, id: newId("token"), secret, creatorIds, expiresInMs, expiresAt });
     if (expiresAt && row.expiresAt && row.expiresAt > expiresAt) {
       throw refusal("forbidden", `a new token cannot outlive this one, which expires at ${expiresAt.toISOString()}`);
     }
@@ -30,18 +42,51 @@ export function createToken({ db, settings }: Context, creator: User, request: C
   });
 }
 
+/** It locks the person, so that disabling them either comes first, or waits and then revokes the new token too. */
+async function requireRoomForToken(tx: Transaction, { name }: User, personId: string): Promise<void> {
+  const own = await ensurePersonToken(tx, personId);
+  if (!own) throw refusal("bad_token", `${name} has been disabled; ask an admin`);
+  if ((await countCreatedTokens(tx, personId)) < MAX_TOKENS_PER_PERSON) return;
+  const problem = `${name} has reached the limit of ${MAX_TOKENS_PER_PERSON} tokens`;
+  throw refusal("wrong_state", `${problem}; see "muster token list", and revoke some`);
+}
+
 function resolveScope({ scope, name }: CreateTokenRequest, creator: User) {
   if (scope.case === "agentPool") {
     const { pool, oneAgent } = scope.value;
+    requireRole(creator, "admin", { pool }, "creating a pool token");
     return { kind: "pool" as const, name: name || `${pool} agents`, role: null, pools: [pool], oneAgent };
   }
   if (scope.case !== "user") throw refusal("invalid", "a token needs a role or an agent pool");
-  const role = toRoleName(scope.value.role);
-  const pools = scope.value.pools.length > 0 ? [...new Set(scope.value.pools)] : null;
-  if (!canAccessAllPools(creator, pools)) {
-    throw refusal("forbidden", `a new token must be limited to this one's pools: ${creator.token.pools?.join(", ")}`);
-  }
-  return { kind: "user" as const, name: name || role, role, pools };
+  const wanted = readScope(scope.value);
+  requireNoWider(creator, wanted);
+  const { personId, trustRuleId } = creator.token;
+  return { ...wanted, kind: "user" as const, name: name || wanted.role, personId, trustRuleId };
+}
+
+function readScope({ role, pools, workspaces }: UserScope): Scope {
+  const [problem] = workspaces.flatMap((pattern) => findPatternProblem(pattern) ?? []);
+  if (problem) throw refusal("invalid", problem);
+  const toLimit = (names: string[]) => (names.length > 0 ? [...new Set(names)] : null);
+  return { role: toRoleName(role), pools: toLimit(pools), workspaces: toLimit(workspaces) };
+}
+
+/**
+ * A token stays within the scope of the one that creates it. A person's is also cut down to their rights at each call,
+ * so it only has to be of use now, which keeps a mistake from showing up much later.
+ */
+function requireNoWider(creator: User, wanted: Scope): void {
+  const own = getScope(creator.token);
+  const limits = listScopeRights(own);
+  const rights = listScopeRights(wanted);
+  if (!rights.every((right) => includesRight(limits, right)))
+    throw refusal("forbidden", `a new token cannot reach further than this one, which is for ${describeScope(own)}`);
+  if (!creator.token.person) return;
+  const granted = creator.rights.filter(({ role }) => includesRole(role, wanted.role));
+  const lacking = rights.find((right) => !granted.some((each) => overlaps(each, right)));
+  if (!lacking) return;
+  const problem = `the token would not have the role ${wanted.role} on ${describeReach(lacking)}`;
+  throw refusal("forbidden", `${problem}, since ${creator.name} has ${describeRights(creator)}`);
 }
 
 export async function listTokens({ db }: Context, user: User): Promise<Token[]> {
@@ -51,7 +96,7 @@ export async function listTokens({ db }: Context, user: User): Promise<Token[]> 
 export function revokeToken(context: Context, user: User, id: string, evict: boolean): Promise<Token> {
   return context.db.transaction(async (tx) => {
     const token = await lockToken(tx, id, "change");
-    if (!token || token.origin === "built-in" || !mayManage(user, token)) {
+    if (!token || token.origin === "built-in" || token.origin === "person" || !mayManage(user, token)) {
       throw refusal("not_found", `no token has the ID ${quoted(id)}; see: muster token list`);
     }
     if (evict && token.kind !== "pool") throw refusal("invalid", "only a pool token has agents to evict");
@@ -63,21 +108,30 @@ export function revokeToken(context: Context, user: User, id: string, evict: boo
   });
 }
 
-function summarizeToken({ name, role, pools }: TokenRow): string {
-  return `${quoted(name)}, for ${role ? `the role ${role}` : "agents"} in ${pools?.join(", ") ?? "every pool"}`;
+function summarizeToken(token: TokenRow): string {
+  return `${quoted(token.name)}, for ${token.role ? describeScope(getScope(token)) : `agents in ${token.pools}`}`;
+}
+
+function describeScope({ role, pools, workspaces }: Scope): string {
+  return `the role ${role}${workspaces ? ` on ${workspaces.join(", ")}` : ""} in ${pools?.join(", ") ?? "every pool"}`;
+}
+
+/** A pool token has no role, and counts as an admin's, since it takes one to create it. */
+function getScope({ role, pools, workspaces }: TokenRow): Scope {
+  return { role: role ?? "admin", pools, workspaces };
 }
 
 /**
- * An admin manages the tokens of its pools, and anyone their own logins. A login reaches only itself and those that it
- * has approved, so that a stolen one cannot end the others.
+ * An admin manages the tokens within what it is an admin of, a person's browser all of theirs, and anyone their own
+ * logins. A login reaches itself, those that it has approved and its person's other tokens, but not the other logins,
+ * so that a stolen one cannot end them.
  */
-function mayManage(user: User, { id, pools, parentId, rootId }: TokenRow): boolean {
-  if (hasRole(user, "admin")) return canAccessAllPools(user, pools);
-  return parentId !== null && [id, parentId, rootId].includes(user.token.id);
-}
-
-function canAccessAllPools(user: User, pools: string[] | null): boolean {
-  return pools === null ? user.token.pools === null : pools.every((pool) => canAccessPool(user, pool));
+function mayManage(user: User, token: TokenRow): boolean {
+  const { id, parentId, rootId, personId } = token;
+  const asAdmin = listScopeRights({ ...getScope(token), role: "admin" });
+  if (asAdmin.every((right) => includesRight(user.rights, right))) return true;
+  if (parentId !== null) return [id, parentId, rootId].includes(user.token.id);
+  return personId !== null && personId === user.token.personId && (id === user.token.id || isPersonPresent(user));
 }
 
 export function describeToken(row: TokenRow): Token {

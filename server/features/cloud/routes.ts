@@ -2,6 +2,7 @@
 import { FileService } from "../../../proto/gen/muster/v1/file_service_pb.js";
 import { JobService } from "../../../proto/gen/muster/v1/job_service_pb.js";
 import { PlanFile, TerraformService } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
+import { listOutputs, showOutput } from "./outputs/outputs.js";
 import type { Route, TicketPurpose } from "./protocol/call.js";
 import * as configurations from "./runs/configurations.js";
 import { readRunLog } from "./runs/logs.js";
@@ -42,7 +43,8 @@ export const CLOUD_ROUTES: Route[] = [
   route("POST", `${BY_ID}/actions/force-unlock`, tf.unlockWorkspace, (call) => unlockWorkspace(call, true)),
   forJobsToo(route("GET", `${BY_ID}/current-state-version`, tf.listStates, states.showCurrentState)),
   forJobsToo(route("GET", `${BY_ID}/states/:version`, tf.readState, states.downloadState)),
-  route("GET", `${BY_ID}/current-state-version-outputs`, tf.readState, states.listOutputs),
+  forJobsToo(route("GET", `${BY_ID}/current-state-version-outputs`, tf.getOutputs, listOutputs)),
+  forJobsToo(route("GET", "/state-version-outputs/*", tf.getOutputs, showOutput)),
   route("GET", "/stand-in-state", tf.listStates, states.downloadStandIn),
   route("GET", "/state-versions", tf.listStates, states.listStates),
   // This is a wildcard, because the ID may be longer than the router lets a parameter be.

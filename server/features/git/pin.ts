@@ -1,8 +1,9 @@
 import { formatGitSource, isCommitHash } from "../../../model/git/source.js";
 import { refusal } from "../../../model/refusal.js";
 import type { GitSource, JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
-import { getUserId, requireRole, type User } from "../../base/access/callers.js";
-import { DEFAULT_POOL, getDefaultPool, requirePools } from "../../base/pools/access.js";
+import { getUserId, type User } from "../../base/access/callers.js";
+import { requireRole } from "../../base/access/rights.js";
+import { DEFAULT_POOL, getDefaultPool, requireExistingPools } from "../../base/pools/access.js";
 import { openSecrets } from "../../base/secrets/uses.js";
 import type { Tick } from "../../core/state/context.js";
 import type { PlatformContext } from "../../platform/context.js";
@@ -24,8 +25,9 @@ export async function pinCommits(
   if (unpinned.length === 0) return specs;
   if (user) {
     // These checks come before the server opens a secret or a connection for this user.
-    requireRole(user, "operator", "running a command");
-    await requirePools(context.db, user, [...new Set(unpinned.map(({ pool }) => pool))]);
+    const pools = [...new Set(unpinned.map(({ pool }) => pool))];
+    for (const pool of pools) requireRole(user, "operator", { pool }, "running a command");
+    await requireExistingPools(context.db, pools);
   }
 
   const bySource = new Map<string, GitSpec>();

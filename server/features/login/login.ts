@@ -3,11 +3,12 @@ import { newId } from "../../../model/ids.js";
 import { LIMITS } from "../../../model/limits.js";
 import { checkLoginRequest } from "../../../model/login.js";
 import { refusal } from "../../../model/refusal.js";
+import { includesRole } from "../../../model/rights.js";
 import { toRoleName } from "../../../model/roles.js";
 import { quoted } from "../../../model/text.js";
 import { newToken, withPin } from "../../../model/tokens.js";
 import type { ApproveLoginRequest } from "../../../proto/gen/muster/v1/token_service_pb.js";
-import { getRootTokenId, requireRole, toUser, type User } from "../../base/access/callers.js";
+import { getRootTokenId, toUser, type User } from "../../base/access/callers.js";
 import { insertToken, lockToken, type TokenRow } from "../../base/access/store.js";
 import { audit } from "../../base/audit/audit.js";
 import type { Context } from "../../core/state/context.js";
@@ -31,7 +32,11 @@ export async function approveLogin({ db }: Context, user: User, request: Approve
   const client = checkLoginRequest(request);
   if ("problem" in client) throw refusal("invalid", client.problem);
   const role = toRoleName(request.role);
-  requireRole(user, role, `a login as ${role}`);
+  if (!includesRole(user.token.role ?? undefined, role))
+    throw refusal(
+      "forbidden",
+      `a login as ${role} needs the role ${role}, and this token has the role ${user.token.role}`,
+    );
   await requireRoomForLogin(db, user.token);
   const { clientId, redirectUri, codeChallenge, state } = request;
   const code = randomBytes(24).toString("hex");

@@ -1,6 +1,7 @@
 import { refusal } from "../../../model/refusal.js";
 import type { MachineSpec } from "../../../proto/gen/muster/v1/machine_service_pb.js";
-import { ownsServer, type User } from "../../base/access/callers.js";
+import type { User } from "../../base/access/callers.js";
+import { ownsServer } from "../../base/access/rights.js";
 import type { Context } from "../../core/state/context.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { storeMachineSpec } from "./pool-store.js";

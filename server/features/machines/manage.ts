@@ -5,6 +5,7 @@ import { quoted } from "../../../model/text.js";
 import { counted } from "../../../model/units.js";
 import { type Machine, MachineSchema } from "../../../proto/gen/muster/v1/machine_service_pb.js";
 import type { User } from "../../base/access/callers.js";
+import { requireFound } from "../../base/access/rights.js";
 import { audit } from "../../base/audit/audit.js";
 import { resolvePoolFilter } from "../../base/pools/access.js";
 import type { Context } from "../../core/state/context.js";
@@ -29,8 +30,9 @@ export function requestMachineAction(
 ): Promise<Machine> {
   return db.transaction(async (tx) => {
     await lockMachines(tx, [id]);
-    const [machine] = await selectMachines(tx, user.token.pools, [id]);
-    if (!machine) throw refusal("not_found", `there is no machine ${quoted(id)}; see: muster machine list`);
+    const [found] = await selectMachines(tx, null, [id]);
+    const notFound = () => refusal("not_found", `there is no machine ${quoted(id)}; see: muster machine list`);
+    const machine = requireFound(user, found, ({ pool }) => ({ pool }), notFound);
     const { state, pool } = machine;
     if (isLeaving(machine))
       throw refusal("wrong_state", `machine ${id} is on its way out already; see: muster machine list`);

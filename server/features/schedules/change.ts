@@ -6,7 +6,7 @@ import type { Job } from "../../../proto/gen/muster/v1/job_pb.js";
 import type { Schedule, UpdateScheduleRequest } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
 import type { User } from "../../base/access/callers.js";
 import { lockToken } from "../../base/access/store.js";
-import { getTrust, isAtLeast, type Trust } from "../../base/access/trust.js";
+import { getTrust, isAtLeast } from "../../base/access/trust.js";
 import { audit } from "../../base/audit/audit.js";
 import { createCipherSource } from "../../base/secrets/cipher.js";
 import { getPipeline } from "../../core/queries/pipelines.js";
@@ -23,6 +23,7 @@ import { isLastTickLive } from "./fire.js";
 import { findSchedule } from "./manage.js";
 import * as store from "./store.js";
 import { admitTemplates, loadJobs, prepareTemplates } from "./templates.js";
+import { toUser } from "../../base/access/callers.js";
 
 export async function updateSchedule(context: Context, user: User, request: UpdateScheduleRequest): Promise<Schedule> {
   const { db } = context;
@@ -42,7 +43,7 @@ export async function updateSchedule(context: Context, user: User, request: Upda
     if (templates) {
       const admitted = await admitTemplates(context, tx, user, before.id, templates);
       const specIds = admitted.specs.map(({ id }) => id);
-      await store.replaceScheduleJobs(tx, before, { tokenId: user.token.id, pools: admitted.pools, specIds });
+      await store.replaceScheduleJobs(tx, before, { ...admitted, tokenId: user.token.id, specIds });
       await storeSpecs(context, tx, admitted.specs);
       pools = [...new Set([...pools, ...admitted.pools])];
     } else {
@@ -64,14 +65,14 @@ export async function runSchedule(context: Context, caller: User, name: string):
   const pinned = await pinJobs(context, caller, await loadJobs(createCipherSource(context, db), db, schedule));
 
   const pipelineId = await db.transaction(async (tx) => {
-    const retriedTrust = await lockTokenForTiming(tx, caller, schedule);
+    const author = await lockTokenForTiming(tx, caller, schedule);
     const latest = await lockIfUnchanged(tx, schedule);
     if (!latest.allowOverlap && (await isLastTickLive(tx, latest)))
       throw refusal(
         "wrong_state",
         `the last jobs of schedule ${schedule.name} have not ended; wait for them, or cancel them`,
       );
-    const jobs = pinned.map((job) => ({ ...job, retriedTrust }));
+    const jobs = pinned.map((job) => ({ ...job, retriedTrust: getTrust(author, job.spec.pool) }));
     const { id } = await storePipeline(context, tx, { ...caller, schedule: schedule.name }, schedule.name, jobs);
     await store.recordRun(tx, schedule.id, { jobIds: jobs.map((job) => job.id), pipelineId: id });
     audit(tx, caller, { action: "schedule.run", subject: schedule.name, pool: schedule.pools, detail: id });
@@ -80,24 +81,24 @@ export async function runSchedule(context: Context, caller: User, name: string):
   return getPipeline(db, caller, pipelineId);
 }
 
-/** Checks that the user may say when the schedule's jobs run, and returns the trust that they run with. */
-async function lockTokenForTiming(tx: Transaction, user: User, schedule: store.ScheduleRow): Promise<Trust> {
-  const { name, tokenId, tokenName } = schedule;
+/** Checks that the user may say when the schedule's jobs run, and returns whose jobs they are. */
+async function lockTokenForTiming(tx: Transaction, user: User, schedule: store.ScheduleRow): Promise<User> {
+  const { name, tokenId } = schedule;
   const token = await lockToken(tx, tokenId, "share");
   if (!token || token.revokedAt || token.expired) {
     const reason = explainDeadToken({ ...schedule, tokenStatus: token?.revokedAt ? "revoked" : "expired" });
     throw refusal("wrong_state", `schedule ${name} cannot fire: ${reason}`);
   }
-  const trust = getTrust({ kind: "user", token });
-  if (isAtLeast(getTrust(user), trust)) return trust;
-  const problem = `schedule ${name} submits as ${quoted(tokenName)}, who has more rights than you`;
+  const author = toUser(token);
+  if (schedule.pools.every((pool) => isAtLeast(getTrust(user, pool), getTrust(author, pool)))) return author;
+  const problem = `schedule ${name} submits as ${quoted(author.name)}, who has more rights than you`;
   throw refusal("forbidden", `${problem}; ask them, or make it yours by giving it its jobs again`);
 }
 
 /** Returns the schedule as it is now. A tick may have fired since it was read, but no user has changed it. */
 async function lockIfUnchanged(tx: Transaction, { id, name, revision }: store.ScheduleRow) {
   await store.lockSchedule(tx, id);
-  const latest = await store.selectSchedule(tx, id, null);
+  const latest = await store.selectSchedule(tx, id);
   if (latest?.id !== id || latest.revision !== revision)
     throw refusal("wrong_state", `someone has just changed or run schedule ${name}; look at it, and try again`);
   return latest;

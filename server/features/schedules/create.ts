@@ -21,8 +21,8 @@ export async function createSchedule(context: Context, user: User, request: Crea
   const id = newId("schedule");
 
   return db.transaction(async (tx) => {
-    const { specs, pools } = await admitTemplates(context, tx, user, id, templates);
-    const schedule = { id, name, ...timing, allowOverlap, pools, nextTickAt, tokenId: user.token.id };
+    const { specs, pools, workspace } = await admitTemplates(context, tx, user, id, templates);
+    const schedule = { id, name, ...timing, allowOverlap, pools, workspace, nextTickAt, tokenId: user.token.id };
     const isNew = await insertScheduleIfNew(tx, { ...schedule, specIds: specs.map((spec) => spec.id) });
     if (!isNew) {
       const remedy = 'change it with "muster schedule set", or choose another name';

@@ -2,7 +2,7 @@ import { refusal } from "../../../model/refusal.js";
 import { quoted } from "../../../model/text.js";
 import type { Schedule } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
 import type { User } from "../../base/access/callers.js";
-import { hasRole } from "../../base/access/callers.js";
+import { hasRole, listPlaces, requireFound } from "../../base/access/rights.js";
 import { audit } from "../../base/audit/audit.js";
 import { createCipherSource } from "../../base/secrets/cipher.js";
 import type { Context } from "../../core/state/context.js";
@@ -16,7 +16,7 @@ import * as store from "./store.js";
 import { selectLastResults, selectTicks } from "./ticks-store.js";
 
 export async function listSchedules(db: Queries, user: User): Promise<Schedule[]> {
-  const rows = await store.selectSchedules(db, user.token.pools);
+  const rows = await store.selectSchedules(db, user);
   const ticks = await selectLastResults(
     db,
     rows.map(({ id }) => id),
@@ -30,7 +30,8 @@ export async function getSchedule(context: Context, user: User, name: string): P
   const row = await findSchedule(db, user, name);
   const getCipher = createCipherSource(context, db);
   const stored = await store.selectScheduleSpecs(db, row);
-  const specs = await mapInSlices(stored, (spec) => showSpec(getCipher, spec, hasRole(user, "operator")));
+  const isOperator = listPlaces(row).every((place) => hasRole(user, "operator", place));
+  const specs = await mapInSlices(stored, (spec) => showSpec(getCipher, spec, isOperator));
   const jobs = specs.map((spec) => ({ ...spec, batch: spec.batch && { ...spec.batch, items: [] } }));
   const [ticks, [last]] = await Promise.all([selectTicks(db, row.id), selectLastResults(db, [row.id])]);
   return { ...describeSchedule(row), jobs, ticks: ticks.map(describeTick), lastResult: last && describeTick(last) };
@@ -64,9 +65,8 @@ export function deleteSchedule(db: Database, user: User, name: string): Promise<
   });
 }
 
-/** One in a pool that the user cannot access is reported as not found, so that its existence does not leak. */
+/** One that the user may not see is reported as not found, so that its existence does not leak. */
 export async function findSchedule(db: Queries, user: User, nameOrId: string): Promise<store.ScheduleRow> {
-  const row = await store.selectSchedule(db, nameOrId, user.token.pools);
-  if (!row) throw refusal("not_found", `there is no schedule ${quoted(nameOrId)}; see: muster schedule list`);
-  return row;
+  const notFound = () => refusal("not_found", `there is no schedule ${quoted(nameOrId)}; see: muster schedule list`);
+  return requireFound(user, await store.selectSchedule(db, nameOrId), listPlaces, notFound);
 }

@@ -27,7 +27,7 @@ export function recordStalledTick({ db }: Context, schedule: DueSchedule, result
 export async function announceDeadTokens({ db }: Context): Promise<void> {
   for (const id of await selectIdsWithDeadTokens(db)) {
     await db.transaction(async (tx) => {
-      const schedule = await selectSchedule(tx, id, null);
+      const schedule = await selectSchedule(tx, id);
       if (!schedule?.nextTickAt) return;
       storeStall(tx, { ...schedule, nextTickAt: schedule.nextTickAt }, "refused", explainDeadToken(schedule));
     });

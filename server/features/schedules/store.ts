@@ -3,6 +3,8 @@ import type { StoredSpec } from "../../core/state/specs.js";
 import { as, columns } from "../../platform/db/columns.js";
 import type { Queries } from "../../platform/db/database.js";
 import { type Row, type Sql, sql } from "../../platform/db/sql.js";
+import { areAccessible } from "../../base/access/rights.js";
+import { type User } from "../../base/access/callers.js";
 
 export type TickOutcomeName = Lowercase<Exclude<keyof typeof TickOutcome, "UNSPECIFIED">>;
 
@@ -15,7 +17,7 @@ export type ScheduleRow = Row<typeof SCHEDULE>;
 
 export type NewSchedule = Pick<
   ScheduleRow,
-  "id" | "name" | "cron" | "timezone" | "allowOverlap" | "tokenId" | "pools" | "specIds" | "nextTickAt"
+  "id" | "name" | "cron" | "timezone" | "allowOverlap" | "tokenId" | "pools" | "workspace" | "specIds" | "nextTickAt"
 >;
 
 export type DueSchedule = ScheduleRow & { nextTickAt: Date };
@@ -33,28 +35,24 @@ const TICKS_KEPT_PER_OUTCOME = 20;
 
 const SCHEDULES = sql`select ${SCHEDULE} from schedules s join tokens t on t.id = s.token_id`;
 
-function isWithinPools(pools: string[] | null) {
-  return pools ? sql`s.pools <@ ${pools}::text[]` : sql`true`;
-}
-
 export async function insertScheduleIfNew(tx: Queries, schedule: NewSchedule): Promise<boolean> {
-  const { id, name, cron, timezone, allowOverlap, tokenId, pools, specIds, nextTickAt } = schedule;
+  const { id, name, cron, timezone, allowOverlap, tokenId, pools, workspace, specIds, nextTickAt } = schedule;
   const rows = await tx.rows(sql`
-    insert into schedules (id, name, cron, timezone, allow_overlap, token_id, pools, spec_ids, next_tick_at)
-    values (${id}, ${name}, ${cron}, ${timezone}, ${allowOverlap}, ${tokenId}, ${pools}, ${specIds}, ${nextTickAt})
+    insert into schedules (id, name, cron, timezone, allow_overlap, token_id, pools, workspace, spec_ids, next_tick_at)
+    values (${id}, ${name}, ${cron}, ${timezone}, ${allowOverlap}, ${tokenId}, ${pools}, ${workspace}, ${specIds}, ${nextTickAt})
     on conflict do nothing returning 1`);
   return rows.length > 0;
 }
 
-/** A null `pools` selects the schedules of every pool. */
-export function selectSchedules(db: Queries, pools: string[] | null): Promise<ScheduleRow[]> {
-  return db.rows(sql`${SCHEDULES} where ${isWithinPools(pools)} order by s.name`);
+/** With a user, it selects only those that the user can access. */
+export function selectSchedules(db: Queries, user?: User): Promise<ScheduleRow[]> {
+  const filter = user ? areAccessible(user, sql`s.pools`, sql`s.workspace`) : sql`true`;
+  return db.rows(sql`${SCHEDULES} where ${filter} order by s.name`);
 }
 
 /** A match by ID wins over one by name, so that nobody can hijack a schedule by using its ID as a name. */
-export function selectSchedule(db: Queries, nameOrId: string, pools: string[] | null) {
-  return db.first(sql`
-    ${SCHEDULES} where (s.id = ${nameOrId} or s.name = ${nameOrId}) and ${isWithinPools(pools)} order by s.id <> ${nameOrId}`);
+export function selectSchedule(db: Queries, nameOrId: string) {
+  return db.first(sql`${SCHEDULES} where s.id = ${nameOrId} or s.name = ${nameOrId} order by s.id <> ${nameOrId}`);
 }
 
 export async function countSchedulesIn(db: Queries, pool: string): Promise<number> {
@@ -97,11 +95,11 @@ export async function storeScheduleTiming(
 export async function replaceScheduleJobs(
   tx: Queries,
   old: ScheduleRow,
-  { tokenId, pools, specIds }: Pick<ScheduleRow, "tokenId" | "pools" | "specIds">,
+  { tokenId, pools, workspace, specIds }: Pick<ScheduleRow, "tokenId" | "pools" | "workspace" | "specIds">,
 ): Promise<void> {
   await tx.rows(sql`delete from specs where id = any(${old.specIds})`);
   await tx.rows(sql`
-    update schedules set token_id = ${tokenId}, pools = ${pools}, spec_ids = ${specIds}, stalled_since = null
+    update schedules set token_id = ${tokenId}, pools = ${pools}, workspace = ${workspace}, spec_ids = ${specIds}, stalled_since = null
     where id = ${old.id}`);
 }
 

@@ -2,6 +2,7 @@
 import { toBinary } from "@bufbuild/protobuf";
 import { LIMITS } from "../../../model/limits.js";
 import { refusal } from "../../../model/refusal.js";
+import { getPlace } from "../../../model/spec/kinds.js";
 import { splitSubfolder } from "../../../model/subfolders.js";
 import { quoted } from "../../../model/text.js";
 import { formatSize } from "../../../model/units.js";
@@ -40,7 +41,7 @@ export async function prepareTemplates(
   return { given, validated };
 }
 
-/** Returns the specs to store for the schedule with that ID, and their pools. */
+/** Returns the specs to store for the schedule with that ID, and their places. */
 export async function admitTemplates(context: Context, tx: Transaction, user: User, id: string, templates: Templates) {
   // Temporary obstacles, such as an offline agent, are ignored here, since they may be gone by the first tick.
   const admitted = await admitJobs(context, tx, user, templates.validated);
@@ -51,7 +52,9 @@ export async function admitTemplates(context: Context, tx: Transaction, user: Us
     id: `${id}.${index}`,
     spec: toTemplateSpec(context, job, templates.given[index]?.needs),
   }));
-  return { specs, pools: [...new Set(specs.map(({ spec }) => spec.pool))].sort() };
+  const [workspace = null, ...others] = new Set(specs.map(({ spec }) => getPlace(spec).workspace));
+  const pools = [...new Set(specs.map(({ spec }) => spec.pool))].sort();
+  return { specs, pools, workspace: others.length > 0 ? null : workspace };
 }
 
 /** Reads a schedule's jobs, with new IDs, for one submission. */

@@ -14,7 +14,7 @@ import { lockSchedule, selectSchedule, selectScheduleSpecs, selectSchedules, sto
 
 export async function findRefusedTicks(db: Queries, user: User, workspace: string): Promise<Workspace_RefusedTick[]> {
   const ticks: Workspace_RefusedTick[] = [];
-  for (const schedule of await selectSchedules(db, user.token.pools)) {
+  for (const schedule of await selectSchedules(db, user)) {
     if (schedule.lastOutcome !== "refused" || schedule.nextTickAt === null) continue;
     const specs = (await selectScheduleSpecs(db, schedule)).map(readSpecOutline);
     if (specs.some((spec) => plansWorkspace(workspace, spec)))
@@ -26,12 +26,12 @@ export async function findRefusedTicks(db: Queries, user: User, workspace: strin
 /** Moves a workspace's schedules to its new pool, because a schedule's pools decide who may see and manage it. */
 export async function moveSchedules(context: Context, tx: Transaction, workspace: string, pool: string): Promise<void> {
   const getCipher = createCipherSource(context, tx);
-  for (const listed of await selectSchedules(tx, null)) {
+  for (const listed of await selectSchedules(tx)) {
     const outlines = (await selectScheduleSpecs(tx, listed)).map(readSpecOutline);
     if (!outlines.some((spec) => plansWorkspace(workspace, spec))) continue;
     await lockSchedule(tx, listed.id);
     // Its jobs may have been replaced while this waited for the lock.
-    const schedule = await selectSchedule(tx, listed.id, null);
+    const schedule = await selectSchedule(tx, listed.id);
     if (schedule?.id !== listed.id) continue;
     const pools = new Set<string>();
     for (const stored of await selectScheduleSpecs(tx, schedule)) {

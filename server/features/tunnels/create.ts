@@ -9,16 +9,14 @@ import { Interactive } from "../../../proto/gen/muster/v1/job_pb.js";
 import { type TunnelTarget, TunnelTargetSchema, type TunnelTicket } from "../../../proto/gen/muster/v1/tunnel_pb.js";
 import type { CreateTunnelRequest } from "../../../proto/gen/muster/v1/tunnel_service_pb.js";
 import type { User } from "../../base/access/callers.js";
-import { getTrust, isAtLeast, minTrust } from "../../base/access/trust.js";
 import { audit } from "../../base/audit/audit.js";
-import { type ConfiningAgent, getTrustForUnisolated } from "../../core/scheduler/confinement.js";
-import { selectAttempt } from "../../core/state/attempt-store.js";
 import type { Context } from "../../core/state/context.js";
 import { findJob } from "../../core/state/find-job.js";
 import { getSpecId, type JobRow } from "../../core/state/job-store.js";
 import { findSpecOutline } from "../../core/state/specs.js";
 import { checkSizes } from "../../core/submit/check-spec.js";
 import type { Queries } from "../../platform/db/database.js";
+import { checkTrust } from "./authorization.js";
 import { insertTunnel, selectTunnelAgent } from "./store.js";
 import { CLIENT_TICKET_MS, newClientTicket } from "./tickets.js";
 
@@ -84,23 +82,13 @@ async function findJobAgent(db: Queries, user: User, job: JobRow, kind: TargetKi
     throw refusal("wrong_state", `${job.id} is not running (its state is ${job.state}); ${remedy}`);
   }
   const agent = await selectTunnelAgent(db, job.agentId);
-  if (agent && (kind === "exec" || agent.isBuiltIn)) await checkTrust(db, user, job, agent);
+  if (agent) await checkTrust(db, user, job, agent, kind);
   if (!agent || !isOnline(agent.status)) {
     throw refusal("wrong_state", `agent ${job.agentName}, which runs ${job.id}, is not online; see: muster agent list`);
   }
   if (!agent.features.includes(kind))
     throw refusal("forbidden", `${describeDisabledTunnel(agent.name, kind)}, or it is too old`);
   return { agentId: job.agentId, agentName: agent.name };
-}
-
-/** A command in an unisolated job runs unisolated too, so entering the job needs as much trust as submitting it did. */
-async function checkTrust(db: Queries, user: User, job: JobRow, agent: ConfiningAgent): Promise<void> {
-  if (isAtLeast(getTrust(user), minTrust(job.trust, getTrustForUnisolated(agent)))) return;
-  if ((await selectAttempt(db, job.id, job.attempt))?.isolated) return;
-  const why = agent.isBuiltIn
-    ? "on the built-in agent, which reaches the server's files; only an admin of every pool may enter it"
-    : `on agent ${job.agentName}; only an admin may enter it`;
-  throw refusal("forbidden", `${job.id} runs unisolated ${why}`);
 }
 
 function describeTarget(target: TargetKind): string {

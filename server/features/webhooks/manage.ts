@@ -14,7 +14,8 @@ import {
   type Webhook,
   WebhookSchema,
 } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
-import { ownsServer, type User } from "../../base/access/callers.js";
+import type { User } from "../../base/access/callers.js";
+import { listWholePools, ownsServer } from "../../base/access/rights.js";
 import { audit } from "../../base/audit/audit.js";
 import { requirePools } from "../../base/pools/access.js";
 import { loadCipher } from "../../base/secrets/cipher.js";
@@ -63,12 +64,12 @@ export function createWebhook(context: Context, user: User, request: CreateWebho
 }
 
 export async function listWebhooks({ db }: Context, user: User): Promise<Webhook[]> {
-  return (await store.selectWebhooks(db, user.token.pools)).map(describeWebhook);
+  return (await store.selectWebhooks(db, listWholePools(user))).map(describeWebhook);
 }
 
 export function deleteWebhook({ db }: Context, user: User, id: string): Promise<void> {
   return db.transaction(async (tx) => {
-    const row = await store.deleteWebhookIfExists(tx, id, user.token.pools);
+    const row = await store.deleteWebhookIfExists(tx, id, listWholePools(user));
     if (!row) throw refusal("not_found", `no webhook has the ID ${quoted(id)}; see: muster webhook list`);
     audit(tx, user, { action: "webhook.delete", subject: id, pool: row.pool, detail: summarizeWebhook(row) });
   });

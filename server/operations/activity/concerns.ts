@@ -2,8 +2,9 @@ import { create } from "@bufbuild/protobuf";
 import { isOnline } from "../../../model/agent-statuses.js";
 import { formatPlanCounts } from "../../../model/plans.js";
 import { type Concern, ConcernKind, ConcernSchema } from "../../../proto/gen/muster/v1/activity_service_pb.js";
-import { hasRole, type User } from "../../base/access/callers.js";
-import { resolvePoolFilter } from "../../base/pools/access.js";
+import type { User } from "../../base/access/callers.js";
+import { hasRole, listPlaces, listWholePools, ownsServer } from "../../base/access/rights.js";
+import { type PlaceFilter, resolvePlaceFilter } from "../../base/pools/access.js";
 import { findLastingObstacle } from "../../core/scheduler/forecast.js";
 import { selectAgentsWithStatus, selectQueueHeads } from "../../core/scheduler/store.js";
 import { explainRelease } from "../../core/scheduler/wait-reasons.js";
@@ -17,7 +18,7 @@ import { selectSchedules } from "../../features/schedules/store.js";
 import { explainLock } from "../../features/terraform/describe/lock.js";
 import { readSummaryOutline } from "../../features/terraform/sealed/messages.js";
 import { selectPlansAwaitingApproval } from "../../features/terraform/store/plan-store.js";
-import { selectHeldWorkspaces } from "../../features/terraform/store/workspace-store.js";
+import { getWorkspacePlace, selectHeldWorkspaces } from "../../features/terraform/store/workspace-store.js";
 import { selectFailingWebhooks } from "../../features/webhooks/failure-store.js";
 import type { Queries } from "../../platform/db/database.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
@@ -38,7 +39,8 @@ const MAX_PARKED_QUEUES = 1000;
 
 export async function listConcerns(context: Context, user: User, pool: string): Promise<Concern[]> {
   const { db } = context;
-  const pools = await resolvePoolFilter(db, user, pool);
+  const places = await resolvePlaceFilter(db, user, pool);
+  const { pools } = places;
   const agents = await selectUnhealthyAgents(db, pools);
   const silent = agents.filter(({ status, disconnected }) => disconnected || !isOnline(status));
   const unfit = agents.filter((agent) => !silent.includes(agent));
@@ -48,7 +50,7 @@ export async function listConcerns(context: Context, user: User, pool: string): 
     [ConcernKind.PROVIDER_FAILING, await findFailingProviders(db, pools)],
     [ConcernKind.JOB_FITS_NOWHERE, await findStuckJobs(context, pools)],
     ...(await findJobConcerns(db, pools)),
-    [ConcernKind.SCHEDULE_STALLED, await findStalledSchedules(db, user, pools)],
+    [ConcernKind.SCHEDULE_STALLED, await findStalledSchedules(db, user, places)],
     [ConcernKind.WEBHOOK_FAILING, await findFailingWebhooks(db, user, pools)],
     [
       ConcernKind.AGENT_SILENT,
@@ -63,8 +65,8 @@ export async function listConcerns(context: Context, user: User, pool: string): 
         return { pool, name, subject: id, reason: unfitReason, since: changedAt };
       }),
     ],
-    [ConcernKind.WORKSPACE_HELD, await findHeldWorkspaces(db, pools)],
-    [ConcernKind.PLAN_AWAITS_APPROVAL, await findPlansAwaitingApproval(db, pools)],
+    [ConcernKind.WORKSPACE_HELD, await findHeldWorkspaces(db, places)],
+    [ConcernKind.PLAN_AWAITS_APPROVAL, await findPlansAwaitingApproval(db, places)],
     [ConcernKind.JOB_AWAITS_APPROVAL, await findJobsAwaitingApproval(db, pools)],
   ];
   return detailsByKind.flatMap(([kind, found]) =>
@@ -124,18 +126,18 @@ async function findJobConcerns(db: Queries, pools: Pools): Promise<[ConcernKind,
   ];
 }
 
-async function findStalledSchedules(db: Queries, user: User, pools: Pools): Promise<ConcernDetails[]> {
-  return (await selectSchedules(db, user.token.pools)).flatMap((schedule) => {
+async function findStalledSchedules(db: Queries, user: User, places: PlaceFilter): Promise<ConcernDetails[]> {
+  return (await selectSchedules(db, user)).flatMap((schedule) => {
     const { name, nextTickAt, stalledSince, lastOutcome, lastReason } = schedule;
-    const pool = schedule.pools.find((each) => pools?.includes(each) ?? true);
+    const pool = listPlaces(schedule).find(places.includes)?.pool;
     const reason = explainDeadToken(schedule) || (stalledSince && `its last tick was ${lastOutcome}: ${lastReason}`);
     return pool && nextTickAt && reason ? { pool, subject: name, name, reason, since: stalledSince } : [];
   });
 }
 
 async function findFailingWebhooks(db: Queries, user: User, pools: Pools): Promise<ConcernDetails[]> {
-  if (!hasRole(user, "admin")) return [];
-  return (await selectFailingWebhooks(db, pools, user.token.pools === null)).map((webhook) => {
+  const own = pools?.filter((pool) => hasRole(user, "admin", { pool })) ?? listWholePools(user, "admin");
+  return (await selectFailingWebhooks(db, own, ownsServer(user))).map((webhook) => {
     const { id, name, pool, origin, lastError, since } = webhook;
     // The reason includes the ID, because two webhooks may share a name or a host.
     return { pool: pool ?? "", subject: id, name: name || origin, reason: `${lastError} (${id})`, since };
@@ -156,15 +158,16 @@ async function findFailingProviders(db: Queries, pools: Pools): Promise<ConcernD
   });
 }
 
-async function findHeldWorkspaces(db: Queries, pools: Pools): Promise<ConcernDetails[]> {
-  return (await selectHeldWorkspaces(db, pools)).map((workspace) => {
+async function findHeldWorkspaces(db: Queries, places: PlaceFilter): Promise<ConcernDetails[]> {
+  const held = (await selectHeldWorkspaces(db, null)).filter((row) => places.includes(getWorkspacePlace(row)));
+  return held.map((workspace) => {
     const { pool, name, lockedAt } = workspace;
     return { pool, subject: name, name, reason: explainLock(workspace) ?? "", since: lockedAt };
   });
 }
 
-async function findPlansAwaitingApproval(db: Queries, pools: Pools): Promise<ConcernDetails[]> {
-  return (await selectPlansAwaitingApproval(db, pools, MAX_PER_KIND)).map((plan) => {
+async function findPlansAwaitingApproval(db: Queries, places: PlaceFilter): Promise<ConcernDetails[]> {
+  return (await selectPlansAwaitingApproval(db, places, MAX_PER_KIND)).map((plan) => {
     const reason = `${formatPlanCounts(readSummaryOutline(plan.summary))}; planned by ${plan.submittedBy}`;
     return { pool: plan.pool, subject: plan.id, name: plan.workspace, reason, since: plan.endedAt };
   });

@@ -1,5 +1,6 @@
 import { AggregatorRegistry } from "prom-client";
 import type { User } from "../../base/access/callers.js";
+import { listWholePools } from "../../base/access/rights.js";
 import { selectPoolNames } from "../../base/pools/store.js";
 import { selectListedAgents } from "../../core/state/agent-store.js";
 import { selectHeldWorkspaces } from "../../features/terraform/store/workspace-store.js";
@@ -14,16 +15,17 @@ interface Sources {
   metrics: ReplicaMetrics;
 }
 
-/** Renders the metrics in Prometheus's text format. A token that is limited to pools gets only those pools' series. */
-export async function renderMetrics({ db, liveJobs, metrics }: Sources, { token }: User): Promise<string> {
+/** Renders the metrics in Prometheus's text format. A user gets the series of only the pools that it may see whole. */
+export async function renderMetrics({ db, liveJobs, metrics }: Sources, user: User): Promise<string> {
+  const own = listWholePools(user);
   const [pools, jobs, agents, held] = await Promise.all([
-    selectPoolNames(db, token.pools),
+    selectPoolNames(db, own),
     liveJobs.count(db),
-    selectListedAgents(db, token.pools),
-    selectHeldWorkspaces(db, token.pools),
+    selectListedAgents(db, own),
+    selectHeldWorkspaces(db, own),
   ]);
   for (const pool of pools) metrics.addPool(pool);
-  const shown = new Set<unknown>(token.pools === null ? [...pools, undefined] : pools);
+  const shown = new Set<unknown>(own === null ? [...pools, undefined] : pools);
   const families = [
     ...(await buildGauges({ pools, jobs, agents, held }).getMetricsAsJSON()),
     ...(await metrics.registry.getMetricsAsJSON()),

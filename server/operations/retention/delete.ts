@@ -2,12 +2,13 @@ import { durationMs } from "@bufbuild/protobuf/wkt";
 import { isBatchId, isPipelineId } from "../../../model/ids.js";
 import { refusal } from "../../../model/refusal.js";
 import type { DeleteJobsRequest } from "../../../proto/gen/muster/v1/job_service_pb.js";
-import { canAccessPool, type User } from "../../base/access/callers.js";
+import type { User } from "../../base/access/callers.js";
+import { listWholePools } from "../../base/access/rights.js";
 import { audit } from "../../base/audit/audit.js";
 import { selectBatches } from "../../core/state/batch-store.js";
 import type { Context } from "../../core/state/context.js";
 import { deleteBatch, deleteJobs } from "../../core/state/deletion-store.js";
-import { findPipeline, noSuchJob } from "../../core/state/find-job.js";
+import { findPipeline, requireJob } from "../../core/state/find-job.js";
 import { selectJobs } from "../../core/state/job-store.js";
 import { deleteLogRows } from "../../core/state/log-store.js";
 import { selectNodes } from "../../core/state/node-store.js";
@@ -46,13 +47,10 @@ async function deleteByIds(context: Context, user: User, given: string[], signal
     if (!endedAt) throw refusal("wrong_state", `${id} has not ended; wait for it, or cancel it first`);
   }
   const [jobs, batches] = await Promise.all([selectJobs(db, ids), selectBatches(db, ids.filter(isBatchId))]);
-  const found = new Map(
-    [...jobs, ...batches].filter(({ pool }) => canAccessPool(user, pool)).map((row) => [row.id, row]),
-  );
+  const found = new Map([...jobs, ...batches].map((row) => [row.id, row]));
   const inUse = await findUses(context, [...found.keys()]);
   for (const id of ids) {
-    const row = found.get(id);
-    if (!row) throw noSuchJob(id);
+    const row = requireJob(user, id, found.get(id));
     if ("batchId" in row && row.batchId)
       throw refusal("invalid", `${id} is a member of a batch, and goes only with it: muster job delete ${row.batchId}`);
     if (!row.endedAt) throw refusal("wrong_state", `${id} has not ended; wait for it, or cancel it first`);
@@ -90,13 +88,13 @@ async function deleteUnused(context: Context, user: User, targets: store.Deletio
 async function deleteOlderThan(context: Context, user: User, ageMs: number, signal: AbortSignal): Promise<Deletion> {
   const { db } = context;
   const cutoff = await store.selectTimeAgo(db, ageMs);
-  const expired = listExpiredPipelines(cutoff, user.token.pools, PORTION);
+  const expired = listExpiredPipelines(cutoff, listWholePools(user), PORTION);
   for (let count = PORTION; count === PORTION; ) count = await deleteAuditedPipelines(context, user, expired);
   const kept: store.DeletionTarget[] = [];
   let deleted = 0;
   for (const table of ["jobs", "batches"] as const) {
     for (let afterId = ""; ; ) {
-      const targets = await store.selectEnded(db, table, { cutoff, pools: user.token.pools, afterId }, PORTION);
+      const targets = await store.selectEnded(db, table, { cutoff, pools: listWholePools(user), afterId }, PORTION);
       if (targets.length === 0) break;
       afterId = targets.at(-1)?.id ?? "";
       const inUse = await deletePortion(context, user, targets, signal);

@@ -429,6 +429,7 @@ export const TABLES = {
     created_at: "timestamptz",
     ended_at: "timestamptz | null",
     user_id: "text",
+    workspace: "text | null",
   },
   plans: {
     id: "text",
@@ -516,6 +517,7 @@ export const TABLES = {
     announced_at: "timestamptz | null",
     last_pipeline_id: "text | null",
     revision: "integer",
+    workspace: "text | null",
   },
   sealed_files: {
     id: "bigint",

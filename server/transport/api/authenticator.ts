@@ -1,6 +1,7 @@
 import type { DescMethod } from "@bufbuild/protobuf";
 import { type ContextValues, createContextKey, type HandlerContext } from "@connectrpc/connect";
 import { refusal, refusalOf } from "../../../model/refusal.js";
+import { includesRight } from "../../../model/rights.js";
 import { getTokenKind } from "../../../model/tokens.js";
 import { AgentService } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import { authenticate, type Caller } from "../../base/access/callers.js";
@@ -14,9 +15,9 @@ import type { Queries } from "../../platform/db/database.js";
 /** A call whose caller has been identified and may use the method. */
 export interface AuthenticatedCall {
   caller?: Caller;
-  /** What limits are counted against: the token, or the client's address if there is no token. */
+  /** What limits are counted against: the person or the token, or the client's address if there is no token. */
   account: string;
-  /** Rejects once the token or session is no longer valid. */
+  /** Rejects once the token or session is no longer valid, or has lost a right. */
   recheck(): Promise<unknown>;
 }
 
@@ -62,15 +63,20 @@ export class Authenticator {
     if (!secret) throw refusal("bad_token", 'this call needs a token; send "Authorization: Bearer TOKEN"');
     const hash = hashToken(secret).toString("base64");
     const urgency = ROUTINE_METHODS.includes(method) ? "routine" : "urgent";
-    const recheck = () =>
+    const identify = () =>
       isBrowser ? authenticateSession(this.#db, sessions) : authenticate(this.#db, secret, urgency);
     const isAgent = !isBrowser && getTokenKind(secret) === "agent";
     const caller = await this.#withThrottle(
       hash,
       address,
-      isAgent ? () => this.#authenticateAgent(hash, recheck) : recheck,
+      isAgent ? () => this.#authenticateAgent(hash, identify) : identify,
     );
-    return { caller: authorize(caller, method), account: caller.kind === "user" ? caller.token.id : hash, recheck };
+    const recheck = async () => requireNoLostRights(caller, authorize(await identify(), method));
+    return {
+      caller: authorize(caller, method),
+      account: caller.kind === "user" ? (caller.token.personId ?? caller.token.id) : hash,
+      recheck,
+    };
   }
 
   /** Checks a secret that does not come in a header, under the same limit on guessing. */
@@ -104,6 +110,13 @@ export class Authenticator {
     ).unref();
     return checking;
   }
+}
+
+/** A stream does not say which place it is about, so its client must ask again, and is judged afresh. */
+function requireNoLostRights(before: Caller, now: Caller): void {
+  if (before.kind !== "user" || now.kind !== "user" || !now.token.person) return;
+  if (before.rights.every((right) => includesRight(now.rights, right))) return;
+  throw refusal("throttled", `the rights of ${now.name} have changed; try again`);
 }
 
 /**

@@ -5,6 +5,7 @@ import type { Context } from "../../core/state/context.js";
 import { findRefusedTicks, moveSchedules } from "../../features/schedules/workspaces.js";
 import { discardPlan, getPlan, listPlans, readPlan, savePlan } from "../../features/terraform/plans/plans.js";
 import { writePart } from "../../features/terraform/sealed/files.js";
+import { getOutputs } from "../../features/terraform/state/outputs.js";
 import { recoverState } from "../../features/terraform/state/recovery.js";
 import { listStates, pushState, readState, saveAppliedState } from "../../features/terraform/state/states.js";
 import {
@@ -15,7 +16,7 @@ import {
 import * as workspaces from "../../features/terraform/workspaces/workspaces.js";
 import { getCaller } from "./authenticator.js";
 
-export function createTerraformService(context: Context): Omit<ServiceImpl<typeof TerraformService>, "getOutputs"> {
+export function createTerraformService(context: Context): ServiceImpl<typeof TerraformService> {
   const user = (call: HandlerContext) => getCaller(call, "user");
   const either = (call: HandlerContext) => getCaller(call, "user", "job");
   return {
@@ -42,6 +43,7 @@ export function createTerraformService(context: Context): Omit<ServiceImpl<typeo
     readPlan: (request, call) => readPlan(context, either(call), request),
     listStates: (request, call) => listStates(context, user(call), request),
     readState: (request, call) => readState(context, either(call), request),
+    getOutputs: async ({ workspace }, call) => ({ outputs: await getOutputs(context, user(call), workspace) }),
     writePart: (request, call) => writePart(context, getCaller(call, "user", "job", "agent"), request).then(() => ({})),
     savePlan: (request, call) => savePlan(context, getCaller(call, "job"), request).then(() => ({})),
     recoverState: (request, call) => recoverState(context, getCaller(call, "agent"), request),

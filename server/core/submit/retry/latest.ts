@@ -1,5 +1,6 @@
 import { isBatchId } from "../../../../model/ids.js";
-import { canAccessPool, type User } from "../../../base/access/callers.js";
+import type { User } from "../../../base/access/callers.js";
+import { canSee } from "../../../base/access/rights.js";
 import type { Queries } from "../../../platform/db/database.js";
 import { type NodeRow, selectNodes } from "../../state/node-store.js";
 import { selectLatestIds, selectLeftOutMembers } from "../../state/retry-store.js";
@@ -10,7 +11,7 @@ export interface Latest extends NodeRow {
   leftOut?: { live: number; ended: number; batchIds: string[] };
 }
 
-/** The result leaves out whatever has been deleted, or is in a pool that the user cannot access. */
+/** The result leaves out whatever has been deleted, or that the user may not see. */
 export async function findLatest(db: Queries, user: User, ids: string[]): Promise<Map<string, Latest>> {
   if (ids.length === 0) return new Map();
   const latestIds = await selectLatestIds(db, [...new Set(ids)]);
@@ -19,9 +20,7 @@ export async function findLatest(db: Queries, user: User, ids: string[]): Promis
     selectNodes(db, distinct),
     selectLeftOutMembers(db, distinct.filter(isBatchId)),
   ]);
-  const byId = new Map<string, Latest>(
-    nodes.filter(({ pool }) => canAccessPool(user, pool)).map((node) => [node.id, node]),
-  );
+  const byId = new Map<string, Latest>(nodes.filter((node) => canSee(user, node)).map((node) => [node.id, node]));
   for (const leftOut of partial) {
     const batch = byId.get(leftOut.id);
     if (batch) batch.leftOut = leftOut;

@@ -1,6 +1,7 @@
 // Says what a retry did with the dependents: which reports it made anew, and which jobs it did not take along. It reads
 // only what is stored, so that a repeated request gets the same answer.
-import { canAccessPool, type User } from "../../../base/access/callers.js";
+import type { User } from "../../../base/access/callers.js";
+import { canSee } from "../../../base/access/rights.js";
 import type { Context } from "../../state/context.js";
 import { canAccessPipeline } from "../../state/find-job.js";
 import { type NodeRow, selectNodes } from "../../state/node-store.js";
@@ -50,7 +51,7 @@ async function listLeftBehind(context: Context, user: User, retryIds: string[]):
   for (const job of jobs.values()) {
     if (found.length === MAX_EXPLAINED) break;
     const reason = await explain(context, user, job, staleIds.has(job.id));
-    const isVisible = canAccessPool(user, job.pool);
+    const isVisible = canSee(user, job);
     if (reason) found.push({ id: isVisible ? job.id : "", name: isVisible ? job.name : "", reason });
   }
   return found;
@@ -61,7 +62,7 @@ async function explain(context: Context, user: User, job: NodeRow, hasReadReport
   const { id, unmet, pipelineId } = job;
   const spec = await findSpec(context, context.db, id);
   if (unmet === null && !hasReadReport && !followsEveryRun(spec)) return undefined;
-  if (!canAccessPool(user, job.pool)) return `it is in a pool that this token does not reach; ${NEEDS_RIGHTS}`;
+  if (!canSee(user, job)) return `it is in a pool that this token does not reach; ${NEEDS_RIGHTS}`;
   const [pipeline] = await selectPipelines(context.db, pipelineId ? [pipelineId] : []);
   if (pipeline && !canAccessPipeline(user, pipeline))
     return `its pipeline uses a pool that this token does not reach; ${NEEDS_RIGHTS}`;

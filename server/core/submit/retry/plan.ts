@@ -3,10 +3,12 @@
 import { getBatchId, isBatchId, isPipelineId, newId, toMemberId } from "../../../../model/ids.js";
 import { toWhenName } from "../../../../model/needs.js";
 import { refusal } from "../../../../model/refusal.js";
+import { getPlace } from "../../../../model/spec/kinds.js";
 import { isFailure } from "../../../../model/states.js";
 import { joinSubfolder, splitSubfolder } from "../../../../model/subfolders.js";
 import type { JobSpec } from "../../../../proto/gen/muster/v1/job_pb.js";
-import { hasRole, type User } from "../../../base/access/callers.js";
+import type { User } from "../../../base/access/callers.js";
+import { hasRole } from "../../../base/access/rights.js";
 import type { Transaction } from "../../../platform/db/database.js";
 import type { Context } from "../../state/context.js";
 import { getKind } from "../../state/kinds.js";
@@ -78,7 +80,7 @@ export function mayFollowRetry({ unmet, state }: NodeRow): boolean {
 }
 
 export function maySubmit(context: Context, user: User, spec: JobSpec): boolean {
-  return hasRole(user, getKind(context, spec).role) && mayUseFields(user, spec);
+  return hasRole(user, getKind(context, spec).role, getPlace(spec)) && mayUseFields(user, spec);
 }
 
 /** left-behind.ts tells the user of the dependents that this leaves out. */

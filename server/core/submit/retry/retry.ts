@@ -4,7 +4,8 @@ import { isBatchId, isPipelineId } from "../../../../model/ids.js";
 import { refusal } from "../../../../model/refusal.js";
 import type { Job, JobSpec } from "../../../../proto/gen/muster/v1/job_pb.js";
 import { type RetryJobRequest, RetryJobRequestSchema } from "../../../../proto/gen/muster/v1/job_service_pb.js";
-import { requireRole, type User } from "../../../base/access/callers.js";
+import type { User } from "../../../base/access/callers.js";
+import { listPlaces, requireRole } from "../../../base/access/rights.js";
 import { audit } from "../../../base/audit/audit.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
 import { describeAll } from "../../queries/read-job.js";
@@ -56,8 +57,9 @@ export async function retryJob(
 
 async function checkMayBegin(db: Queries, user: User, id: string): Promise<void> {
   if (isPipelineId(id)) {
-    await findPipeline(db, user, id);
-    return requireRole(user, "operator", "retrying a pipeline");
+    const places = listPlaces(await findPipeline(db, user, id));
+    for (const place of places) requireRole(user, "operator", place, "retrying a pipeline");
+    return;
   }
   const { endedAt } = isBatchId(id) ? await findBatch(db, user, id) : await findJob(db, user, id);
   if (!endedAt) throw refusal("wrong_state", `${id} has not ended; wait for it, or cancel it first`);

@@ -7,13 +7,13 @@ import {
   PlanStatus,
   ReadPlanRequestSchema,
 } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
-import { requireRole } from "../../../base/access/callers.js";
+import { requireRole } from "../../../base/access/rights.js";
 import { cancelJobs } from "../../../core/submit/cancel.js";
 import { submitJobs } from "../../../core/submit/submit.js";
 import { only } from "../../../platform/db/database.js";
 import { getPlanStatus, isOwnPlan } from "../../terraform/describe/plan.js";
 import { buildApplySpec } from "../../terraform/plans/auto-apply.js";
-import { discardPlan, findPlan, readPlan } from "../../terraform/plans/plans.js";
+import { discardPlan, findPlan, getPlanPlace, readPlan } from "../../terraform/plans/plans.js";
 import { readSettingsOutline, readSummaryOutline } from "../../terraform/sealed/messages.js";
 import { clearAutoApplyIfDue } from "../../terraform/store/auto-apply-store.js";
 import type { PlanRow } from "../../terraform/store/plan-store.js";
@@ -120,7 +120,7 @@ export async function cancelRun(call: Call): Promise<Answer> {
   const { context } = call;
   const user = getUser(call);
   const found = await findRun(call);
-  if (!isOwnPlan(user, found)) requireRole(user, "operator", "canceling another's plan");
+  if (!isOwnPlan(user, found)) requireRole(user, "operator", getPlanPlace(found), "canceling another's plan");
   // The server may be about to apply the plan. Once that is ruled out, the plan is read again to see what is left to stop.
   await clearAutoApplyIfDue(context.db, found.id, `it was canceled by ${user.name}`);
   const plan = await findRun(call);

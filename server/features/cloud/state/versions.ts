@@ -1,11 +1,10 @@
-import { setImmediate } from "node:timers/promises";
-import { JsonScanner } from "../../../../model/json-scanner.js";
 import { refusal } from "../../../../model/refusal.js";
 import { quoted } from "../../../../model/text.js";
 import { loadCipher } from "../../../base/secrets/cipher.js";
 import { readSealedFile } from "../../terraform/sealed/files.js";
 import { readSettingsOutline } from "../../terraform/sealed/messages.js";
 import { pullState } from "../../terraform/state/http-backend.js";
+import { mayReadState } from "../../terraform/state/outputs.js";
 import { recordRemoteStateRead } from "../../terraform/store/staleness-store.js";
 import {
   type StateRow,
@@ -15,15 +14,15 @@ import {
 } from "../../terraform/store/state-store.js";
 import type { WorkspaceRow } from "../../terraform/store/workspace-store.js";
 import { type Answer, API_PATH, type Call } from "../protocol/call.js";
-import { type Resource, readPage, toAnswer, toListAnswer, toPageAnswer } from "../protocol/documents.js";
+import { type Resource, readPage, toAnswer, toPageAnswer } from "../protocol/documents.js";
 import { findByName, findInOrganization, findRouteWorkspace, toWorkspaceId } from "../workspaces/resource.js";
 
 const JSON_TYPE = "application/json";
 const ID = /^sv-(\d{1,15})-(.+)$/s;
 
 /**
- * An engine's `init` fails unless it can read some state, although it needs nothing from it for a run on an agent. So a
- * planner gets this instead. Whatever the engine prints of it says that it is not the real one, and no provider can read
+ * An engine's `init` fails unless it can read some state, although it needs nothing from it for a run on an agent. So
+ * whoever may not read the state gets this instead. Whatever the engine prints of it says that it is not the real one, and no provider can read
  * its resource, so nothing can be planned from it.
  */
 const STAND_IN = {
@@ -93,28 +92,11 @@ export async function downloadStandIn(): Promise<Answer> {
   return { file: { type: JSON_TYPE, size: content.length, content: [content] } };
 }
 
-/**
- * Lists only the outputs' names. Given no types, the engines read the values from the state, whereas through this list
- * they would round large numbers.
- */
-export async function listOutputs(call: Call): Promise<Answer> {
-  const { name, stateVersion } = await findRouteWorkspace(call);
-  const file = await openState(call, name, stateVersion);
-  const names = file ? await scanOutputNames(file.content) : [];
-  const data = names.map((output) => ({
-    type: "state-version-outputs",
-    id: `wsout-${output}`,
-    attributes: { name: output },
-  }));
-  return toListAnswer(call, data);
-}
-
 function toStateResource(call: Call, workspace: WorkspaceRow, state: StateRow): Resource {
   const { caller, program, serverUrl } = call;
   const { name, settings } = workspace;
-  const isPlanner = caller.kind === "user" && caller.token.role === "planner";
   // Where the engine plans locally, it must not take the stand-in for the state.
-  const getsStandIn = isPlanner && program && !readSettingsOutline(settings).stateOnly;
+  const getsStandIn = !mayReadState(caller, workspace) && program && !readSettingsOutline(settings).stateOnly;
   const path = getsStandIn ? "stand-in-state" : `workspaces/${toWorkspaceId(name)}/states/${state.version}`;
   return {
     type: "state-versions",
@@ -136,20 +118,4 @@ async function openState({ context }: Call, workspace: string, version: number) 
   // A replica that lacks the key must say so before the answer's headers are sent.
   if (state) await loadCipher(context, context.db);
   return state && { size: state.size, content: readSealedFile(context, state.fileId, 0) };
-}
-
-async function scanOutputNames(state: AsyncIterable<Buffer>): Promise<string[]> {
-  const names: string[] = [];
-  const sections = new Set<unknown>();
-  const scanner = new JsonScanner(2, ([section, name]) => {
-    sections.add(section);
-    if (section === "outputs" && typeof name === "string") names.push(name);
-  });
-  for await (const part of state) {
-    scanner.write(part);
-    await setImmediate();
-    if (sections.has("outputs") && [...sections].at(-1) !== "outputs") break;
-  }
-  // OpenTofu reads a state that it has encrypted only if the list is not empty.
-  return sections.has("encrypted_data") ? ["(encrypted)"] : names;
 }

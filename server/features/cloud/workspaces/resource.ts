@@ -3,10 +3,11 @@ import { toEngineName } from "../../../../model/plans.js";
 import { refusal } from "../../../../model/refusal.js";
 import type { RoleName } from "../../../../model/roles.js";
 import { quoted } from "../../../../model/text.js";
-import { hasRole } from "../../../base/access/callers.js";
+import { hasRole } from "../../../base/access/rights.js";
 import { readSettingsOutline } from "../../terraform/sealed/messages.js";
 import { findSharedWorkspace } from "../../terraform/state/http-backend.js";
 import type { WorkspaceRow } from "../../terraform/store/workspace-store.js";
+import { getWorkspacePlace } from "../../terraform/store/workspace-store.js";
 import { findWorkspace, noSuchWorkspace } from "../../terraform/workspaces/workspaces.js";
 import type { Call } from "../protocol/call.js";
 import { linkTo, type Resource } from "../protocol/documents.js";
@@ -42,7 +43,7 @@ export function findByName({ context, caller }: Call, name: string): Promise<Wor
 
 export function toWorkspaceResource({ caller }: Call, row: WorkspaceRow): Resource {
   const { engine, tags, stateOnly, workingDirectory, requireApproval } = readSettingsOutline(row.settings);
-  const is = (role: RoleName) => caller.kind === "user" && hasRole(caller, role);
+  const is = (role: RoleName) => caller.kind === "user" && hasRole(caller, role, getWorkspacePlace(row));
   return {
     type: "workspaces",
     id: toWorkspaceId(row.name),

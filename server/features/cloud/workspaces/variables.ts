@@ -1,4 +1,5 @@
-import { hasRole } from "../../../base/access/callers.js";
+import { hasRole } from "../../../base/access/rights.js";
+import { getWorkspacePlace } from "../../terraform/store/workspace-store.js";
 import { getWorkspace } from "../../terraform/workspaces/workspaces.js";
 import { type Answer, type Call, getUser } from "../protocol/call.js";
 import { type Resource, toListAnswer } from "../protocol/documents.js";
@@ -9,13 +10,13 @@ const PREFIX = "TF_VAR_";
 /** The engines read these for what they run locally, such as `import`. A value that the caller may not see is sensitive. */
 export async function listVariables(call: Call): Promise<Answer> {
   const user = getUser(call);
-  const { name } = await findRouteWorkspace(call);
-  const { settings, latestPlan } = await getWorkspace(call.context, user, name);
+  const row = await findRouteWorkspace(call);
+  const { settings, latestPlan } = await getWorkspace(call.context, user, row.name);
   const { variables = {}, hclVariables = [] } = settings?.engine ?? {};
   // A variable's declared type can make it an expression too, and only a plan has seen that.
   const expressions = new Set([...hclVariables, ...(latestPlan?.summary?.hclVariables ?? [])]);
   const toResource = (category: "terraform" | "env", key: string, given?: string): Resource => {
-    const value = given !== undefined && hasRole(user, "operator") ? given : null;
+    const value = given !== undefined && hasRole(user, "operator", getWorkspacePlace(row)) ? given : null;
     const hcl = category === "terraform" && (given === undefined || expressions.has(key));
     const attributes = { key, value, category, hcl, sensitive: value === null };
     return { type: "vars", id: `var-${category}-${key}`, attributes };

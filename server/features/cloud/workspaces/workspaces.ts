@@ -8,13 +8,14 @@ import {
   type WorkspaceSettings,
   WorkspaceSettingsSchema,
 } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
-import { requirePools } from "../../../base/pools/access.js";
+import { requireExistingPools, requirePartOfPool } from "../../../base/pools/access.js";
 import { createCipherSource } from "../../../base/secrets/cipher.js";
 import { moveSchedules } from "../../schedules/workspaces.js";
 import { openSettings, readSettingsOutline } from "../../terraform/sealed/messages.js";
-import { selectWorkspaces } from "../../terraform/store/workspace-store.js";
+import { selectAccessibleWorkspaces } from "../../terraform/store/workspace-store.js";
 import { deleteWorkspace } from "../../terraform/workspaces/deleted-workspaces.js";
 import { createWorkspace, updateWorkspace } from "../../terraform/workspaces/workspaces.js";
+import { includeOutputs } from "../outputs/outputs.js";
 import { type Answer, type Call, getUser } from "../protocol/call.js";
 import { NO_CONTENT, readPage, toAnswer, toListAnswer, toPageAnswer } from "../protocol/documents.js";
 import { type Fields, readDocument } from "../protocol/requests.js";
@@ -39,16 +40,22 @@ export async function listProjects(call: Call): Promise<Answer> {
 export async function listWorkspaces(call: Call): Promise<Answer> {
   const { context, query } = call;
   const page = readPage(call);
-  const rows = (await selectWorkspaces(context.db, [await requireOrganization(call)])).filter(
-    ({ name, settings }) =>
-      name.includes(query.get("search[name]") ?? "") && matchesTagSearch(readSettingsOutline(settings).tags, query),
+  const organization = await requireOrganization(call);
+  const rows = (await selectAccessibleWorkspaces(context.db, getUser(call))).filter(
+    ({ name, pool, settings }) =>
+      pool === organization &&
+      name.includes(query.get("search[name]") ?? "") &&
+      matchesTagSearch(readSettingsOutline(settings).tags, query),
   );
   const data = rows.slice(page.offset, page.offset + page.size).map((row) => toWorkspaceResource(call, row));
   return toPageAnswer(page, data, rows.length);
 }
 
 export async function showWorkspace(call: Call): Promise<Answer> {
-  return toAnswer(toWorkspaceResource(call, await findRouteWorkspace(call)));
+  const workspace = await findRouteWorkspace(call);
+  const resource = toWorkspaceResource(call, workspace);
+  const withOutputs = call.query.get("include")?.split(",").includes("outputs");
+  return withOutputs ? includeOutputs(call, workspace, resource) : toAnswer(resource);
 }
 
 export async function addWorkspace(call: Call): Promise<Answer> {
@@ -91,7 +98,7 @@ export async function addTags(call: Call): Promise<Answer> {
 /** Lists the workspaces that may read this one's state. */
 export async function listStateReaders(call: Call): Promise<Answer> {
   const { shareStateWith } = readSettingsOutline((await findRouteWorkspace(call)).settings);
-  const rows = await selectWorkspaces(call.context.db, getUser(call).token.pools);
+  const rows = await selectAccessibleWorkspaces(call.context.db, getUser(call));
   const readers = rows.filter(({ name }) => shareStateWith.includes(name));
   return toListAnswer(
     call,
@@ -101,7 +108,8 @@ export async function listStateReaders(call: Call): Promise<Answer> {
 
 async function requireOrganization(call: Call): Promise<string> {
   const { organization = "" } = call.params;
-  await requirePools(call.context.db, getUser(call), [organization]);
+  await requirePartOfPool(call.context.db, getUser(call), organization);
+  await requireExistingPools(call.context.db, [organization]);
   return organization;
 }
 

@@ -4,7 +4,8 @@ import {
   WorkspaceSchema,
   type WorkspaceSettings,
 } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
-import { hasRole, type User } from "../../../base/access/callers.js";
+import type { User } from "../../../base/access/callers.js";
+import { hasRole } from "../../../base/access/rights.js";
 import { createCipherSource } from "../../../base/secrets/cipher.js";
 import type { Context } from "../../../core/state/context.js";
 import { only, type Queries } from "../../../platform/db/database.js";
@@ -13,6 +14,7 @@ import { openSettings, readSettingsOutline } from "../sealed/messages.js";
 import { type PlanRow, selectLatestPlans } from "../store/plan-store.js";
 import { type StateRow, selectCurrentStates } from "../store/state-store.js";
 import type { WorkspaceRow } from "../store/workspace-store.js";
+import { getWorkspacePlace } from "../store/workspace-store.js";
 import { describeLock } from "./lock.js";
 import { describePlan } from "./plan.js";
 import { describeState } from "./state.js";
@@ -38,7 +40,7 @@ export async function describeWorkspaces(
   const getCipher = createCipherSource(context, db);
   const workspaces: Workspace[] = [];
   for (const row of rows) {
-    const settings = hasRole(user, "operator")
+    const settings = hasRole(user, "operator", getWorkspacePlace(row))
       ? await openSettings(getCipher, row.settings)
       : readSettingsOutline(row.settings);
     workspaces.push(toWorkspace(user, row, settings, states.get(row.name), plans.get(row.name)));

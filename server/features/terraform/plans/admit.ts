@@ -11,8 +11,9 @@ import {
   Terraform_PlanOptionsSchema,
 } from "../../../../proto/gen/muster/v1/job_pb.js";
 import { PlanStatus } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
-import { hasRole, requireRole, type User } from "../../../base/access/callers.js";
-import { minTrust, type Trust } from "../../../base/access/trust.js";
+import type { User } from "../../../base/access/callers.js";
+import { hasRole, requireRole } from "../../../base/access/rights.js";
+import { getTrust, minTrust } from "../../../base/access/trust.js";
 import { audit } from "../../../base/audit/audit.js";
 import { mayUseDigests } from "../../../base/blobs/inputs.js";
 import { createCipherSource } from "../../../base/secrets/cipher.js";
@@ -23,9 +24,10 @@ import type { Transaction } from "../../../platform/db/database.js";
 import { explainLock } from "../describe/lock.js";
 import { getPlanStatus, needsOtherApprover } from "../describe/plan.js";
 import { openSettings, readSettingsOutline, readSummaryOutline } from "../sealed/messages.js";
+import { areWorkspaceInputs } from "../store/input-store.js";
 import { claimPlanIfUnused, insertPlan, selectPlan } from "../store/plan-store.js";
 import { APPLY_GROUP_PREFIX, closeQueueIfBusy, PLAN_GROUP_PREFIX } from "../store/queue-store.js";
-import { lowerWorkspaceTrust, type WorkspaceRow } from "../store/workspace-store.js";
+import { getWorkspacePlace, lowerWorkspaceTrust, type WorkspaceRow } from "../store/workspace-store.js";
 import { checkPlanOptions } from "../workspaces/rules.js";
 import { findWorkspace } from "../workspaces/workspaces.js";
 import { findDriftConfiguration } from "./drift.js";
@@ -57,20 +59,25 @@ export async function admitPlan(
   if (requested.autoApply && (schedule || isTemplate)) throw refusal("invalid", "a schedule's plans are never applied");
   const submitted = { inputs: spec.inputs, options: requested.options ?? create(Terraform_PlanOptionsSchema) };
   const { inputs, options } = schedule ? await findDriftConfiguration(context, tx, workspace, submitted) : submitted;
-  if (!(await mayUseDigests(tx, user, workspace.pool, inputs)))
-    throw refusal("forbidden", "a planner can name only the inputs that it has uploaded itself");
+  const place = getWorkspacePlace(workspace);
+  const isOperator = hasRole(user, "operator", place);
+  const mayUseInputs =
+    (await mayUseDigests(tx, user, workspace.pool, inputs)) ||
+    (isOperator && (await areWorkspaceInputs(tx, workspace, inputs)));
+  if (!mayUseInputs)
+    throw refusal("forbidden", "only a pool's operator can name an input that it has not uploaded itself");
   const settings = await openSettings(createCipherSource(context, tx), workspace.settings);
   const { env, secrets, identities, requireApproval } = settings;
   const engine = { ...(settings.engine ?? create(EngineSettingsSchema)) };
   if (options.cloudHostname) engine.tfWorkspace ||= workspace.name;
   const autoApply = requested.autoApply && !retriedId;
-  if (autoApply && !requireApproval) requireRole(user, "operator", "applying a plan");
+  if (autoApply && !requireApproval) requireRole(user, "operator", place, "applying a plan");
   const history = await findEngineHistory(tx, workspace);
   const kind = { case: "terraform", value: { ...requested, autoApply, options, engine, ...history } } as const;
   const conflict = findBackendConflict(workspace, kind.value);
   if (conflict) throw refusal("wrong_state", conflict);
   // A plan that its submitter can get no apply for must not hold up those of others.
-  const forApply = (requested.forApply || autoApply) && (requireApproval || hasRole(user, "operator"));
+  const forApply = (requested.forApply || autoApply) && (requireApproval || isOperator);
   // A job in a group is fenced by default, for which a plan has no need.
   const turn = forApply && { group: toGroup(PLAN_GROUP_PREFIX, workspace), fence: spec.fence ?? false };
   return {
@@ -112,11 +119,11 @@ export async function admitApply(
   { id, spec }: SubmittedJob,
   requested: Terraform,
 ): Promise<Admitted> {
-  requireRole(user, "operator", "applying a plan");
   if (spec.retries !== 0 || spec.fence) throw refusal("invalid", "an apply is never retried or fenced");
   if (requested.options || requested.autoApply || spec.inputs.length > 0)
     throw refusal("invalid", "an apply takes its options and inputs from its plan");
   const { plan, workspace } = await lockPlan(tx, user, requested.planId);
+  requireRole(user, "operator", getWorkspacePlace(workspace), "applying a plan");
   if ((requested.workspace || workspace.name) !== workspace.name)
     throw refusal(
       "invalid",
@@ -134,8 +141,8 @@ export async function admitApply(
     );
   }
 
-  // An operator has approved the plan by applying it, so a planner's plan is applied with an operator's trust.
-  const planTrust: Trust = plan.trust === "planner" ? "operator" : plan.trust;
+  // A pool's operator vouches for a planner's plan by applying it, and it is then applied with an operator's trust.
+  const planTrust = plan.trust === "planner" ? "operator" : plan.trust;
   const planned = await findSpec(context, tx, plan.id);
   const { options, engine: settings = create(EngineSettingsSchema) } = requireTerraformSpec(planned);
   const { engine, engineVersion: version } = readSummaryOutline(plan.summary);
@@ -166,7 +173,7 @@ export async function admitApply(
     },
     trustLimit: minTrust(planTrust, workspace.trust),
     async onStored() {
-      lowerWorkspaceTrust(tx, workspace.name, planTrust);
+      lowerWorkspaceTrust(tx, workspace.name, getTrust(user, workspace.pool) === "planner" ? "planner" : planTrust);
       const isClaimed = await claimPlanIfUnused(tx, plan.id, id, user.name);
       if (!isClaimed) throw cannotApply("it has an apply already");
       closeQueueIfBusy(tx, plan.id);

@@ -1,5 +1,6 @@
 import { toPlanCounts } from "../../../../model/plans.js";
 import { refusal } from "../../../../model/refusal.js";
+import type { Place } from "../../../../model/rights.js";
 import { redactJobSpec } from "../../../../model/spec/redaction.js";
 import { isFinal } from "../../../../model/states.js";
 import { quoted } from "../../../../model/text.js";
@@ -12,7 +13,8 @@ import {
   type SavePlanRequest,
   type WrittenFile,
 } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
-import { canAccessPool, type JobCaller, requireRole, type User } from "../../../base/access/callers.js";
+import type { JobCaller, User } from "../../../base/access/callers.js";
+import { requireFound, requireRole } from "../../../base/access/rights.js";
 import { audit } from "../../../base/audit/audit.js";
 import { createCipherSource } from "../../../base/secrets/cipher.js";
 import type { Context } from "../../../core/state/context.js";
@@ -36,9 +38,14 @@ import { findWorkspace } from "../workspaces/workspaces.js";
 const MAX_CHANGES_PER_EVENT = 100;
 
 export async function findPlan(db: Queries, user: User, id: string): Promise<PlanRow> {
-  const plan = await selectPlan(db, id);
-  if (plan && canAccessPool(user, plan.workspacePool)) return plan;
-  throw refusal("not_found", `there is no plan ${quoted(id)}; see: muster tf history --workspace NAME`);
+  const notFound = () =>
+    refusal("not_found", `there is no plan ${quoted(id)}; see: muster tf history --workspace NAME`);
+  return requireFound(user, await selectPlan(db, id), getPlanPlace, notFound);
+}
+
+/** A plan goes by the pool that its workspace is in now. */
+export function getPlanPlace({ workspacePool, workspace }: PlanRow): Place {
+  return { pool: workspacePool, workspace };
 }
 
 /** Locks a plan's workspace and then reads the plan, so that nobody can apply or discard it meanwhile. */
@@ -92,7 +99,7 @@ export async function listPlans({ db }: Context, user: User, { workspace, pageSi
 export function discardPlan(context: Context, user: User, id: string): Promise<Plan> {
   return context.db.transaction(async (tx) => {
     const { plan } = await lockPlan(tx, user, id);
-    if (!isOwnPlan(user, plan)) requireRole(user, "operator", "discarding another's plan");
+    if (!isOwnPlan(user, plan)) requireRole(user, "operator", getPlanPlace(plan), "discarding another's plan");
     if (plan.applyId)
       throw refusal("wrong_state", `plan ${plan.id} cannot be discarded: ${getPlanStatus(plan).reason}`);
     if (!isFinal(plan.state))
@@ -109,7 +116,7 @@ export async function* readPlan(context: Context, caller: User | JobCaller, { id
   if (!plan || (caller.kind === "job" && plan.applyId !== caller.jobId))
     throw refusal("forbidden", "a job reads only the plan that it applies");
   if (caller.kind === "user" && (file === PlanFile.BUNDLE || !isOwnPlan(caller, plan)))
-    requireRole(caller, "operator", "reading this file of the plan");
+    requireRole(caller, "operator", getPlanPlace(plan), "reading this file of the plan");
   if (plan.jsonFileId === null)
     throw refusal("not_found", `plan ${plan.id} has no files: ${getPlanStatus(plan).reason}`);
   const fileId = {

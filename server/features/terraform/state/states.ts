@@ -9,7 +9,8 @@ import type {
   StateVersion,
   WrittenFile,
 } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
-import { type JobCaller, requireRole, type User } from "../../../base/access/callers.js";
+import type { JobCaller, User } from "../../../base/access/callers.js";
+import { requireRole } from "../../../base/access/rights.js";
 import { getTrust } from "../../../base/access/trust.js";
 import { audit } from "../../../base/audit/audit.js";
 import { lacksKey } from "../../../base/secrets/binding.js";
@@ -23,7 +24,12 @@ import { readSettingsOutline } from "../sealed/messages.js";
 import { markFileInUse } from "../store/file-store.js";
 import { selectApply, selectTerraformRun } from "../store/plan-store.js";
 import * as store from "../store/state-store.js";
-import { lowerWorkspaceTrust, selectWorkspace, type WorkspaceRow } from "../store/workspace-store.js";
+import {
+  getWorkspacePlace,
+  lowerWorkspaceTrust,
+  selectWorkspace,
+  type WorkspaceRow,
+} from "../store/workspace-store.js";
 import { findWorkspace, noSuchWorkspace } from "../workspaces/workspaces.js";
 
 type WrittenFileRef = Pick<WrittenFile, "name" | "digest">;
@@ -84,7 +90,7 @@ export async function pushState(context: Context, user: User, push: StatePush, f
       requireWritableState(user, workspace, push);
       if (current?.digest === closed.digest) return describeState(current);
       const isForced = requireSuccessor(current, facts, push);
-      lowerWorkspaceTrust(tx, name, getTrust(user));
+      lowerWorkspaceTrust(tx, name, getTrust(user, workspace.pool));
       const detail = `serial ${facts.serial}, with ${describeResources(facts.resources)}${isForced ? ", by force" : ""}`;
       audit(tx, user, { action: "state.push", subject: name, pool: workspace.pool, detail });
       return storeStateVersion(tx, closed, {
@@ -102,7 +108,7 @@ export async function pushState(context: Context, user: User, push: StatePush, f
 export function requireWritableState(user: User, workspace: WorkspaceRow, { backend, lockId }: StatePush): void {
   if (backend) refuseEngineUnderApproval(workspace);
   else if (readSettingsOutline(workspace.settings).requireApproval)
-    requireRole(user, "admin", "pushing a state to a workspace that requires approval");
+    requireRole(user, "admin", getWorkspacePlace(workspace), "pushing a state to a workspace that requires approval");
   const isOwnLock = lockId !== undefined && readClientLock(workspace)?.ID === lockId;
   if (workspace.lockedAt && !isOwnLock) throw refusal("wrong_state", explainLock(workspace) ?? "");
   if (lockId !== undefined && !isOwnLock)

@@ -1,6 +1,7 @@
 import type { Ending } from "../../../../model/endings.js";
 import type { PlanCounts } from "../../../../model/plans.js";
 import type { Labels } from "../../../../model/resources.js";
+import type { PlaceFilter } from "../../../base/pools/access.js";
 import { as, columns, json } from "../../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
 import { allOf, type Row, type Sql, sql } from "../../../platform/db/sql.js";
@@ -74,7 +75,7 @@ export function selectLatestPlans(db: Queries, workspaces: string[]): Promise<Pl
 }
 
 /** Selects the oldest plans that have changes and whose status, according to `getPlanStatus`, is ready. */
-export function selectPlansAwaitingApproval(db: Queries, pools: string[] | null, limit: number) {
+export function selectPlansAwaitingApproval(db: Queries, places: PlaceFilter, limit: number) {
   return db.rows(sql`
     select ${columns("plans p", "id, workspace, summary").notNull("summary")},
       ${columns("jobs j", "pool, submitted_by, ended_at").notNull("endedAt")}
@@ -82,7 +83,7 @@ export function selectPlansAwaitingApproval(db: Queries, pools: string[] | null,
       select ${columns("plans").untyped()} from plans where workspace = w.name and state_version = w.state_version
         and has_changes and apply_id is null and discarded_by is null offset 0
     ) p, ${PLAN_JOB}
-    where ${allOf(sql`j.state = 'succeeded' and ${STALENESS} is null`, pools && sql`w.pool = any(${pools})`)}
+    where ${allOf(sql`j.state = 'succeeded' and ${STALENESS} is null`, places.toSql(sql`w.pool`, sql`w.name`))}
     order by j.ended_at limit ${limit}`);
 }
 

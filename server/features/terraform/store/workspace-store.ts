@@ -1,3 +1,6 @@
+import type { Place } from "../../../../model/rights.js";
+import type { User } from "../../../base/access/callers.js";
+import { isAccessible } from "../../../base/access/rights.js";
 import { listTrustLevelsAbove, type Trust } from "../../../base/access/trust.js";
 import { columns } from "../../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
@@ -19,6 +22,10 @@ export type WorkspaceRow = Row<typeof WORKSPACE>;
 
 const CLEARED_LOCK = sql`lock_job_id = null, lock_info = null, locked_by = null, locked_at = null, held_because = null`;
 
+export function getWorkspacePlace({ pool, name }: Pick<WorkspaceRow, "pool" | "name">): Place {
+  return { pool, workspace: name };
+}
+
 export function insertWorkspaceIfNew(tx: Queries, name: string, pool: string, settings: Uint8Array) {
   return tx.first(sql`
     insert into workspaces (name, pool, settings) values (${name}, ${pool}, ${settings})
@@ -36,6 +43,12 @@ export function selectWorkspace(db: Queries, name: string, lock?: "lock"): Promi
 export function selectWorkspaces(db: Queries, pools: string[] | null): Promise<WorkspaceRow[]> {
   const filter = allOf(pools && sql`pool = any(${pools})`);
   return db.rows(sql`select ${WORKSPACE} from workspaces where ${filter} order by name`);
+}
+
+export function selectAccessibleWorkspaces(db: Queries, user: User): Promise<WorkspaceRow[]> {
+  return db.rows(
+    sql`select ${WORKSPACE} from workspaces where ${isAccessible(user, sql`pool`, sql`name`)} order by name`,
+  );
 }
 
 export function selectHeldWorkspaces(db: Queries, pools: string[] | null): Promise<WorkspaceRow[]> {

@@ -9,11 +9,13 @@ import {
   type UndeleteWorkspaceRequest,
 } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
 import type { User } from "../../../base/access/callers.js";
+import { listWholePools } from "../../../base/access/rights.js";
 import { getTrust } from "../../../base/access/trust.js";
 import { audit, auditServer } from "../../../base/audit/audit.js";
 import { requirePools } from "../../../base/pools/access.js";
 import { createCipherSource } from "../../../base/secrets/cipher.js";
 import type { Context } from "../../../core/state/context.js";
+import { detachJobsFromWorkspace } from "../../../core/state/job-store.js";
 import type { Transaction } from "../../../platform/db/database.js";
 import { toTimestamp } from "../../../platform/db/timestamps.js";
 import { describeState } from "../describe/state.js";
@@ -41,13 +43,14 @@ export function deleteWorkspace({ db }: Context, user: User, { name, force }: De
       throw refusal("wrong_state", `the state of workspace ${name} has ${forgotten}; ${remedy}`);
     }
     await store.moveToDeleted(tx, name, user.name);
+    detachJobsFromWorkspace(tx, name);
     const detail = forgotten ? `forgot ${forgotten}` : "";
     audit(tx, user, { action: "workspace.delete", subject: name, pool: row.pool, detail });
   });
 }
 
 export async function listDeletedWorkspaces({ db }: Context, user: User) {
-  const rows = await store.selectDeletedWorkspaces(db, user.token.pools);
+  const rows = await store.selectDeletedWorkspaces(db, listWholePools(user));
   const ids = rows.map(({ id }) => id);
   const states = await store.selectLastStates(db, ids);
   const statesById = new Map(states.map((state) => [state.deletedWorkspace, describeState(state)]));
@@ -81,7 +84,7 @@ export function undeleteWorkspace(context: Context, user: User, request: Undelet
     if (!inserted) throw refusal("already_exists", `there is another workspace ${name}; give a free name with --as`);
     const row = await store.moveFromDeleted(tx, deleted, name);
     if (pool !== deleted.pool) lowerTrustAfterPoolMove(tx, name);
-    lowerWorkspaceTrust(tx, name, getTrust(user));
+    lowerWorkspaceTrust(tx, name, getTrust(user, pool));
     const pools = [...new Set([deleted.pool ?? pool, pool])];
     const detail = name === deleted.name ? "" : `it was named ${deleted.name}`;
     audit(tx, user, { action: "workspace.undelete", subject: name, pool: pools, detail });
@@ -101,7 +104,7 @@ export function purgeOneDeletedWorkspace({ db }: Context, now: Date): Promise<bo
 }
 
 async function findDeletedWorkspace(tx: Transaction, user: User, { name, id }: UndeleteWorkspaceRequest) {
-  const named = await store.lockDeletedWorkspaces(tx, name, user.token.pools);
+  const named = await store.lockDeletedWorkspaces(tx, name, listWholePools(user));
   const [found, ...others] = named.filter((row) => id === 0 || row.id === id);
   if (!found) {
     const which = id === 0 ? quoted(name) : `${quoted(name)} with ID ${id}`;

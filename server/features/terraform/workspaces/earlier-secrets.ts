@@ -5,7 +5,7 @@ import type { WorkspaceSettings } from "../../../../proto/gen/muster/v1/terrafor
 import { createCipherSource } from "../../../base/secrets/cipher.js";
 import { type BeforeSecretReplaced, formatSecretLabel } from "../../../base/secrets/secrets.js";
 import type { Context } from "../../../core/state/context.js";
-import type { Transaction } from "../../../platform/db/database.js";
+import type { Queries, Transaction } from "../../../platform/db/database.js";
 import { readSettingsOutline } from "../sealed/messages.js";
 import { insertEarlierSecret, selectEarlierSecrets } from "../store/earlier-secret-store.js";
 import { selectWorkspaces } from "../store/workspace-store.js";
@@ -24,10 +24,10 @@ export function keepDroppedSecrets(tx: Transaction, name: string, before: Worksp
   return keepValues(tx, name, dropped);
 }
 
-export async function openEarlierSecrets(context: Context, tx: Transaction, workspace: string, { pool }: JobSpec) {
-  const getCipher = createCipherSource(context, tx, "retry");
+export async function openEarlierSecrets(context: Context, db: Queries, workspace: string, { pool }: JobSpec) {
+  const getCipher = createCipherSource(context, db, "retry");
   const values: Buffer[] = [];
-  for (const secret of await selectEarlierSecrets(tx, workspace, pool)) {
+  for (const secret of await selectEarlierSecrets(db, workspace, pool)) {
     const cipher = await getCipher();
     try {
       values.push(cipher.open(secret.sealed, formatSecretLabel(secret)));

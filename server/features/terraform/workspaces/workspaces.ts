@@ -12,10 +12,11 @@ import {
   type WorkspaceSettings,
   WorkspaceSettingsSchema,
 } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
-import { canAccessPool, requireRole, type User } from "../../../base/access/callers.js";
+import type { User } from "../../../base/access/callers.js";
+import { hasRole, listWholePools, requireFound, requireRole } from "../../../base/access/rights.js";
 import { getTrust } from "../../../base/access/trust.js";
 import { audit } from "../../../base/audit/audit.js";
-import { getDefaultPool, requirePools } from "../../../base/pools/access.js";
+import { getDefaultPool, requireExistingPools } from "../../../base/pools/access.js";
 import { createCipherSource, loadCipher } from "../../../base/secrets/cipher.js";
 import type { FindSecretUsers } from "../../../base/secrets/secrets.js";
 import { checkSecrets } from "../../../base/secrets/uses.js";
@@ -30,15 +31,15 @@ import { suspendDrift } from "../store/drift-store.js";
 import { countLiveWorkspaceJobs } from "../store/plan-store.js";
 import * as store from "../store/workspace-store.js";
 import { keepDroppedSecrets } from "./earlier-secrets.js";
+import { requireMayGive } from "./placement.js";
 import { checkWorkspaceSettings } from "./rules.js";
 import { describeSettingsChange } from "./settings-change.js";
 import { markStaleIfSettingsDiffer } from "./staleness.js";
 
-/** One in a pool that the user cannot access is reported as not found, so that its existence does not leak. */
+/** One that the user may not see is reported as not found, so that its existence does not leak. */
 export async function findWorkspace(db: Queries, user: User, name: string, lock?: "lock"): Promise<store.WorkspaceRow> {
   const row = await store.selectWorkspace(db, name, lock);
-  if (!row || !canAccessPool(user, row.pool)) throw noSuchWorkspace(name);
-  return row;
+  return requireFound(user, row, store.getWorkspacePlace, () => noSuchWorkspace(name));
 }
 
 export function noSuchWorkspace(name: string): Error {
@@ -55,7 +56,7 @@ export function createWorkspace(context: Context, user: User, request: CreateWor
     const validated = await validateSettings(tx, user, name, settings);
     const row = await insertWorkspace(context, tx, user, name, validated);
     if (!row) throw refusal("already_exists", `workspace ${name} already exists`);
-    store.lowerWorkspaceTrust(tx, name, getTrust(user));
+    store.lowerWorkspaceTrust(tx, name, getTrust(user, row.pool));
     audit(tx, user, { action: "workspace.create", subject: name, pool: row.pool });
     return describeWorkspace(context, tx, user, row);
   });
@@ -95,7 +96,8 @@ export function updateWorkspace(
     if (revision !== 0 && revision !== row.revision)
       throw refusal("wrong_state", `workspace ${name} was changed meanwhile; try again`);
     const before = await openSettings(createCipherSource(context, tx), row.settings);
-    if (before.requireApproval && !settings.requireApproval) requireRole(user, "admin", "turning approval off");
+    if (before.requireApproval && !settings.requireApproval)
+      requireRole(user, "admin", store.getWorkspacePlace(row), "turning approval off");
     const validated = await validateSettings(tx, user, name, settings, before);
     const { pool } = validated;
     if (pool !== row.pool) {
@@ -108,7 +110,7 @@ export function updateWorkspace(
     markStaleIfSettingsDiffer(tx, name, before, validated);
     const detail = describeSettingsChange(before, validated);
     audit(tx, user, { action: "workspace.set", subject: name, pool: [...new Set([row.pool, pool])], detail });
-    store.lowerWorkspaceTrust(tx, name, getTrust(user));
+    store.lowerWorkspaceTrust(tx, name, getTrust(user, pool));
     const bytes = sealSettings(await loadCipher(context, tx), validated);
     return describeWorkspace(context, tx, user, await store.storeSettings(tx, name, pool, bytes));
   });
@@ -121,7 +123,7 @@ export async function getWorkspace(context: Context, user: User, name: string): 
 
 export async function listWorkspaces(context: Context, user: User): Promise<Workspace[]> {
   const { db } = context;
-  return describeWorkspaces(context, db, user, await store.selectWorkspaces(db, user.token.pools));
+  return describeWorkspaces(context, db, user, await store.selectAccessibleWorkspaces(db, user));
 }
 
 export const findWorkspacesUsing: FindSecretUsers = async (tx, { pool, name }) => {
@@ -175,7 +177,8 @@ async function validateSettings(
   checkWorkspaceSettings(given);
   const problem = findEnvironmentProblem(env, name, engine?.tfWorkspace ?? "");
   if (problem) throw refusal("invalid", problem);
-  await requirePools(tx, user, [pool]);
+  requireMayGive(user, before, { ...given, pool });
+  await requireExistingPools(tx, [pool]);
   // Only newly added secrets must exist. One that is missing already, as after an undelete, must not block other
   // changes.
   const kept = before?.pool === pool ? before.secrets : [];
@@ -189,12 +192,14 @@ async function validateSettings(
  * pool's state.
  */
 async function requireNoForeignShare(tx: Transaction, user: User, name: string): Promise<void> {
-  if (user.token.pools === null) return;
+  if (listWholePools(user, "operator") === null) return;
   // Deleted workspaces count too, because undeleting one restores its sharing.
   const all = [...(await store.selectWorkspaces(tx, null)), ...(await selectDeletedWorkspaces(tx, null))];
-  const foreign = all.filter(({ pool }) => pool === null || !canAccessPool(user, pool));
+  const foreign = all.filter(
+    ({ pool, name: workspace }) => pool === null || !hasRole(user, "operator", { pool, workspace }),
+  );
   if (foreign.some((row) => readSettingsOutline(row.settings).shareStateWith.includes(name))) {
-    const remedy = "choose another name, or use a token that reaches both pools";
+    const remedy = "choose another name, or ask an operator of both pools";
     throw refusal("forbidden", `a workspace of another pool shares its state with the name ${name}; ${remedy}`);
   }
 }

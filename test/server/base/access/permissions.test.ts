@@ -14,7 +14,7 @@ const ADMINS = "admin owner";
 // Written out apart from the server's own table, so that a slip in either one shows.
 const REACH = {
   [READERS]:
-    "GetJob ListJobs FindJobIds GetBatchGrid GetJobGraph GetActivity ListConcerns GetTimeline WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListMachines ListSchedules GetSchedule GetWorkspace ListWorkspaces ListDeletedWorkspaces GetPlan ListPlans ListStates ListSecrets CreateSignInLink ApproveLogin ListTokens RevokeToken",
+    "GetJob ListJobs FindJobIds GetBatchGrid GetJobGraph GetActivity ListConcerns GetTimeline WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListMachines ListSchedules GetSchedule GetWorkspace ListWorkspaces ListDeletedWorkspaces GetPlan ListPlans ListStates GetOutputs ListSecrets CreateSignInLink ApproveLogin ListTokens RevokeToken",
   [`${READERS} job`]: "WhoAmI ListArtifacts ReadArtifacts",
   [PLANNERS]: "SubmitJobs PreviewJobs CancelJobs RetryJob DiscardPlan",
   [`${PLANNERS} job`]: "StartUpload WriteChunk FinishUpload ReadPlan",

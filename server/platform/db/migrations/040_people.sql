@@ -92,6 +92,11 @@ update jobs j set workspace = a.workspace from applies a where j.id = a.id;
 
 create index jobs_of_workspace on jobs (workspace) where workspace is not null;
 
+-- Set if all of their jobs are of this one workspace.
+alter table pipelines add workspace text collate "C";
+alter table schedules add workspace text collate "C";
+update schedules s set workspace = j.workspace from jobs j where cardinality(s.spec_ids) = 1 and j.id = s.last_job_ids[1];
+
 -- The names of the teams that a person is in, by name or by group.
 create or replace function list_teams(person text) returns text[] language plpgsql stable strict as $$
 begin

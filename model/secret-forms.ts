@@ -1,5 +1,5 @@
-import { LIMITS } from "../../../model/limits.js";
-import { trimWhitespace } from "../../../model/secrets.js";
+import { LIMITS } from "./limits.js";
+import { trimWhitespace } from "./secrets.js";
 
 /**
  * The strings to mask, with one character for each byte. Those in `wrapped` may be printed with line breaks in them.
