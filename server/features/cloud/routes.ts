@@ -2,7 +2,6 @@
 import { FileService } from "../../../proto/gen/muster/v1/file_service_pb.js";
 import { JobService } from "../../../proto/gen/muster/v1/job_service_pb.js";
 import { PlanFile, TerraformService } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
-import { listOutputs, showOutput } from "./outputs/outputs.js";
 import type { Route, TicketPurpose } from "./protocol/call.js";
 import * as configurations from "./runs/configurations.js";
 import { readRunLog } from "./runs/logs.js";
@@ -10,6 +9,7 @@ import * as runs from "./runs/runs.js";
 import { lockWorkspace, unlockWorkspace } from "./state/locks.js";
 import * as uploads from "./state/uploads.js";
 import * as states from "./state/versions.js";
+import { listOutputs, showOutput } from "./workspaces/outputs.js";
 import { listVariables } from "./workspaces/variables.js";
 import * as workspaces from "./workspaces/workspaces.js";
 

@@ -15,10 +15,10 @@ import { openSettings, readSettingsOutline } from "../../terraform/sealed/messag
 import { selectAccessibleWorkspaces } from "../../terraform/store/workspace-store.js";
 import { deleteWorkspace } from "../../terraform/workspaces/deleted-workspaces.js";
 import { createWorkspace, updateWorkspace } from "../../terraform/workspaces/workspaces.js";
-import { includeOutputs } from "../outputs/outputs.js";
 import { type Answer, type Call, getUser } from "../protocol/call.js";
 import { NO_CONTENT, readPage, toAnswer, toListAnswer, toPageAnswer } from "../protocol/documents.js";
 import { type Fields, readDocument } from "../protocol/requests.js";
+import { includeOutputs } from "./outputs.js";
 import { findByName, findRouteWorkspace, toWorkspaceResource } from "./resource.js";
 import { matchesTagSearch, readTags, toTagBindings } from "./tags.js";
 

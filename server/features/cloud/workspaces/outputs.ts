@@ -7,7 +7,7 @@ import { mayReadState, type Output, readOutputs } from "../../terraform/state/ou
 import type { WorkspaceRow } from "../../terraform/store/workspace-store.js";
 import type { Answer, Call } from "../protocol/call.js";
 import { linkTo, type Resource, toAnswer, toListAnswer } from "../protocol/documents.js";
-import { findByName, findRouteWorkspace } from "../workspaces/resource.js";
+import { findByName, findRouteWorkspace } from "./resource.js";
 
 const ID = /^wsout-([^~]+)~(.+)$/s;
 const TYPE = "state-version-outputs";
