@@ -6,7 +6,7 @@ import type { Queries } from "../../platform/db/database.js";
 import { interval, type Row, sql, table } from "../../platform/db/sql.js";
 
 /** The person whose token it is, as they are now. */
-interface TokenPerson {
+export interface TokenPerson {
   name: string;
   isDisabled: boolean;
   /** The identity provider has vouched for them lately. */
