@@ -2,24 +2,34 @@ import { create } from "@bufbuild/protobuf";
 import { durationMs } from "@bufbuild/protobuf/wkt";
 import { newId } from "../../../model/ids.js";
 import { refusal } from "../../../model/refusal.js";
+import {
+  describeReach,
+  findPatternProblem,
+  includesRight,
+  includesRole,
+  listScopeRights,
+  overlaps,
+  type Scope,
+} from "../../../model/rights.js";
 import { toRole, toRoleName } from "../../../model/roles.js";
 import { quoted } from "../../../model/text.js";
 import { newToken, withPin } from "../../../model/tokens.js";
-import { type CreateTokenRequest, type Token, TokenSchema } from "../../../proto/gen/muster/v1/token_service_pb.js";
-import { type User } from "../../base/access/callers.js";
+import {
+  type CreateTokenRequest,
+  type Token,
+  TokenSchema,
+  type UserScope,
+} from "../../../proto/gen/muster/v1/token_service_pb.js";
+import { isPersonPresent, listCreatorIds, type User } from "../../base/access/callers.js";
+import { countCreatedTokens, ensurePersonToken } from "../../base/access/people-store.js";
+import { describeRights, requireRole } from "../../base/access/rights.js";
 import { insertToken, lockToken, markRevoked, selectTokens, type TokenRow } from "../../base/access/store.js";
 import { audit } from "../../base/audit/audit.js";
+import { requireExistingPools } from "../../base/pools/access.js";
 import { dismissAgentsOfToken } from "../../core/dispatch/manage-agents.js";
 import type { Context } from "../../core/state/context.js";
+import type { Transaction } from "../../platform/db/database.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
-import { requireExistingPools } from "../../base/pools/access.js";
-import { listCreatorIds, isPersonPresent } from "../../base/access/callers.js";
-import { ensurePersonToken } from "../../base/access/people-store.js";
-import { describeReach, findPatternProblem, includesRight, includesRole, listScopeRights, overlaps, type Scope } from "../../../model/rights.js";
-import { type UserScope } from "../../../proto/gen/muster/v1/token_service_pb.js";
-import { requireRole, describeRights } from "../../base/access/rights.js";
-import { countCreatedTokens } from "../../base/access/people-store.js";
-import { type Transaction } from "../../platform/db/database.js";
 
 const MAX_TOKENS_PER_PERSON = 100;
 

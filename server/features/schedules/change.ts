@@ -5,6 +5,7 @@ import { quoted } from "../../../model/text.js";
 import type { Job } from "../../../proto/gen/muster/v1/job_pb.js";
 import type { Schedule, UpdateScheduleRequest } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
 import type { User } from "../../base/access/callers.js";
+import { toUser } from "../../base/access/callers.js";
 import { lockToken } from "../../base/access/store.js";
 import { getTrust, isAtLeast } from "../../base/access/trust.js";
 import { audit } from "../../base/audit/audit.js";
@@ -23,7 +24,6 @@ import { isLastTickLive } from "./fire.js";
 import { findSchedule } from "./manage.js";
 import * as store from "./store.js";
 import { admitTemplates, loadJobs, prepareTemplates } from "./templates.js";
-import { toUser } from "../../base/access/callers.js";
 
 export async function updateSchedule(context: Context, user: User, request: UpdateScheduleRequest): Promise<Schedule> {
   const { db } = context;

@@ -1,10 +1,10 @@
 import type { TickOutcome } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
+import type { User } from "../../base/access/callers.js";
+import { areAccessible } from "../../base/access/rights.js";
 import type { StoredSpec } from "../../core/state/specs.js";
 import { as, columns } from "../../platform/db/columns.js";
 import type { Queries } from "../../platform/db/database.js";
 import { type Row, type Sql, sql } from "../../platform/db/sql.js";
-import { areAccessible } from "../../base/access/rights.js";
-import { type User } from "../../base/access/callers.js";
 
 export type TickOutcomeName = Lowercase<Exclude<keyof typeof TickOutcome, "UNSPECIFIED">>;
 
