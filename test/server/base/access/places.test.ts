@@ -40,7 +40,13 @@ async function newWorld() {
   const routes: string[] = [];
   const listen = (message: unknown) =>
     (message as { fastify: FastifyInstance }).fastify.addHook("onRoute", ({ method, url }) => {
-      if (!/^\/(muster\.|grpc\.|api\/v2\/)/.test(url)) routes.push(...[method].flat().filter((verb) => verb !== "HEAD").map((verb) => `${verb} ${url}`));
+      if (!/^\/(muster\.|grpc\.|api\/v2\/)/.test(url))
+        routes.push(
+          ...[method]
+            .flat()
+            .filter((verb) => verb !== "HEAD")
+            .map((verb) => `${verb} ${url}`),
+        );
     });
   subscribe("fastify.initialization", listen);
   const cloud = await newCloudRig();
@@ -296,9 +302,7 @@ it("lets every RPC reach a place only with the right for that place", async () =
   const wrong = await findWrong(world, cases, async ({ label, name, request, shows }, token) => {
     const reply = call(name, request, token);
     const verdict = await verdictOn(reply);
-    expect(verdict, `${label}: ${await reply.then(String, String)}`).not.toMatch(
-      /invalid|bad_token|failed(?!.*unimplemented)/,
-    );
+    expect(verdict, `${label}: ${await reply.then(String, String)}`).not.toMatch(/invalid|bad_token|failed/);
     if (verdict === "forbidden" || verdict === "not_found") return false;
     return (
       !shows ||
