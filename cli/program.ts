@@ -23,6 +23,8 @@ const COMMANDS: Record<string, (program: Command) => Promise<void>> = {
   webhook: async (program) => (await import("./commands/webhook.js")).addWebhookCommands(program),
   audit: async (program) => (await import("./commands/audit.js")).addAuditCommand(program),
   login: async (program) => (await import("./commands/login.js")).addLoginCommand(program),
+  logout: async (program) => (await import("./commands/logout.js")).addLogoutCommand(program),
+  whoami: async (program) => (await import("./commands/whoami.js")).addWhoAmICommand(program),
   dashboard: async (program) => (await import("./commands/dashboard.js")).addDashboardCommand(program),
   certificate: async (program) => (await import("./commands/certificate.js")).addCertificateCommand(program),
   backup: async (program) => (await import("./commands/backup.js")).addBackupCommands(program),

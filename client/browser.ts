@@ -72,21 +72,27 @@ export function connectBrowser(baseUrl: string, getSessionKey: () => string) {
     expectToken(id: string) {
       expectedTokenId = id;
     },
-    signIn: (proof: { token: string } | { code: string }) =>
-      changeSession(sessionUrl, {
+    /** Returns the identity provider's page, and the secret to sign in with once that has sent the browser back. */
+    async startSingleSignOn(): Promise<{ url: string; flow: string }> {
+      const request = { method: "POST", headers: sessionHeaders() };
+      return (await changeSession(new URL("session/sso", baseUrl), request)).json();
+    },
+    signIn: async (proof: { token: string } | { code: string } | { flow: string; query: string }) => {
+      await changeSession(sessionUrl, {
         method: "POST",
         headers: { ...sessionHeaders(), "Content-Type": "application/json" },
         body: JSON.stringify(proof),
-      }),
+      });
+    },
     signOut: () => changeSession(sessionUrl, { method: "DELETE", headers: sessionHeaders() }),
   };
 }
 
-async function changeSession(url: URL, request: RequestInit): Promise<void> {
+async function changeSession(url: URL, request: RequestInit): Promise<Response> {
   const response = await fetch(url, request).catch((cause) => {
     throw new Error("cannot reach Muster; check that it is up, and try again", { cause });
   });
-  if (response.ok) return;
+  if (response.ok) return response;
   const { message } = await response.json().catch(() => ({}));
   throw new Error(typeof message === "string" ? message : `the server answered ${response.status}; try again`);
 }

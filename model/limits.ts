@@ -60,6 +60,12 @@ export const LIMITS = {
   signInsPerMinute: 60,
   /** How long the token that a program gets by logging in through the browser lasts. */
   loginDays: 30,
+  /** How long `muster login` waits for its user, and its code lasts. */
+  loginWaitMinutes: 10,
+  /** How often the identity provider is asked about someone who is in a team. */
+  providerCheckMs: 45_000,
+  /** How long a person keeps their rights after the identity provider last vouched for them. */
+  confirmationHours: 24,
   /** The valid logins of one token, with those that they have approved in turn. */
   loginsPerToken: 100,
 } as const;

@@ -16,9 +16,16 @@ export interface LoginRequest {
 }
 
 export const TERRAFORM_CLIENT_ID = "terraform-cli";
+export const CLI_CLIENT_ID = "muster-cli";
+
+/** Pages of the dashboard: where the identity provider sends a browser back, and where `muster login` sends its user. */
+export const SSO_CALLBACK_PAGE = "sso/callback";
+export const CODE_PAGE = "login/code";
+export const DONE_PAGE = "login/done";
 
 export const LOGIN_CLIENTS = {
   [TERRAFORM_CLIENT_ID]: { name: "Terraform or OpenTofu", command: "terraform login", ports: [10_000, 10_010] },
+  [CLI_CLIENT_ID]: { name: "Muster's command line", command: "muster login", ports: [10_011, 10_020] },
 } satisfies Record<string, LoginClient>;
 
 // Any other port or path on loopback could be one that is forwarded to a job.
@@ -39,4 +46,12 @@ export function checkLoginRequest(request: LoginRequest): LoginClient | { proble
   if (!SHA256_IN_BASE64URL.test(codeChallenge))
     return { problem: "the code_challenge is missing, or is not a SHA-256 digest in base64url" };
   return client;
+}
+
+/** Tells someone who has no rights why, and whom to ask. */
+export function describeNoRights({ teams, admins }: { teams: string[]; admins: string[] }): string {
+  const whom = admins.join(" or ") || "whoever runs this Muster server";
+  return teams.length === 0
+    ? `you are in no team; ask ${whom} to add you to one`
+    : `your teams give this login no role; ask ${whom} for one`;
 }

@@ -2,21 +2,24 @@ import type { ComponentChildren } from "preact";
 import { useEffect } from "preact/hooks";
 import { exec } from "preact-iso/router";
 import { isBatchId, isPipelineId } from "../model/ids.js";
+import { CODE_PAGE, DONE_PAGE } from "../model/login.js";
 import { Empty } from "./components/empty.js";
 import { Page } from "./components/page.js";
 import { useAddress } from "./data/address.js";
-import { resumeSession, session } from "./data/session.js";
+import { type Arrival, resumeSession, session } from "./data/session.js";
 import { AgentPage } from "./pages/agents/agent.js";
 import { AgentsPage } from "./pages/agents/agents.js";
 import { AuditPage } from "./pages/audit.js";
+import { CodeLoginPage } from "./pages/code-login.js";
 import { BatchPage } from "./pages/job/batch.js";
 import { JobPage } from "./pages/job/job.js";
 import { PipelinePage } from "./pages/job/pipeline.js";
 import { JobsPage } from "./pages/jobs/jobs.js";
 import { PipelinesPage } from "./pages/jobs/pipelines.js";
 import { RunPage } from "./pages/jobs/run.js";
-import { LoginPage } from "./pages/login.js";
+import { LoginDonePage, LoginPage } from "./pages/login.js";
 import { MachinesPage } from "./pages/machines.js";
+import { NoRightsPage } from "./pages/no-rights.js";
 import { OverviewPage } from "./pages/overview/overview.js";
 import { PlanPage } from "./pages/plan/plan.js";
 import { PoolsPage } from "./pages/pools.js";
@@ -54,14 +57,20 @@ const ROUTES: Record<string, (id: string) => ComponentChildren> = {
 };
 
 /** The sign-in form is shown in place of the requested page, so that the address survives signing in. */
-export function App({ code }: { code: string | undefined }) {
+export function App({ arrival }: { arrival: Arrival | undefined }) {
   const { path } = useAddress();
   const current = session.use();
-  useEffect(() => void resumeSession(code), [code]);
+  useEffect(() => void resumeSession(arrival), [arrival]);
+  if (path === DONE_PAGE) return <LoginDonePage />;
   if (current.is === "unknown") return <Reconnecting />;
-  if (current.is === "out") return <SignInPage notice={current.notice} isForLogin={path === "login"} />;
+  if (current.is === "out")
+    return <SignInPage notice={current.notice} isForLogin={path === "login" || path === CODE_PAGE} />;
   if (current.is === "replaced") return <ReplacedSessionPage user={current.user} />;
-  if (path === "login") return <LoginPage user={current.user} />;
+  const { user } = current;
+  if (path === "login") return <LoginPage user={user} />;
+  if (path === CODE_PAGE) return <CodeLoginPage user={user} />;
+  if (user.membership && user.rights.length === 0)
+    return <NoRightsPage name={user.name} membership={user.membership} />;
   return <Shell>{renderPage(path)}</Shell>;
 }
 

@@ -19,6 +19,7 @@ import { note, UsageError } from "../terminal/failure.js";
 import { claimFolder, locateRecordsFolder, makeDataFolder } from "./data-folder.js";
 import { DATABASE_SETTINGS, getServerFolder } from "./database.js";
 import { createLogger, type LogSettings } from "./logger.js";
+import { OIDC_SETTINGS, type OidcFlags, toOidcSettings } from "./oidc.js";
 import { buildKeySetting, type KeyFlags, toKeySettings } from "./secret-key.js";
 import {
   isBucket,
@@ -28,7 +29,7 @@ import {
   toStorageLocation,
 } from "./storage.js";
 
-interface ServerSettings extends KeyFlags, LogSettings, StorageSettings {
+interface ServerSettings extends KeyFlags, LogSettings, OidcFlags, StorageSettings {
   listen: ListenAddress;
   adminToken?: string;
   adminTokenFile?: string;
@@ -110,9 +111,10 @@ export const SERVER_SETTINGS: Setting<unknown>[] = [
   { flags: "--no-tls", help: "listen beyond this machine without TLS, where tokens and secrets travel in clear" },
   {
     flags: "--public-url <url>",
-    help: "how users reach the server, for identities and suggested commands",
+    help: "how users reach the server, for identities, single sign-on and suggested commands",
     parse: url,
   },
+  ...OIDC_SETTINGS,
   { flags: "--advertise-url <url>", help: "how other replicas reach this one, to relay tunnels", parse: url },
   { flags: "--providers-dir <dir>", help: "the programs that pools may make their machines with", parse: path },
   { flags: "--base-path <path>", help: "serve under this prefix too", parse: basePath },
@@ -135,6 +137,7 @@ export async function serve(settings: ServerSettings, options: ServeOptions): Pr
   }
   const tls = readTlsOptions(settings);
   if (!tls) requireConsentToClearText(settings);
+  const oidc = toOidcSettings(settings);
   const storage = toStorageLocation(settings);
   const storageFolders = storage && !isBucket(storage.location) ? [storage.location] : [];
   const log = await createLogger(settings);
@@ -195,6 +198,7 @@ export async function serve(settings: ServerSettings, options: ServeOptions): Pr
       advertiseUrl: settings.advertiseUrl,
       providersDir: settings.providersDir,
       privatePaths,
+      oidc,
       ...toKeySettings(settings),
     },
     log,
@@ -208,11 +212,11 @@ export async function serve(settings: ServerSettings, options: ServeOptions): Pr
 }
 
 function listCredentialFiles(settings: ServerSettings): string[] {
-  const { adminTokenFile, databaseUrlFile, secretKeyFile, spareSecretKeyFile, tlsKey } = settings;
+  const { adminTokenFile, databaseUrlFile, secretKeyFile, spareSecretKeyFile, oidcClientSecretFile, tlsKey } = settings;
   // The embedded database needs no password, and jobs may need the file for databases of their own.
   const passwordFile = settings.databaseUrl && (process.env.PGPASSFILE || join(homedir(), ".pgpass"));
   return (
-    [adminTokenFile, databaseUrlFile, secretKeyFile, spareSecretKeyFile, tlsKey, passwordFile]
+    [adminTokenFile, databaseUrlFile, secretKeyFile, spareSecretKeyFile, oidcClientSecretFile, tlsKey, passwordFile]
       .flatMap((file) => (file ? [resolve(file)] : []))
       // A value that came through a pipe, as from /dev/stdin, is in no file.
       .filter((file) => existsSync(file) && statSync(file).isFile())

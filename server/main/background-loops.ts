@@ -7,6 +7,7 @@ import { StalledPools } from "../core/scheduler/stalled-pools.js";
 import { releaseDelayedJobs } from "../core/state/job-store.js";
 import { createScalingPass } from "../features/machines/loop/scaling-pass.js";
 import { fireDueSchedules } from "../features/schedules/fire.js";
+import { CHECK_PASS_MS, ProviderChecks } from "../features/sso/checks.js";
 import { applyDuePlans } from "../features/terraform/plans/auto-apply.js";
 import { collectSealedFiles } from "../features/terraform/sealed/files.js";
 import { recountOneState } from "../features/terraform/state/states.js";
@@ -94,5 +95,8 @@ export function startBackgroundLoops(context: ServerContext, loops: Loops, holde
   loops.start({ name: "sealing", everyMs: Math.min(SEAL_MS, settings.heartbeatMs), pass: () => sealOnce(context) });
   // For the same reason, every replica submits the applies that are due.
   loops.start({ name: "auto-apply", everyMs: tickMs, isOptional: true, pass: () => applyDuePlans(context) });
+  const checks = settings.oidc && new ProviderChecks(context, settings.oidc);
+  const checkMs = Math.min(CHECK_PASS_MS, settings.heartbeatMs / 2);
+  if (checks) loops.start({ name: "sign-on", everyMs: checkMs, isOptional: true, pass: () => checks.checkOnce() });
   return leadership;
 }

@@ -7,6 +7,16 @@ export interface KeySettings {
   readonly secretKeyFolder?: string;
 }
 
+/** The identity provider through which people sign in, and the server's registration with it. */
+export interface OidcSettings {
+  readonly issuer: string;
+  readonly clientId: string;
+  readonly clientSecret: string;
+  readonly groupsClaim: string;
+  /** By default they are chosen from those that the provider lists. */
+  readonly scopes?: string[];
+}
+
 export interface Settings extends KeySettings {
   readonly heartbeatMs: number;
   readonly agentTimeoutMs: number;
@@ -20,6 +30,7 @@ export interface Settings extends KeySettings {
   readonly providersDir?: string;
   /** What jobs on this machine must not see: the data folder, files with credentials, and the database's socket. */
   readonly privatePaths?: string[];
+  readonly oidc?: OidcSettings;
   /** The fingerprint of the self-signed certificate, which new tokens carry. */
   readonly pin?: string;
 }

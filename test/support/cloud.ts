@@ -22,7 +22,7 @@ export type CloudServer = Awaited<ReturnType<typeof startCloudServer>>;
 
 /** A server with TLS and an agent that has all the programs. Nothing reaches a registry, a vendor or a checkpoint service. */
 export async function startCloudServer(lab: Lab, options: ServerOptions = {}) {
-  const server = await TestServer.create(lab, { ...options, flags: ["--tls-self-signed"] });
+  const server = await TestServer.create(lab, { ...options, flags: ["--tls-self-signed", ...(options.flags ?? [])] });
   const hostname = `127.0.0.1:${server.port}`;
   const url = `https://${hostname}`;
   const certificateFile = lab.path("server.pem");

@@ -1,9 +1,16 @@
 import { getErrorMessage } from "../../model/errors.js";
 import { isRetryable, refusalOf } from "../../model/refusal.js";
+import { fromRightMessage, type Right } from "../../model/rights.js";
 import { ROLES, type RoleName, toRoleName } from "../../model/roles.js";
 import { pause } from "../../model/waiting.js";
+import type { WhoAmIResponse_Membership } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { client } from "./client.js";
 import { Store } from "./store.js";
+
+export type Membership = WhoAmIResponse_Membership;
+
+/** What the address that opened the page brought to sign in with. */
+export type Arrival = { code: string } | { flow: string; query: string } | { problem: string };
 
 export interface SignedInUser {
   tokenId: string;
@@ -11,6 +18,9 @@ export interface SignedInUser {
   role: RoleName;
   /** Empty means every pool. */
   pools: string[];
+  rights: Right[];
+  /** Only a person has one. */
+  membership: Membership | undefined;
   serverVersion: string;
 }
 
@@ -39,15 +49,15 @@ export function hasRole(role: RoleName): boolean {
 }
 
 /** Reads the code of a one-time link, and takes it out of the address bar and the history. */
-export function takeSignInCode(): string | undefined {
+export function takeSignInCode(): Arrival | undefined {
   if (location.pathname !== new URL("sign-in", document.baseURI).pathname) return undefined;
   const code = new URLSearchParams(location.hash.slice(1)).get("code");
   history.replaceState(null, "", document.baseURI);
-  return code ?? undefined;
+  return code ? { code } : undefined;
 }
 
-export async function resumeSession(code: string | undefined): Promise<void> {
-  const notice = code && (await client.signIn({ code }).then(() => undefined, getErrorMessage));
+export async function resumeSession(arrival: Arrival | undefined): Promise<void> {
+  const notice = arrival && (await findSignInProblem(arrival));
   for (;;) {
     try {
       return actAs(await fetchUser());
@@ -57,6 +67,17 @@ export async function resumeSession(code: string | undefined): Promise<void> {
     }
     await pause(RETRY_MS);
   }
+}
+
+async function findSignInProblem(arrival: Arrival): Promise<string | undefined> {
+  return "problem" in arrival ? arrival.problem : client.signIn(arrival).then(() => undefined, getErrorMessage);
+}
+
+/** Reads the user's rights again, since a person's change with their teams. */
+export async function reloadUser(): Promise<void> {
+  const user = await fetchUser();
+  const shown = getCurrentUser();
+  if (shown) session.set({ is: user.tokenId === shown.tokenId ? "in" : "replaced", user });
 }
 
 export async function signIn(token: string): Promise<void> {
@@ -90,10 +111,17 @@ export function actAs(user: SignedInUser): void {
 }
 
 async function fetchUser(): Promise<SignedInUser> {
-  const { caller, serverVersion } = await client.tokens.whoAmI({});
+  const { caller, serverVersion, userName: name, rights, membership } = await client.tokens.whoAmI({});
   if (caller.case !== "user" || caller.value.scope.case !== "user") throw new Error("this is not a user's token");
   const { role, pools } = caller.value.scope.value;
-  const { id: tokenId, name } = caller.value;
   failingPolls.set(0);
-  return { tokenId, name, role: toRoleName(role), pools, serverVersion };
+  return {
+    tokenId: caller.value.id,
+    name,
+    role: toRoleName(role),
+    pools,
+    rights: rights.map(fromRightMessage),
+    membership,
+    serverVersion,
+  };
 }

@@ -1,18 +1,12 @@
-import "./sign-in.css";
-import { useEffect, useState } from "preact/hooks";
-import { LIMITS } from "../../model/limits.js";
-import { checkLoginRequest, type LoginClient, type LoginRequest } from "../../model/login.js";
-import { ROLES, type RoleName, toRole } from "../../model/roles.js";
-import { printable } from "../../model/text.js";
-import { Facts } from "../components/facts.js";
-import { Field, Form } from "../components/form.js";
+import { useState } from "preact/hooks";
+import { CLI_CLIENT_ID, checkLoginRequest, type LoginClient, type LoginRequest } from "../../model/login.js";
+import type { Role } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { Notice } from "../components/notice.js";
 import { Card } from "../components/page.js";
 import { client } from "../data/client.js";
-import { readText } from "../data/form-values.js";
-import { hasRole, type SignedInUser, signOut } from "../data/session.js";
-import { useTask } from "../data/task.js";
-import { Brand } from "../shell/brand.js";
+import type { SignedInUser } from "../data/session.js";
+import { ConsentForm } from "./consent.js";
+import { SignInFrame, SwitchUserButton } from "./sign-in.js";
 
 interface ConsentProps {
   user: SignedInUser;
@@ -20,18 +14,8 @@ interface ConsentProps {
   request: LoginRequest & { state: string };
 }
 
-const ROLE_LABELS: Record<RoleName, string> = {
-  viewer: "Viewer: reads, but no state",
-  planner: "Planner: also plans",
-  operator: "Operator: also applies, and edits state",
-  admin: "Admin: also manages Muster",
-};
-
 /** OAuth's authorization endpoint: asks whether a program on this computer may have a token. */
 export function LoginPage({ user }: { user: SignedInUser }) {
-  useEffect(() => {
-    document.title = "Allow a login · Muster";
-  }, []);
   const query = new URLSearchParams(location.search);
   const request = {
     clientId: query.get("client_id") ?? "",
@@ -44,8 +28,7 @@ export function LoginPage({ user }: { user: SignedInUser }) {
     ? checkLoginRequest(request)
     : { problem: "the link needs response_type=code and code_challenge_method=S256" };
   return (
-    <main class="sign-in stack">
-      <Brand />
+    <SignInFrame title="Allow a login">
       {"problem" in checked ? (
         <Card>
           <h1>This login cannot be allowed</h1>
@@ -57,18 +40,33 @@ export function LoginPage({ user }: { user: SignedInUser }) {
       ) : (
         <Consent user={user} program={checked} request={request} />
       )}
-    </main>
+    </SignInFrame>
+  );
+}
+
+export function LoginDonePage() {
+  return (
+    <SignInFrame title="Login allowed">
+      <Card>
+        <h1>Login allowed</h1>
+        <p role="status">
+          Go back to your terminal, or on to <a href="./">the dashboard</a>.
+        </p>
+      </Card>
+    </SignInFrame>
   );
 }
 
 function Consent({ user, program, request }: ConsentProps) {
   const [isDenied, setDenied] = useState(false);
-  const signingOut = useTask();
-  async function approve(form: FormData) {
-    const role = toRole(readText(form, "role") as RoleName);
+  async function allow(role: Role) {
     location.replace((await client.tokens.approveLogin({ ...request, role })).redirectUrl);
   }
-  // Terraform and OpenTofu answer a redirect that carries an error with a blank page, and go on waiting.
+  async function deny() {
+    // Terraform and OpenTofu answer a redirect that carries an error with a blank page, and go on waiting.
+    if (request.clientId !== CLI_CLIENT_ID) return setDenied(true);
+    location.replace(`${request.redirectUri}?${new URLSearchParams({ error: "access_denied", state: request.state })}`);
+  }
   if (isDenied)
     return (
       <Card>
@@ -83,38 +81,9 @@ function Consent({ user, program, request }: ConsentProps) {
         <p>
           Allow this only if you have just started a login on this computer, as with <code>{program.command}</code>.
         </p>
-        <Form
-          verb="Allow"
-          submit={approve}
-          back={
-            <button type="button" class="button" onClick={() => setDenied(true)}>
-              Deny
-            </button>
-          }
-        >
-          <Facts
-            facts={{
-              You: printable(user.name),
-              Pools: user.pools.join(", ") || "All",
-              Lasts: `${LIMITS.loginDays} days, or until your own token ends`,
-            }}
-          />
-          <Field
-            label="Its role"
-            name="role"
-            initial={user.role}
-            options={ROLES.filter(hasRole).map((role) => [role, ROLE_LABELS[role]])}
-          />
-        </Form>
+        <ConsentForm user={user} allow={allow} deny={deny} />
       </Card>
-      {signingOut.error && (
-        <Notice tone="bad" isAlert>
-          {signingOut.error}
-        </Notice>
-      )}
-      <button type="button" class="button plain" onClick={() => signingOut.start(signOut)}>
-        Sign in as someone else
-      </button>
+      <SwitchUserButton />
     </>
   );
 }

@@ -132,6 +132,12 @@ const PERMISSIONS = new Map([
     revokeToken: ["revoking a token", "user"],
     createSignInLink: ["making a sign-in link", "user"],
     approveLogin: ["approving a login", "user"],
+    getLoginOptions: ["asking how to log in", "anyone"],
+    startDeviceLogin: ["starting a login", "anyone"],
+    getDeviceLogin: ["showing a login", "user"],
+    answerDeviceLogin: ["answering a login", "user"],
+    finishLogin: ["finishing a login", "anyone"],
+    endLogin: ["logging out", "anyone"],
     whoAmI: ["identifying the caller", "user", "job"],
   }),
   ...allow(PeopleService, {

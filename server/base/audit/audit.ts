@@ -15,7 +15,7 @@ export interface AuditChange {
 const MAX_DETAIL_LENGTH = 1000;
 
 /** Records a user's change, in the transaction that makes it. */
-export function audit(tx: Transaction, { name, token }: User, change: AuditChange): void {
+export function audit(tx: Transaction, { name, token }: Pick<User, "name" | "token">, change: AuditChange): void {
   record(tx, name, token.id, change);
 }
 

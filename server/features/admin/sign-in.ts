@@ -3,12 +3,14 @@ import { LIMITS } from "../../../model/limits.js";
 import { refusal } from "../../../model/refusal.js";
 import { getTokenKind } from "../../../model/tokens.js";
 import { authenticate, toUser, type User } from "../../base/access/callers.js";
+import { ensurePersonToken } from "../../base/access/people-store.js";
 import { deleteSessions, findSession, insertSignIn, takeCode } from "../../base/access/sign-in-store.js";
 import { audit } from "../../base/audit/audit.js";
 import { countInLastMinute } from "../../base/audit/store.js";
-import type { Database, Queries } from "../../platform/db/database.js";
+import type { Database, Queries, Transaction } from "../../platform/db/database.js";
 
-export type SignInCredential = { token: string } | { code: string };
+/** A `personId` is of someone for whom the identity provider has just vouched. */
+export type SignInCredential = { token: string } | { code: string } | { personId: string };
 
 export interface BrowserSession {
   cookie: string;
@@ -19,7 +21,7 @@ const ACTION = "session.create";
 const CODE_LIFETIME_MS = 10 * 60_000;
 const SESSION_LIFETIME_MS = 7 * 86_400_000;
 
-/** Exchanges a token or a sign-in code for a session, which replaces the browser's earlier sessions. */
+/** Exchanges a credential for a session, which replaces the browser's earlier sessions. */
 export function signIn(
   db: Database,
   credential: SignInCredential,
@@ -27,12 +29,9 @@ export function signIn(
   earlierSessions: string[],
 ): Promise<BrowserSession> {
   return db.transaction(async (tx) => {
-    const user = await ("code" in credential
-      ? authenticateCode(tx, credential.code)
-      : authenticateToken(tx, credential.token));
+    const { user, detail } = await identify(tx, credential);
     await limitSignIns(tx, user);
     await deleteSessions(tx, earlierSessions);
-    const detail = "code" in credential ? "with a link" : "with the token";
     audit(tx, user, { action: ACTION, subject: user.token.id, pool: user.token.pools, detail });
     const cookie = newSecret();
     const secret = joinSessionKey(cookie, key);
@@ -50,6 +49,14 @@ async function limitSignIns(db: Queries, { token }: User): Promise<void> {
   const limit = LIMITS.signInsPerMinute;
   if ((await countInLastMinute(db, token.id, ACTION)) < limit) return;
   throw refusal("throttled", `this token has reached the limit of ${limit} sign-ins a minute; wait, and try again`);
+}
+
+async function identify(tx: Transaction, credential: SignInCredential): Promise<{ user: User; detail: string }> {
+  if ("code" in credential) return { user: await authenticateCode(tx, credential.code), detail: "with a link" };
+  if ("token" in credential) return { user: await authenticateToken(tx, credential.token), detail: "with the token" };
+  const token = await ensurePersonToken(tx, credential.personId);
+  if (!token) throw refusal("forbidden", "you have been disabled in Muster; ask an admin");
+  return { user: toUser(token), detail: "with single sign-on" };
 }
 
 async function authenticateCode(db: Queries, code: string): Promise<User> {

@@ -4,16 +4,16 @@ import { LIMITS } from "../../../model/limits.js";
 import { checkLoginRequest } from "../../../model/login.js";
 import { refusal } from "../../../model/refusal.js";
 import { includesRole } from "../../../model/rights.js";
-import { toRoleName } from "../../../model/roles.js";
+import { type RoleName, toRoleName } from "../../../model/roles.js";
 import { quoted } from "../../../model/text.js";
 import { newToken, withPin } from "../../../model/tokens.js";
 import type { ApproveLoginRequest } from "../../../proto/gen/muster/v1/token_service_pb.js";
 import { getRootTokenId, toUser, type User } from "../../base/access/callers.js";
-import { insertToken, lockToken, type TokenRow } from "../../base/access/store.js";
+import { findTokenBySecret, insertToken, lockToken, markRevoked, type TokenRow } from "../../base/access/store.js";
 import { audit } from "../../base/audit/audit.js";
 import type { Context } from "../../core/state/context.js";
 import { selectNow } from "../../platform/db/clock.js";
-import type { Queries } from "../../platform/db/database.js";
+import type { Queries, Transaction } from "../../platform/db/database.js";
 import { countValidLogins, insertLoginCode, type LoginCode, takeLoginCode } from "./store.js";
 
 /** What a program sends to get its token. */
@@ -32,12 +32,7 @@ export async function approveLogin({ db }: Context, user: User, request: Approve
   const client = checkLoginRequest(request);
   if ("problem" in client) throw refusal("invalid", client.problem);
   const role = toRoleName(request.role);
-  if (!includesRole(user.token.role ?? undefined, role))
-    throw refusal(
-      "forbidden",
-      `a login as ${role} needs the role ${role}, and this token has the role ${user.token.role}`,
-    );
-  await requireRoomForLogin(db, user.token);
+  await requireMayApprove(db, user, role);
   const { clientId, redirectUri, codeChallenge, state } = request;
   const code = randomBytes(24).toString("hex");
   const approved = { tokenId: user.token.id, role, clientId, redirectUri, codeChallenge };
@@ -49,40 +44,76 @@ export async function approveLogin({ db }: Context, user: User, request: Approve
  * Makes the token of an approved login. A refusal leaves the code as it was: it is useless without its verifier, and
  * whoever has only seen it must not be able to spoil the login.
  */
-export function exchangeLoginCode({ db, settings }: Context, exchange: CodeExchange) {
-  return db.transaction(async (tx) => {
+export function exchangeLoginCode(context: Context, exchange: CodeExchange) {
+  return context.db.transaction(async (tx) => {
     const approved = await takeLoginCode(tx, exchange.code);
-    // The lock makes a revocation of the parent wait for the new token, and so revoke that too.
-    const parent = approved && (await lockToken(tx, approved.tokenId, "change"));
-    if (!approved || !parent) throw refusal("bad_token", "the code has been used or has expired; log in again");
+    if (!approved) throw expiredError();
     requireSameProgram(approved, exchange);
-    const user = toUser(parent);
-    await requireRoomForLogin(tx, parent);
-
-    const now = (await selectNow(tx)).getTime();
-    const lifetimeMs = Math.min(TOKEN_LIFETIME_MS, (parent.expiresAt?.getTime() ?? Number.POSITIVE_INFINITY) - now);
-    const { role, clientId } = approved;
-    const { name, pools, workspaces, personId, trustRuleId, creatorIds } = parent;
-    const secret = newToken("user");
-    const { id } = await insertToken(tx, {
-      id: newId("token"),
-      kind: "user",
-      name,
-      role,
-      pools,
-      workspaces,
-      personId,
-      trustRuleId,
-      creatorIds,
-      secret,
-      expiresAt: new Date(now + lifetimeMs),
-      parentId: parent.id,
-      rootId: getRootTokenId(parent),
-    });
-    const detail = `for ${clientId}, with the role ${role}`;
-    audit(tx, user, { action: "token.login", subject: id, pool: pools, detail });
-    return { secret: withPin(secret, settings.pin), lifetimeMs };
+    return createLoginToken(context, tx, approved);
   });
+}
+
+/** Makes a token that counts as the one which approved the login, and ends with it. */
+export async function createLoginToken(
+  { settings }: Context,
+  tx: Transaction,
+  { tokenId, role, clientId }: Pick<LoginCode, "tokenId" | "role" | "clientId">,
+) {
+  // The lock makes a revocation of the parent wait for the new token, and so revoke that too.
+  const parent = await lockToken(tx, tokenId, "change");
+  if (!parent) throw expiredError();
+  const user = toUser(parent);
+  await requireRoomForLogin(tx, parent);
+
+  const now = (await selectNow(tx)).getTime();
+  const lifetimeMs = Math.min(TOKEN_LIFETIME_MS, (parent.expiresAt?.getTime() ?? Number.POSITIVE_INFINITY) - now);
+  const { name, pools, workspaces, personId, trustRuleId, creatorIds } = parent;
+  const secret = newToken("user");
+  const { id } = await insertToken(tx, {
+    id: newId("token"),
+    kind: "user",
+    name,
+    role,
+    pools,
+    workspaces,
+    personId,
+    trustRuleId,
+    creatorIds,
+    secret,
+    expiresAt: new Date(now + lifetimeMs),
+    parentId: parent.id,
+    rootId: getRootTokenId(parent),
+  });
+  const detail = `for ${clientId}, with the role ${role}`;
+  audit(tx, user, { action: "token.login", subject: id, pool: pools, detail });
+  return { secret: withPin(secret, settings.pin), lifetimeMs };
+}
+
+/**
+ * Revokes the token if a login made it, and returns whether one did. Any other may be in use elsewhere. Knowing the
+ * secret is enough, so that it works for someone whose rights are suspended, and would come back.
+ */
+export function endLogin({ db }: Context, secret: string): Promise<boolean> {
+  return db.transaction(async (tx) => {
+    const token = await findTokenBySecret(tx, secret);
+    if (!token?.parentId) return false;
+    if (token.revokedAt) return true;
+    await markRevoked(tx, token.id, false);
+    const actor = { token, name: token.person?.name ?? token.name };
+    audit(tx, actor, { action: "token.logout", subject: token.id, pool: token.pools });
+    return true;
+  });
+}
+
+/** A person's own token has the highest role, as a limit on what their teams give them. So they may ask for any. */
+export async function requireMayApprove(db: Queries, { token }: User, role: RoleName): Promise<void> {
+  if (!includesRole(token.role ?? undefined, role))
+    throw refusal("forbidden", `a login as ${role} needs the role ${role}, and this token has the role ${token.role}`);
+  await requireRoomForLogin(db, token);
+}
+
+function expiredError(): Error {
+  return refusal("bad_token", "the code has been used or has expired; log in again");
 }
 
 function requireSameProgram(approved: LoginCode, { clientId, redirectUri, codeVerifier }: CodeExchange): void {

@@ -62,6 +62,10 @@ export const LOCAL_TABLES = [
   "job_counts",
   "sign_ins",
   "login_codes",
+  "device_logins",
+  "used_nonces",
+  // A provider replaces a refresh token at each use, so a copy could only spoil its original's.
+  "refresh_tokens",
   "deliveries",
   "tunnels",
   "configuration_versions",

@@ -211,6 +211,14 @@ export const TABLES = {
     tries: "integer",
     due_at: "timestamptz",
   },
+  device_logins: {
+    hash: "bytea",
+    user_code: "text",
+    address: "text",
+    created_at: "timestamptz",
+    token_id: "text | null",
+    role: "'viewer' | 'planner' | 'operator' | 'admin' | null",
+  },
   earlier_secrets: {
     id: "bigint",
     workspace: "text | null",
@@ -482,6 +490,13 @@ export const TABLES = {
     failure: "text",
     failing_since: "timestamptz | null",
   },
+  refresh_tokens: {
+    person_id: "text",
+    issuer: "text",
+    sealed: "bytea",
+    needs_id_token: "boolean",
+    check_at: "timestamptz",
+  },
   scalings: {
     pool: "text",
     revision: "bigint",
@@ -670,6 +685,10 @@ export const TABLES = {
     replica_pin: "text | null",
     failure: "text | null",
     expires_at: "timestamptz",
+  },
+  used_nonces: {
+    nonce: "text",
+    used_at: "timestamptz",
   },
   vacancies: {
     pool: "text",

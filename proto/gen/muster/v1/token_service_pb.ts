@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/token_service.proto.
  */
 export const file_muster_v1_token_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch1tdXN0ZXIvdjEvdG9rZW5fc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIm4KCVVzZXJTY29wZRIpCgRyb2xlGAEgASgOMg8ubXVzdGVyLnYxLlJvbGVCCrpIB4IBBBABIAASGAoFcG9vbHMYAiADKAlCCbpIBpIBAxDoBxIcCgp3b3Jrc3BhY2VzGAMgAygJQgi6SAWSAQIQFCJQCgVSaWdodBIdCgRyb2xlGAEgASgOMg8ubXVzdGVyLnYxLlJvbGUSDAoEcG9vbBgCIAEoCRIaChJ3b3Jrc3BhY2VfcGF0dGVybnMYAyADKAkiNAoJUG9vbFNjb3BlEhQKBHBvb2wYASABKAlCBrpIA8gBARIRCglvbmVfYWdlbnQYAiABKAgiwgIKBVRva2VuEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSJAoEdXNlchgDIAEoCzIULm11c3Rlci52MS5Vc2VyU2NvcGVIABIqCgphZ2VudF9wb29sGAQgASgLMhQubXVzdGVyLnYxLlBvb2xTY29wZUgAEi4KCmNyZWF0ZWRfYXQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmV4cGlyZXNfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCnJldm9rZWRfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKCXNjaGVkdWxlcxgIIAMoCRIRCglwYXJlbnRfaWQYCSABKAkSDgoGcGVyc29uGAogASgJQgcKBXNjb3BlIqACChJDcmVhdGVUb2tlblJlcXVlc3QSZwoEbmFtZRgBIAEoCUJZukhWugFOCglwcmludGFibGUSI211c3Qgbm90IGNvbnRhaW4gY29udHJvbCBjaGFyYWN0ZXJzGhwhdGhpcy5tYXRjaGVzKCdbWzpjbnRybDpdXScpcgMYyAESJAoEdXNlchgCIAEoCzIULm11c3Rlci52MS5Vc2VyU2NvcGVIABIqCgphZ2VudF9wb29sGAMgASgLMhQubXVzdGVyLnYxLlBvb2xTY29wZUgAEj8KCmV4cGlyZXNfaW4YBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CELpIDaoBCiIGCIC84N8LKgBCDgoFc2NvcGUSBbpIAggBIkYKE0NyZWF0ZVRva2VuUmVzcG9uc2USHwoFdG9rZW4YASABKAsyEC5tdXN0ZXIudjEuVG9rZW4SDgoGc2VjcmV0GAIgASgJIhMKEUxpc3RUb2tlbnNSZXF1ZXN0IjYKEkxpc3RUb2tlbnNSZXNwb25zZRIgCgZ0b2tlbnMYASADKAsyEC5tdXN0ZXIudjEuVG9rZW4iNwoSUmV2b2tlVG9rZW5SZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQESDQoFZXZpY3QYAiABKAgiNgoTUmV2b2tlVG9rZW5SZXNwb25zZRIfCgV0b2tlbhgBIAEoCzIQLm11c3Rlci52MS5Ub2tlbiIZChdDcmVhdGVTaWduSW5MaW5rUmVxdWVzdCIoChhDcmVhdGVTaWduSW5MaW5rUmVzcG9uc2USDAoEcGF0aBgBIAEoCSK3AQoTQXBwcm92ZUxvZ2luUmVxdWVzdBIaCgljbGllbnRfaWQYASABKAlCB7pIBHICGGQSHgoMcmVkaXJlY3RfdXJpGAIgASgJQgi6SAVyAxjIARIgCg5jb2RlX2NoYWxsZW5nZRgDIAEoCUIIukgFcgMYyAESFwoFc3RhdGUYBCABKAlCCLpIBXIDGOgHEikKBHJvbGUYBSABKA4yDy5tdXN0ZXIudjEuUm9sZUIKukgHggEEEAEgACIsChRBcHByb3ZlTG9naW5SZXNwb25zZRIUCgxyZWRpcmVjdF91cmwYASABKAkiDwoNV2hvQW1JUmVxdWVzdCKiAgoOV2hvQW1JUmVzcG9uc2USIAoEdXNlchgBIAEoCzIQLm11c3Rlci52MS5Ub2tlbkgAEjQKA2pvYhgCIAEoCzIlLm11c3Rlci52MS5XaG9BbUlSZXNwb25zZS5Kb2JJZGVudGl0eUgAEhYKDnNlcnZlcl92ZXJzaW9uGAMgASgJEhIKCnB1YmxpY191cmwYBCABKAkSIAoGcmlnaHRzGAUgAygLMhAubXVzdGVyLnYxLlJpZ2h0Eg8KB3VzZXJfaWQYBiABKAkSEQoJdXNlcl9uYW1lGAcgASgJGjwKC0pvYklkZW50aXR5Eg4KBmpvYl9pZBgBIAEoCRIPCgdhdHRlbXB0GAIgASgFEgwKBHBvb2wYAyABKAlCCAoGY2FsbGVyKmIKBFJvbGUSFAoQUk9MRV9VTlNQRUNJRklFRBAAEg8KC1JPTEVfVklFV0VSEAESEAoMUk9MRV9QTEFOTkVSEAISEQoNUk9MRV9PUEVSQVRPUhADEg4KClJPTEVfQURNSU4QBDLxAwoMVG9rZW5TZXJ2aWNlEkwKC0NyZWF0ZVRva2VuEh0ubXVzdGVyLnYxLkNyZWF0ZVRva2VuUmVxdWVzdBoeLm11c3Rlci52MS5DcmVhdGVUb2tlblJlc3BvbnNlEk4KCkxpc3RUb2tlbnMSHC5tdXN0ZXIudjEuTGlzdFRva2Vuc1JlcXVlc3QaHS5tdXN0ZXIudjEuTGlzdFRva2Vuc1Jlc3BvbnNlIgOQAgESUQoLUmV2b2tlVG9rZW4SHS5tdXN0ZXIudjEuUmV2b2tlVG9rZW5SZXF1ZXN0Gh4ubXVzdGVyLnYxLlJldm9rZVRva2VuUmVzcG9uc2UiA5ACAhJbChBDcmVhdGVTaWduSW5MaW5rEiIubXVzdGVyLnYxLkNyZWF0ZVNpZ25JbkxpbmtSZXF1ZXN0GiMubXVzdGVyLnYxLkNyZWF0ZVNpZ25JbkxpbmtSZXNwb25zZRJPCgxBcHByb3ZlTG9naW4SHi5tdXN0ZXIudjEuQXBwcm92ZUxvZ2luUmVxdWVzdBofLm11c3Rlci52MS5BcHByb3ZlTG9naW5SZXNwb25zZRJCCgZXaG9BbUkSGC5tdXN0ZXIudjEuV2hvQW1JUmVxdWVzdBoZLm11c3Rlci52MS5XaG9BbUlSZXNwb25zZSIDkAIBYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Ch1tdXN0ZXIvdjEvdG9rZW5fc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIm4KCVVzZXJTY29wZRIpCgRyb2xlGAEgASgOMg8ubXVzdGVyLnYxLlJvbGVCCrpIB4IBBBABIAASGAoFcG9vbHMYAiADKAlCCbpIBpIBAxDoBxIcCgp3b3Jrc3BhY2VzGAMgAygJQgi6SAWSAQIQFCJQCgVSaWdodBIdCgRyb2xlGAEgASgOMg8ubXVzdGVyLnYxLlJvbGUSDAoEcG9vbBgCIAEoCRIaChJ3b3Jrc3BhY2VfcGF0dGVybnMYAyADKAkiNAoJUG9vbFNjb3BlEhQKBHBvb2wYASABKAlCBrpIA8gBARIRCglvbmVfYWdlbnQYAiABKAgiwgIKBVRva2VuEgoKAmlkGAEgASgJEgwKBG5hbWUYAiABKAkSJAoEdXNlchgDIAEoCzIULm11c3Rlci52MS5Vc2VyU2NvcGVIABIqCgphZ2VudF9wb29sGAQgASgLMhQubXVzdGVyLnYxLlBvb2xTY29wZUgAEi4KCmNyZWF0ZWRfYXQYBSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmV4cGlyZXNfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCnJldm9rZWRfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKCXNjaGVkdWxlcxgIIAMoCRIRCglwYXJlbnRfaWQYCSABKAkSDgoGcGVyc29uGAogASgJQgcKBXNjb3BlIqACChJDcmVhdGVUb2tlblJlcXVlc3QSZwoEbmFtZRgBIAEoCUJZukhWugFOCglwcmludGFibGUSI211c3Qgbm90IGNvbnRhaW4gY29udHJvbCBjaGFyYWN0ZXJzGhwhdGhpcy5tYXRjaGVzKCdbWzpjbnRybDpdXScpcgMYyAESJAoEdXNlchgCIAEoCzIULm11c3Rlci52MS5Vc2VyU2NvcGVIABIqCgphZ2VudF9wb29sGAMgASgLMhQubXVzdGVyLnYxLlBvb2xTY29wZUgAEj8KCmV4cGlyZXNfaW4YBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb25CELpIDaoBCiIGCIC84N8LKgBCDgoFc2NvcGUSBbpIAggBIkYKE0NyZWF0ZVRva2VuUmVzcG9uc2USHwoFdG9rZW4YASABKAsyEC5tdXN0ZXIudjEuVG9rZW4SDgoGc2VjcmV0GAIgASgJIhMKEUxpc3RUb2tlbnNSZXF1ZXN0IjYKEkxpc3RUb2tlbnNSZXNwb25zZRIgCgZ0b2tlbnMYASADKAsyEC5tdXN0ZXIudjEuVG9rZW4iNwoSUmV2b2tlVG9rZW5SZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQESDQoFZXZpY3QYAiABKAgiNgoTUmV2b2tlVG9rZW5SZXNwb25zZRIfCgV0b2tlbhgBIAEoCzIQLm11c3Rlci52MS5Ub2tlbiIZChdDcmVhdGVTaWduSW5MaW5rUmVxdWVzdCIoChhDcmVhdGVTaWduSW5MaW5rUmVzcG9uc2USDAoEcGF0aBgBIAEoCSK3AQoTQXBwcm92ZUxvZ2luUmVxdWVzdBIaCgljbGllbnRfaWQYASABKAlCB7pIBHICGGQSHgoMcmVkaXJlY3RfdXJpGAIgASgJQgi6SAVyAxjIARIgCg5jb2RlX2NoYWxsZW5nZRgDIAEoCUIIukgFcgMYyAESFwoFc3RhdGUYBCABKAlCCLpIBXIDGOgHEikKBHJvbGUYBSABKA4yDy5tdXN0ZXIudjEuUm9sZUIKukgHggEEEAEgACIsChRBcHByb3ZlTG9naW5SZXNwb25zZRIUCgxyZWRpcmVjdF91cmwYASABKAkiGAoWR2V0TG9naW5PcHRpb25zUmVxdWVzdCI9ChdHZXRMb2dpbk9wdGlvbnNSZXNwb25zZRIOCgZpc3N1ZXIYASABKAkSEgoKcHVibGljX3VybBgCIAEoCSIZChdTdGFydERldmljZUxvZ2luUmVxdWVzdCJCChhTdGFydERldmljZUxvZ2luUmVzcG9uc2USEwoLZGV2aWNlX2NvZGUYASABKAkSEQoJdXNlcl9jb2RlGAIgASgJIjMKFUdldERldmljZUxvZ2luUmVxdWVzdBIaCgl1c2VyX2NvZGUYASABKAlCB7pIBHICGGQiWQoWR2V0RGV2aWNlTG9naW5SZXNwb25zZRIPCgdhZGRyZXNzGAEgASgJEi4KCnN0YXJ0ZWRfYXQYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIo4BChhBbnN3ZXJEZXZpY2VMb2dpblJlcXVlc3QSGgoJdXNlcl9jb2RlGAEgASgJQge6SARyAhhkEiwKBWFsbG93GAIgASgOMg8ubXVzdGVyLnYxLlJvbGVCCrpIB4IBBBABIABIABIXCgRkZW55GAMgASgIQge6SARqAggBSABCDwoGYW5zd2VyEgW6SAIIASIbChlBbnN3ZXJEZXZpY2VMb2dpblJlc3BvbnNlIs0BChJGaW5pc2hMb2dpblJlcXVlc3QSRAoNYXV0aG9yaXphdGlvbhgBIAEoCzIrLm11c3Rlci52MS5GaW5pc2hMb2dpblJlcXVlc3QuQXV0aG9yaXphdGlvbkgAEhUKC2RldmljZV9jb2RlGAIgASgJSAAaSgoNQXV0aG9yaXphdGlvbhIMCgRjb2RlGAEgASgJEhUKDWNvZGVfdmVyaWZpZXIYAiABKAkSFAoMcmVkaXJlY3RfdXJpGAMgASgJQg4KBXByb29mEgW6SAIIASIlChNGaW5pc2hMb2dpblJlc3BvbnNlEg4KBnNlY3JldBgBIAEoCSIpCg9FbmRMb2dpblJlcXVlc3QSFgoGc2VjcmV0GAEgASgJQga6SAPIAQEiJQoQRW5kTG9naW5SZXNwb25zZRIRCgl3YXNfbG9naW4YASABKAgiDwoNV2hvQW1JUmVxdWVzdCKoAwoOV2hvQW1JUmVzcG9uc2USIAoEdXNlchgBIAEoCzIQLm11c3Rlci52MS5Ub2tlbkgAEjQKA2pvYhgCIAEoCzIlLm11c3Rlci52MS5XaG9BbUlSZXNwb25zZS5Kb2JJZGVudGl0eUgAEhYKDnNlcnZlcl92ZXJzaW9uGAMgASgJEhIKCnB1YmxpY191cmwYBCABKAkSIAoGcmlnaHRzGAUgAygLMhAubXVzdGVyLnYxLlJpZ2h0Eg8KB3VzZXJfaWQYBiABKAkSEQoJdXNlcl9uYW1lGAcgASgJEjgKCm1lbWJlcnNoaXAYCCABKAsyJC5tdXN0ZXIudjEuV2hvQW1JUmVzcG9uc2UuTWVtYmVyc2hpcBo8CgtKb2JJZGVudGl0eRIOCgZqb2JfaWQYASABKAkSDwoHYXR0ZW1wdBgCIAEoBRIMCgRwb29sGAMgASgJGkoKCk1lbWJlcnNoaXASDQoFZW1haWwYASABKAkSDgoGZ3JvdXBzGAIgAygJEg0KBXRlYW1zGAMgAygJEg4KBmFkbWlucxgEIAMoCUIICgZjYWxsZXIqYgoEUm9sZRIUChBST0xFX1VOU1BFQ0lGSUVEEAASDwoLUk9MRV9WSUVXRVIQARIQCgxST0xFX1BMQU5ORVIQAhIRCg1ST0xFX09QRVJBVE9SEAMSDgoKUk9MRV9BRE1JThAEMoEICgxUb2tlblNlcnZpY2USTAoLQ3JlYXRlVG9rZW4SHS5tdXN0ZXIudjEuQ3JlYXRlVG9rZW5SZXF1ZXN0Gh4ubXVzdGVyLnYxLkNyZWF0ZVRva2VuUmVzcG9uc2USTgoKTGlzdFRva2VucxIcLm11c3Rlci52MS5MaXN0VG9rZW5zUmVxdWVzdBodLm11c3Rlci52MS5MaXN0VG9rZW5zUmVzcG9uc2UiA5ACARJRCgtSZXZva2VUb2tlbhIdLm11c3Rlci52MS5SZXZva2VUb2tlblJlcXVlc3QaHi5tdXN0ZXIudjEuUmV2b2tlVG9rZW5SZXNwb25zZSIDkAICElsKEENyZWF0ZVNpZ25JbkxpbmsSIi5tdXN0ZXIudjEuQ3JlYXRlU2lnbkluTGlua1JlcXVlc3QaIy5tdXN0ZXIudjEuQ3JlYXRlU2lnbkluTGlua1Jlc3BvbnNlEk8KDEFwcHJvdmVMb2dpbhIeLm11c3Rlci52MS5BcHByb3ZlTG9naW5SZXF1ZXN0Gh8ubXVzdGVyLnYxLkFwcHJvdmVMb2dpblJlc3BvbnNlEl0KD0dldExvZ2luT3B0aW9ucxIhLm11c3Rlci52MS5HZXRMb2dpbk9wdGlvbnNSZXF1ZXN0GiIubXVzdGVyLnYxLkdldExvZ2luT3B0aW9uc1Jlc3BvbnNlIgOQAgESWwoQU3RhcnREZXZpY2VMb2dpbhIiLm11c3Rlci52MS5TdGFydERldmljZUxvZ2luUmVxdWVzdBojLm11c3Rlci52MS5TdGFydERldmljZUxvZ2luUmVzcG9uc2USWgoOR2V0RGV2aWNlTG9naW4SIC5tdXN0ZXIudjEuR2V0RGV2aWNlTG9naW5SZXF1ZXN0GiEubXVzdGVyLnYxLkdldERldmljZUxvZ2luUmVzcG9uc2UiA5ACARJeChFBbnN3ZXJEZXZpY2VMb2dpbhIjLm11c3Rlci52MS5BbnN3ZXJEZXZpY2VMb2dpblJlcXVlc3QaJC5tdXN0ZXIudjEuQW5zd2VyRGV2aWNlTG9naW5SZXNwb25zZRJMCgtGaW5pc2hMb2dpbhIdLm11c3Rlci52MS5GaW5pc2hMb2dpblJlcXVlc3QaHi5tdXN0ZXIudjEuRmluaXNoTG9naW5SZXNwb25zZRJICghFbmRMb2dpbhIaLm11c3Rlci52MS5FbmRMb2dpblJlcXVlc3QaGy5tdXN0ZXIudjEuRW5kTG9naW5SZXNwb25zZSIDkAICEkIKBldob0FtSRIYLm11c3Rlci52MS5XaG9BbUlSZXF1ZXN0GhkubXVzdGVyLnYxLldob0FtSVJlc3BvbnNlIgOQAgFiBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * The role of a user token, and the places that it is limited to.
@@ -379,7 +379,7 @@ export type ApproveLoginRequest = Message<"muster.v1.ApproveLoginRequest"> & {
   state: string;
 
   /**
-   * The new token's role, which is at most the caller's.
+   * The new token's role, which is at most that of the caller's token. For a person it is only a limit.
    *
    * @generated from field: muster.v1.Role role = 5;
    */
@@ -413,6 +413,287 @@ export const ApproveLoginResponseSchema: GenMessage<ApproveLoginResponse> = /*@_
   messageDesc(file_muster_v1_token_service, 13);
 
 /**
+ * @generated from message muster.v1.GetLoginOptionsRequest
+ */
+export type GetLoginOptionsRequest = Message<"muster.v1.GetLoginOptionsRequest"> & {
+};
+
+/**
+ * Describes the message muster.v1.GetLoginOptionsRequest.
+ * Use `create(GetLoginOptionsRequestSchema)` to create a new message.
+ */
+export const GetLoginOptionsRequestSchema: GenMessage<GetLoginOptionsRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 14);
+
+/**
+ * @generated from message muster.v1.GetLoginOptionsResponse
+ */
+export type GetLoginOptionsResponse = Message<"muster.v1.GetLoginOptionsResponse"> & {
+  /**
+   * The identity provider's URL. Empty means that there are only tokens.
+   *
+   * @generated from field: string issuer = 1;
+   */
+  issuer: string;
+
+  /**
+   * Where browsers reach the dashboard.
+   *
+   * @generated from field: string public_url = 2;
+   */
+  publicUrl: string;
+};
+
+/**
+ * Describes the message muster.v1.GetLoginOptionsResponse.
+ * Use `create(GetLoginOptionsResponseSchema)` to create a new message.
+ */
+export const GetLoginOptionsResponseSchema: GenMessage<GetLoginOptionsResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 15);
+
+/**
+ * @generated from message muster.v1.StartDeviceLoginRequest
+ */
+export type StartDeviceLoginRequest = Message<"muster.v1.StartDeviceLoginRequest"> & {
+};
+
+/**
+ * Describes the message muster.v1.StartDeviceLoginRequest.
+ * Use `create(StartDeviceLoginRequestSchema)` to create a new message.
+ */
+export const StartDeviceLoginRequestSchema: GenMessage<StartDeviceLoginRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 16);
+
+/**
+ * @generated from message muster.v1.StartDeviceLoginResponse
+ */
+export type StartDeviceLoginResponse = Message<"muster.v1.StartDeviceLoginResponse"> & {
+  /**
+   * The machine's secret, for FinishLogin.
+   *
+   * @generated from field: string device_code = 1;
+   */
+  deviceCode: string;
+
+  /**
+   * What its user types, such as BCDF-GHJK.
+   *
+   * @generated from field: string user_code = 2;
+   */
+  userCode: string;
+};
+
+/**
+ * Describes the message muster.v1.StartDeviceLoginResponse.
+ * Use `create(StartDeviceLoginResponseSchema)` to create a new message.
+ */
+export const StartDeviceLoginResponseSchema: GenMessage<StartDeviceLoginResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 17);
+
+/**
+ * @generated from message muster.v1.GetDeviceLoginRequest
+ */
+export type GetDeviceLoginRequest = Message<"muster.v1.GetDeviceLoginRequest"> & {
+  /**
+   * @generated from field: string user_code = 1;
+   */
+  userCode: string;
+};
+
+/**
+ * Describes the message muster.v1.GetDeviceLoginRequest.
+ * Use `create(GetDeviceLoginRequestSchema)` to create a new message.
+ */
+export const GetDeviceLoginRequestSchema: GenMessage<GetDeviceLoginRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 18);
+
+/**
+ * @generated from message muster.v1.GetDeviceLoginResponse
+ */
+export type GetDeviceLoginResponse = Message<"muster.v1.GetDeviceLoginResponse"> & {
+  /**
+   * The network address from which the server was asked.
+   *
+   * @generated from field: string address = 1;
+   */
+  address: string;
+
+  /**
+   * @generated from field: google.protobuf.Timestamp started_at = 2;
+   */
+  startedAt?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message muster.v1.GetDeviceLoginResponse.
+ * Use `create(GetDeviceLoginResponseSchema)` to create a new message.
+ */
+export const GetDeviceLoginResponseSchema: GenMessage<GetDeviceLoginResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 19);
+
+/**
+ * @generated from message muster.v1.AnswerDeviceLoginRequest
+ */
+export type AnswerDeviceLoginRequest = Message<"muster.v1.AnswerDeviceLoginRequest"> & {
+  /**
+   * @generated from field: string user_code = 1;
+   */
+  userCode: string;
+
+  /**
+   * @generated from oneof muster.v1.AnswerDeviceLoginRequest.answer
+   */
+  answer: {
+    /**
+     * The new token's role, as in ApproveLogin.
+     *
+     * @generated from field: muster.v1.Role allow = 2;
+     */
+    value: Role;
+    case: "allow";
+  } | {
+    /**
+     * @generated from field: bool deny = 3;
+     */
+    value: boolean;
+    case: "deny";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message muster.v1.AnswerDeviceLoginRequest.
+ * Use `create(AnswerDeviceLoginRequestSchema)` to create a new message.
+ */
+export const AnswerDeviceLoginRequestSchema: GenMessage<AnswerDeviceLoginRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 20);
+
+/**
+ * @generated from message muster.v1.AnswerDeviceLoginResponse
+ */
+export type AnswerDeviceLoginResponse = Message<"muster.v1.AnswerDeviceLoginResponse"> & {
+};
+
+/**
+ * Describes the message muster.v1.AnswerDeviceLoginResponse.
+ * Use `create(AnswerDeviceLoginResponseSchema)` to create a new message.
+ */
+export const AnswerDeviceLoginResponseSchema: GenMessage<AnswerDeviceLoginResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 21);
+
+/**
+ * @generated from message muster.v1.FinishLoginRequest
+ */
+export type FinishLoginRequest = Message<"muster.v1.FinishLoginRequest"> & {
+  /**
+   * @generated from oneof muster.v1.FinishLoginRequest.proof
+   */
+  proof: {
+    /**
+     * @generated from field: muster.v1.FinishLoginRequest.Authorization authorization = 1;
+     */
+    value: FinishLoginRequest_Authorization;
+    case: "authorization";
+  } | {
+    /**
+     * @generated from field: string device_code = 2;
+     */
+    value: string;
+    case: "deviceCode";
+  } | { case: undefined; value?: undefined };
+};
+
+/**
+ * Describes the message muster.v1.FinishLoginRequest.
+ * Use `create(FinishLoginRequestSchema)` to create a new message.
+ */
+export const FinishLoginRequestSchema: GenMessage<FinishLoginRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 22);
+
+/**
+ * What came of ApproveLogin, for the client muster-cli.
+ *
+ * @generated from message muster.v1.FinishLoginRequest.Authorization
+ */
+export type FinishLoginRequest_Authorization = Message<"muster.v1.FinishLoginRequest.Authorization"> & {
+  /**
+   * @generated from field: string code = 1;
+   */
+  code: string;
+
+  /**
+   * @generated from field: string code_verifier = 2;
+   */
+  codeVerifier: string;
+
+  /**
+   * @generated from field: string redirect_uri = 3;
+   */
+  redirectUri: string;
+};
+
+/**
+ * Describes the message muster.v1.FinishLoginRequest.Authorization.
+ * Use `create(FinishLoginRequest_AuthorizationSchema)` to create a new message.
+ */
+export const FinishLoginRequest_AuthorizationSchema: GenMessage<FinishLoginRequest_Authorization> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 22, 0);
+
+/**
+ * @generated from message muster.v1.FinishLoginResponse
+ */
+export type FinishLoginResponse = Message<"muster.v1.FinishLoginResponse"> & {
+  /**
+   * Empty while a device's login waits for its answer. Ask again in a second or two.
+   *
+   * @generated from field: string secret = 1;
+   */
+  secret: string;
+};
+
+/**
+ * Describes the message muster.v1.FinishLoginResponse.
+ * Use `create(FinishLoginResponseSchema)` to create a new message.
+ */
+export const FinishLoginResponseSchema: GenMessage<FinishLoginResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 23);
+
+/**
+ * @generated from message muster.v1.EndLoginRequest
+ */
+export type EndLoginRequest = Message<"muster.v1.EndLoginRequest"> & {
+  /**
+   * @generated from field: string secret = 1;
+   */
+  secret: string;
+};
+
+/**
+ * Describes the message muster.v1.EndLoginRequest.
+ * Use `create(EndLoginRequestSchema)` to create a new message.
+ */
+export const EndLoginRequestSchema: GenMessage<EndLoginRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 24);
+
+/**
+ * @generated from message muster.v1.EndLoginResponse
+ */
+export type EndLoginResponse = Message<"muster.v1.EndLoginResponse"> & {
+  /**
+   * Whether a login had made the token, which is then revoked.
+   *
+   * @generated from field: bool was_login = 1;
+   */
+  wasLogin: boolean;
+};
+
+/**
+ * Describes the message muster.v1.EndLoginResponse.
+ * Use `create(EndLoginResponseSchema)` to create a new message.
+ */
+export const EndLoginResponseSchema: GenMessage<EndLoginResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 25);
+
+/**
  * @generated from message muster.v1.WhoAmIRequest
  */
 export type WhoAmIRequest = Message<"muster.v1.WhoAmIRequest"> & {
@@ -423,7 +704,7 @@ export type WhoAmIRequest = Message<"muster.v1.WhoAmIRequest"> & {
  * Use `create(WhoAmIRequestSchema)` to create a new message.
  */
 export const WhoAmIRequestSchema: GenMessage<WhoAmIRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 14);
+  messageDesc(file_muster_v1_token_service, 26);
 
 /**
  * @generated from message muster.v1.WhoAmIResponse
@@ -476,6 +757,13 @@ export type WhoAmIResponse = Message<"muster.v1.WhoAmIResponse"> & {
    * @generated from field: string user_name = 7;
    */
   userName: string;
+
+  /**
+   * Only for a person.
+   *
+   * @generated from field: muster.v1.WhoAmIResponse.Membership membership = 8;
+   */
+  membership?: WhoAmIResponse_Membership | undefined;
 };
 
 /**
@@ -483,7 +771,7 @@ export type WhoAmIResponse = Message<"muster.v1.WhoAmIResponse"> & {
  * Use `create(WhoAmIResponseSchema)` to create a new message.
  */
 export const WhoAmIResponseSchema: GenMessage<WhoAmIResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 15);
+  messageDesc(file_muster_v1_token_service, 27);
 
 /**
  * @generated from message muster.v1.WhoAmIResponse.JobIdentity
@@ -510,7 +798,43 @@ export type WhoAmIResponse_JobIdentity = Message<"muster.v1.WhoAmIResponse.JobId
  * Use `create(WhoAmIResponse_JobIdentitySchema)` to create a new message.
  */
 export const WhoAmIResponse_JobIdentitySchema: GenMessage<WhoAmIResponse_JobIdentity> = /*@__PURE__*/
-  messageDesc(file_muster_v1_token_service, 15, 0);
+  messageDesc(file_muster_v1_token_service, 27, 0);
+
+/**
+ * @generated from message muster.v1.WhoAmIResponse.Membership
+ */
+export type WhoAmIResponse_Membership = Message<"muster.v1.WhoAmIResponse.Membership"> & {
+  /**
+   * @generated from field: string email = 1;
+   */
+  email: string;
+
+  /**
+   * As the identity provider last gave them.
+   *
+   * @generated from field: repeated string groups = 2;
+   */
+  groups: string[];
+
+  /**
+   * @generated from field: repeated string teams = 3;
+   */
+  teams: string[];
+
+  /**
+   * For someone whose teams give them no rights: a few people who can, each as "name (e-mail address)".
+   *
+   * @generated from field: repeated string admins = 4;
+   */
+  admins: string[];
+};
+
+/**
+ * Describes the message muster.v1.WhoAmIResponse.Membership.
+ * Use `create(WhoAmIResponse_MembershipSchema)` to create a new message.
+ */
+export const WhoAmIResponse_MembershipSchema: GenMessage<WhoAmIResponse_Membership> = /*@__PURE__*/
+  messageDesc(file_muster_v1_token_service, 27, 1);
 
 /**
  * What a user may do. Each role includes the ones before it.
@@ -615,6 +939,67 @@ export const TokenService: GenService<{
     methodKind: "unary";
     input: typeof ApproveLoginRequestSchema;
     output: typeof ApproveLoginResponseSchema;
+  },
+  /**
+   * Says whether people sign in through an identity provider. It needs no token.
+   *
+   * @generated from rpc muster.v1.TokenService.GetLoginOptions
+   */
+  getLoginOptions: {
+    methodKind: "unary";
+    input: typeof GetLoginOptionsRequestSchema;
+    output: typeof GetLoginOptionsResponseSchema;
+  },
+  /**
+   * Starts the login of a machine with no browser, on a server with single sign-on. It needs no token. The machine's
+   * user has ten minutes to type the code into the dashboard's page /login/code.
+   *
+   * @generated from rpc muster.v1.TokenService.StartDeviceLogin
+   */
+  startDeviceLogin: {
+    methodKind: "unary";
+    input: typeof StartDeviceLoginRequestSchema;
+    output: typeof StartDeviceLoginResponseSchema;
+  },
+  /**
+   * Shows the login that waits with a code.
+   *
+   * @generated from rpc muster.v1.TokenService.GetDeviceLogin
+   */
+  getDeviceLogin: {
+    methodKind: "unary";
+    input: typeof GetDeviceLoginRequestSchema;
+    output: typeof GetDeviceLoginResponseSchema;
+  },
+  /**
+   * Lets that login have a token as ApproveLogin does, or ends it.
+   *
+   * @generated from rpc muster.v1.TokenService.AnswerDeviceLogin
+   */
+  answerDeviceLogin: {
+    methodKind: "unary";
+    input: typeof AnswerDeviceLoginRequestSchema;
+    output: typeof AnswerDeviceLoginResponseSchema;
+  },
+  /**
+   * Gives `muster login` its token, once. It needs no token.
+   *
+   * @generated from rpc muster.v1.TokenService.FinishLogin
+   */
+  finishLogin: {
+    methodKind: "unary";
+    input: typeof FinishLoginRequestSchema;
+    output: typeof FinishLoginResponseSchema;
+  },
+  /**
+   * Revokes a token that a login made, and leaves any other as it is. It needs only that token's secret.
+   *
+   * @generated from rpc muster.v1.TokenService.EndLogin
+   */
+  endLogin: {
+    methodKind: "unary";
+    input: typeof EndLoginRequestSchema;
+    output: typeof EndLoginResponseSchema;
   },
   /**
    * Identifies the caller, by its user token or job token.

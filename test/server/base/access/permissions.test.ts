@@ -14,7 +14,7 @@ const ADMINS = "admin owner";
 // Written out apart from the server's own table, so that a slip in either one shows.
 const REACH = {
   [READERS]:
-    "GetJob ListJobs FindJobIds GetBatchGrid GetJobGraph GetActivity ListConcerns GetTimeline WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListMachines ListSchedules GetSchedule GetWorkspace ListWorkspaces ListDeletedWorkspaces GetPlan ListPlans ListStates GetOutputs ListSecrets CreateSignInLink ApproveLogin ListTokens RevokeToken",
+    "GetJob ListJobs FindJobIds GetBatchGrid GetJobGraph GetActivity ListConcerns GetTimeline WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListMachines ListSchedules GetSchedule GetWorkspace ListWorkspaces ListDeletedWorkspaces GetPlan ListPlans ListStates GetOutputs ListSecrets CreateSignInLink ApproveLogin GetDeviceLogin AnswerDeviceLogin ListTokens RevokeToken",
   [`${READERS} job`]: "WhoAmI ListArtifacts ReadArtifacts",
   [PLANNERS]: "SubmitJobs PreviewJobs CancelJobs RetryJob DiscardPlan",
   [`${PLANNERS} job`]: "StartUpload WriteChunk FinishUpload ReadPlan",
@@ -31,7 +31,11 @@ const REACH = {
   agent: "Heartbeat Watch StartJobs AppendLogs FinishJobs RecoverState",
 };
 
-const METHODS = SERVICES.filter(({ typeName }) => typeName.startsWith("muster.")).flatMap(({ methods }) => methods);
+const WITHOUT_TOKEN = "GetLoginOptions StartDeviceLogin FinishLogin EndLogin ExchangeToken".split(" ");
+
+const METHODS = SERVICES.filter(({ typeName }) => typeName.startsWith("muster."))
+  .flatMap(({ methods }) => methods)
+  .filter(({ name }) => !WITHOUT_TOKEN.includes(name));
 
 it("lets each token reach exactly its own RPCs", async () => {
   const rig = await newRig();
@@ -68,7 +72,7 @@ it("lets each token reach exactly its own RPCs", async () => {
   expect(admitted).toEqual(Object.fromEntries(expected));
 });
 
-it("refuses every RPC without a token, by POST and by GET", async () => {
+it("refuses every other RPC without a token, by POST and by GET", async () => {
   const { url } = await newRig({ publicUrl: "https://muster.example" });
   for (const method of METHODS) {
     const path = `${url}/${method.parent.typeName}/${method.name}`;

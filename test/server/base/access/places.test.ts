@@ -31,6 +31,7 @@ const OF_NO_PLACE = {
   "only agents and jobs call it":
     "Register Heartbeat Watch StartJobs AppendLogs FinishJobs SavePlan RecoverState IssueIdentity ReadInput",
   "it is about the caller": "WhoAmI CreateSignInLink ApproveLogin WritePart ExchangeToken",
+  "it is about a login": "GetLoginOptions StartDeviceLogin GetDeviceLogin AnswerDeviceLogin FinishLogin EndLogin",
 };
 const FOR_OWNERS =
   "Backup Restore ListPeople DisablePerson EnablePerson CreateTeam UpdateTeam ListTeams DeleteTeam CreateGrant ListGrants RevokeGrant CreateTrustRule ListTrustRules DeleteTrustRule";

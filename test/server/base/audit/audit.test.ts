@@ -22,7 +22,8 @@ const EXEMPT = {
   "it changes nothing until a job or a state names it": "StartUpload WriteChunk FinishUpload WritePart",
   "it is recorded, as the tests of tunnels check": "CreateTunnel",
   "the sign-in is recorded": "CreateSignInLink",
-  "the token that it leads to is recorded": "ApproveLogin",
+  "the token that it leads to is recorded": "ApproveLogin StartDeviceLogin AnswerDeviceLogin",
+  "it is recorded, as the tests of logins check": "FinishLogin EndLogin",
 };
 
 it("records each RPC that changes something, unless it is exempt", async () => {

@@ -24,6 +24,7 @@ const REACH = {
   // It only says that it needs a WebSocket. Those are tested with the tunnels.
   "GET /tunnel": ANYONE,
   "POST /session": ANYONE,
+  "POST /session/sso": ANYONE,
   "DELETE /session": ANYONE,
   "POST /login/token": ANYONE,
   "GET /download/jobs/:id/log": `${USERS} cookie`,
