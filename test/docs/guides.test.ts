@@ -81,6 +81,23 @@ resource "terraform_data" "a" {
   },
   "gpu-sweep.md": followLoggedIn,
   "fleet-maintenance.md": followLoggedIn,
+  // test/e2e/single-sign-on.test.ts does what this guide leaves to a browser. Here the provider is down.
+  async "single-sign-on.md"(context, name) {
+    needsProgram(context, "bash");
+    const lab = newLab();
+    writeFileSync(lab.path("client-secret"), "hunter2");
+    const listen = `127.0.0.1:${await lab.port()}`;
+    const env = {
+      MUSTER_DATABASE_URL: await newDatabase(lab, "migrated"),
+      MUSTER_LISTEN: listen,
+      MUSTER_ADMIN_TOKEN: ADMIN_TOKEN,
+      MUSTER_URL: `http://${listen}`,
+      MUSTER_TOKEN: ADMIN_TOKEN,
+    };
+    await followGuide(lab, name, { env, addresses: { "https://sso.example.com": `http://127.0.0.1:${await lab.port()}` } });
+    await lab.procs[0].says(/cannot use the identity provider at .*ECONNREFUSED/);
+    expect((await fetch(`${env.MUSTER_URL}/readyz`)).status).toBe(200);
+  },
   async "production.md"(context, name) {
     for (const program of ["bash", "bwrap", "curl", "openssl"]) needsProgram(context, program);
     const lab = newLab();
