@@ -94,7 +94,10 @@ resource "terraform_data" "a" {
       MUSTER_URL: `http://${listen}`,
       MUSTER_TOKEN: ADMIN_TOKEN,
     };
-    await followGuide(lab, name, { env, addresses: { "https://sso.example.com": `http://127.0.0.1:${await lab.port()}` } });
+    await followGuide(lab, name, {
+      env,
+      addresses: { "https://sso.example.com": `http://127.0.0.1:${await lab.port()}` },
+    });
     await lab.procs[0].says(/cannot use the identity provider at .*ECONNREFUSED/);
     expect((await fetch(`${env.MUSTER_URL}/readyz`)).status).toBe(200);
   },

@@ -25,7 +25,11 @@ async function startCompany(chromium: string) {
   lab.onClose(() => browser.close());
   const client = await gitea.createClient(`https://127.0.0.1:${port}/sso/callback`);
   writeFileSync(lab.path("client-secret"), `${client.secret}\n`);
-  const flags = [`--oidc-issuer=${gitea.url}`, `--oidc-client-id=${client.id}`, "--oidc-client-secret-file=client-secret"];
+  const flags = [
+    `--oidc-issuer=${gitea.url}`,
+    `--oidc-client-id=${client.id}`,
+    "--oidc-client-secret-file=client-secret",
+  ];
   const databaseUrl = await newDatabase(lab, "migrated");
   const server = await startCloudServer(lab, { databaseUrl, port, flags });
   await gitea.createOrganization("acme");
@@ -55,6 +59,7 @@ async function hire(context: TestContext, name: string) {
   const home = makeTree(lab, { ".terraform.d/.keep": "" });
   const press = (button: string) => page.getByRole("button", { name: button }).click({ noWaitAfter: true });
   const muster = (line: string, env = {}) => lab.muster(line.split(" "), { env: { XDG_CONFIG_HOME: home, ...env } });
+  const logIn = (BROWSER: string) => muster(`login ${company.url} --ca-cert ${company.certificateFile}`, { BROWSER });
   return {
     ...company,
     tab,
@@ -62,7 +67,17 @@ async function hire(context: TestContext, name: string) {
     home,
     press,
     muster,
-    logIn: (env = {}) => muster(`login ${company.url} --ca-cert ${company.certificateFile}`, env),
+    logIn,
+    async logInWithBrowser(answer: string) {
+      const opener = join(home, lab.name("open"));
+      writeFileSync(opener, '#!/bin/sh\nprintf %s "$1" >"$0.link"\n', { mode: 0o755 });
+      const { finished } = logIn(opener);
+      await page.goto(await until("a browser is opened", () => readFileSync(`${opener}.link`, "utf8")));
+      const left = page.waitForURL(({ search }) => !search.includes("code_challenge"));
+      await press(answer);
+      await left;
+      return finished;
+    },
     sees: (text: string | RegExp) => page.locator("main").getByText(text).first().waitFor(),
     isUsable: async () => expect([...(await tab.violations()), ...(await findHiddenContent(page))]).toEqual([]),
     async signIn() {
@@ -89,13 +104,10 @@ it("takes a new colleague from their first sign-in to an apply, and then takes e
   expect(page.url()).toBe(`${url}/workspaces`);
   expect(await page.getByText("production").count()).toBe(0);
 
-  const opener = join(ana.home, "open");
-  writeFileSync(opener, '#!/bin/sh\nprintf %s "$1" >"$0.link"\n', { mode: 0o755 });
-  const login = ana.logIn({ BROWSER: opener });
-  await page.goto(await until("a browser is opened", () => readFileSync(`${opener}.link`, "utf8")));
-  await press("Allow");
+  expect(await ana.logInWithBrowser("Deny")).toMatchObject({ code: 1, stderr: expect.stringContaining("was denied") });
+  const login = await ana.logInWithBrowser("Allow");
   await sees("Login allowed");
-  expect(await login.finished).toMatchObject({ code: 0, stderr: expect.stringContaining("as ana, operator of") });
+  expect(login).toMatchObject({ code: 0, stderr: expect.stringContaining("as ana, operator of") });
   const { stdout } = await muster("whoami").finished;
   expect(stdout).toMatch(/^Teams +developers\nRights +operator of workspaces staging\*$/m);
   expect((await muster("run -- true").finished).stderr).toMatch(/needs the role operator in pool "default"/);
@@ -136,13 +148,14 @@ it("tells someone in no team so, logs in by code and out again, and follows Gite
   // A link that someone else has made signs nobody in, and leads to no other site.
   await page.goto("sso/callback?code=theirs&state=https://evil.example&next=//evil.example");
   await sees("did not start in this tab");
-  await page.goto(`${url}//evil.example/?next=https://evil.example`);
+  // He also knows the server by another name than the one that Gitea sends him back to.
+  await page.goto(`${url.replace("127.0.0.1", "localhost")}//evil.example/?next=https://evil.example`);
   await bob.signIn();
   await sees("you are in no team; ask whoever runs this Muster server");
   expect(new URL(page.url()).origin).toBe(url);
   await bob.isUsable();
 
-  const login = bob.logIn({ BROWSER: "no-such-browser" });
+  const login = bob.logIn("no-such-browser");
   const [, link, code] = await login.says(/go to (\S+) and type the code (\S+)/);
   await page.goto(`${link}?code=${code}`);
   expect(await page.getByLabel("Code").inputValue()).toBe("");
@@ -169,5 +182,5 @@ it("tells someone in no team so, logs in by code and out again, and follows Gite
   await gitea.disableUser("bob");
   await skipToNextCheck();
   await sees("Your session has ended");
-  expect(bob.tab.problems).toEqual([]);
+  expect(bob.tab.problems.filter((problem) => !problem.startsWith("asked for https://localhost:"))).toEqual([]);
 });

@@ -36,7 +36,8 @@ it("knows a person by issuer and subject, and gives nobody another's name", asyn
   };
   const ana = await identify("1");
   provider.accounts.set("1", { preferred_username: "renamed", email: "new@example.com" });
-  for (const subject of ["2", "3"]) provider.accounts.set(subject, { preferred_username: "Ana", email: "ana@example.com" });
+  for (const subject of ["2", "3"])
+    provider.accounts.set(subject, { preferred_username: "Ana", email: "ana@example.com" });
   provider.accounts.set("4", { preferred_username: "admin" });
   const others = await Promise.all(["2", "3", "4"].map(identify));
   expect(others.map(({ userName }) => userName).sort()).toEqual(["admin-2", "ana-2", "ana-3"]);
@@ -85,7 +86,10 @@ it("takes a code once, on any replica, and only from the tab that asked for it",
     [/"state"/, { ...answer, flow: other.flow }],
     [/invalid_grant/, change(other, { code: new URLSearchParams(answer.query).get("code") })],
     [/"iss"/, change(answer, { iss: "https://other.example" })],
-    [/access_denied \(not\\nassigned\)/, change(answer, { error: "access_denied", error_description: "not\nassigned" })],
+    [
+      /access_denied \(not\\nassigned\)/,
+      change(answer, { error: "access_denied", error_description: "not\nassigned" }),
+    ],
   ];
   for (const [cause, refused] of refusals) await expect(finishSignIn(rig.url, refused)).rejects.toThrow(cause);
   expect((await postSession(rig.url, answer, {})).status).toBe(403);
@@ -143,7 +147,9 @@ it("names the cause while the provider is down, and lets the admin token in howe
   await expect(signIn()).rejects.toThrow("it calls itself https://other.example, so give that as --oidc-issuer");
 
   await provider.stop();
-  await expect(signIn()).rejects.toThrow(`cannot use the identity provider at ${provider.issuer}: connect ECONNREFUSED`);
+  await expect(signIn()).rejects.toThrow(
+    `cannot use the identity provider at ${provider.issuer}: connect ECONNREFUSED`,
+  );
   for (let count = 0; count <= LIMITS.failedLoginsPerMinute; count++)
     expect((await postSession(rig.url, { flow: `${count}`, query: "" })).status).toBe(503);
   await sessionOf(rig.url, { token: (await rig.userToken("admin")).secret });
