@@ -16,11 +16,13 @@ import { quoted } from "../../../model/text.js";
 import { newToken, withPin } from "../../../model/tokens.js";
 import {
   type CreateTokenRequest,
+  type RevokeTokenRequest,
   type Token,
   TokenSchema,
   type UserScope,
 } from "../../../proto/gen/muster/v1/token_service_pb.js";
 import { isPersonPresent, listCreatorIds, type User } from "../../base/access/callers.js";
+import { changeKeepingAnAdmin } from "../../base/access/last-admin.js";
 import { countCreatedTokens, ensurePersonToken } from "../../base/access/people-store.js";
 import { describeRights, requireRole } from "../../base/access/rights.js";
 import { insertToken, lockToken, markRevoked, selectTokens, type TokenRow } from "../../base/access/store.js";
@@ -103,10 +105,10 @@ export async function listTokens({ db }: Context, user: User): Promise<Token[]> 
   return (await selectTokens(db)).filter((token) => mayManage(user, token)).map(describeToken);
 }
 
-export function revokeToken(context: Context, user: User, id: string, evict: boolean): Promise<Token> {
-  return context.db.transaction(async (tx) => {
+export function revokeToken(context: Context, user: User, { id, evict, force }: RevokeTokenRequest): Promise<Token> {
+  return changeKeepingAnAdmin(context.db, force, async (tx) => {
     const token = await lockToken(tx, id, "change");
-    if (!token || token.origin === "built-in" || token.origin === "person" || !mayManage(user, token)) {
+    if (!token || isInternal(token) || !mayManage(user, token)) {
       throw refusal("not_found", `no token has the ID ${quoted(id)}; see: muster token list`);
     }
     if (evict && token.kind !== "pool") throw refusal("invalid", "only a pool token has agents to evict");
@@ -116,6 +118,11 @@ export function revokeToken(context: Context, user: User, id: string, evict: boo
     audit(tx, user, { action: "token.revoke", subject: id, pool: token.pools, detail });
     return describeToken(revoked);
   });
+}
+
+/** The tokens that stand for the built-in agent, a person or a trust rule end only with those. */
+function isInternal({ id, origin, trustRuleId }: TokenRow): boolean {
+  return origin === "built-in" || origin === "person" || id === trustRuleId;
 }
 
 function summarizeToken(token: TokenRow): string {

@@ -22,6 +22,7 @@ import { computeNextTick, validateTiming } from "./cron.js";
 import { describeSchedule, explainDeadToken } from "./describe.js";
 import { isLastTickLive } from "./fire.js";
 import { findSchedule } from "./manage.js";
+import { chooseScheduleTokenId } from "./owner.js";
 import * as store from "./store.js";
 import { admitTemplates, loadJobs, prepareTemplates } from "./templates.js";
 
@@ -43,7 +44,7 @@ export async function updateSchedule(context: Context, user: User, request: Upda
     if (templates) {
       const admitted = await admitTemplates(context, tx, user, before.id, templates);
       const specIds = admitted.specs.map(({ id }) => id);
-      await store.replaceScheduleJobs(tx, before, { ...admitted, tokenId: user.token.id, specIds });
+      await store.replaceScheduleJobs(tx, before, { ...admitted, tokenId: chooseScheduleTokenId(user), specIds });
       await storeSpecs(context, tx, admitted.specs);
       pools = [...new Set([...pools, ...admitted.pools])];
     } else {
@@ -55,6 +56,30 @@ export async function updateSchedule(context: Context, user: User, request: Upda
     const detail = changes.filter(Boolean).join(", ");
     audit(tx, user, { action: "schedule.set", subject: before.name, pool: pools, detail });
     return describeSchedule(await findSchedule(tx, user, before.id));
+  });
+}
+
+/**
+ * Makes the schedule submit as whoever `findOwner` returns. Both they and the caller must be able to submit its jobs, so
+ * that nobody gets done in another's name what they may not do themselves, such as applying their own plan.
+ */
+export async function changeScheduleOwner(
+  context: Context,
+  caller: User,
+  before: store.ScheduleRow,
+  findOwner: (tx: Transaction) => Promise<User>,
+): Promise<Schedule> {
+  const { db } = context;
+  const jobs = await loadJobs(createCipherSource(context, db), db, before);
+  const templates = jobs.map((job) => ({ ...job, isTemplate: true }));
+  return db.transaction(async (tx) => {
+    const owner = await findOwner(tx);
+    await lockIfUnchanged(tx, before);
+    for (const user of new Set([caller, owner])) await admitJobs(context, tx, user, templates);
+    await store.storeScheduleToken(tx, before.id, chooseScheduleTokenId(owner));
+    const detail = `from ${before.ownerName} to ${owner.name}`;
+    audit(tx, caller, { action: "schedule.hand-over", subject: before.name, pool: before.pools, detail });
+    return describeSchedule(await findSchedule(tx, caller, before.id));
   });
 }
 
@@ -92,7 +117,7 @@ async function lockTokenForTiming(tx: Transaction, user: User, schedule: store.S
   const author = toUser(token);
   if (schedule.pools.every((pool) => isAtLeast(getTrust(user, pool), getTrust(author, pool)))) return author;
   const problem = `schedule ${name} submits as ${quoted(author.name)}, who has more rights than you`;
-  throw refusal("forbidden", `${problem}; ask them, or make it yours by giving it its jobs again`);
+  throw refusal("forbidden", `${problem}; ask them, or make it yours with: muster schedule hand-over ${name}`);
 }
 
 /** Returns the schedule as it is now. A tick may have fired since it was read, but no user has changed it. */

@@ -9,6 +9,7 @@ import { selectNow } from "../../platform/db/clock.js";
 import { computeNextTick, validateTiming } from "./cron.js";
 import { describeSchedule } from "./describe.js";
 import { findSchedule } from "./manage.js";
+import { chooseScheduleTokenId } from "./owner.js";
 import { insertScheduleIfNew } from "./store.js";
 import { admitTemplates, prepareTemplates } from "./templates.js";
 
@@ -19,10 +20,11 @@ export async function createSchedule(context: Context, user: User, request: Crea
   const nextTickAt = computeNextTick(timing, await selectNow(db));
   const templates = await prepareTemplates(context, user, name, request.jobs);
   const id = newId("schedule");
+  const tokenId = chooseScheduleTokenId(user);
 
   return db.transaction(async (tx) => {
     const { specs, pools, workspace } = await admitTemplates(context, tx, user, id, templates);
-    const schedule = { id, name, ...timing, allowOverlap, pools, workspace, nextTickAt, tokenId: user.token.id };
+    const schedule = { id, name, ...timing, allowOverlap, pools, workspace, nextTickAt, tokenId };
     const isNew = await insertScheduleIfNew(tx, { ...schedule, specIds: specs.map((spec) => spec.id) });
     if (!isNew) {
       const remedy = 'change it with "muster schedule set", or choose another name';

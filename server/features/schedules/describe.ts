@@ -24,7 +24,7 @@ export function describeSchedule(row: ScheduleRow): Schedule {
     lastJobIds,
     lastPipelineId: row.lastPipelineId ?? "",
     paused: row.nextTickAt === null,
-    createdBy: row.tokenName,
+    createdBy: row.ownerName,
     createdAt: toTimestamp(row.createdAt),
     nextTickAt: toTimestamp(row.nextTickAt),
     lastTick: outcome ? { time: toTimestamp(row.lastTickAt), outcome, reason: row.lastReason } : undefined,
@@ -48,8 +48,10 @@ function toOutcome(name: TickOutcomeName): TickOutcome {
 }
 
 /** Explains why the schedule cannot fire. Returns an empty string while its token is valid. */
-export function explainDeadToken({ tokenName, tokenStatus }: ScheduleRow): string {
+export function explainDeadToken({ name, tokenName, tokenStatus, ownerName, isOwnerDisabled }: ScheduleRow): string {
   if (tokenStatus === "valid") return "";
+  const remedy = `take it over with: muster schedule hand-over ${name}`;
+  if (isOwnerDisabled) return `its owner ${ownerName} has been disabled; ${remedy}`;
   const problem = tokenStatus === "revoked" ? "was revoked" : "has expired";
-  return `its token ${quoted(tokenName)} ${problem}; give it its jobs again, with: muster schedule set`;
+  return `its token ${quoted(tokenName)} ${problem}; ${remedy}`;
 }

@@ -23,7 +23,7 @@ export function storeStall(tx: Transaction, due: DueSchedule, outcome: TickOutco
     )
     select announce('schedule-stalled', jsonb_build_object(
       'id', id, 'name', name, 'pool', array_to_string(pools, ', '), 'outcome', announced_outcome, 'reason', ${reason}::text,
-      'submittedBy', (select name from tokens where id = token_id)
+      'submittedBy', (select coalesce(p.name, t.name) from tokens t left join people p on p.id = t.person_id where t.id = token_id)
     )) from announced`);
   tx.write(sql`update schedules set stalled_since = now() where ${isStillDue(due)} and stalled_since is null`);
 }

@@ -8,9 +8,10 @@ import { type Row, type Sql, sql } from "../../platform/db/sql.js";
 
 export type TickOutcomeName = Lowercase<Exclude<keyof typeof TickOutcome, "UNSPECIFIED">>;
 
-/** A schedule `s` with its token `t`. `next_tick_at` is null while it is paused. */
+/** A schedule `s` with its token `t`, and the person `p` whose that is. `next_tick_at` is null while it is paused. */
 const SCHEDULE = sql`
   ${columns("schedules s")}, ${columns("tokens t", "name as token_name")},
+  coalesce(p.name, t.name) ${as("owner_name", "text")}, p.disabled_at is not null ${as("is_owner_disabled", "boolean")},
   case when t.revoked_at is not null then 'revoked' when t.expires_at <= now() then 'expired' else 'valid' end
     ${as("token_status", "'valid' | 'revoked' | 'expired'")}`;
 export type ScheduleRow = Row<typeof SCHEDULE>;
@@ -33,7 +34,8 @@ export interface TickResult {
 
 const TICKS_KEPT_PER_OUTCOME = 20;
 
-const SCHEDULES = sql`select ${SCHEDULE} from schedules s join tokens t on t.id = s.token_id`;
+const SCHEDULES = sql`
+  select ${SCHEDULE} from schedules s join tokens t on t.id = s.token_id left join people p on p.id = t.person_id`;
 
 export async function insertScheduleIfNew(tx: Queries, schedule: NewSchedule): Promise<boolean> {
   const { id, name, cron, timezone, allowOverlap, tokenId, pools, workspace, specIds, nextTickAt } = schedule;
@@ -48,6 +50,10 @@ export async function insertScheduleIfNew(tx: Queries, schedule: NewSchedule): P
 export function selectSchedules(db: Queries, user?: User): Promise<ScheduleRow[]> {
   const filter = user ? areAccessible(user, sql`s.pools`, sql`s.workspace`) : sql`true`;
   return db.rows(sql`${SCHEDULES} where ${filter} order by s.name`);
+}
+
+export function selectSchedulesOfUser(db: Queries, userId: string): Promise<ScheduleRow[]> {
+  return db.rows(sql`${SCHEDULES} where t.user_id = ${userId} order by s.name`);
 }
 
 /** A match by ID wins over one by name, so that nobody can hijack a schedule by using its ID as a name. */
@@ -101,6 +107,11 @@ export async function replaceScheduleJobs(
   await tx.rows(sql`
     update schedules set token_id = ${tokenId}, pools = ${pools}, workspace = ${workspace}, spec_ids = ${specIds}, stalled_since = null
     where id = ${old.id}`);
+}
+
+export async function storeScheduleToken(tx: Queries, id: string, tokenId: string): Promise<void> {
+  await tx.rows(sql`
+    update schedules set token_id = ${tokenId}, revision = revision + 1, stalled_since = null where id = ${id}`);
 }
 
 export async function markSchedulePaused(db: Queries, id: string): Promise<void> {

@@ -39,6 +39,7 @@ import { createFleetService } from "./fleet.js";
 import { createIdentityService } from "./identity.js";
 import { createCancelJobs, createJobService, createSubmitJobs } from "./jobs.js";
 import { createMachineService } from "./machines.js";
+import { createPeopleService } from "./people.js";
 import { createPoolService } from "./pools.js";
 import { createReflectionService } from "./reflection.js";
 import { createScheduleService } from "./schedules.js";
@@ -118,7 +119,7 @@ export function addServices(router: ConnectRouter, context: Context, chooseBudge
     .service(PoolService, createPoolService(context))
     .service(MachineService, createMachineService(context))
     .service(TokenService, createTokenService(context))
-    .service(PeopleService, {})
+    .service(PeopleService, createPeopleService(context))
     .service(FederationService, {})
     .service(AuditService, createAuditService(context))
     .service(WebhookService, createWebhookService(context))

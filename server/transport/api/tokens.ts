@@ -25,8 +25,8 @@ export function createTokenService(context: Context): ServiceImpl<typeof TokenSe
     listTokens: async (_request, call) => ({
       tokens: await addScheduleNames(context, await listTokens(context, getCaller(call, "user"))),
     }),
-    revokeToken: async ({ id, evict }, call) => {
-      const token = await revokeToken(context, getCaller(call, "user"), id, evict);
+    revokeToken: async (request, call) => {
+      const token = await revokeToken(context, getCaller(call, "user"), request);
       return { token: only(await addScheduleNames(context, [token])) };
     },
     createSignInLink: async (_request, call) => ({ path: await createSignInLink(context.db, getCaller(call, "user")) }),
