@@ -1,6 +1,6 @@
 import { Command } from "commander";
 import { VERSION } from "../model/version.js";
-import { addConnectionOptions, loadCaCert } from "./flags/remote.js";
+import { addConnectionOptions, prepareConnection } from "./flags/remote.js";
 import { note } from "./terminal/failure.js";
 
 /** Each function loads a command and adds it. The help lists them in this order. */
@@ -19,6 +19,10 @@ const COMMANDS: Record<string, (program: Command) => Promise<void>> = {
   pool: async (program) => (await import("./commands/pool.js")).addPoolCommands(program),
   machine: async (program) => (await import("./commands/machine.js")).addMachineCommands(program),
   token: async (program) => (await import("./commands/token.js")).addTokenCommands(program),
+  user: async (program) => (await import("./commands/user.js")).addUserCommands(program),
+  team: async (program) => (await import("./commands/team.js")).addTeamCommands(program),
+  grant: async (program) => (await import("./commands/grant.js")).addGrantCommands(program),
+  trust: async (program) => (await import("./commands/trust.js")).addTrustCommands(program),
   secret: async (program) => (await import("./commands/secret.js")).addSecretCommands(program),
   webhook: async (program) => (await import("./commands/webhook.js")).addWebhookCommands(program),
   audit: async (program) => (await import("./commands/audit.js")).addAuditCommand(program),
@@ -39,7 +43,7 @@ export async function createProgram(args: string[] = []): Promise<Command> {
     .version(VERSION)
     .enablePositionalOptions()
     .exitOverride()
-    .hook("preAction", (_program, command) => loadCaCert(command))
+    .hook("preAction", (_program, command) => prepareConnection(command))
     .configureOutput({
       outputError: (text) =>
         note(

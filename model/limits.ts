@@ -5,6 +5,8 @@ export const LIMITS = {
   requestBytes: 32 * MiB,
   /** The size of a request that needs no token. */
   publicRequestBytes: 4 * KiB,
+  /** The size of a request that trades an OIDC token, which may list hundreds of groups. */
+  exchangeRequestBytes: 32 * KiB,
   /** The size of one text or byte string in a request. */
   valueBytes: 4 * MiB,
   /**
@@ -58,6 +60,8 @@ export const LIMITS = {
   failedLoginsPerMinute: 100,
   /** The sign-ins of one token. Each stays in the audit trail for a year, which a viewer must not be able to flood. */
   signInsPerMinute: 60,
+  /** The tokens that one trust rule gives, on each replica. */
+  exchangesPerMinute: 1000,
   /** How long the token that a program gets by logging in through the browser lasts. */
   loginDays: 30,
   /** How long `muster login` waits for its user, and its code lasts. */

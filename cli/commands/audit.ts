@@ -10,6 +10,7 @@ import { note } from "../terminal/failure.js";
 interface Options extends OutputOptions {
   search?: string;
   pool?: string;
+  user?: string;
   limit: number;
   all?: boolean;
 }
@@ -37,20 +38,21 @@ export function addAuditCommand(program: Command): void {
   addRemoteCommand(program, "audit", "List who changed what, newest first.")
     .option("--search <text>", "only entries with this in their author, token ID, action, subject or detail", nonEmpty)
     .option("--pool <pool>", "only those of this pool", nonEmpty)
+    .option("--user <name>", "only what this person did, with any of their sessions and tokens", nonEmpty)
     .option("--limit <n>", "how many", integer(1, 1_000_000_000), 50)
     .addOption(new Option("--all", "every one").conflicts("limit"))
     .action(listEntries);
 }
 
 async function listEntries(options: Options, command: Command): Promise<void> {
-  const { search, pool } = options;
+  const { search, pool, user: person } = options;
   const limit = options.all ? Number.POSITIVE_INFINITY : options.limit;
   const { audit } = connectFromFlags(command);
   const entries: AuditEntry[] = [];
   let pageToken = "";
   do {
     const pageSize = Math.min(MAX_PAGE_SIZE, limit - entries.length);
-    const page = await audit.listAuditEntries({ search, pool, pageSize, pageToken });
+    const page = await audit.listAuditEntries({ search, pool, person, pageSize, pageToken });
     entries.push(...page.entries);
     pageToken = page.nextPageToken;
   } while (pageToken && entries.length < limit);

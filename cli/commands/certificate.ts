@@ -4,7 +4,7 @@ import { findEndpoint } from "../../client/login.js";
 import { getErrorMessage } from "../../model/errors.js";
 import { printable } from "../../model/text.js";
 import { splitPin } from "../../model/tokens.js";
-import { addConnectionOptions, readCaCertFlag } from "../flags/remote.js";
+import { addConnectionOptions, readCaCertFlag, readToken } from "../flags/remote.js";
 import { readFlag } from "../flags/settings.js";
 import { note } from "../terminal/failure.js";
 
@@ -18,7 +18,7 @@ export function addCertificateCommand(program: Command): void {
 }
 
 async function printCertificate(command: Command): Promise<void> {
-  const given = { url: readFlag(command, "url"), token: readFlag(command, "token"), caCert: readCaCertFlag(command) };
+  const given = { url: readFlag(command, "url"), token: readToken(command), caCert: readCaCertFlag(command) };
   const { url, token, caCert } = findEndpoint(given);
   if (!url.startsWith("https:")) throw new Error(`${url} does not use TLS, so it has no certificate`);
   const trust = { pin: splitPin(token).pin, caCert };

@@ -70,6 +70,17 @@ export function addScheduleCommands(program: Command): void {
     },
   );
 
+  addRemoteCommand(
+    schedule,
+    "hand-over <name>",
+    "Make a schedule submit as you from now on, also one that has stopped.",
+  )
+    .option("--to <user>", "as this person instead; needs an admin of every pool", nonEmpty)
+    .action(async (name: string, options: OutputOptions & { to?: string }, command: Command) => {
+      const response = await connectFromFlags(command).people.handOverSchedule({ schedule: name, person: options.to });
+      printChange(`${requireField(response.schedule).createdBy} now owns`, response, options);
+    });
+
   addRemoteCommand(schedule, "delete <name>", "Delete a schedule. Its jobs go on.")
     .aliases(["remove", "rm"])
     .action(async (name: string, options: OutputOptions, command: Command) => {

@@ -27,7 +27,7 @@ export function addWorkspaceCommands(tf: Command): void {
     addRemoteCommand(workspace, "set <name>", "Change the settings that are named, and keep the rest."),
   )
     .optionsGroup("Unsetting:")
-    .option("--no-require-approval", "let the token that planned apply; needs an admin")
+    .option("--no-require-approval", "let whoever planned apply; needs an admin")
     .option("--no-state-only", "run plans and applies on agents again")
     .action(async (name, options, command) => (await loadActions()).setWorkspace(name, options, command));
   for (const [flags, help] of Object.entries(UNSET_FLAGS))
@@ -35,6 +35,10 @@ export function addWorkspaceCommands(tf: Command): void {
 
   addRemoteCommand(workspace, "show [name]", "Show a workspace, with the address of its http backend.").action(
     async (name, options, command) => (await loadActions()).showWorkspace(name, options, command),
+  );
+
+  addRemoteCommand(workspace, "access [name]", "List who can reach a workspace, and with which role.").action(
+    async (name, options, command) => (await loadActions()).showWorkspaceAccess(name, options, command),
   );
 
   addRemoteCommand(workspace, "list", "List workspaces.")
@@ -71,7 +75,7 @@ function addSettingFlags(command: Command): Command {
       "--share-state-with <workspace>",
       "let that workspace's jobs read this state; may be repeated",
     ).argParser(listed(nonEmpty)),
-    new Option("--require-approval", "refuse an apply by the token that planned"),
+    new Option("--require-approval", "refuse an apply by whoever planned"),
     new Option("--tag <key[=value]>", "add a tag, by which a cloud block can select it; may be repeated").argParser(
       listed(nonEmpty),
     ),

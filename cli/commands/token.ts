@@ -5,9 +5,11 @@ import { ROLES, type RoleName, toRole } from "../../model/roles.js";
 import { counted } from "../../model/units.js";
 import { CreateTokenResponseSchema } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
-import { addRemoteCommand, type OutputOptions } from "../flags/remote.js";
+import { type ForceOption, lastAdminFlag } from "../flags/last-admin.js";
+import { addRemoteCommand, type OutputOptions, readCaCertFlag } from "../flags/remote.js";
+import { readFlag } from "../flags/settings.js";
 import { acceptShortIds } from "../flags/short-ids.js";
-import { duration, listed, nonEmpty, oneOf } from "../flags/values.js";
+import { duration, listed, nonEmpty, oneOf, path, url } from "../flags/values.js";
 import { printDone, printJson, printLines, printList, toProtoJson } from "../output/print.js";
 import { TOKEN } from "../output/views.js";
 import { note, UsageError } from "../terminal/failure.js";
@@ -54,7 +56,19 @@ export function addTokenCommands(program: Command): void {
   addRemoteCommand(token, "revoke <id>", "Revoke a token. A pool token's agents finish their jobs and exit.")
     .option("--evict", "cut its agents off now; their jobs are lost")
     .option("-y, --yes", "do not ask before an eviction that loses several jobs")
+    .addOption(lastAdminFlag())
     .action(revoke);
+
+  token
+    .command("exchange")
+    .description("Trade this CI job's OIDC token for a short-lived one, and print it for another program.")
+    .option("--url <url>", "the server [MUSTER_URL]", url)
+    .option("--ca-cert <file>", "trust this certificate authority too [MUSTER_CA_CERT]", path)
+    .action(async (_options: unknown, command: Command) => {
+      const { exchangeOidcToken } = await import("../flags/oidc.js");
+      const { secret } = await exchangeOidcToken({ url: readFlag(command, "url"), caCert: readCaCertFlag(command) });
+      printLines([secret]);
+    });
 }
 
 async function create(options: CreateOptions, command: Command): Promise<void> {
@@ -77,7 +91,7 @@ function readScope({ agentPool, oneAgent, role, pool, workspace }: CreateOptions
 
 async function revoke(
   id: string,
-  options: OutputOptions & { evict?: boolean; yes?: boolean },
+  options: OutputOptions & ForceOption & { evict?: boolean; yes?: boolean },
   command: Command,
 ): Promise<void> {
   const muster = connectFromFlags(command);
@@ -86,8 +100,9 @@ async function revoke(
     const jobs = agents.reduce((sum, { slotsInUse }) => sum + slotsInUse, 0);
     if (jobs > 1) await confirm(`lose ${counted(jobs, "job")}`, options.yes);
   }
-  const token = requireField((await muster.tokens.revokeToken({ id, evict: options.evict })).token);
+  const { evict, force } = options;
+  const token = requireField((await muster.tokens.revokeToken({ id, evict, force })).token);
   printDone(TOKEN, token, options, `revoked token ${token.name} (${token.id})`);
   for (const name of token.schedules)
-    note(`schedule ${name} used this token and has stopped; give it its jobs again, with: muster schedule set`);
+    note(`schedule ${name} used this token and has stopped; take it over with: muster schedule hand-over ${name}`);
 }

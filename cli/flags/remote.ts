@@ -13,7 +13,10 @@ export interface OutputOptions {
 const RETRY_MS = 2000;
 const CONNECTION_GROUP = "Connection:";
 
+const OIDC_VARIABLES = ["MUSTER_OIDC_TOKEN", "MUSTER_OIDC_TOKEN_FILE", "ACTIONS_ID_TOKEN_REQUEST_URL"];
+
 const caCerts = new WeakMap<Command, string>();
+const exchanges = new WeakMap<Command, { token?: string; error?: unknown }>();
 
 export function addConnectionOptions(command: Command): Command {
   const options = [
@@ -45,7 +48,7 @@ export function connectWith<Client extends JobClient>(
   if (isDebug) showStacks();
   return connect({
     url: readFlag(command, "url"),
-    token: readFlag(command, "token"),
+    token: readToken(command),
     caCert: readCaCertFlag(command),
     retryForMs,
     ...given,
@@ -56,8 +59,30 @@ export function connectWith<Client extends JobClient>(
   });
 }
 
-/** Runs before every command's action, so that the action can connect without waiting for a file. */
-export async function loadCaCert(command: Command): Promise<void> {
+/** Runs before every command's action, so that the action can connect without waiting for a file or a token. */
+export async function prepareConnection(command: Command): Promise<void> {
+  await loadCaCert(command);
+  const takesToken = command.options.some((option) => option.long === "--token" && isConnectionOption(option));
+  const hasToken = readFlag(command, "token") ?? process.env.MUSTER_TOKEN;
+  if (!takesToken || hasToken || !OIDC_VARIABLES.some((name) => process.env[name])) return;
+  const { obtainRenewedToken } = await import("./oidc.js");
+  try {
+    const token = await obtainRenewedToken({ url: readFlag(command, "url"), caCert: readCaCertFlag(command) });
+    exchanges.set(command, { token });
+  } catch (error) {
+    // It is thrown once the command connects, which it may never do, and has by then chosen its exit code for failures.
+    exchanges.set(command, { error });
+  }
+}
+
+/** Returns the token from --token, or the one that an OIDC token was traded for. */
+export function readToken(command: Command): string | undefined {
+  const { token, error } = exchanges.get(command) ?? {};
+  if (error) throw error;
+  return token ?? readFlag(command, "token");
+}
+
+async function loadCaCert(command: Command): Promise<void> {
   const file = readFlag(command, "caCert") ?? process.env.MUSTER_CA_CERT;
   if (file && command.options.some(({ long }) => long === "--ca-cert")) caCerts.set(command, await readCaCert(file));
 }

@@ -10,6 +10,7 @@ const COMPLETERS = {
   machine: (connect, text) =>
     completeListedId(text, "machine", async () => (await connect().machines.listMachines({})).machines),
   token: (connect, text) => completeListedId(text, "token", async () => (await connect().tokens.listTokens({})).tokens),
+  grant: (connect, text) => completeListedId(text, "grant", async () => (await connect().people.listGrants({})).grants),
   webhook: (connect, text) =>
     completeListedId(text, "webhook", async () => (await connect().webhooks.listWebhooks({})).webhooks),
 } satisfies Record<string, (connect: () => Muster, text: string) => Promise<string>>;

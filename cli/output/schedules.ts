@@ -34,7 +34,8 @@ export const SCHEDULE: ResourceView<typeof ScheduleSchema> = {
     "Last result": ({ lastResult }) => lastResult?.jobs && describeCounts(lastResult.jobs),
     "Last pipeline": (schedule) => schedule.lastPipelineId,
     "Last jobs": ({ lastJobIds }) => lastJobIds.join(" "),
-    Created: ({ createdAt, createdBy }) => `${formatTimestamp(createdAt)} by ${createdBy}`,
+    Owner: (schedule) => schedule.createdBy,
+    Created: (schedule) => formatTimestamp(schedule.createdAt),
   },
   sections: ({ jobs }) => ({
     Jobs: formatTable(

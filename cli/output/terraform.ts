@@ -139,7 +139,7 @@ export function buildWorkspaceView(url: string): ResourceView<typeof WorkspaceSc
       Runs: ({ settings }) => (settings?.stateOnly ? "on users' machines; it only stores state" : ""),
       "Working directory": ({ settings }) => settings?.workingDirectory,
       "HCL variables": ({ settings }) => settings?.engine?.hclVariables.join(", "),
-      Approval: ({ settings }) => (settings?.requireApproval ? "by another token than the one that planned" : ""),
+      Approval: ({ settings }) => (settings?.requireApproval ? "by someone else than whoever planned" : ""),
       Status: lockCell,
       Reason: ({ lock }) => lock?.reason,
       Lock: ({ lock }) => lock?.id,

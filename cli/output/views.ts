@@ -7,7 +7,7 @@ import { toRoleName } from "../../model/roles.js";
 import { toStrategyName } from "../../model/strategies.js";
 import { type Agent, AgentSchema, type AgentStatus } from "../../proto/gen/muster/v1/fleet_service_pb.js";
 import { PoolSchema } from "../../proto/gen/muster/v1/pool_service_pb.js";
-import { type Token, TokenSchema } from "../../proto/gen/muster/v1/token_service_pb.js";
+import { type Token, TokenSchema, type UserScope } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { formatAgo, formatTimestamp } from "./cells.js";
 import { SCALING_FIELDS } from "./machines.js";
 import type { Cell } from "./print.js";
@@ -115,11 +115,13 @@ export const TOKEN: ResourceView<typeof TokenSchema> = {
 
 export function describeScope({ scope, person }: Token): string {
   if (scope.case === "agentPool") return `${scope.value.oneAgent ? "one agent" : "agents"} in ${scope.value.pool}`;
-  if (!scope.value) return "";
-  const { role, pools, workspaces } = scope.value;
+  return scope.value ? `${person ? "at most " : ""}${describeUserScope(scope.value)}` : "";
+}
+
+export function describeUserScope({ role, pools, workspaces }: UserScope): string {
   const inPools = pools.join(", ") || "every pool";
   const reach = workspaces.length > 0 ? `workspaces ${workspaces.join(", ")} in ${inPools}` : inPools;
-  return `${person ? "at most " : ""}${toRoleName(role)} of ${reach}`;
+  return `${toRoleName(role)} of ${reach}`;
 }
 
 function agentStatusCell({ status, disconnected }: Agent): Cell {

@@ -5,7 +5,7 @@ import { openConnection } from "../../client/connection/transport.js";
 import { findEndpoint } from "../../client/login.js";
 import { TerraformTransfer } from "../../client/terraform/transfer.js";
 import type { Plan, Workspace } from "../../proto/gen/muster/v1/terraform_service_pb.js";
-import { readCaCertFlag } from "../flags/remote.js";
+import { readCaCertFlag, readToken } from "../flags/remote.js";
 import { readFlag } from "../flags/settings.js";
 import { withTransferProgress } from "../output/transfer-line.js";
 
@@ -22,7 +22,7 @@ export async function getPlan(muster: Muster, id: string): Promise<Plan> {
 
 /** Opens a connection for transferring a state or a plan's file, and shows the progress while `work` runs. */
 export function withTransfer<T>(command: Command, work: (transfer: TerraformTransfer) => Promise<T>): Promise<T> {
-  const given = { url: readFlag(command, "url"), token: readFlag(command, "token"), caCert: readCaCertFlag(command) };
+  const given = { url: readFlag(command, "url"), token: readToken(command), caCert: readCaCertFlag(command) };
   const endpoint = findEndpoint(given);
   const { transport, close } = openConnection(endpoint);
   return withTransferProgress((onProgress) =>

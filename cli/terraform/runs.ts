@@ -49,7 +49,7 @@ export async function plan(folder: string | undefined, options: RunOptions, comm
   const result = await runPlan(runner, spec, options);
   if (options.json) printOne(PLAN, result.plan, options);
   if (!result.hasChanges) return;
-  const who = request.workspace.settings?.requireApproval ? "with another token" : "it";
+  const who = request.workspace.settings?.requireApproval ? "it, someone else runs" : "it";
   if (result.plan.status === PlanStatus.READY) note(`to apply ${who}: muster tf apply --plan ${result.plan.id}`);
   else note(`it cannot be applied: ${result.plan.reason}`);
   if (options.detailedExitcode) process.exitCode = EXIT_CHANGES;
@@ -74,7 +74,7 @@ async function planAndApply(folder: string, options: RunOptions, command: Comman
   const request = { muster, command, folder, workspace: await getWorkspace(muster, name), flags: options };
   if (options.dryRun) return printPlanJobFiles(request, options);
   if (request.workspace.settings?.requireApproval)
-    throw new Error(`workspace ${name} requires approval; run "muster tf plan", and apply that with another token`);
+    throw new Error(`workspace ${name} requires approval; run "muster tf plan", and have someone else apply that`);
 
   await noteEarlierRun(muster, request.workspace);
   const spec = await uploadPlanJob(request);

@@ -9,11 +9,13 @@ import { refusalOf } from "../../model/refusal.js";
 import { countResources, describeResources } from "../../model/resource-count.js";
 import { quoted } from "../../model/text.js";
 import { Engine, EngineSettingsSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
+import { GetWorkspaceAccessResponseSchema } from "../../proto/gen/muster/v1/people_service_pb.js";
 import { type WorkspaceSettings, WorkspaceSettingsSchema } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { readDefaultPool } from "../flags/default-pool.js";
 import { isConnectionOption, type OutputOptions } from "../flags/remote.js";
-import { printDone, printList, printOne } from "../output/print.js";
+import { formatWorkspaceAccess } from "../output/people.js";
+import { printDone, printJson, printLines, printList, printOne, toProtoJson } from "../output/print.js";
 import { buildWorkspaceView, DELETED_WORKSPACE } from "../output/terraform.js";
 import { note, UsageError } from "../terminal/failure.js";
 import { confirm } from "../terminal/prompts.js";
@@ -78,6 +80,13 @@ export async function setWorkspace(name: string, flags: SettingFlags, command: C
 export async function showWorkspace(name: string | undefined, options: OutputOptions, command: Command): Promise<void> {
   const muster = connectFromFlags(command);
   printOne(buildWorkspaceView(muster.url), await getWorkspace(muster, name ?? readWorkspaceName(command)), options);
+}
+
+export async function showWorkspaceAccess(name: string | undefined, { json }: OutputOptions, command: Command) {
+  const workspace = name ?? readWorkspaceName(command);
+  const access = await connectFromFlags(command).people.getWorkspaceAccess({ workspace });
+  if (json) printJson(toProtoJson({ schema: GetWorkspaceAccessResponseSchema }, access));
+  else printLines(formatWorkspaceAccess(access));
 }
 
 export async function listWorkspaces(options: OutputOptions & { deleted?: boolean }, command: Command): Promise<void> {

@@ -187,7 +187,7 @@ describe.each(Object.entries(PROGRAMS))("%s", { ...PATIENCE, concurrent: true },
     expect(await planner.run(["state", "list"])).toContain("only_an_operator_may_read_the_state");
     await planner.run(["plan", "-lock=false", "-var=command=true"], { code: 1, env: { TF_FORCE_LOCAL_BACKEND: "1" } });
     const waiting = planner.start(["apply", "-auto-approve", "-var=command=exit 3"]);
-    const [, planId] = await waiting.says(/waits for another token .* --plan (\w+)/, PATIENCE.timeout);
+    const [, planId] = await waiting.says(/waits for someone else .* --plan (\w+)/, PATIENCE.timeout);
     await cloud.admin.submit({ kind: { case: "terraform", value: { planId } } });
     expect(await waiting.finished).toMatchObject({
       code: 1,

@@ -156,6 +156,7 @@ const PERMISSIONS = new Map([
   }),
   ...allow(FederationService, {
     createTrustRule: ["trusting an issuer", "owner"],
+    updateTrustRule: ["changing a trust rule", "owner"],
     listTrustRules: ["listing trust rules", "owner"],
     deleteTrustRule: ["deleting a trust rule", "owner"],
     exchangeToken: ["exchanging an OIDC token", "anyone"],

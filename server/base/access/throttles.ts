@@ -40,6 +40,29 @@ export class LoginThrottle {
   }
 }
 
+/** Counts how often something has happened to each key in the current minute. */
+export class MinuteCounter {
+  readonly #counts = new Map<string, number>();
+  #windowStart = 0;
+
+  constructor(private readonly now = () => performance.now()) {}
+
+  get(key: string): number {
+    if (this.now() - this.#windowStart >= WINDOW_MS) {
+      this.#counts.clear();
+      this.#windowStart = this.now();
+    }
+    return this.#counts.get(key) ?? 0;
+  }
+
+  /** Returns the new count. */
+  add(key: string): number {
+    const count = this.get(key) + 1;
+    this.#counts.set(key, count);
+    return count;
+  }
+}
+
 export class StreamThrottle {
   readonly #open = new Map<string, number>();
 

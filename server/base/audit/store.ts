@@ -1,19 +1,24 @@
 import { as, columns, type TableRow } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
 import { anyColumnContains } from "../../platform/db/search.js";
-import { allOf, sql } from "../../platform/db/sql.js";
+import { allOf, type Row, sql } from "../../platform/db/sql.js";
 
-export type AuditEntryRow = TableRow<"audit_entries">;
+const ENTRY = sql`
+  ${columns("audit_entries e")},
+  exists (select from tokens where id = e.token_id and person_id is not null) ${as("by_person", "boolean")}`;
+
+export type AuditEntryRow = Row<typeof ENTRY>;
 
 interface AuditFilter {
   /** The reader's pools, where null is every pool. */
   within: string[] | null;
   pool: string;
   search: string;
+  person: string;
   before: number;
 }
 
-export function insertAuditEntry(tx: Transaction, entry: Omit<AuditEntryRow, "sequence" | "time">): void {
+export function insertAuditEntry(tx: Transaction, entry: Omit<TableRow<"audit_entries">, "sequence" | "time">): void {
   tx.write(sql`
     insert into audit_entries (actor, token_id, action, subject, pools, detail)
     values (${entry.actor}, ${entry.tokenId}, ${entry.action}, ${entry.subject}, ${entry.pools}, ${entry.detail})`);
@@ -23,14 +28,17 @@ export async function hasAuditTable(db: Queries): Promise<boolean> {
   return (await db.one(sql`select to_regclass('audit_entries') is not null ${as("found", "boolean")}`)).found;
 }
 
-export function selectAuditEntries(db: Queries, { within, pool, search, before }: AuditFilter, limit: number) {
+export function selectAuditEntries(db: Queries, filter: AuditFilter, limit: number) {
+  const { within, pool, search, person, before } = filter;
+  const tokensOfPerson = sql`select t.id from people p join tokens t on t.person_id = p.id where p.name = ${person}`;
   const matches = allOf(
     within && sql`pools <@ ${within}::text[]`,
     pool !== "" && sql`${pool} = any(pools)`,
+    person !== "" && sql`token_id = any(array(${tokensOfPerson}))`,
     search !== "" && anyColumnContains([sql`actor`, sql`token_id`, sql`action`, sql`subject`, sql`detail`], search),
   );
   return db.rows(sql`
-    select ${columns("audit_entries")} from audit_entries
+    select ${ENTRY} from audit_entries e
     where sequence < ${before} and ${matches} order by sequence desc limit ${limit}`);
 }
 

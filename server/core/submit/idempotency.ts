@@ -3,6 +3,7 @@
 import { refusal } from "../../../model/refusal.js";
 import { quoted } from "../../../model/text.js";
 import type { Job } from "../../../proto/gen/muster/v1/job_pb.js";
+import type { User } from "../../base/access/callers.js";
 import type { SealingBacklog } from "../../base/secrets/backlog.js";
 import { type CipherSource, createCipherSource } from "../../base/secrets/cipher.js";
 import { as, columns } from "../../platform/db/columns.js";
@@ -14,6 +15,11 @@ import { isSealedKind } from "../state/kinds.js";
 import { claimSubmission, type Submission } from "../state/submission-store.js";
 
 type KeyedHash = Pick<Submission, "tokenId" | "key" | "requestHash">;
+
+/** A key holds for one token, or for all that one trust rule gives, since a job that is run again gets a new one. */
+export function getKeyHolderId({ token }: User): string {
+  return token.origin === "trust-rule" ? token.userId : token.id;
+}
 
 /** Returns the earlier submission with this key, or stores this one. The caller passes and gets unencrypted hashes. */
 export async function claimKey(context: Context, tx: Transaction, submission: Submission) {

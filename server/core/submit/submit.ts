@@ -4,7 +4,7 @@ import { mapInSlices } from "../../platform/pacing/slices.js";
 import { describeAll } from "../queries/read-job.js";
 import type { Context } from "../state/context.js";
 import { getKind } from "../state/kinds.js";
-import { claimKey, describeEarlierJobs } from "./idempotency.js";
+import { claimKey, describeEarlierJobs, getKeyHolderId } from "./idempotency.js";
 import { pinJobs } from "./pin.js";
 import { storePipeline } from "./pipeline.js";
 import { checkPlaceholders } from "./placeholders.js";
@@ -23,7 +23,7 @@ export async function submitJobs(
   const { jobs, hash } = await validateJobs(requests);
   const jobIds = jobs.map(({ id }) => id);
   const sealed = jobs.some(({ spec }) => getKind(context, spec).sealed);
-  const submission = { tokenId: user.token.id, key, requestHash: hash, jobIds, sealed };
+  const submission = { tokenId: getKeyHolderId(user), key, requestHash: hash, jobIds, sealed };
   // A failure surfaces only once the key is known to be new, since a repeat must get its jobs whatever has changed.
   const pinned = pinJobs(context, user, jobs);
   await pinned.catch(() => {});

@@ -9,11 +9,11 @@ import { toTimestamp } from "../../platform/db/timestamps.js";
 
 /** The pool in the filter need not exist, because audit entries outlive their pool. */
 export async function listAuditEntries(db: Queries, user: User, request: ListAuditEntriesRequest) {
-  const { pool, search, pageToken } = request;
+  const { pool, search, person, pageToken } = request;
   if (pool) requireAccess(user, { pool });
   const size = request.pageSize || DEFAULT_PAGE_SIZE;
   const before = Number(pageToken || Number.MAX_SAFE_INTEGER);
-  const rows = await selectAuditEntries(db, { within: listWholePools(user), pool, search, before }, size + 1);
+  const rows = await selectAuditEntries(db, { within: listWholePools(user), pool, search, person, before }, size + 1);
   const { items, nextPageToken } = cutPage(rows, size, ({ sequence }) => sequence);
   return { entries: items.map(describeEntry), nextPageToken };
 }

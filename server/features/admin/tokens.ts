@@ -4,14 +4,12 @@ import { newId } from "../../../model/ids.js";
 import { refusal } from "../../../model/refusal.js";
 import {
   describeReach,
-  findPatternProblem,
   includesRight,
   includesRole,
   listScopeRights,
   overlaps,
   type Scope,
 } from "../../../model/rights.js";
-import { toRole, toRoleName } from "../../../model/roles.js";
 import { quoted } from "../../../model/text.js";
 import { newToken, withPin } from "../../../model/tokens.js";
 import {
@@ -19,12 +17,12 @@ import {
   type RevokeTokenRequest,
   type Token,
   TokenSchema,
-  type UserScope,
 } from "../../../proto/gen/muster/v1/token_service_pb.js";
 import { isPersonPresent, listCreatorIds, type User } from "../../base/access/callers.js";
 import { changeKeepingAnAdmin } from "../../base/access/last-admin.js";
 import { countCreatedTokens, ensurePersonToken } from "../../base/access/people-store.js";
 import { describeRights, requireRole } from "../../base/access/rights.js";
+import { describeScope, readScope, toScopeMessage } from "../../base/access/scopes.js";
 import { insertToken, lockToken, markRevoked, selectTokens, type TokenRow } from "../../base/access/store.js";
 import { audit } from "../../base/audit/audit.js";
 import { requireExistingPools } from "../../base/pools/access.js";
@@ -76,13 +74,6 @@ function resolveScope({ scope, name }: CreateTokenRequest, creator: User) {
   return { ...wanted, kind: "user" as const, name: name || wanted.role, personId, trustRuleId };
 }
 
-function readScope({ role, pools, workspaces }: UserScope): Scope {
-  const [problem] = workspaces.flatMap((pattern) => findPatternProblem(pattern) ?? []);
-  if (problem) throw refusal("invalid", problem);
-  const toLimit = (names: string[]) => (names.length > 0 ? [...new Set(names)] : null);
-  return { role: toRoleName(role), pools: toLimit(pools), workspaces: toLimit(workspaces) };
-}
-
 /**
  * A token stays within the scope of the one that creates it. A person's is also cut down to their rights at each call,
  * so it only has to be of use now, which keeps a mistake from showing up much later.
@@ -129,10 +120,6 @@ function summarizeToken(token: TokenRow): string {
   return `${quoted(token.name)}, for ${token.role ? describeScope(getScope(token)) : `agents in ${token.pools}`}`;
 }
 
-function describeScope({ role, pools, workspaces }: Scope): string {
-  return `the role ${role}${workspaces ? ` on ${workspaces.join(", ")}` : ""} in ${pools?.join(", ") ?? "every pool"}`;
-}
-
 /** A pool token has no role, and counts as an admin's, since it takes one to create it. */
 function getScope({ role, pools, workspaces }: TokenRow): Scope {
   return { role: role ?? "admin", pools, workspaces };
@@ -156,7 +143,7 @@ export function describeToken(row: TokenRow): Token {
     id: row.id,
     name: row.name,
     scope: row.role
-      ? { case: "user", value: { role: toRole(row.role), pools: row.pools ?? [], workspaces: row.workspaces ?? [] } }
+      ? { case: "user", value: toScopeMessage(getScope(row)) }
       : { case: "agentPool", value: { pool: row.pools?.[0], oneAgent: row.oneAgent } },
     createdAt: toTimestamp(row.createdAt),
     expiresAt: toTimestamp(row.expiresAt),

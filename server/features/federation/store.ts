@@ -1,3 +1,4 @@
+import { TOKEN, type TokenRow } from "../../base/access/store.js";
 import { columns, type TableRow } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
 import { interval, sql } from "../../platform/db/sql.js";
@@ -33,8 +34,13 @@ export function insertRuleIfNew(tx: Transaction, rule: Omit<RuleRow, "createdAt"
     on conflict do nothing returning ${RULE}`);
 }
 
-export function storeRuleKeys(tx: Transaction, name: string, jwks: string): Promise<RuleRow | undefined> {
-  return tx.first(sql`update trust_rules set jwks = ${jwks} where name = ${name} returning ${RULE}`);
+/** Whoever chooses the keys can get the rule's tokens, and so counts among its creators. */
+export async function storeRuleKeys(tx: Transaction, name: string, jwks: string, creatorIds: string[]) {
+  const rule = await tx.first(sql`
+    update trust_rules set jwks = ${jwks}, creator_ids = array(select distinct unnest(creator_ids || ${creatorIds}::text[]))
+    where name = ${name} returning ${RULE}`);
+  if (rule) tx.write(sql`update tokens set creator_ids = ${rule.creatorIds} where id = ${rule.id}`);
+  return rule;
 }
 
 /** Returns whether the rule still exists. Deleting it then waits for the transaction, and revokes what that has made. */
@@ -51,8 +57,10 @@ export async function deleteRuleAndRevokeTokens(tx: Transaction, name: string): 
   return rule;
 }
 
-export function extendToken(tx: Transaction, id: string, lifetimeMs: number): void {
-  tx.write(sql`update tokens set expires_at = now() + ${interval(lifetimeMs)} where id = ${id}`);
+export function extendToken(tx: Transaction, id: string, lifetimeMs: number): Promise<TokenRow> {
+  return tx.one(
+    sql`update tokens set expires_at = now() + ${interval(lifetimeMs)} where id = ${id} returning ${TOKEN}`,
+  );
 }
 
 /** The audit trail still says what each was given for. */

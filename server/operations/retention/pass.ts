@@ -8,6 +8,7 @@ import { deleteLogRows, deleteLogRowsOfPastAttempts } from "../../core/state/log
 import { deletePipelines, listExpiredPipelines } from "../../core/state/pipeline-store.js";
 import { deleteServedUsersBefore } from "../../core/state/share-store.js";
 import { deleteSubmissionsBefore } from "../../core/state/submission-store.js";
+import { deleteExchangedTokensBefore } from "../../features/federation/store.js";
 import { deleteBulkRows } from "../../platform/disk/wal.js";
 import { deleteOldCounts } from "../activity/store.js";
 
@@ -41,6 +42,7 @@ export async function expireOnce(context: Context, now: Date): Promise<boolean> 
     await deleteAgentEventsBefore(db, cutoff, PORTION),
     await deleteAgentsGoneBefore(db, cutoff, PORTION),
     await deleteMachineTokensBefore(db, cutoff, PORTION),
+    await deleteExchangedTokensBefore(db, cutoff, PORTION),
     await deleteAuditEntriesBefore(db, auditCutoff, PORTION),
     await deleteSignInsBefore(db, now, PORTION),
     await deleteOldCounts(db, now, PORTION),

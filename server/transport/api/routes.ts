@@ -34,6 +34,7 @@ import { createAgentService, createFrequentAgentCalls } from "./agents.js";
 import { createAuditService } from "./audit.js";
 import { AUTH_RESULT, type Call } from "./authenticator.js";
 import { createBackupService } from "./backups.js";
+import { createFederationService } from "./federation.js";
 import { createFileService } from "./files.js";
 import { createFleetService } from "./fleet.js";
 import { createIdentityService } from "./identity.js";
@@ -120,7 +121,7 @@ export function addServices(router: ConnectRouter, context: Context, chooseBudge
     .service(MachineService, createMachineService(context))
     .service(TokenService, createTokenService(context))
     .service(PeopleService, createPeopleService(context))
-    .service(FederationService, {})
+    .service(FederationService, createFederationService(context))
     .service(AuditService, createAuditService(context))
     .service(WebhookService, createWebhookService(context))
     .service(BackupService, createBackupService(context))
@@ -128,12 +129,20 @@ export function addServices(router: ConnectRouter, context: Context, chooseBudge
     .service(ServerReflection, createReflectionService(SERVICES));
   for (const [index, handler] of router.handlers.entries()) {
     const budget = chooseBudget(handler.method);
-    const maxBytes = isPublic(handler.method) ? LIMITS.publicRequestBytes : LIMITS.requestBytes;
-    router.handlers[index] = withPacedCoding(handler, maxBytes, ({ contextValues, signal }) => {
-      const auth = contextValues?.get(AUTH_RESULT);
-      // A call that failed authentication has no account, and its body fails at once.
-      const account = !auth || auth instanceof Error ? "" : auth.account;
-      return budget.lease(account, signal);
-    });
+    router.handlers[index] = withPacedCoding(
+      handler,
+      getMaxRequestBytes(handler.method),
+      ({ contextValues, signal }) => {
+        const auth = contextValues?.get(AUTH_RESULT);
+        // A call that failed authentication has no account, and its body fails at once.
+        const account = !auth || auth instanceof Error ? "" : auth.account;
+        return budget.lease(account, signal);
+      },
+    );
   }
+}
+
+function getMaxRequestBytes(method: DescMethod): number {
+  if (method === FederationService.method.exchangeToken) return LIMITS.exchangeRequestBytes;
+  return isPublic(method) ? LIMITS.publicRequestBytes : LIMITS.requestBytes;
 }

@@ -13,7 +13,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/audit_service.proto.
  */
 export const file_muster_v1_audit_service: GenFile = /*@__PURE__*/
-  fileDesc("Ch1tdXN0ZXIvdjEvYXVkaXRfc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIqgBCgpBdWRpdEVudHJ5EhAKCHNlcXVlbmNlGAEgASgDEigKBHRpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBWFjdG9yGAMgASgJEhAKCHRva2VuX2lkGAQgASgJEg4KBmFjdGlvbhgFIAEoCRIPCgdzdWJqZWN0GAYgASgJEgwKBHBvb2wYByABKAkSDgoGZGV0YWlsGAggASgJIooBChdMaXN0QXVkaXRFbnRyaWVzUmVxdWVzdBIYCgZzZWFyY2gYASABKAlCCLpIBXIDGMgBEgwKBHBvb2wYAiABKAkSHQoJcGFnZV9zaXplGAMgASgFQgq6SAcaBRjoBygAEigKCnBhZ2VfdG9rZW4YBCABKAlCFLpIEXIPMg1eWzAtOV17MCwxNX0kIlsKGExpc3RBdWRpdEVudHJpZXNSZXNwb25zZRImCgdlbnRyaWVzGAEgAygLMhUubXVzdGVyLnYxLkF1ZGl0RW50cnkSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJMnAKDEF1ZGl0U2VydmljZRJgChBMaXN0QXVkaXRFbnRyaWVzEiIubXVzdGVyLnYxLkxpc3RBdWRpdEVudHJpZXNSZXF1ZXN0GiMubXVzdGVyLnYxLkxpc3RBdWRpdEVudHJpZXNSZXNwb25zZSIDkAIBYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_timestamp]);
+  fileDesc("Ch1tdXN0ZXIvdjEvYXVkaXRfc2VydmljZS5wcm90bxIJbXVzdGVyLnYxIrsBCgpBdWRpdEVudHJ5EhAKCHNlcXVlbmNlGAEgASgDEigKBHRpbWUYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg0KBWFjdG9yGAMgASgJEhAKCHRva2VuX2lkGAQgASgJEg4KBmFjdGlvbhgFIAEoCRIPCgdzdWJqZWN0GAYgASgJEgwKBHBvb2wYByABKAkSDgoGZGV0YWlsGAggASgJEhEKCWJ5X3BlcnNvbhgJIAEoCCKaAQoXTGlzdEF1ZGl0RW50cmllc1JlcXVlc3QSGAoGc2VhcmNoGAEgASgJQgi6SAVyAxjIARIMCgRwb29sGAIgASgJEh0KCXBhZ2Vfc2l6ZRgDIAEoBUIKukgHGgUY6AcoABIoCgpwYWdlX3Rva2VuGAQgASgJQhS6SBFyDzINXlswLTldezAsMTV9JBIOCgZwZXJzb24YBSABKAkiWwoYTGlzdEF1ZGl0RW50cmllc1Jlc3BvbnNlEiYKB2VudHJpZXMYASADKAsyFS5tdXN0ZXIudjEuQXVkaXRFbnRyeRIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkycAoMQXVkaXRTZXJ2aWNlEmAKEExpc3RBdWRpdEVudHJpZXMSIi5tdXN0ZXIudjEuTGlzdEF1ZGl0RW50cmllc1JlcXVlc3QaIy5tdXN0ZXIudjEuTGlzdEF1ZGl0RW50cmllc1Jlc3BvbnNlIgOQAgFiBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_timestamp]);
 
 /**
  * One change, stored in the transaction that made it. It never holds a secret or a variable's value.
@@ -32,7 +32,7 @@ export type AuditEntry = Message<"muster.v1.AuditEntry"> & {
   time?: Timestamp | undefined;
 
   /**
-   * The name and the ID of the token that made the change.
+   * Who made the change, which is a person or else a token, and the ID of the token that they used.
    *
    * @generated from field: string actor = 3;
    */
@@ -70,6 +70,13 @@ export type AuditEntry = Message<"muster.v1.AuditEntry"> & {
    * @generated from field: string detail = 8;
    */
   detail: string;
+
+  /**
+   * The actor is the name of a person. A token may have any name, even a person's.
+   *
+   * @generated from field: bool by_person = 9;
+   */
+  byPerson: boolean;
 };
 
 /**
@@ -108,6 +115,13 @@ export type ListAuditEntriesRequest = Message<"muster.v1.ListAuditEntriesRequest
    * @generated from field: string page_token = 4;
    */
   pageToken: string;
+
+  /**
+   * Only what the person of this name did, with any of their sessions and tokens.
+   *
+   * @generated from field: string person = 5;
+   */
+  person: string;
 };
 
 /**

@@ -15,7 +15,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/federation_service.proto.
  */
 export const file_muster_v1_federation_service: GenFile = /*@__PURE__*/
-  fileDesc("CiJtdXN0ZXIvdjEvZmVkZXJhdGlvbl9zZXJ2aWNlLnByb3RvEgltdXN0ZXIudjEi2QQKCVRydXN0UnVsZRIKCgJpZBgBIAEoCRK8AQoEbmFtZRgCIAEoCUKtAbpIqQG6AaUBCg90cnVzdF9ydWxlX25hbWUSX211c3QgYmUgdXAgdG8gNjMgbGV0dGVycywgZGlnaXRzLCBkb3RzLCBkYXNoZXMgYW5kIHVuZGVyc2NvcmVzLCBzdGFydGluZyB3aXRoIGEgbGV0dGVyIG9yIGRpZ2l0GjF0aGlzLm1hdGNoZXMoJ15bQS1aYS16MC05XVtBLVphLXowLTkuXy1dezAsNjJ9JCcpEhgKBmlzc3VlchgDIAEoCUIIukgFcgMY6AcSGgoIYXVkaWVuY2UYBCABKAlCCLpIBXIDGOgHEhkKB3N1YmplY3QYBSABKAlCCLpIBXIDGOgHEjoKBmNsYWltcxgGIAMoCzIgLm11c3Rlci52MS5UcnVzdFJ1bGUuQ2xhaW1zRW50cnlCCLpIBZoBAhAUEhcKBGp3a3MYByABKAlCCbpIBnIEGICABBIrCgVzY29wZRgIIAEoCzIULm11c3Rlci52MS5Vc2VyU2NvcGVCBrpIA8gBARI7CghsaWZldGltZRgJIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIOukgLqgEIIgQIgKMFKgASEgoKY3JlYXRlZF9ieRgKIAEoCRIuCgpjcmVhdGVkX2F0GAsgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBotCgtDbGFpbXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIkQKFkNyZWF0ZVRydXN0UnVsZVJlcXVlc3QSKgoEcnVsZRgBIAEoCzIULm11c3Rlci52MS5UcnVzdFJ1bGVCBrpIA8gBASI9ChdDcmVhdGVUcnVzdFJ1bGVSZXNwb25zZRIiCgRydWxlGAEgASgLMhQubXVzdGVyLnYxLlRydXN0UnVsZSIXChVMaXN0VHJ1c3RSdWxlc1JlcXVlc3QiPQoWTGlzdFRydXN0UnVsZXNSZXNwb25zZRIjCgVydWxlcxgBIAMoCzIULm11c3Rlci52MS5UcnVzdFJ1bGUiLgoWRGVsZXRlVHJ1c3RSdWxlUmVxdWVzdBIUCgRuYW1lGAEgASgJQga6SAPIAQEiGQoXRGVsZXRlVHJ1c3RSdWxlUmVzcG9uc2UiQAoURXhjaGFuZ2VUb2tlblJlcXVlc3QSGgoKb2lkY190b2tlbhgBIAEoCUIGukgDyAEBEgwKBHJ1bGUYAiABKAkiSAoVRXhjaGFuZ2VUb2tlblJlc3BvbnNlEh8KBXRva2VuGAEgASgLMhAubXVzdGVyLnYxLlRva2VuEg4KBnNlY3JldBgCIAEoCTL3AgoRRmVkZXJhdGlvblNlcnZpY2USWAoPQ3JlYXRlVHJ1c3RSdWxlEiEubXVzdGVyLnYxLkNyZWF0ZVRydXN0UnVsZVJlcXVlc3QaIi5tdXN0ZXIudjEuQ3JlYXRlVHJ1c3RSdWxlUmVzcG9uc2USWgoOTGlzdFRydXN0UnVsZXMSIC5tdXN0ZXIudjEuTGlzdFRydXN0UnVsZXNSZXF1ZXN0GiEubXVzdGVyLnYxLkxpc3RUcnVzdFJ1bGVzUmVzcG9uc2UiA5ACARJYCg9EZWxldGVUcnVzdFJ1bGUSIS5tdXN0ZXIudjEuRGVsZXRlVHJ1c3RSdWxlUmVxdWVzdBoiLm11c3Rlci52MS5EZWxldGVUcnVzdFJ1bGVSZXNwb25zZRJSCg1FeGNoYW5nZVRva2VuEh8ubXVzdGVyLnYxLkV4Y2hhbmdlVG9rZW5SZXF1ZXN0GiAubXVzdGVyLnYxLkV4Y2hhbmdlVG9rZW5SZXNwb25zZWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp, file_muster_v1_token_service]);
+  fileDesc("CiJtdXN0ZXIvdjEvZmVkZXJhdGlvbl9zZXJ2aWNlLnByb3RvEgltdXN0ZXIudjEi2wQKCVRydXN0UnVsZRIKCgJpZBgBIAEoCRK8AQoEbmFtZRgCIAEoCUKtAbpIqQG6AaUBCg90cnVzdF9ydWxlX25hbWUSX211c3QgYmUgdXAgdG8gNjMgbGV0dGVycywgZGlnaXRzLCBkb3RzLCBkYXNoZXMgYW5kIHVuZGVyc2NvcmVzLCBzdGFydGluZyB3aXRoIGEgbGV0dGVyIG9yIGRpZ2l0GjF0aGlzLm1hdGNoZXMoJ15bQS1aYS16MC05XVtBLVphLXowLTkuXy1dezAsNjJ9JCcpEhgKBmlzc3VlchgDIAEoCUIIukgFcgMY6AcSGgoIYXVkaWVuY2UYBCABKAlCCLpIBXIDGOgHEhkKB3N1YmplY3QYBSABKAlCCLpIBXIDGOgHEjoKBmNsYWltcxgGIAMoCzIgLm11c3Rlci52MS5UcnVzdFJ1bGUuQ2xhaW1zRW50cnlCCLpIBZoBAhAUEhcKBGp3a3MYByABKAlCCbpIBnIEGICABBIrCgVzY29wZRgIIAEoCzIULm11c3Rlci52MS5Vc2VyU2NvcGVCBrpIA8gBARI9CghsaWZldGltZRgJIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbkIQukgNqgEKIgQIgKMFMgIIARISCgpjcmVhdGVkX2J5GAogASgJEi4KCmNyZWF0ZWRfYXQYCyABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wGi0KC0NsYWltc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiRAoWQ3JlYXRlVHJ1c3RSdWxlUmVxdWVzdBIqCgRydWxlGAEgASgLMhQubXVzdGVyLnYxLlRydXN0UnVsZUIGukgDyAEBIj0KF0NyZWF0ZVRydXN0UnVsZVJlc3BvbnNlEiIKBHJ1bGUYASABKAsyFC5tdXN0ZXIudjEuVHJ1c3RSdWxlIkcKFlVwZGF0ZVRydXN0UnVsZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBEhcKBGp3a3MYAiABKAlCCbpIBnIEGICABCI9ChdVcGRhdGVUcnVzdFJ1bGVSZXNwb25zZRIiCgRydWxlGAEgASgLMhQubXVzdGVyLnYxLlRydXN0UnVsZSIXChVMaXN0VHJ1c3RSdWxlc1JlcXVlc3QiPQoWTGlzdFRydXN0UnVsZXNSZXNwb25zZRIjCgVydWxlcxgBIAMoCzIULm11c3Rlci52MS5UcnVzdFJ1bGUiLgoWRGVsZXRlVHJ1c3RSdWxlUmVxdWVzdBIUCgRuYW1lGAEgASgJQga6SAPIAQEiLAoXRGVsZXRlVHJ1c3RSdWxlUmVzcG9uc2USEQoJc2NoZWR1bGVzGAEgAygJIk8KFEV4Y2hhbmdlVG9rZW5SZXF1ZXN0EhoKCm9pZGNfdG9rZW4YASABKAlCBrpIA8gBARIMCgRydWxlGAIgASgJEg0KBXJlbmV3GAMgASgJIkgKFUV4Y2hhbmdlVG9rZW5SZXNwb25zZRIfCgV0b2tlbhgBIAEoCzIQLm11c3Rlci52MS5Ub2tlbhIOCgZzZWNyZXQYAiABKAky1gMKEUZlZGVyYXRpb25TZXJ2aWNlElgKD0NyZWF0ZVRydXN0UnVsZRIhLm11c3Rlci52MS5DcmVhdGVUcnVzdFJ1bGVSZXF1ZXN0GiIubXVzdGVyLnYxLkNyZWF0ZVRydXN0UnVsZVJlc3BvbnNlEl0KD1VwZGF0ZVRydXN0UnVsZRIhLm11c3Rlci52MS5VcGRhdGVUcnVzdFJ1bGVSZXF1ZXN0GiIubXVzdGVyLnYxLlVwZGF0ZVRydXN0UnVsZVJlc3BvbnNlIgOQAgISWgoOTGlzdFRydXN0UnVsZXMSIC5tdXN0ZXIudjEuTGlzdFRydXN0UnVsZXNSZXF1ZXN0GiEubXVzdGVyLnYxLkxpc3RUcnVzdFJ1bGVzUmVzcG9uc2UiA5ACARJYCg9EZWxldGVUcnVzdFJ1bGUSIS5tdXN0ZXIudjEuRGVsZXRlVHJ1c3RSdWxlUmVxdWVzdBoiLm11c3Rlci52MS5EZWxldGVUcnVzdFJ1bGVSZXNwb25zZRJSCg1FeGNoYW5nZVRva2VuEh8ubXVzdGVyLnYxLkV4Y2hhbmdlVG9rZW5SZXF1ZXN0GiAubXVzdGVyLnYxLkV4Y2hhbmdlVG9rZW5SZXNwb25zZWIGcHJvdG8z", [file_buf_validate_validate, file_google_protobuf_duration, file_google_protobuf_timestamp, file_muster_v1_token_service]);
 
 /**
  * Which OIDC tokens are accepted, and what they are traded for. All the tokens of a rule count as one user.
@@ -36,7 +36,7 @@ export type TrustRule = Message<"muster.v1.TrustRule"> & {
   name: string;
 
   /**
-   * The claims iss and aud must be exactly these.
+   * The claims iss and aud must be exactly these, apart from a slash at the end.
    *
    * @generated from field: string issuer = 3;
    */
@@ -55,7 +55,7 @@ export type TrustRule = Message<"muster.v1.TrustRule"> & {
   subject: string;
 
   /**
-   * Other claims that must match, in the same way.
+   * Other claims that must match, in the same way. A name such as /kubernetes.io/namespace is a path.
    *
    * @generated from field: map<string, string> claims = 6;
    */
@@ -135,6 +135,45 @@ export const CreateTrustRuleResponseSchema: GenMessage<CreateTrustRuleResponse> 
   messageDesc(file_muster_v1_federation_service, 2);
 
 /**
+ * @generated from message muster.v1.UpdateTrustRuleRequest
+ */
+export type UpdateTrustRuleRequest = Message<"muster.v1.UpdateTrustRuleRequest"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: string jwks = 2;
+   */
+  jwks: string;
+};
+
+/**
+ * Describes the message muster.v1.UpdateTrustRuleRequest.
+ * Use `create(UpdateTrustRuleRequestSchema)` to create a new message.
+ */
+export const UpdateTrustRuleRequestSchema: GenMessage<UpdateTrustRuleRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_federation_service, 3);
+
+/**
+ * @generated from message muster.v1.UpdateTrustRuleResponse
+ */
+export type UpdateTrustRuleResponse = Message<"muster.v1.UpdateTrustRuleResponse"> & {
+  /**
+   * @generated from field: muster.v1.TrustRule rule = 1;
+   */
+  rule?: TrustRule | undefined;
+};
+
+/**
+ * Describes the message muster.v1.UpdateTrustRuleResponse.
+ * Use `create(UpdateTrustRuleResponseSchema)` to create a new message.
+ */
+export const UpdateTrustRuleResponseSchema: GenMessage<UpdateTrustRuleResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_federation_service, 4);
+
+/**
  * @generated from message muster.v1.ListTrustRulesRequest
  */
 export type ListTrustRulesRequest = Message<"muster.v1.ListTrustRulesRequest"> & {
@@ -145,7 +184,7 @@ export type ListTrustRulesRequest = Message<"muster.v1.ListTrustRulesRequest"> &
  * Use `create(ListTrustRulesRequestSchema)` to create a new message.
  */
 export const ListTrustRulesRequestSchema: GenMessage<ListTrustRulesRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_federation_service, 3);
+  messageDesc(file_muster_v1_federation_service, 5);
 
 /**
  * @generated from message muster.v1.ListTrustRulesResponse
@@ -162,7 +201,7 @@ export type ListTrustRulesResponse = Message<"muster.v1.ListTrustRulesResponse">
  * Use `create(ListTrustRulesResponseSchema)` to create a new message.
  */
 export const ListTrustRulesResponseSchema: GenMessage<ListTrustRulesResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_federation_service, 4);
+  messageDesc(file_muster_v1_federation_service, 6);
 
 /**
  * @generated from message muster.v1.DeleteTrustRuleRequest
@@ -179,12 +218,18 @@ export type DeleteTrustRuleRequest = Message<"muster.v1.DeleteTrustRuleRequest">
  * Use `create(DeleteTrustRuleRequestSchema)` to create a new message.
  */
 export const DeleteTrustRuleRequestSchema: GenMessage<DeleteTrustRuleRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_federation_service, 5);
+  messageDesc(file_muster_v1_federation_service, 7);
 
 /**
  * @generated from message muster.v1.DeleteTrustRuleResponse
  */
 export type DeleteTrustRuleResponse = Message<"muster.v1.DeleteTrustRuleResponse"> & {
+  /**
+   * The names of the schedules that submitted as the rule, and have stopped.
+   *
+   * @generated from field: repeated string schedules = 1;
+   */
+  schedules: string[];
 };
 
 /**
@@ -192,7 +237,7 @@ export type DeleteTrustRuleResponse = Message<"muster.v1.DeleteTrustRuleResponse
  * Use `create(DeleteTrustRuleResponseSchema)` to create a new message.
  */
 export const DeleteTrustRuleResponseSchema: GenMessage<DeleteTrustRuleResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_federation_service, 6);
+  messageDesc(file_muster_v1_federation_service, 8);
 
 /**
  * @generated from message muster.v1.ExchangeTokenRequest
@@ -209,6 +254,13 @@ export type ExchangeTokenRequest = Message<"muster.v1.ExchangeTokenRequest"> & {
    * @generated from field: string rule = 2;
    */
   rule: string;
+
+  /**
+   * A valid token from the same rule. Its lifetime then starts again, and no new one is made.
+   *
+   * @generated from field: string renew = 3;
+   */
+  renew: string;
 };
 
 /**
@@ -216,7 +268,7 @@ export type ExchangeTokenRequest = Message<"muster.v1.ExchangeTokenRequest"> & {
  * Use `create(ExchangeTokenRequestSchema)` to create a new message.
  */
 export const ExchangeTokenRequestSchema: GenMessage<ExchangeTokenRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_federation_service, 7);
+  messageDesc(file_muster_v1_federation_service, 9);
 
 /**
  * @generated from message muster.v1.ExchangeTokenResponse
@@ -238,7 +290,7 @@ export type ExchangeTokenResponse = Message<"muster.v1.ExchangeTokenResponse"> &
  * Use `create(ExchangeTokenResponseSchema)` to create a new message.
  */
 export const ExchangeTokenResponseSchema: GenMessage<ExchangeTokenResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_federation_service, 8);
+  messageDesc(file_muster_v1_federation_service, 10);
 
 /**
  * Lets jobs of other systems, such as GitHub Actions, GitLab or Kubernetes, call with no stored token.
@@ -255,6 +307,16 @@ export const FederationService: GenService<{
     methodKind: "unary";
     input: typeof CreateTrustRuleRequestSchema;
     output: typeof CreateTrustRuleResponseSchema;
+  },
+  /**
+   * Replaces the keys of a rule, which stays the same user.
+   *
+   * @generated from rpc muster.v1.FederationService.UpdateTrustRule
+   */
+  updateTrustRule: {
+    methodKind: "unary";
+    input: typeof UpdateTrustRuleRequestSchema;
+    output: typeof UpdateTrustRuleResponseSchema;
   },
   /**
    * Lists the rules by name.

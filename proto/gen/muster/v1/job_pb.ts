@@ -481,7 +481,7 @@ export type Terraform = Message<"muster.v1.Terraform"> & {
 
   /**
    * If the plan has changes, the server applies it for its submitter. In a workspace that requires approval, the plan
-   * waits for another token instead. A retry of the plan is not applied.
+   * waits for someone else instead. A retry of the plan is not applied.
    *
    * @generated from field: bool auto_apply = 11;
    */

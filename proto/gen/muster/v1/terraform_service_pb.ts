@@ -60,7 +60,7 @@ export type WorkspaceSettings = Message<"muster.v1.WorkspaceSettings"> & {
   shareStateWith: string[];
 
   /**
-   * A plan must be applied by another token than the one that made it. Only an admin can turn this off, or
+   * A plan must be applied by someone else than whoever made it. Only an admin can turn this off, or
    * push a state while it is on.
    *
    * @generated from field: bool require_approval = 7;
@@ -445,7 +445,7 @@ export type Plan = Message<"muster.v1.Plan"> & {
   own: boolean;
 
   /**
-   * It is the caller's own and its workspace requires approval, so only another token may apply it.
+   * Its workspace requires approval, and the caller, or whoever created the caller's token, made it.
    *
    * @generated from field: bool needs_other_approver = 13;
    */

@@ -16,7 +16,7 @@ import type { Context } from "../../state/context.js";
 import { findBatch, findJob, findPipeline } from "../../state/find-job.js";
 import { linkRetriesIfUnchanged } from "../../state/retry-store.js";
 import { storeSubmissionJobIds } from "../../state/submission-store.js";
-import { claimKey, describeEarlierJobs } from "../idempotency.js";
+import { claimKey, describeEarlierJobs, getKeyHolderId } from "../idempotency.js";
 import { storeJobs } from "../store-jobs.js";
 import { type ValidatedJob, validateJobs } from "../validate.js";
 import { planRetriedMembers } from "./members.js";
@@ -36,7 +36,7 @@ export async function retryJob(
   await checkMayBegin(context.db, user, id);
   await settleDependents(context);
   const requestHash = hashRequest(request);
-  const submission = { tokenId: user.token.id, key, requestHash, jobIds: [], sealed: false };
+  const submission = { tokenId: getKeyHolderId(user), key, requestHash, jobIds: [], sealed: false };
   const store = async (tx: Transaction) => {
     const earlier = key ? await claimKey(context, tx, submission) : undefined;
     if (earlier) return { earlier, ids: [] };

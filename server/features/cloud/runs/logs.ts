@@ -114,7 +114,7 @@ async function explainWait(call: Call, plan: PlanRow, phase: Phase): Promise<str
   const { context } = call;
   const status = getRunStatus(plan)[phase];
   if (status === "pending" && readSettingsOutline(plan.workspaceSettings).requireApproval)
-    return `workspace ${plan.workspace} requires approval, so this waits for another token to run: muster tf apply --plan ${plan.id}`;
+    return `workspace ${plan.workspace} requires approval, so this waits for someone else to run: muster tf apply --plan ${plan.id}`;
   const id = getJobId(plan, phase);
   const [job] = status === "queued" && id ? await selectJobs(context.db, [id]) : [];
   if (!job || Date.now() - job.createdAt.getTime() < NOTABLE_WAIT_MS) return undefined;

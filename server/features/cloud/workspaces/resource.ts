@@ -62,7 +62,7 @@ export function toWorkspaceResource({ caller }: Call, row: WorkspaceRow): Resour
       locked: row.lockedAt !== null,
       permissions: {
         "can-queue-run": is("planner"),
-        // Where another token applies in any case, a planner may ask for an apply and wait for it.
+        // Where someone else applies in any case, a planner may ask for an apply and wait for it.
         "can-queue-apply": is(requireApproval ? "planner" : "operator"),
         "can-update": is("operator"),
         "can-lock": is("operator"),

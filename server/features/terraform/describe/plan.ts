@@ -1,7 +1,7 @@
 import { create } from "@bufbuild/protobuf";
 import { isFinal } from "../../../../model/states.js";
 import { type Plan, PlanSchema, PlanStatus } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
-import { getRootTokenId, type User } from "../../../base/access/callers.js";
+import { getUserId, listCreatorIds, type User } from "../../../base/access/callers.js";
 import { toTimestamp } from "../../../platform/db/timestamps.js";
 import { readSettingsOutline, readSummaryOutline } from "../sealed/messages.js";
 import type { PlanRow } from "../store/plan-store.js";
@@ -29,13 +29,19 @@ export function describePlan(user: User, row: PlanRow): Plan {
   });
 }
 
-/** A plan is also the user's own if one of their logins made it, or the token that approved their login. */
-export function isOwnPlan({ token }: User, { rootTokenId }: PlanRow): boolean {
-  return rootTokenId === getRootTokenId(token);
+/** A plan is the user's own whichever of their sessions, logins and tokens made it. */
+export function isOwnPlan(user: User, plan: PlanRow): boolean {
+  return plan.userId === getUserId(user);
 }
 
+/**
+ * Whoever creates a token or a trust rule can act as it, so it cannot approve their plans. A retry has the same
+ * configuration, so whoever made the original cannot approve that either.
+ */
 export function needsOtherApprover(user: User, plan: PlanRow): boolean {
-  return isOwnPlan(user, plan) && readSettingsOutline(plan.workspaceSettings).requireApproval;
+  const authorIds = [plan.userId, ...plan.earlierUserIds];
+  const isAuthor = listCreatorIds(user).some((id) => authorIds.includes(id));
+  return isAuthor && readSettingsOutline(plan.workspaceSettings).requireApproval;
 }
 
 export function getPlanStatus(plan: PlanRow): { status: PlanStatus; reason: string } {

@@ -22,7 +22,7 @@ import type { Admitted, SubmittedJob } from "../../../core/state/kinds.js";
 import { findSpec } from "../../../core/state/specs.js";
 import type { Transaction } from "../../../platform/db/database.js";
 import { explainLock } from "../describe/lock.js";
-import { getPlanStatus, needsOtherApprover } from "../describe/plan.js";
+import { getPlanStatus, isOwnPlan, needsOtherApprover } from "../describe/plan.js";
 import { openSettings, readSettingsOutline, readSummaryOutline } from "../sealed/messages.js";
 import { areWorkspaceInputs } from "../store/input-store.js";
 import { claimPlanIfUnused, insertPlan, selectPlan } from "../store/plan-store.js";
@@ -135,10 +135,9 @@ export async function admitApply(
     throw cannotApply(status === PlanStatus.PLANNING ? reason : `${reason}; plan again`);
   requireUsableWorkspace(workspace, spec.pool);
   if (needsOtherApprover(user, plan)) {
-    throw refusal(
-      "forbidden",
-      `workspace ${workspace.name} requires approval, so another token than the one that planned must apply: muster tf apply --plan ${plan.id}`,
-    );
+    const cause = isOwnPlan(user, plan) ? "is your own" : "comes from you, or from whoever created your token";
+    const remedy = `someone else must run: muster tf apply --plan ${plan.id}`;
+    throw refusal("forbidden", `workspace ${workspace.name} requires approval, and the plan ${cause}; ${remedy}`);
   }
 
   // A pool's operator vouches for a planner's plan by applying it, and it is then applied with an operator's trust.

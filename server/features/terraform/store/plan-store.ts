@@ -18,6 +18,7 @@ declare module "../../../platform/db/columns.js" {
  * A plan `p`, joined with the current state of its job `j`, its apply and its workspace `w`. A plan has the ID of its
  * job, and a drift plan also has a `schedule`. `late_state` and `late_reason` correct the ending of an apply that was
  * declared lost. `superseded_because` is the part of `staleness` that is meaningful before the plan has started.
+ * `earlier_user_ids` are the users who made the plans that it retries.
  */
 const PLAN = sql`
   ${columns("plans p", "id, seq, workspace, token_id, destroy, schedule, state_version, platform, summary")},
@@ -28,7 +29,14 @@ const PLAN = sql`
   ${columns("workspaces w", "pool as workspace_pool, settings as workspace_settings")},
   coalesce(p.late_state, (select state from jobs where id = p.apply_id)) ${as("apply_state", "jobs.state | null")},
   coalesce(p.late_reason, (select reason from jobs where id = p.apply_id)) ${as("apply_reason", "text | null")},
-  coalesce((select root_id from tokens where id = p.token_id), p.token_id) ${as("root_token_id", "text")},
+  coalesce((select user_id from tokens where id = p.token_id), j.demand ->> 'userId', p.token_id) ${as("user_id", "text")},
+  array(
+    with recursive retried as (
+      select retry_of, demand from jobs where id = j.retry_of
+      union all select e.retry_of, e.demand from retried r, lateral (select retry_of, demand from jobs where id = r.retry_of offset 0) e
+    )
+    select demand ->> 'userId' from retried where demand ->> 'userId' is not null
+  ) ${as("earlier_user_ids", "text[]")},
   (
     select json_build_object('id', id, 'approvedBy', submitted_by, 'reason', reason) from jobs
     where id = p.last_apply_id and p.apply_id is null
@@ -43,7 +51,9 @@ export type ApplyRow = Row<typeof APPLY>;
 
 // `offset 0` makes PostgreSQL look up each plan's job by its key, whatever it estimates for the whole join.
 const PLAN_JOB = sql`
-  lateral (select pool, state, reason, submitted_by, trust, created_at, ended_at from jobs where id = p.id offset 0) j`;
+  lateral (
+    select pool, state, reason, submitted_by, trust, created_at, ended_at, demand, retry_of from jobs where id = p.id offset 0
+  ) j`;
 
 const NO_FILES = sql`json_file_id = null, bundle_file_id = null, review_file_id = null, redacted_file_id = null`;
 

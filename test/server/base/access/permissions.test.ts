@@ -22,10 +22,11 @@ const REACH = {
   [`${OPERATORS} job`]: "SaveState",
   [`${OPERATORS} agent job`]: "WritePart",
   [OPERATORS]:
-    "ApproveJob RejectJob ReleaseJobs CreateTunnel ReadState CreateWorkspace UpdateWorkspace UnlockWorkspace PauseAgent ResumeAgent DrainAgent CreateSchedule UpdateSchedule RunSchedule PauseSchedule ResumeSchedule DeleteSchedule",
+    "ApproveJob RejectJob ReleaseJobs CreateTunnel ReadState CreateWorkspace UpdateWorkspace UnlockWorkspace PauseAgent ResumeAgent DrainAgent CreateSchedule UpdateSchedule RunSchedule PauseSchedule ResumeSchedule DeleteSchedule HandOverSchedule GetWorkspaceAccess",
   [ADMINS]:
     "DeleteWorkspace UndeleteWorkspace DeleteJobs RemoveAgent CreatePool UpdatePool DeletePool RebootMachine ReplaceMachine CreateToken SetSecret DeleteSecret ListAuditEntries CreateWebhook ListWebhooks DeleteWebhook",
-  owner: "Backup Restore",
+  owner:
+    "Backup Restore ListPeople DisablePerson EnablePerson CreateTeam UpdateTeam ListTeams DeleteTeam CreateGrant ListGrants RevokeGrant CreateTrustRule UpdateTrustRule ListTrustRules DeleteTrustRule",
   job: "ReadInput SavePlan IssueIdentity",
   pool: "Register",
   agent: "Heartbeat Watch StartJobs AppendLogs FinishJobs RecoverState",

@@ -34,7 +34,7 @@ const OF_NO_PLACE = {
   "it is about a login": "GetLoginOptions StartDeviceLogin GetDeviceLogin AnswerDeviceLogin FinishLogin EndLogin",
 };
 const FOR_OWNERS =
-  "Backup Restore ListPeople DisablePerson EnablePerson CreateTeam UpdateTeam ListTeams DeleteTeam CreateGrant ListGrants RevokeGrant CreateTrustRule ListTrustRules DeleteTrustRule";
+  "Backup Restore ListPeople DisablePerson EnablePerson CreateTeam UpdateTeam ListTeams DeleteTeam CreateGrant ListGrants RevokeGrant CreateTrustRule UpdateTrustRule ListTrustRules DeleteTrustRule";
 
 /** Everything here is in the pool `default` or its workspace `w`. Outsiders have `other`, and `mine`, which is beside `w`. */
 async function newWorld() {

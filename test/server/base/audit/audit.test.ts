@@ -1,6 +1,6 @@
 import { MethodOptions_IdempotencyLevel } from "@bufbuild/protobuf/wkt";
 import { expect, it } from "vitest";
-import { Strategy, WebhookEvent } from "../../../../client/index.js";
+import { Role, Strategy, WebhookEvent } from "../../../../client/index.js";
 import { forgetKey, rotateKey } from "../../../../server/features/admin/rotate-key.js";
 import { resetAdminToken } from "../../../../server/features/admin/server-tokens.js";
 import { expireOnce } from "../../../../server/operations/retention/pass.js";
@@ -8,7 +8,9 @@ import { sql } from "../../../../server/platform/db/sql.js";
 import { SERVICES } from "../../../../server/transport/api/routes.js";
 import { sessionOf } from "../../../support/browser-session.js";
 import { all } from "../../../support/files.js";
+import { newKey } from "../../../support/issuer.js";
 import { newFleet } from "../../../support/machines.js";
+import { addPerson } from "../../../support/people.js";
 import { newRig, verdictOn } from "../../../support/protocol.js";
 import { ADMIN_TOKEN } from "../../../support/server.js";
 import { newTerraformRig, saveState, stateFile } from "../../../support/terraform-rig.js";
@@ -23,12 +25,13 @@ const EXEMPT = {
   "it is recorded, as the tests of tunnels check": "CreateTunnel",
   "the sign-in is recorded": "CreateSignInLink",
   "the token that it leads to is recorded": "ApproveLogin StartDeviceLogin AnswerDeviceLogin",
+  "it is recorded, as the tests of trust rules check": "ExchangeToken",
   "it is recorded, as the tests of logins check": "FinishLogin EndLogin",
 };
 
 it("records each RPC that changes something, unless it is exempt", async () => {
   const { rig, admin, agent, plan, submitApply } = await newTerraformRig();
-  const { pools, tokens, secrets, schedules, webhooks, fleet, terraform, jobs, backups } = admin;
+  const { pools, tokens, secrets, schedules, webhooks, fleet, terraform, jobs, backups, people, federation } = admin;
   const [applied, discarded] = [await plan(), await plan()];
   const job = await rig.submit();
   const [wanted, unwanted] = [await rig.submit({ approve: true }), await rig.submit({ approve: true })];
@@ -39,6 +42,10 @@ it("records each RPC that changes something, unless it is exempt", async () => {
   const fleetOfOne = await newFleet({ min: 1 }, rig);
   await fleetOfOne.pass();
   const [{ id: machine }] = await fleetOfOne.joinAll();
+  await addPerson(rig, "ana");
+  const grant = { team: "t", role: Role.VIEWER, place: { case: "pool" as const, value: "default" } };
+  const rule = { name: "r", issuer: rig.url, audience: "a", subject: "s", scope: { role: Role.VIEWER } };
+  const jwks = JSON.stringify({ keys: [(await newKey("k")).jwk] });
   let backup: { chunk: Uint8Array }[] = [];
 
   const changes: Record<string, [entry: string, make: () => Promise<unknown>]> = {
@@ -57,7 +64,21 @@ it("records each RPC that changes something, unless it is exempt", async () => {
     RunSchedule: ["schedule.run s default", () => schedules.runSchedule({ name: "s" })],
     PauseSchedule: ["schedule.pause s default", () => schedules.pauseSchedule({ name: "s" })],
     ResumeSchedule: ["schedule.resume s default", () => schedules.resumeSchedule({ name: "s" })],
+    HandOverSchedule: ["schedule.hand-over s default", () => people.handOverSchedule({ schedule: "s" })],
     DeleteSchedule: ["schedule.delete s default", () => schedules.deleteSchedule({ name: "s" })],
+    DisablePerson: ["person.disable ana ", () => people.disablePerson({ name: "ana" })],
+    EnablePerson: ["person.enable ana ", () => people.enablePerson({ name: "ana" })],
+    CreateTeam: ["team.create t ", () => people.createTeam({ name: "t" })],
+    UpdateTeam: ["team.set t ", () => people.updateTeam({ name: "t", addMembers: ["ana"] })],
+    CreateGrant: ["grant.create grant_\\w+ default", () => people.createGrant(grant)],
+    RevokeGrant: [
+      "grant.revoke grant_\\w+ default",
+      async () => people.revokeGrant({ id: (await people.listGrants({})).grants[0].id }),
+    ],
+    DeleteTeam: ["team.delete t ", () => people.deleteTeam({ name: "t" })],
+    CreateTrustRule: ["trust.create r ", () => federation.createTrustRule({ rule })],
+    UpdateTrustRule: ["trust.set r ", () => federation.updateTrustRule({ name: "r", jwks })],
+    DeleteTrustRule: ["trust.delete r ", () => federation.deleteTrustRule({ name: "r" })],
     Backup: ["backup.create database ", async () => (backup = await all(backups.backup({})))],
     CreateWebhook: ["webhook.create webhook_\\w+ ", () => webhooks.createWebhook(receiver)],
     DeleteWebhook: [`webhook.delete ${webhook?.id} `, () => webhooks.deleteWebhook({ id: webhook?.id })],

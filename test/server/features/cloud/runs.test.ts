@@ -6,6 +6,7 @@ import { sql } from "../../../../server/platform/db/sql.js";
 import { AS_ENGINE, newCloudRig } from "../../../support/cloud-rig.js";
 import { all, archiveOf } from "../../../support/files.js";
 import { stderr, stdout } from "../../../support/logs.js";
+import { addPerson } from "../../../support/people.js";
 import { saveState, stateFile } from "../../../support/terraform-rig.js";
 
 const AUTO = { "auto-apply": true };
@@ -204,7 +205,8 @@ it("lets neither auto-apply nor a yes get round approval, a planner's role or a 
   expect([(await runOf(before)).status, (await runOf(after)).status]).toEqual(["errored", "planned"]);
   const apply = (caller = {}) => call("POST", `runs/run-${after}/actions/apply`, undefined, caller);
   expect([(await apply()).status, (await apply(planner)).status]).toEqual([403, 403]);
-  expect((await apply({ token: (await rig.userToken("operator")).secret })).status).toBe(202);
+  expect((await apply({ token: (await rig.userToken("operator")).secret })).status).toBe(403);
+  expect((await apply({ token: (await addPerson(rig, "ana", { role: "operator" })).secret })).status).toBe(202);
 });
 
 it("says in a run's log why it waits, and where output is missing", async () => {

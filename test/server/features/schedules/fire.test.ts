@@ -130,7 +130,7 @@ it("runs as its token, and not once that is revoked or has expired", async () =>
   await takeTick(rig, "revoked");
   expect(await authors()).toEqual(expected);
   for (const name of ["revoked", "expired"]) {
-    const reason = expect.stringContaining(`${name}; give it its jobs again`);
+    const reason = expect.stringContaining(`${name}; take it over with`);
     expect(await show(rig, name)).toMatchObject({
       obstacle: reason,
       lastTick: { outcome: TickOutcome.REFUSED, reason },

@@ -8,6 +8,7 @@ import { encodeFrame, TUNNEL_LIMITS } from "../../../../model/tunnels.js";
 import { sql } from "../../../../server/platform/db/sql.js";
 import type { Settings } from "../../../../server/platform/settings.js";
 import { CSRF, sessionOf } from "../../../support/browser-session.js";
+import { addPerson } from "../../../support/people.js";
 import { newRig, verdictOn } from "../../../support/protocol.js";
 import { ADMIN_TOKEN } from "../../../support/server.js";
 import { newTerraformRig } from "../../../support/terraform-rig.js";
@@ -148,6 +149,14 @@ it("cuts a tunnel whose token is revoked, or whose agent is evicted", async () =
   expect(evicted.client.socket.readyState).toBe(WebSocket.OPEN);
   await rig.admin.tokens.revokeToken({ id: agent.tokenId, evict: true });
   expect(await evicted.client.failure()).toBe("agent box was evicted");
+});
+
+it("cuts the tunnel of someone who is disabled", async () => {
+  const { rig, joined } = await newTunnelRig({ heartbeatMs: 100 });
+  const { client, far } = await joined((await addPerson(rig, "ana", { role: "operator" })).client);
+  await rig.admin.people.disablePerson({ name: "ana" });
+  expect(await client.failure()).toContain("ana has been disabled");
+  await far.closed;
 });
 
 it("gives up on an agent that does not connect, and on a side that goes silent", async () => {
