@@ -142,7 +142,7 @@ export function addServices(router: ConnectRouter, context: Context, chooseBudge
   }
 }
 
-function getMaxRequestBytes(method: DescMethod): number {
+export function getMaxRequestBytes(method: DescMethod): number {
   if (method === FederationService.method.exchangeToken) return LIMITS.exchangeRequestBytes;
   return isPublic(method) ? LIMITS.publicRequestBytes : LIMITS.requestBytes;
 }

@@ -1,7 +1,6 @@
 import { createContextValues } from "@connectrpc/connect";
 import { fastifyConnectPlugin } from "@connectrpc/connect-fastify";
 import { type FastifyInstance, type FastifyRequest, fastify } from "fastify";
-import { LIMITS } from "../../../model/limits.js";
 import { refusal } from "../../../model/refusal.js";
 import { formatSize, KiB } from "../../../model/units.js";
 import { type Certificate, computePin } from "../../base/certificate/certificate.js";
@@ -10,7 +9,7 @@ import type { ServerContext } from "../api/context.js";
 import { addDiscovery } from "../api/identity.js";
 import { createCallInterceptor, toConnectError } from "../api/interceptor.js";
 import { addMetrics, countCalls } from "../api/metrics.js";
-import { addServices, type BudgetChooser, createBudgetChooser, SERVICES } from "../api/routes.js";
+import { addServices, type BudgetChooser, createBudgetChooser, getMaxRequestBytes, SERVICES } from "../api/routes.js";
 import { addStateBackend } from "../api/state-backend.js";
 import { STEP_BYTES } from "../api/wire/bounds.js";
 import { JSON_OPTIONS } from "../api/wire/encode.js";
@@ -100,11 +99,9 @@ async function addApi(
       );
       cookie.requireExpectedToken(request, auth.caller);
       authResults.set(request, auth);
-      if (Number(request.headers["content-length"]) > LIMITS.requestBytes) {
-        throw refusal(
-          "invalid",
-          `the request is larger than the limit of ${formatSize(LIMITS.requestBytes)}; split it`,
-        );
+      const maxBytes = getMaxRequestBytes(method);
+      if (Number(request.headers["content-length"]) > maxBytes) {
+        throw refusal("invalid", `the request is larger than the limit of ${formatSize(maxBytes)}; split it`);
       }
     } catch (error) {
       const failure = toConnectError(error, context.log);
