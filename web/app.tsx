@@ -6,6 +6,7 @@ import { CODE_PAGE, DONE_PAGE } from "../model/login.js";
 import { Empty } from "./components/empty.js";
 import { Page } from "./components/page.js";
 import { useAddress } from "./data/address.js";
+import { hasRoleInPool } from "./data/rights.js";
 import { type Arrival, resumeSession, session } from "./data/session.js";
 import { AgentPage } from "./pages/agents/agent.js";
 import { AgentsPage } from "./pages/agents/agents.js";
@@ -21,21 +22,28 @@ import { LoginDonePage, LoginPage } from "./pages/login.js";
 import { MachinesPage } from "./pages/machines.js";
 import { NoRightsPage } from "./pages/no-rights.js";
 import { OverviewPage } from "./pages/overview/overview.js";
+import { WorkspaceOverviewPage } from "./pages/overview/workspace-overview.js";
+import { PeoplePage } from "./pages/people/people.js";
+import { PersonPage } from "./pages/people/person.js";
+import { TeamsPage } from "./pages/people/teams.js";
 import { PlanPage } from "./pages/plan/plan.js";
 import { PoolsPage } from "./pages/pools.js";
 import { SchedulePage } from "./pages/schedules/schedule.js";
 import { SchedulesPage } from "./pages/schedules/schedules.js";
 import { SecretsPage } from "./pages/secrets.js";
 import { ReplacedSessionPage, SignInPage } from "./pages/sign-in.js";
-import { TokensPage } from "./pages/tokens.js";
+import { TokensPage } from "./pages/tokens/tokens.js";
+import { TrustRulesPage } from "./pages/tokens/trust-rules.js";
 import { WebhooksPage } from "./pages/webhooks.js";
+import { NewWorkspacePage, WorkspaceSettingsPage } from "./pages/workspaces/settings/settings.js";
 import { WorkspacePage } from "./pages/workspaces/workspace.js";
 import { WorkspacesPage } from "./pages/workspaces/workspaces.js";
 import { Reconnecting } from "./shell/connection.js";
+import { findSection } from "./shell/sections.js";
 import { Shell } from "./shell/shell.js";
 
 const ROUTES: Record<string, (id: string) => ComponentChildren> = {
-  "": () => <OverviewPage />,
+  "": () => (hasRoleInPool("viewer") ? <OverviewPage /> : <WorkspaceOverviewPage />),
   jobs: () => <JobsPage />,
   "jobs/new": () => <RunPage />,
   "jobs/:id": renderJobPage,
@@ -46,11 +54,18 @@ const ROUTES: Record<string, (id: string) => ComponentChildren> = {
   pools: () => <PoolsPage />,
   machines: () => <MachinesPage />,
   workspaces: () => <WorkspacesPage />,
+  // No workspace's name starts with an underscore.
+  "workspaces/_new": () => <NewWorkspacePage />,
+  "workspaces/:id/settings": (name) => <WorkspaceSettingsPage name={name} />,
   "workspaces/:id": (name) => <WorkspacePage name={name} />,
   "plans/:id": (id) => <PlanPage id={id} />,
   schedules: () => <SchedulesPage />,
   "schedules/:id": (name) => <SchedulePage name={name} />,
   secrets: () => <SecretsPage />,
+  people: () => <PeoplePage />,
+  "people/:id": (name) => <PersonPage name={name} />,
+  teams: () => <TeamsPage />,
+  "trust-rules": () => <TrustRulesPage />,
   tokens: () => <TokensPage />,
   webhooks: () => <WebhooksPage />,
   audit: () => <AuditPage />,
@@ -80,6 +95,15 @@ function renderJobPage(id: string) {
 }
 
 function renderPage(path: string) {
+  const section = findSection(path);
+  if (section?.needs && !section.needs.isMet())
+    return (
+      <Page title={section.label}>
+        <Empty title="You have no access to this page" icon={section.Icon}>
+          It needs {section.needs.text}. Ask an admin, or start from <a href="./">the overview</a>.
+        </Empty>
+      </Page>
+    );
   for (const [pattern, page] of Object.entries(ROUTES)) {
     const match = exec(path, pattern);
     if (match) return page(match.params.id ?? "");

@@ -86,14 +86,26 @@ it("keeps the agents in columns on a laptop, and says what a drain leads to", as
 
 it("offers a viewer no action, and no value of a plan", async (context) => {
   const { tab, page, pages, sees } = await open(context, ({ tokens }) => ({ token: tokens.viewer }));
-  for (const name of ["agents", "pools", "machines", "schedules", "secrets", "batch", "run", "job-failed", "plan"]) {
+  for (const name of [
+    "agents",
+    "pools",
+    "machines",
+    "schedules",
+    "secrets",
+    "batch",
+    "run",
+    "job-failed",
+    "workspaces",
+    "workspace",
+    "plan",
+  ]) {
     await tab.visit(pages[name]);
     const buttons = page.locator("main :is(button, a.primary):not(.copyable *, .log-view *)");
     expect(await buttons.allTextContents(), name).toEqual([]);
   }
   await sees("terraform_data.database");
   expect(await page.textContent("main")).not.toContain("storage_gb");
-  expect(await page.getByRole("link", { name: /Webhooks|Audit/ }).count()).toBe(0);
+  expect(await page.getByRole("link", { name: /Webhooks|Audit|People|Teams|Trust/ }).count()).toBe(0);
 });
 
 it("shows a plan's values except the sensitive ones, and applies it", async (context) => {

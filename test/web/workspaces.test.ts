@@ -38,3 +38,68 @@ it("frees no newer lock than the one that its dialog asked about", async (contex
   await page.getByRole("dialog").getByText("nothing was unlocked").waitFor();
   expect((await terraform.getWorkspace({ name: "locked" })).workspace?.lock).toBeDefined();
 });
+
+it("creates a workspace with every setting, as the command line would", async (context) => {
+  const { server, page, press, follow, fill, sees, isAccessible } = await open(context);
+  const { pools, secrets, terraform } = server.client;
+  await pools.createPool({ name: "infra" });
+  await secrets.setSecret({ pool: "infra", name: "KEY", value: Buffer.from("a-long-enough-value") });
+  await page.goto("workspaces");
+  await follow("New workspace");
+  await fill({ Name: "new", Version: "soon", "Working directory": "./envs/prod/", "Named workspace": "blue" });
+  await page.getByLabel("Pool", { exact: true }).selectOption("infra");
+  await page.getByLabel("Program").selectOption("OpenTofu");
+  await page.getByLabel("Require approval").check();
+  for (const [noun, ...keys] of [
+    ["tag", "team=web"],
+    ["variable", "zones", '["a"]', "H"],
+    ["environment variable", "TF_LOG", "info"],
+    ["secret", "KEY_FILE", "KEY", "As a f"],
+    ["identity", "AWS_TOKEN", "sts"],
+    ["workspace", "reader"],
+    ["backend setting", "bucket", "b"],
+  ]) {
+    await press(`Add ${noun}`);
+    for (const text of keys) {
+      await page.keyboard.type(text);
+      await page.keyboard.press("Tab");
+    }
+  }
+  await press("Create the workspace");
+  await page.locator("[name=version][aria-invalid]:focus + [role=alert]").waitFor();
+  await isAccessible();
+  await fill({ Version: "~> 1.9" });
+  await press("Create the workspace");
+  await sees("No plans yet");
+
+  const flags = `--pool=infra --engine=tofu --working-directory=./envs/prod/ --tf-workspace=blue --require-approval
+    --tag=team=web --hcl-var=zones=["a"] --env=TF_LOG=info --secret-file=KEY_FILE=KEY --identity=AWS_TOKEN=sts
+    --share-state-with=reader --backend-config=bucket=b`.split(/\s+/);
+  await server.cli(["tf", "workspace", "create", "typed", "--engine-version=~> 1.9", ...flags]).finished;
+  const read = async (name: string) => (await terraform.getWorkspace({ name })).workspace.settings;
+  expect(await read("new")).toEqual(await read("typed"));
+});
+
+it("saves only what was edited, and asks before it replaces a colleague's change", async (context) => {
+  const { server, page, press, fill, sees } = await open(context);
+  const { terraform } = server.client;
+  const read = async () => (await terraform.getWorkspace({ name: "edited" })).workspace.settings;
+  const variables = { a: "1", b: "2", c: "\n one\r\ntwo \r", d: "4" };
+  const settings = { engine: { variables, hclVariables: ["d", "b"] }, tags: ["padded "], workingDirectory: "./x/" };
+  await terraform.createWorkspace({ name: "edited", settings });
+  await page.goto("workspaces/edited/settings");
+  await fill({ "Value of variable 1": "mine" });
+  await press("Remove variable 2");
+  const theirs = await read();
+  Object.assign(theirs.engine.variables, { a: "theirs", d: "theirs", e: "added" });
+  theirs.stateOnly = true;
+  await terraform.updateWorkspace({ name: "edited", settings: theirs });
+  await press("Save");
+  await sees('someone else has also changed the variable "a";');
+  expect(await read()).toEqual(theirs);
+
+  await press("Save");
+  await sees("No plans yet");
+  const merged = { a: "mine", c: variables.c, d: "theirs", e: "added" };
+  expect(await read()).toEqual({ ...theirs, engine: { ...theirs.engine, variables: merged, hclVariables: ["d"] } });
+});

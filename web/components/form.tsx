@@ -1,35 +1,60 @@
 import "./form.css";
-import type { ComponentChildren } from "preact";
-import { useId, useLayoutEffect, useRef } from "preact/hooks";
+import { type ComponentChildren, createContext } from "preact";
+import { useContext, useId, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { FieldError } from "../data/field-error.js";
 import { useTask } from "../data/task.js";
 import { Notice } from "./notice.js";
 
 interface FormProps {
   verb: string;
   isDangerous?: boolean;
-  submit: (form: FormData) => Promise<unknown>;
+  /** `shown` has the values with which the form first appeared. */
+  submit: (form: FormData, shown: FormData) => Promise<unknown>;
   back?: ComponentChildren;
   children: ComponentChildren;
 }
 
+const Problem = createContext<FieldError | undefined>(undefined);
+
 export function Form({ verb, isDangerous, submit, back, children }: FormProps) {
   const task = useTask();
+  const [problem, setProblem] = useState<FieldError>();
+  const element = useRef<HTMLFormElement>(null);
+  const shown = useRef(new FormData());
   const buttons = useRef<HTMLDivElement>(null);
+  const findField = ({ field }: FieldError) => element.current?.querySelector(`[data-field="${CSS.escape(field)}"]`);
   useLayoutEffect(() => {
-    // The error is just above the buttons, which may be far from the field in which Enter was pressed.
-    if (task.error) buttons.current?.previousElementSibling?.scrollIntoView({ block: "center" });
-  }, [task.error]);
+    shown.current = new FormData(element.current ?? undefined);
+  }, []);
+  useLayoutEffect(() => {
+    if (!task.error) return;
+    // The error may be far from the field in which Enter was pressed.
+    const field = problem && findField(problem);
+    field?.closest("details")?.setAttribute("open", "");
+    field?.querySelector<HTMLElement>("input, textarea, select")?.focus({ preventScroll: true });
+    (field?.querySelector(".problem") ?? buttons.current?.previousElementSibling)?.scrollIntoView({ block: "center" });
+  }, [task.error, problem]);
+  async function send(form: FormData) {
+    setProblem(undefined);
+    try {
+      await submit(form, shown.current);
+    } catch (error) {
+      if (error instanceof FieldError && findField(error)) setProblem(error);
+      throw error;
+    }
+  }
   return (
     <form
       class="stack"
+      ref={element}
       onSubmit={(event) => {
         event.preventDefault();
         const form = new FormData(event.currentTarget);
-        void task.start(() => submit(form));
+        void task.start(() => send(form));
       }}
     >
-      {children}
-      {task.error && (
+      <Problem.Provider value={problem}>{children}</Problem.Provider>
+      {task.error && !problem && (
         <Notice tone="bad" isAlert>
           {task.error}
         </Notice>
@@ -44,6 +69,19 @@ export function Form({ verb, isDangerous, submit, back, children }: FormProps) {
   );
 }
 
+/** The form's error, if it is about this field. The element that shows it must have the name in `data-field`. */
+export function useProblem(name: string): { id?: string; message?: ComponentChildren } {
+  const id = useId();
+  const problem = useContext(Problem);
+  if (problem?.field !== name) return {};
+  const message = (
+    <p id={id} class="problem sentence" role="alert">
+      {problem.message}
+    </p>
+  );
+  return { id, message };
+}
+
 interface FieldProps {
   label: string;
   name: string;
@@ -51,17 +89,27 @@ interface FieldProps {
   placeholder?: string;
   initial?: string;
   required?: boolean;
+  readOnly?: boolean;
   mono?: boolean;
   isSecret?: boolean;
   /** Makes it a text area. */
   rows?: number;
   /** Makes it a drop-down list, of values with their labels. The first is chosen unless `initial` names another. */
   options?: [string, string][];
+  onValue?: (value: string) => void;
 }
 
-export function Field({ label, hint, initial, mono, isSecret, rows, options, ...rest }: FieldProps) {
+export function Field({ label, hint, initial, mono, isSecret, rows, options, onValue, ...rest }: FieldProps) {
   const id = useId();
-  const control = { id, "aria-describedby": hint && `${id}-hint`, class: mono ? "mono" : undefined, ...rest };
+  const problem = useProblem(rest.name);
+  const control = {
+    id,
+    "aria-describedby": problem.id ?? (hint && `${id}-hint`),
+    "aria-invalid": problem.id ? true : undefined,
+    class: mono ? "mono" : undefined,
+    onInput: ({ currentTarget }: { currentTarget: { value: string } }) => onValue?.(currentTarget.value),
+    ...rest,
+  };
   const textControl = {
     ...control,
     defaultValue: initial,
@@ -70,7 +118,7 @@ export function Field({ label, hint, initial, mono, isSecret, rows, options, ...
     autocomplete: "off",
   } as const;
   return (
-    <div class="field">
+    <div class="field" data-field={rest.name}>
       <label for={id}>{label}</label>
       {options && (
         <select {...control}>
@@ -85,26 +133,37 @@ export function Field({ label, hint, initial, mono, isSecret, rows, options, ...
       {!options &&
         !rows &&
         (isSecret ? <input {...textControl} type="password" /> : <input {...textControl} type="text" />)}
+      {problem.message}
       {hint && <small id={`${id}-hint`}>{hint}</small>}
     </div>
   );
 }
 
-export function Checkbox({
-  name,
-  value,
-  on,
-  children,
-}: {
+interface CheckboxProps {
   name: string;
   value?: string;
   on?: boolean;
+  /** It then cannot be changed, and is not among the form's values. */
+  isFixed?: boolean;
   children: ComponentChildren;
-}) {
+}
+
+export function Checkbox({ name, value = "on", on, isFixed, children }: CheckboxProps) {
+  const problem = useProblem(name);
   return (
-    <label class="checkbox">
-      <input type="checkbox" name={name} value={value ?? "on"} defaultChecked={on} />
-      <span>{children}</span>
-    </label>
+    <div data-field={name}>
+      <label class="checkbox">
+        <input
+          type="checkbox"
+          name={name}
+          value={value}
+          defaultChecked={on}
+          disabled={isFixed}
+          aria-describedby={problem.id}
+        />
+        <span>{children}</span>
+      </label>
+      {problem.message}
+    </div>
   );
 }

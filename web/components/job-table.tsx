@@ -3,6 +3,7 @@ import { countEnded, describeCounts } from "../../model/batches.js";
 import { printable } from "../../model/text.js";
 import { type Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
 import { JobBadge } from "./badge.js";
+import { AgentLink } from "./place-links.js";
 import { NameCell, Table } from "./table.js";
 import { formatElapsed, Time } from "./time.js";
 
@@ -63,12 +64,12 @@ function summarizeJob(job: Job): string {
   return printable([member?.item, why, job.retriedAs && "retried"].filter(Boolean).join(" · ")) || id;
 }
 
-function renderAgentCell({ members, agentId, agentName }: Job) {
+function renderAgentCell({ members, pool, agentId, agentName }: Job) {
   if (members)
     return (
       <span class="muted">
         batch, {countEnded(members)} of {members.total} done
       </span>
     );
-  return agentId ? <a href={`agents/${agentId}`}>{agentName}</a> : <span class="muted">–</span>;
+  return agentId ? <AgentLink pool={pool} agentId={agentId} agentName={agentName} /> : <span class="muted">–</span>;
 }

@@ -2,6 +2,9 @@ import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { getErrorMessage } from "../../model/errors.js";
 import { type Pair, parseInteger, parsePairs, toRecord } from "../../model/readers/values.js";
 import { parseDuration } from "../../model/units.js";
+import { FieldError } from "./field-error.js";
+
+export type Row = [key: string, ...values: string[]];
 
 const MAX_INTEGER = 999_999_999;
 
@@ -42,11 +45,22 @@ export function readPairs<Value>(form: FormData, name: string, parse: (name: str
   return withFieldName(name, () => toRecord(readLines(form, name).flatMap((line) => parsePairs(line, parse))));
 }
 
+/** Reads a `RowsField`. First cells are trimmed, and rows in which nothing was typed are left out. */
+export function readRows(form: FormData, name: string): Row[] {
+  const columns: string[][] = [];
+  while (form.has(`${name}.${columns.length}`)) columns.push(form.getAll(`${name}.${columns.length}`).map(String));
+  const [keys = [], ...others] = columns;
+  const rows = keys.map((key, index): Row => [key.trim(), ...others.map((cells) => cells[index] ?? "")]);
+  const nameless = rows.findIndex(([key, value]) => !key && value?.trim());
+  if (nameless >= 0) throw new FieldError(name, `row ${nameless + 1} has no name; give it one, or remove it`);
+  return rows.filter(([key]) => key);
+}
+
 /** Puts the field's name before whatever `parse` throws. */
 export function withFieldName<T>(name: string, parse: () => T): T {
   try {
     return parse();
   } catch (cause) {
-    throw new Error(`${name}: ${getErrorMessage(cause)}`, { cause });
+    throw new FieldError(name, `${name}: ${getErrorMessage(cause)}`, { cause });
   }
 }

@@ -1,7 +1,7 @@
 import { getErrorMessage } from "../../model/errors.js";
 import { isRetryable, refusalOf } from "../../model/refusal.js";
 import { fromRightMessage, type Right } from "../../model/rights.js";
-import { ROLES, type RoleName, toRoleName } from "../../model/roles.js";
+import { type RoleName, toRoleName } from "../../model/roles.js";
 import { pause } from "../../model/waiting.js";
 import type { WhoAmIResponse_Membership } from "../../proto/gen/muster/v1/token_service_pb.js";
 import { client } from "./client.js";
@@ -16,12 +16,14 @@ export interface SignedInUser {
   tokenId: string;
   name: string;
   role: RoleName;
-  /** Empty means every pool. */
+  /** The limits of the token, where empty means none. What the user may do is in `rights`. */
   pools: string[];
+  workspaces: string[];
   rights: Right[];
   /** Only a person has one. */
   membership: Membership | undefined;
   serverVersion: string;
+  publicUrl: string;
 }
 
 type Session =
@@ -40,12 +42,6 @@ export const failingPolls = new Store(0);
 
 export function getCurrentUser(): SignedInUser | undefined {
   return session.value.is === "in" ? session.value.user : undefined;
-}
-
-/** This decides only what is shown. The server checks every call itself. */
-export function hasRole(role: RoleName): boolean {
-  const user = getCurrentUser();
-  return user !== undefined && ROLES.indexOf(user.role) >= ROLES.indexOf(role);
 }
 
 /** Reads the code of a one-time link, and takes it out of the address bar and the history. */
@@ -111,17 +107,19 @@ export function actAs(user: SignedInUser): void {
 }
 
 async function fetchUser(): Promise<SignedInUser> {
-  const { caller, serverVersion, userName: name, rights, membership } = await client.tokens.whoAmI({});
+  const { caller, serverVersion, publicUrl, userName: name, rights, membership } = await client.tokens.whoAmI({});
   if (caller.case !== "user" || caller.value.scope.case !== "user") throw new Error("this is not a user's token");
-  const { role, pools } = caller.value.scope.value;
+  const { role, pools, workspaces } = caller.value.scope.value;
   failingPolls.set(0);
   return {
     tokenId: caller.value.id,
     name,
     role: toRoleName(role),
     pools,
+    workspaces,
     rights: rights.map(fromRightMessage),
     membership,
     serverVersion,
+    publicUrl,
   };
 }

@@ -12,14 +12,25 @@ import { client } from "../data/client.js";
 import { choosePollInterval, useLive } from "../data/live.js";
 
 export function AuditPage() {
-  const { pool = "", q = "", page = "" } = useAddress().query;
+  const { pool = "", q = "", person = "", page = "" } = useAddress().query;
   const live = useLive(
-    (call) => client.audit.listAuditEntries({ pool, search: q.trim(), pageToken: page }, call),
-    [pool, q, page],
+    (call) => client.audit.listAuditEntries({ pool, person, search: q.trim(), pageToken: page }, call),
+    [pool, person, q, page],
     choosePollInterval(q.trim()),
   );
   return (
-    <Page title="Audit trail" about="Who changed what, newest first.">
+    <Page
+      title="Audit trail"
+      about={
+        person ? (
+          <>
+            What {printable(person)} changed, newest first. <a href="audit">See everyone's changes</a>
+          </>
+        ) : (
+          "Who changed what, newest first."
+        )
+      }
+    >
       <div class="row">
         <SearchBox label="Search by author, token, action or subject" />
         <PoolFilter />
@@ -32,9 +43,9 @@ export function AuditPage() {
                 rows={entries}
                 getKey={({ sequence }) => String(sequence)}
                 empty={
-                  <Empty title={q || pool ? "No change matches" : "No changes yet"} icon={ScrollText}>
-                    {q || pool
-                      ? "Try a token's name, or an action such as job.cancel."
+                  <Empty title={q || pool || person ? "No change matches" : "No changes yet"} icon={ScrollText}>
+                    {q || pool || person
+                      ? "Try a name, or an action such as job.cancel."
                       : "Each change is recorded here, with its author."}
                   </Empty>
                 }

@@ -17,7 +17,7 @@ import { Time } from "../components/time.js";
 import { useAddress } from "../data/address.js";
 import { client } from "../data/client.js";
 import { useLive } from "../data/live.js";
-import { hasRole } from "../data/session.js";
+import { hasRole } from "../data/rights.js";
 
 const MACHINE_STYLES: Record<MachineStateName, BadgeStyle> = {
   creating: { label: "Creating", tone: "busy" },
@@ -108,7 +108,7 @@ function PoolMachines({ pool: { name, scaling, machineSpec: spec }, machines }: 
           { title: "Zone", cell: ({ zone }) => printable(zone) },
           { title: "Jobs", kind: "number", cell: ({ jobs }) => jobs },
           { title: "Created", cell: ({ createdAt }) => <Time at={createdAt} /> },
-          hasRole("admin") && {
+          hasRole("admin", { pool: name }) && {
             title: "Actions",
             kind: "actions",
             cell: (one) => <Actions machine={one} />,

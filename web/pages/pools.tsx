@@ -16,7 +16,7 @@ import { buildLink } from "../data/address.js";
 import { client } from "../data/client.js";
 import { parseField, readInteger, readText } from "../data/form-values.js";
 import { useLive } from "../data/live.js";
-import { getCurrentUser, hasRole } from "../data/session.js";
+import { hasRole, hasRoleInPool, ownsServer } from "../data/rights.js";
 
 const STRATEGIES: Record<PlacementStrategy, string> = {
   spread: "Spread: the agent with the fewest jobs of that name",
@@ -26,16 +26,15 @@ const STRATEGIES: Record<PlacementStrategy, string> = {
 
 export function PoolsPage() {
   const live = useLive((call) => client.pools.listPools({}, call), []);
-  const mayCreate = hasRole("admin") && getCurrentUser()?.pools.length === 0;
   return (
-    <Page title="Pools" about="A pool is a set of agents that share a queue." actions={mayCreate && <CreatePool />}>
+    <Page title="Pools" about="A pool is a set of agents that share a queue." actions={ownsServer() && <CreatePool />}>
       <Card flush>
         <Loaded live={live}>
           {({ pools }) => (
             <Table
               rows={pools}
               getKey={({ name }) => name}
-              empty={<Empty title="Your token reaches no pool">Ask an admin for another.</Empty>}
+              empty={<Empty title="None of your pools exists">Ask an admin for a role in another.</Empty>}
               columns={[
                 {
                   title: "Pool",
@@ -73,7 +72,11 @@ export function PoolsPage() {
                   cell: (pool) => (pool.maxPerUser ? pool.maxPerUser.toLocaleString() : "unlimited"),
                 },
                 { title: "Max priority", kind: "number", cell: (pool) => pool.maxPriority.toLocaleString() },
-                hasRole("admin") && { title: "Actions", kind: "actions", cell: (pool) => <PoolActions pool={pool} /> },
+                hasRoleInPool("admin") && {
+                  title: "Actions",
+                  kind: "actions",
+                  cell: (pool) => <PoolActions pool={pool} />,
+                },
               ]}
             />
           )}
@@ -106,6 +109,7 @@ function CreatePool() {
 
 function PoolActions({ pool }: { pool: Pool }) {
   const { name } = pool;
+  if (!hasRole("admin", { pool: name })) return null;
   return (
     <div class="row end">
       {name !== "default" && (

@@ -12,12 +12,12 @@ import { Time } from "../components/time.js";
 import { client } from "../data/client.js";
 import { readText } from "../data/form-values.js";
 import { useLive } from "../data/live.js";
-import { hasRole } from "../data/session.js";
+import { hasRole, hasRoleInPool } from "../data/rights.js";
 import { readSecretValue, SecretValueFields } from "./secret-value.js";
 
 export function SecretsPage() {
   const live = useLive((call) => client.secrets.listSecrets({}, call), []);
-  const mayChange = hasRole("admin");
+  const mayChange = hasRoleInPool("admin");
   return (
     <Page
       title="Secrets"
@@ -68,7 +68,7 @@ function CreateSecret() {
           <>
             <div class="fields">
               <Field label="Name" name="name" required mono placeholder="NPM_TOKEN" />
-              <PoolField />
+              <PoolField needs="admin" />
             </div>
             <SecretValueFields />
           </>
@@ -86,6 +86,7 @@ function CreateSecret() {
 }
 
 function SecretActions({ secret: { pool, name } }: { secret: Secret }) {
+  if (!hasRole("admin", { pool })) return null;
   return (
     <div class="row end">
       <Action

@@ -15,7 +15,6 @@ import { Time } from "../components/time.js";
 import { client } from "../data/client.js";
 import { readText } from "../data/form-values.js";
 import { useLive } from "../data/live.js";
-import { hasRole } from "../data/session.js";
 
 const EVENTS = new Map([
   [WebhookEvent.FAILED, "A job has failed or timed out"],
@@ -43,11 +42,7 @@ const FORMATS: [string, string][] = [
 export function WebhooksPage() {
   const live = useLive((call) => client.webhooks.listWebhooks({}, call), []);
   return (
-    <Page
-      title="Webhooks"
-      about="Each gets a signed POST when something needs attention."
-      actions={hasRole("admin") && <CreateWebhook />}
-    >
+    <Page title="Webhooks" about="Each gets a signed POST when something needs attention." actions={<CreateWebhook />}>
       <Card flush>
         <Loaded live={live}>
           {({ webhooks }) => (
@@ -129,7 +124,7 @@ function CreateWebhook() {
       <Field label="URL" name="url" required mono placeholder="https://chat.example.com/hooks/…" />
       <Field label="Name" name="name" placeholder="ops channel" hint="Lists show only the host of the URL." />
       <Field label="Format" name="format" options={FORMATS} />
-      <PoolField orAll />
+      <PoolField needs="admin" orAll />
       <fieldset>
         <legend>Events</legend>
         {[...EVENTS].map(([event, words]) => (

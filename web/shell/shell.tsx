@@ -1,50 +1,19 @@
 import "./shell.css";
-import {
-  Boxes,
-  CalendarClock,
-  Cloud,
-  KeyRound,
-  Layers,
-  LayoutDashboard,
-  ListChecks,
-  LockKeyhole,
-  LogOut,
-  Menu,
-  ScrollText,
-  Server,
-  Webhook,
-  Workflow,
-} from "lucide-preact";
+import { LogOut, Menu } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import { ROLES } from "../../model/roles.js";
 import { DialogHost, showError } from "../components/dialog.js";
+import { describeRight } from "../components/rights.js";
 import { useAddress } from "../data/address.js";
-import { getCurrentUser, hasRole, signOut } from "../data/session.js";
+import { SLOW_POLL_MS, useLive } from "../data/live.js";
+import { hasRoleAnywhere } from "../data/rights.js";
+import { getCurrentUser, reloadUser, signOut } from "../data/session.js";
 import { useTask } from "../data/task.js";
 import { Brand } from "./brand.js";
 import { LiveMark, Reconnecting } from "./connection.js";
+import { findSection, isInMenu, SECTIONS } from "./sections.js";
 import { ThemeButton } from "./theme.js";
-
-const SECTIONS = [
-  [
-    { path: "", label: "Overview", Icon: LayoutDashboard },
-    { path: "jobs", label: "Jobs", Icon: ListChecks },
-    { path: "pipelines", label: "Pipelines", Icon: Workflow },
-    { path: "workspaces", label: "Workspaces", Icon: Layers },
-    { path: "schedules", label: "Schedules", Icon: CalendarClock },
-  ],
-  [
-    { path: "agents", label: "Agents", Icon: Server },
-    { path: "pools", label: "Pools", Icon: Boxes },
-    { path: "machines", label: "Machines", Icon: Cloud },
-  ],
-  [
-    { path: "secrets", label: "Secrets", Icon: LockKeyhole },
-    { path: "tokens", label: "Tokens", Icon: KeyRound },
-    { path: "webhooks", label: "Webhooks", Icon: Webhook, isForAdmins: true },
-    { path: "audit", label: "Audit trail", Icon: ScrollText, isForAdmins: true },
-  ],
-];
 
 export function Shell({ children }: { children: ComponentChildren }) {
   const { path } = useAddress();
@@ -81,12 +50,7 @@ export function Shell({ children }: { children: ComponentChildren }) {
             <Menu />
           </button>
         </div>
-        <Navigation
-          section={path
-            .replace(/^jobs\/pipeline_.*/, "pipelines")
-            .split("/")[0]
-            ?.replace(/^plans$/, "workspaces")}
-        />
+        <Navigation section={findSection(path)?.path} />
         <Account />
       </header>
       <main ref={main} tabIndex={-1}>
@@ -103,17 +67,15 @@ export function Shell({ children }: { children: ComponentChildren }) {
 function Navigation({ section }: { section: string | undefined }) {
   return (
     <nav aria-label="Main">
-      {SECTIONS.map((links) => (
+      {SECTIONS.filter((links) => links.some(isInMenu)).map((links) => (
         <ul key={links[0]?.path}>
-          {links
-            .filter((link) => !("isForAdmins" in link) || hasRole("admin"))
-            .map(({ path, label, Icon }) => (
-              <li key={path}>
-                <a href={path || "./"} aria-current={path === section ? "page" : undefined}>
-                  <Icon /> {label}
-                </a>
-              </li>
-            ))}
+          {links.filter(isInMenu).map(({ path, label, Icon }) => (
+            <li key={path}>
+              <a href={path || "./"} aria-current={path === section ? "page" : undefined}>
+                <Icon /> {label}
+              </a>
+            </li>
+          ))}
         </ul>
       ))}
     </nav>
@@ -123,12 +85,14 @@ function Navigation({ section }: { section: string | undefined }) {
 function Account() {
   const user = getCurrentUser();
   const task = useTask(showError);
+  // A person's rights change with their teams, while those of a token never do.
+  useLive(async () => user?.membership && reloadUser(), [user?.tokenId], SLOW_POLL_MS);
   return (
     <div class="account">
       <div>
         <strong class="clipped">{user?.name}</strong>
-        <small class="clipped" title={user?.pools.join(", ")}>
-          {user?.role} · v{user?.serverVersion}
+        <small class="clipped" title={user?.rights.map(describeRight).join("\n")}>
+          {ROLES.findLast(hasRoleAnywhere)} · v{user?.serverVersion}
         </small>
       </div>
       <ThemeButton />

@@ -17,11 +17,11 @@ export type OpenedSecrets =
   { values: Record<string, Uint8Array>; problem?: undefined } | { values?: undefined; problem: string };
 
 /** Refuses a job that could not have its secrets if it started now. */
-export async function checkSecrets(db: Queries, specs: JobSpec[]): Promise<void> {
+export async function checkSecrets(db: Queries, specs: JobSpec[], field?: string): Promise<void> {
   const found = await findSecrets(db, specs);
   for (const spec of specs) {
     const problem = findProblem(spec, found);
-    if (problem) throw refusal("invalid", problem);
+    if (problem) throw refusal("invalid", problem, field);
   }
 }
 

@@ -37,6 +37,7 @@ export function describePipeline(row: PipelineSummary): Job {
     name: row.name,
     pool: row.pools.length === 1 ? row.pools[0] : "",
     pools: row.pools,
+    workspace: row.workspace ?? "",
     state: toJobState(row.result ?? inferLiveState(members, row.dueId !== null)),
     attempt: row.revision,
     exitCode: row.exitCode ?? undefined,

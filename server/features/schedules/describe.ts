@@ -25,6 +25,8 @@ export function describeSchedule(row: ScheduleRow): Schedule {
     lastPipelineId: row.lastPipelineId ?? "",
     paused: row.nextTickAt === null,
     createdBy: row.ownerName,
+    person: row.isOwnedByPerson ? row.ownerName : "",
+    workspace: row.workspace ?? "",
     createdAt: toTimestamp(row.createdAt),
     nextTickAt: toTimestamp(row.nextTickAt),
     lastTick: outcome ? { time: toTimestamp(row.lastTickAt), outcome, reason: row.lastReason } : undefined,

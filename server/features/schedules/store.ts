@@ -12,6 +12,7 @@ export type TickOutcomeName = Lowercase<Exclude<keyof typeof TickOutcome, "UNSPE
 const SCHEDULE = sql`
   ${columns("schedules s")}, ${columns("tokens t", "name as token_name")},
   coalesce(p.name, t.name) ${as("owner_name", "text")}, p.disabled_at is not null ${as("is_owner_disabled", "boolean")},
+  p.id is not null ${as("is_owned_by_person", "boolean")},
   case when t.revoked_at is not null then 'revoked' when t.expires_at <= now() then 'expired' else 'valid' end
     ${as("token_status", "'valid' | 'revoked' | 'expired'")}`;
 export type ScheduleRow = Row<typeof SCHEDULE>;

@@ -20,14 +20,22 @@ try {
   const { url, pages, tokens } = await startShowcase(lab, await createDatabase((await Postgres.create(lab)).url));
   const browser = await launchBrowser(programPath("chromium") ?? "chromium");
   lab.onClose(() => browser.close());
+  const visits = folder
+    ? [
+        [tokens.admin, pages],
+        [tokens.developer, { "overview-of-workspaces": pages.overview }],
+      ]
+    : [[tokens.admin, { overview: pages.overview }]];
   for (const [look, options] of Object.entries(folder ? LOOKS : { light: LOOKS.light })) {
-    const tab = await Tab.open(browser, url, { token: tokens.admin, ...options });
-    for (const [name, address] of Object.entries(folder ? pages : { overview: pages.overview })) {
-      await tab.visit(address);
-      const path = folder ? join(folder, `${name}-${look}.png`) : join(ROOT, "docs/dashboard.png");
-      await tab.page.screenshot({ path, fullPage: true });
+    for (const [token, addresses] of visits) {
+      const tab = await Tab.open(browser, url, { token, ...options });
+      for (const [name, address] of Object.entries(addresses)) {
+        await tab.visit(address);
+        const path = folder ? join(folder, `${name}-${look}.png`) : join(ROOT, "docs/dashboard.png");
+        await tab.page.screenshot({ path, fullPage: true });
+      }
+      await tab.close();
     }
-    await tab.close();
   }
 } finally {
   await lab.close();

@@ -10,6 +10,7 @@ import { startFleet } from "./fleet.js";
 import { planInfrastructure } from "./infrastructure.js";
 import { startMachines, writeProvider } from "./machines.js";
 import { inventPast } from "./past.js";
+import { addStaff } from "./people.js";
 
 export type Showcase = Awaited<ReturnType<typeof startShowcase>>;
 
@@ -48,6 +49,7 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
   const [[agent], plans] = await Promise.all([startFleet(server, fateOf), planInfrastructure(server, planner.muster)]);
   const ids = await submitJobs(server, operator.muster);
   await addSettings(admin.muster);
+  const developer = await addStaff(server);
   await query(
     databaseUrl,
     "update schedules set next_tick_at = date_trunc('hour', now()) where name = 'nightly-backup'",
@@ -69,7 +71,10 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
     "workspaces",
     "schedules",
     "secrets",
+    "people",
+    "teams",
     "tokens",
+    "trust-rules",
     "webhooks",
     "audit",
   ];
@@ -84,6 +89,8 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
     agent: `agents/${agent.id}`,
     schedule: "schedules/nightly-backup",
     workspace: "workspaces/storefront-prod",
+    "workspace-settings": "workspaces/dns/settings",
+    person: "people/emil",
     plan: `plans/${plans.production}`,
   };
   return {
@@ -92,7 +99,7 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
     pages,
     plans,
     ids,
-    tokens: { admin: admin.secret, planner: planner.secret, viewer: viewer.secret },
+    tokens: { admin: admin.secret, planner: planner.secret, viewer: viewer.secret, developer },
   };
 }
 
@@ -143,7 +150,7 @@ async function submitJobs(server: TestServer, muster: ReturnType<typeof connect>
   return { failed: earlier.at(-1)?.id, batch: batch.id, pipeline: batch.pipelineId, stuck: stuck.id };
 }
 
-async function addSettings({ secrets, schedules, webhooks, fleet }: ReturnType<typeof connect>) {
+async function addSettings({ secrets, schedules, webhooks, fleet, terraform }: ReturnType<typeof connect>) {
   for (const [pool, name] of [
     ["ci", "NPM_TOKEN"],
     ["ci", "SIGNING_KEY"],
@@ -162,6 +169,21 @@ async function addSettings({ secrets, schedules, webhooks, fleet }: ReturnType<t
       jobs: [{ kind: { case: "command", value: { argv: [name] } } }],
     });
   await schedules.pauseSchedule({ name: "prune-images" });
+  await terraform.createWorkspace({
+    name: "dns",
+    settings: {
+      pool: "infra",
+      requireApproval: true,
+      tags: ["team=platform"],
+      engine: {
+        version: "~> 1.9",
+        variables: { domain: "example.com", records: '[\n  "www",\n  "shop",\n]' },
+        hclVariables: ["records"],
+      },
+      secrets: [{ variable: "CLOUDFLARE_API_TOKEN", name: "CLOUDFLARE_API_TOKEN" }],
+      shareStateWith: ["storefront-prod"],
+    },
+  });
   await fleet.pauseAgent({ id: "mac-mini" });
   await webhooks.createWebhook({
     url: "http://127.0.0.1:1/hook",

@@ -11,15 +11,15 @@ import { Notice } from "../../components/notice.js";
 import { PoolField } from "../../components/pool-field.js";
 import { client } from "../../data/client.js";
 import { readInteger, readPairs, readText } from "../../data/form-values.js";
-import { hasRole } from "../../data/session.js";
+import { hasRoleInPool } from "../../data/rights.js";
 
 export function AddAgent({ pool, primary }: { pool?: string; primary?: boolean }) {
-  if (!hasRole("admin")) return null;
+  if (!hasRoleInPool("admin", pool)) return null;
   const body = (
     <>
       <p class="muted">This makes a token for the pool, and gives you a command to paste on the machine.</p>
       <div class="fields">
-        <PoolField initial={pool} />
+        <PoolField needs="admin" initial={pool} />
         <Field label="Slots" name="slots" placeholder="5" hint="How many jobs it runs at once." />
       </div>
       <Field label="Name" name="name" placeholder="The machine's host name" />

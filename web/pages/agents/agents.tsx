@@ -12,7 +12,7 @@ import { Time } from "../../components/time.js";
 import { buildLink, useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
-import { hasRole } from "../../data/session.js";
+import { hasRoleInPool } from "../../data/rights.js";
 import { AddAgent } from "./add-agent.js";
 import { AgentActions, AgentBadge, listResourceUse } from "./status.js";
 import { Timeline } from "./timeline.js";
@@ -30,7 +30,7 @@ export function AgentsPage() {
   ) : (
     <Empty title={pool ? `No agents in pool ${pool}` : "No agents yet"} icon={Server}>
       An agent runs jobs on one of your machines.{" "}
-      {hasRole("admin") ? "“Add an agent” gives you the command to start one." : "Ask an admin to add one."}
+      {hasRoleInPool("admin", pool) ? "“Add an agent” gives you the command to start one." : "Ask an admin to add one."}
     </Empty>
   );
   return (
@@ -70,7 +70,7 @@ export function AgentsPage() {
                     )),
                 },
                 { title: "Labels", kind: "text", cell: ({ labels }) => <Tags tags={listPairs(labels)} /> },
-                hasRole("operator") && {
+                hasRoleInPool("operator", pool) && {
                   title: "Actions",
                   kind: "actions",
                   cell: (agent) => (

@@ -8,7 +8,7 @@ import { Loaded } from "../../components/page.js";
 import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { SLOW_POLL_MS, useLive } from "../../data/live.js";
-import { hasRole } from "../../data/session.js";
+import { hasRole } from "../../data/rights.js";
 
 export const STATUS_STYLES: Record<AgentStatusName, BadgeStyle> = {
   idle: { label: "Idle", tone: "good" },
@@ -40,7 +40,7 @@ export function listResourceUse({ resources, resourcesInUse }: Agent) {
 export function AgentActions({ agent, inRow }: { agent: Agent; inRow?: boolean }) {
   const { go } = useAddress();
   const { id, name, paused, draining } = agent;
-  if (!hasRole("operator")) return null;
+  if (!hasRole("operator", { pool: agent.pool })) return null;
   const subject = inRow ? name : undefined;
   const isUp = isOnline(toAgentStatusName(agent.status)) && !agent.disconnected;
   return (
@@ -65,7 +65,7 @@ export function AgentActions({ agent, inRow }: { agent: Agent; inRow?: boolean }
           }}
         />
       )}
-      {!isUp && hasRole("admin") && (
+      {!isUp && hasRole("admin", { pool: agent.pool }) && (
         <Action
           label="Remove"
           subject={subject}

@@ -7,14 +7,15 @@ import { Checkbox } from "../../components/form.js";
 import { formatJobTitle } from "../../components/job-table.js";
 import { client } from "../../data/client.js";
 import { SLOW_POLL_MS, useLive } from "../../data/live.js";
-import { hasRole } from "../../data/session.js";
+import { hasRole, hasRoleThroughout } from "../../data/rights.js";
 import { RetryActions } from "./retry.js";
 
 export function JobActions({ job }: { job: Job }) {
   const terraform = job.spec?.kind.case === "terraform" ? job.spec.kind.value : undefined;
   const isApply = Boolean(terraform?.planId);
-  if (hasRole("operator")) return <Buttons job={job} isApply={isApply} />;
-  return terraform && !isApply && hasRole("planner") ? <ButtonsIfOwnPlan job={job} /> : null;
+  const places = isPipelineId(job.id) ? job : { pools: [job.pool], workspace: terraform?.workspace ?? "" };
+  if (hasRoleThroughout("operator", places)) return <Buttons job={job} isApply={isApply} />;
+  return terraform && !isApply && hasRoleThroughout("planner", places) ? <ButtonsIfOwnPlan job={job} /> : null;
 }
 
 function ButtonsIfOwnPlan({ job }: { job: Job }) {
@@ -34,7 +35,7 @@ function Buttons({ job, isApply }: { job: Job; isApply?: boolean }) {
     <>
       {retry}
       {job.awaitsApproval && !job.member && !isPipeline && <ApprovalActions job={job} />}
-      {job.awaitsRelease && hasRole("operator") && (
+      {job.awaitsRelease && hasRole("operator", { pool: job.pool }) && (
         <Action
           label="Release"
           icon={Play}
@@ -108,6 +109,7 @@ function hasSomethingToRetry(job: Job): boolean {
 export function ApprovalActions({ job, inRow }: { job: Job; inRow?: boolean }) {
   const [id, title] = [job.id, formatJobTitle(job)];
   const subject = inRow ? title : undefined;
+  if (!hasRole("operator", { pool: job.pool })) return null;
   return (
     <>
       <Action

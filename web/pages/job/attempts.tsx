@@ -5,6 +5,7 @@ import type { Attempt, Job } from "../../../proto/gen/muster/v1/job_pb.js";
 import { StateBadge } from "../../components/badge.js";
 import { DownloadButton } from "../../components/download-button.js";
 import { Card } from "../../components/page.js";
+import { AgentLink } from "../../components/place-links.js";
 import { NameCell, Table } from "../../components/table.js";
 import { formatElapsed } from "../../components/time.js";
 import { buildLink } from "../../data/address.js";
@@ -34,7 +35,7 @@ export function Attempts({ job }: { job: Job }) {
           { title: "State", cell: ({ state }) => <StateBadge state={state} /> },
           {
             title: "Agent",
-            cell: ({ agentId, agentName }) => <a href={`agents/${agentId}`}>{agentName}</a>,
+            cell: ({ agentId, agentName }) => <AgentLink pool={job.pool} agentId={agentId} agentName={agentName} />,
           },
           { title: "Duration", kind: "number", cell: formatElapsed },
           comparesUsage && { title: "CPU time", kind: "number", cell: ({ usage }) => formatProcessorTime(usage) },

@@ -11,8 +11,9 @@ import { Choice } from "../../components/filters.js";
 import { formatJobTitle, hasNotableReason } from "../../components/job-table.js";
 import { Notice } from "../../components/notice.js";
 import { Card, Page, Pending } from "../../components/page.js";
+import { AgentLink, PoolLink } from "../../components/place-links.js";
 import { formatElapsed, Time } from "../../components/time.js";
-import { buildLink, useAddress } from "../../data/address.js";
+import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
 import { LogView } from "../../log/log-view.js";
@@ -71,8 +72,8 @@ export function Summary({ job, more }: { job: Job; more?: Record<string, Compone
         across
         facts={{
           ...more,
-          Pool: job.pool ? <a href={buildLink("agents", { pool: job.pool })}>{job.pool}</a> : job.pools.join(", "),
-          Agent: job.agentId && <a href={`agents/${job.agentId}`}>{job.agentName}</a>,
+          Pool: job.pool ? <PoolLink pool={job.pool} /> : job.pools.join(", "),
+          Agent: job.agentId && <AgentLink pool={job.pool} agentId={job.agentId} agentName={job.agentName} />,
           Plan: terraform && <a href={`plans/${terraform.planId || job.id}`}>{terraform.workspace}</a>,
           Image: job.spec?.image && <code>{job.spec.image}</code>,
           Submitted: <Time at={job.createdAt} />,

@@ -10,7 +10,6 @@ import { Pager } from "../../components/table.js";
 import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
-import { hasRole } from "../../data/session.js";
 import { getFilterStates, StateChoice } from "../jobs/state-choice.js";
 import { ApprovalActions, JobActions } from "./actions.js";
 import { GraphCard } from "./graph.js";
@@ -59,7 +58,9 @@ function Approvals({ jobs }: { jobs: Job[] }) {
       {jobs.map((job) => (
         <div key={job.id} class="row apart">
           <a href={`jobs/${job.id}`}>{printable(job.name)}</a>
-          <div class="row">{hasRole("operator") && <ApprovalActions job={job} inRow />}</div>
+          <div class="row">
+            <ApprovalActions job={job} inRow />
+          </div>
         </div>
       ))}
     </Card>

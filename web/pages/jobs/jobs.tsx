@@ -12,6 +12,7 @@ import { Pager } from "../../components/table.js";
 import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { choosePollInterval, useLive } from "../../data/live.js";
+import { hasRoleInPool } from "../../data/rights.js";
 import { RunButton } from "./run.js";
 import { getFilterStates, StateChoice } from "./state-choice.js";
 
@@ -43,7 +44,10 @@ export function JobsPage() {
         Try other filters, or <a href="jobs">see every job</a>.
       </Empty>
     ) : (
-      <Empty title="No jobs yet" action={<Copyable what="command" text="muster run -- echo hello" />}>
+      <Empty
+        title="No jobs yet"
+        action={hasRoleInPool("operator") && <Copyable what="command" text="muster run -- echo hello" />}
+      >
         A job appears here as soon as it is submitted.
       </Empty>
     );

@@ -6,7 +6,7 @@ import { formatJobTitle } from "../../components/job-table.js";
 import { Notice } from "../../components/notice.js";
 import { Card, Page } from "../../components/page.js";
 import { buildLink, useAddress } from "../../data/address.js";
-import { hasRole } from "../../data/session.js";
+import { hasRoleInPool } from "../../data/rights.js";
 import { readSpec, SpecFields } from "./spec-fields.js";
 import { FormSubmitter } from "./submitter.js";
 
@@ -21,7 +21,7 @@ export function RunPage() {
   }
   return (
     <Page title="Run a job" trail={[["Jobs", buildLink("jobs", { pool: query.pool ?? "" })]]}>
-      {hasRole("operator") ? (
+      {hasRoleInPool("operator") ? (
         <div class="narrow">
           <Card>
             <Form verb="Run" submit={submit}>
@@ -37,7 +37,7 @@ export function RunPage() {
           </Card>
         </div>
       ) : (
-        <Notice tone="quiet">Running a job needs an operator's token. Ask an admin for one.</Notice>
+        <Notice tone="quiet">Running a job needs the role operator in a whole pool. Ask an admin.</Notice>
       )}
     </Page>
   );
@@ -45,7 +45,7 @@ export function RunPage() {
 
 export function RunButton() {
   const { pool = "" } = useAddress().query;
-  return hasRole("operator") ? (
+  return hasRoleInPool("operator", pool) ? (
     <a class="button primary" href={buildLink("jobs/new", { pool })}>
       <Play /> Run a job
     </a>

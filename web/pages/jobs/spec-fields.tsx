@@ -40,7 +40,7 @@ export function SpecFields({ pool }: { pool?: string }) {
       />
       <div class="fields">
         <Field label="Job name" name="name" placeholder="The start of the command" />
-        <PoolField initial={pool} />
+        <PoolField needs="operator" initial={pool} />
       </div>
       <details>
         <summary>More options</summary>

@@ -42,12 +42,12 @@ const KINDS: Partial<Record<ConcernKind, { text: string; path: string; tone: Ton
   [ConcernKind.JOB_AWAITS_APPROVAL]: { text: "needs approval", path: "jobs/", tone: "busy", Icon: Hand },
 };
 
-export function Concerns({ concerns }: { concerns: Concern[] }) {
+/** `kinds` says what would be listed, for when nothing is. */
+export function Concerns({ concerns, kinds }: { concerns: Concern[]; kinds: string }) {
   if (concerns.length === 0) {
     return (
       <Empty title="Nothing needs attention" icon={CircleCheck}>
-        Stuck jobs and schedules, silent agents, failing providers and webhooks, held workspaces, and plans and jobs to
-        approve appear here.
+        {kinds} appear here.
       </Empty>
     );
   }

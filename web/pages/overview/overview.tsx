@@ -11,13 +11,15 @@ import { PoolFilter } from "../../components/pool-field.js";
 import { buildLink, useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
-import { hasRole } from "../../data/session.js";
+import { hasRoleInPool } from "../../data/rights.js";
 import { AddAgent } from "../agents/add-agent.js";
 import { RunButton } from "../jobs/run.js";
 import { Activity, countFailures } from "./activity.js";
 import { Concerns } from "./concerns.js";
 
 const POLL_MS = 5000;
+const CONCERN_KINDS =
+  "Stuck jobs and schedules, silent agents, failing providers and webhooks, held workspaces, and plans and jobs to approve";
 
 export function OverviewPage() {
   const { pool = "" } = useAddress().query;
@@ -45,7 +47,7 @@ export function OverviewPage() {
       <Figures pools={pools.data} steps={activity.data?.steps} span={span.label} pool={pool} />
       <div class="split overview-now">
         <Card title="Needs attention" flush>
-          <Loaded live={concerns}>{(data) => <Concerns concerns={data.concerns} />}</Loaded>
+          <Loaded live={concerns}>{(data) => <Concerns concerns={data.concerns} kinds={CONCERN_KINDS} />}</Loaded>
         </Card>
         <Card title="Slots in use">
           <Loaded live={pools}>{(data) => <Slots pools={data} />}</Loaded>
@@ -102,7 +104,7 @@ function Slots({ pools }: { pools: Pool[] }) {
   if (pools.every(({ agentsOnline }) => agentsOnline === 0)) {
     return (
       <Empty title="No agent is online" action={<AddAgent pool={pool} />}>
-        {hasRole("admin") ? "Jobs wait until there is one." : "Jobs wait until an admin adds one."}
+        {hasRoleInPool("admin", pool) ? "Jobs wait until there is one." : "Jobs wait until an admin adds one."}
       </Empty>
     );
   }

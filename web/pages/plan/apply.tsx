@@ -7,7 +7,6 @@ import { type Plan, PlanStatus } from "../../../proto/gen/muster/v1/terraform_se
 import { Action } from "../../components/action.js";
 import { Notice } from "../../components/notice.js";
 import { client } from "../../data/client.js";
-import { hasRole } from "../../data/session.js";
 import { ChangeHeading } from "./changes.js";
 
 export const PARTIAL_PLAN_NOTICE =
@@ -15,7 +14,7 @@ export const PARTIAL_PLAN_NOTICE =
 
 const MAX_CHANGES_IN_DIALOG = 100;
 
-export function PlanActions({ plan, isLocked }: { plan: Plan; isLocked: boolean }) {
+export function PlanActions({ plan, mayApply }: { plan: Plan; mayApply: boolean }) {
   const { id, workspace, status, summary } = plan;
   if (status !== PlanStatus.READY && status !== PlanStatus.STALE) return null;
   return (
@@ -31,7 +30,7 @@ export function PlanActions({ plan, isLocked }: { plan: Plan; isLocked: boolean 
           run: () => client.terraform.discardPlan({ id }),
         }}
       />
-      {awaitsApply(plan) && !isLocked && !plan.needsOtherApprover && hasRole("operator") && (
+      {awaitsApply(plan) && mayApply && !plan.needsOtherApprover && (
         <Action
           label="Apply"
           icon={Check}

@@ -8,7 +8,7 @@ import { Card, Page, Pending } from "../../components/page.js";
 import { Time } from "../../components/time.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
-import { hasRole } from "../../data/session.js";
+import { hasRole } from "../../data/rights.js";
 import { Output } from "../job/job.js";
 import { awaitsApply, isPartial, PARTIAL_PLAN_NOTICE, PlanActions } from "./apply.js";
 import { Changes } from "./changes.js";
@@ -21,11 +21,16 @@ export function PlanPage({ id }: { id: string }) {
     async (call) => {
       const { plan } = await client.terraform.getPlan({ id }, call);
       if (!plan) return undefined;
-      const [job, found] = await Promise.all([
+      const [job, { workspace }] = await Promise.all([
         findJob(plan.applyId || plan.id, call),
-        awaitsApply(plan) ? client.terraform.getWorkspace({ name: plan.workspace }, call) : undefined,
+        client.terraform.getWorkspace({ name: plan.workspace }, call),
       ]);
-      return { plan, job, lock: found?.workspace?.lock };
+      return {
+        plan,
+        job,
+        pool: workspace?.settings?.pool ?? "",
+        lock: awaitsApply(plan) ? workspace?.lock : undefined,
+      };
     },
     [id],
   );
@@ -36,9 +41,10 @@ export function PlanPage({ id }: { id: string }) {
         <Pending error={error} />
       </Page>
     );
-  const { plan, job, lock } = data;
+  const { plan, job, pool, lock } = data;
   const { summary, workspace } = plan;
-  const mayManage = hasRole(plan.own ? "planner" : "operator");
+  const mayManage = hasRole(plan.own ? "planner" : "operator", { pool, workspace });
+  const mayApply = !lock && hasRole("operator", { pool, workspace });
   const log = job && (
     <>
       <h2>{plan.applyId ? "Log of the apply" : "Log of the plan"}</h2>
@@ -51,7 +57,7 @@ export function PlanPage({ id }: { id: string }) {
       trail={[...trail, [workspace, `workspaces/${workspace}`]]}
       badge={<PlanBadge plan={plan} />}
       about={<code>{plan.id}</code>}
-      actions={mayManage && <PlanActions plan={plan} isLocked={Boolean(lock)} />}
+      actions={mayManage && <PlanActions plan={plan} mayApply={mayApply} />}
     >
       {plan.reason && <Notice tone={getPlanStyle(plan).tone}>{printable(plan.reason)}</Notice>}
       {plan.abortedApply && (

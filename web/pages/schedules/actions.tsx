@@ -5,7 +5,9 @@ import { Checkbox, Field } from "../../components/form.js";
 import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { readText } from "../../data/form-values.js";
+import { hasRoleInPool, hasRoleThroughout } from "../../data/rights.js";
 import { readSpec, SpecFields } from "../jobs/spec-fields.js";
+import { HandOver } from "./hand-over.js";
 
 type Timing = Pick<Schedule, "cron" | "timezone" | "allowOverlap">;
 
@@ -14,6 +16,7 @@ export function ScheduleActions({ schedule, inRow }: { schedule: Schedule; inRow
   const { name, paused } = schedule;
   const subject = inRow ? name : undefined;
   const { schedules } = client;
+  if (!hasRoleThroughout("operator", schedule)) return null;
   return (
     <>
       <Action
@@ -28,6 +31,7 @@ export function ScheduleActions({ schedule, inRow }: { schedule: Schedule; inRow
         }}
       />
       {!inRow && <EditActions schedule={schedule} />}
+      {!inRow && <HandOver schedule={schedule} />}
       <Action
         label={paused ? "Resume" : "Pause"}
         subject={subject}
@@ -65,7 +69,7 @@ function EditActions({ schedule }: { schedule: Schedule }) {
     <>
       <p>
         This takes the place of {jobs.length > 1 ? `all its ${jobs.length} jobs` : "its job"}, with every option and
-        input. From then on, the schedule submits with your token.
+        input. From then on, the schedule submits as you.
       </p>
       <SpecFields pool={pools[0]} />
     </>
@@ -81,15 +85,17 @@ function EditActions({ schedule }: { schedule: Schedule }) {
           run: saveTiming,
         }}
       />
-      <Action
-        label="Replace jobs"
-        confirmation={{
-          title: `Replace the jobs of ${name}`,
-          body: newJob,
-          verb: "Replace the jobs",
-          run: (form) => client.schedules.updateSchedule({ name, jobs: [readSpec(form)] }),
-        }}
-      />
+      {hasRoleInPool("operator") && (
+        <Action
+          label="Replace jobs"
+          confirmation={{
+            title: `Replace the jobs of ${name}`,
+            body: newJob,
+            verb: "Replace the jobs",
+            run: (form) => client.schedules.updateSchedule({ name, jobs: [readSpec(form)] }),
+          }}
+        />
+      )}
     </>
   );
 }

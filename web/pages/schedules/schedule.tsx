@@ -11,7 +11,6 @@ import { Time } from "../../components/time.js";
 import { buildLink } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
-import { hasRole } from "../../data/session.js";
 import { Spec } from "../job/spec.js";
 import { ScheduleActions } from "./actions.js";
 import { ScheduleBadge, TickResult } from "./status.js";
@@ -41,7 +40,7 @@ export function SchedulePage({ name }: { name: string }) {
       trail={trail}
       badge={<ScheduleBadge schedule={schedule} />}
       about={<code>{schedule.id}</code>}
-      actions={hasRole("operator") && <ScheduleActions schedule={schedule} />}
+      actions={<ScheduleActions schedule={schedule} />}
     >
       {schedule.obstacle && <Notice tone="bad">{printable(schedule.obstacle)}</Notice>}
       <Card>

@@ -10,16 +10,16 @@ import { Time } from "../../components/time.js";
 import { client } from "../../data/client.js";
 import { readText } from "../../data/form-values.js";
 import { useLive } from "../../data/live.js";
-import { hasRole } from "../../data/session.js";
+import { hasRoleAnywhere, hasRoleInPool } from "../../data/rights.js";
 import { readSpec, SpecFields } from "../jobs/spec-fields.js";
 import { readTiming, ScheduleActions, TimingFields } from "./actions.js";
 import { ScheduleBadge, TickResult } from "./status.js";
 
 export function SchedulesPage() {
   const live = useLive((call) => client.schedules.listSchedules({}, call), []);
-  const mayChange = hasRole("operator");
+  const mayCreate = hasRoleInPool("operator");
   return (
-    <Page title="Schedules" about="Jobs that are submitted at set times." actions={mayChange && <CreateSchedule />}>
+    <Page title="Schedules" about="Jobs that are submitted at set times." actions={mayCreate && <CreateSchedule />}>
       <Card flush>
         <Loaded live={live}>
           {({ schedules }) => (
@@ -28,8 +28,7 @@ export function SchedulesPage() {
               getKey={({ id }) => id}
               empty={
                 <Empty title="No schedules yet" icon={CalendarClock}>
-                  {mayChange ? "Choose “New schedule”" : "Ask an operator for one"} to run a command every night, or
-                  every minute.
+                  {describeNextStep()}
                 </Empty>
               }
               columns={[
@@ -48,7 +47,7 @@ export function SchedulesPage() {
                 { title: "Last tick", cell: (schedule) => <LastTick schedule={schedule} /> },
                 { title: "Last result", cell: ({ lastResult }) => <TickResult tick={lastResult} /> },
                 { title: "Next", cell: ({ nextTickAt }) => <Time at={nextTickAt} /> },
-                mayChange && {
+                hasRoleAnywhere("operator") && {
                   title: "Actions",
                   kind: "actions",
                   cell: (schedule) => (
@@ -64,6 +63,12 @@ export function SchedulesPage() {
       </Card>
     </Page>
   );
+}
+
+function describeNextStep() {
+  if (hasRoleInPool("operator")) return "Choose “New schedule” to run a command every night, or every minute.";
+  if (hasRoleInPool("viewer")) return "Ask an operator for one to run a command every night, or every minute.";
+  return "A schedule that checks one of your workspaces for drift appears here.";
 }
 
 function summarizeSchedule({ cron, timezone, obstacle, lastTick }: Schedule): string {

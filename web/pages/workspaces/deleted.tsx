@@ -5,7 +5,7 @@ import { NameCell, Table } from "../../components/table.js";
 import { Time } from "../../components/time.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
-import { hasRole } from "../../data/session.js";
+import { hasRole } from "../../data/rights.js";
 
 /** Shown only while there is a workspace to undelete. */
 export function DeletedWorkspaces() {
@@ -35,8 +35,8 @@ export function DeletedWorkspaces() {
           {
             title: "Actions",
             kind: "actions",
-            cell: ({ name, id }) =>
-              hasRole("admin") && (
+            cell: ({ name, id, pool }) =>
+              hasRole("admin", { pool }) && (
                 <Action label="Undelete" subject={name} run={() => client.terraform.undeleteWorkspace({ name, id })} />
               ),
           },

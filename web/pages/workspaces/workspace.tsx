@@ -1,4 +1,4 @@
-import { FileDiff, LockOpen } from "lucide-preact";
+import { FileDiff, LockOpen, Settings } from "lucide-preact";
 import { describePlanKind, formatWorkspaceEngine, listDriftProblems } from "../../../model/plans.js";
 import { formatResourceCount } from "../../../model/resource-count.js";
 import { formatCommandLine, printable } from "../../../model/text.js";
@@ -12,13 +12,16 @@ import { Facts } from "../../components/facts.js";
 import { Choice } from "../../components/filters.js";
 import { Notice } from "../../components/notice.js";
 import { Card, Loaded, Page, Pending } from "../../components/page.js";
+import { PoolLink } from "../../components/place-links.js";
 import { NameCell, Pager, Table } from "../../components/table.js";
 import { Time } from "../../components/time.js";
-import { buildLink, useAddress } from "../../data/address.js";
+import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
-import { hasRole } from "../../data/session.js";
+import { hasRole } from "../../data/rights.js";
 import { ChangeCounts, PlanBadge } from "../plan/status.js";
+import { WorkspaceAccess } from "./access.js";
+import { DeleteWorkspace } from "./delete.js";
 import { LockBadge } from "./workspaces.js";
 
 export function WorkspacePage({ name }: { name: string }) {
@@ -33,12 +36,24 @@ export function WorkspacePage({ name }: { name: string }) {
       </Page>
     );
   const { settings, lock, state } = workspace;
+  const place = { pool: settings?.pool ?? "", workspace: name };
+  const isOperator = hasRole("operator", place);
   return (
     <Page
       title={name}
       trail={trail}
       badge={<LockBadge workspace={workspace} />}
-      actions={<Unlock workspace={workspace} />}
+      actions={
+        isOperator && (
+          <>
+            <Unlock workspace={workspace} />
+            <a class="button" href={`workspaces/${name}/settings`}>
+              <Settings /> Settings
+            </a>
+            {hasRole("admin", place) && <DeleteWorkspace workspace={workspace} />}
+          </>
+        )
+      }
     >
       {lock && (
         <Notice tone={lock.held ? "bad" : "warn"}>
@@ -54,13 +69,13 @@ export function WorkspacePage({ name }: { name: string }) {
         <Facts
           across
           facts={{
-            Pool: <a href={buildLink("agents", { pool: settings?.pool ?? "" })}>{settings?.pool}</a>,
+            Pool: <PoolLink pool={place.pool} />,
             Engine: formatWorkspaceEngine(workspace),
             "Named workspace": settings?.engine?.tfWorkspace,
             Resources: state && formatResourceCount(state),
             State: state ? `Version ${state.version}` : "None here",
             Runs: settings?.stateOnly && "On users' machines",
-            Approval: !settings?.stateOnly && (settings?.requireApproval ? "By another token" : "By any operator"),
+            Approval: !settings?.stateOnly && (settings?.requireApproval ? "By someone else" : "By any operator"),
             Tags: settings?.tags.join(", "),
             "Working directory": printable(settings?.workingDirectory ?? ""),
             "Shared with": settings?.shareStateWith.join(", "),
@@ -84,15 +99,16 @@ export function WorkspacePage({ name }: { name: string }) {
         {history === "state" ? (
           <States workspace={workspace} pageToken={page} />
         ) : (
-          <Plans workspace={name} pageToken={page} />
+          <Plans workspace={name} pageToken={page} mayPlan={hasRole("planner", place)} />
         )}
       </Card>
+      {isOperator && <WorkspaceAccess workspace={name} />}
     </Page>
   );
 }
 
 function Unlock({ workspace: { name, lock } }: { workspace: Workspace }) {
-  if (!lock || (lock.jobId && !lock.held) || !hasRole("operator")) return null;
+  if (!lock || (lock.jobId && !lock.held)) return null;
   return (
     <Action
       label="Unlock"
@@ -113,7 +129,7 @@ function Unlock({ workspace: { name, lock } }: { workspace: Workspace }) {
   );
 }
 
-function Plans(request: { workspace: string; pageToken: string }) {
+function Plans({ mayPlan, ...request }: { workspace: string; pageToken: string; mayPlan: boolean }) {
   const live = useLive((call) => client.terraform.listPlans(request, call), Object.values(request));
   const command = formatCommandLine(["muster", "tf", "plan", "--workspace", request.workspace]);
   return (
@@ -124,8 +140,12 @@ function Plans(request: { workspace: string; pageToken: string }) {
             rows={plans}
             getKey={({ id }) => id}
             empty={
-              <Empty title="No plans yet" icon={FileDiff} action={<Copyable what="command" text={command} />}>
-                Run this in your configuration's folder.
+              <Empty
+                title="No plans yet"
+                icon={FileDiff}
+                action={mayPlan && <Copyable what="command" text={command} />}
+              >
+                {mayPlan && "Run this in your configuration's folder."}
               </Empty>
             }
             columns={[

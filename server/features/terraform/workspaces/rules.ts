@@ -29,22 +29,38 @@ export function checkWorkspaceSettings(settings: WorkspaceSettings): void {
   const { tags, workingDirectory, stateOnly, requireApproval, engine } = settings;
   const badTag = tags.find((tag) => !TAG.test(tag));
   if (badTag !== undefined)
-    throw refusal("invalid", `${quoted(badTag)} is not a tag; write KEY or KEY=VALUE, without commas`);
+    throw refusal("invalid", `${quoted(badTag)} is not a tag; write KEY or KEY=VALUE, without commas`, "settings.tags");
   if (LEAVES_FOLDER.test(workingDirectory))
-    throw refusal("invalid", `the working directory ${quoted(workingDirectory)} is not a path inside a repository`);
+    throw refusal(
+      "invalid",
+      `the working directory ${quoted(workingDirectory)} is not a path inside a repository`,
+      "settings.working_directory",
+    );
   if (stateOnly && requireApproval)
-    throw refusal("invalid", "a workspace that only stores state has no plans to approve; choose one of the two");
+    throw refusal(
+      "invalid",
+      "a workspace that only stores state has no plans to approve; choose one of the two",
+      "settings.state_only",
+    );
   if (engine) checkEngineSettings(engine);
 }
 
 function checkEngineSettings(engine: EngineSettings): void {
   checkHclVariables(engine);
   if (engine.version && !engine.version.split(",").every((part) => CONSTRAINT.test(part)))
-    throw refusal("invalid", `${quoted(engine.version)} is not a version, or a constraint such as "~> 1.9"`);
+    throw refusal(
+      "invalid",
+      `${quoted(engine.version)} is not a version, or a constraint such as "~> 1.9"`,
+      "settings.engine.version",
+    );
   if (!TF_WORKSPACE_NAME.test(engine.tfWorkspace))
-    throw refusal("invalid", `${quoted(engine.tfWorkspace)} is not a name that Terraform allows for a workspace`);
-  checkVariables(engine.variables, []);
-  checkVariables(engine.backendConfig, []);
+    throw refusal(
+      "invalid",
+      `${quoted(engine.tfWorkspace)} is not a name that Terraform allows for a workspace`,
+      "settings.engine.tf_workspace",
+    );
+  checkVariables(engine.variables, [], "settings.engine.variables");
+  checkVariables(engine.backendConfig, [], "settings.engine.backend_config");
 }
 
 function checkHclVariables({ variables, hclVariables }: EngineSettings | Terraform_PlanOptions): void {
@@ -52,9 +68,9 @@ function checkHclVariables({ variables, hclVariables }: EngineSettings | Terrafo
   if (unset !== undefined) throw refusal("invalid", `${quoted(unset)} is listed as an HCL variable, and has no value`);
 }
 
-function checkVariables(variables: Record<string, string>, others: string[]): void {
+function checkVariables(variables: Record<string, string>, others: string[], field?: string): void {
   const badName = Object.keys(variables).find((name) => !IDENTIFIER.test(name));
-  if (badName !== undefined) throw refusal("invalid", `${quoted(badName)} is not a name that Terraform allows`);
+  if (badName !== undefined) throw refusal("invalid", `${quoted(badName)} is not a name that Terraform allows`, field);
   const sizes = [...Object.entries(variables).map((entry) => entry.join("=")), ...others].map((text) =>
     Buffer.byteLength(text),
   );
@@ -65,6 +81,7 @@ function checkVariables(variables: Record<string, string>, others: string[]): vo
     throw refusal(
       "invalid",
       `the limit is ${maxBytes} bytes for a variable, and ${formatSize(maxTotalBytes)} for all; use --var-file`,
+      field,
     );
   }
 }

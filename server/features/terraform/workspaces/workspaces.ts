@@ -176,14 +176,14 @@ async function validateSettings(
   checkEnvironment({ env, secrets, identities });
   checkWorkspaceSettings(given);
   const problem = findEnvironmentProblem(env, name, engine?.tfWorkspace ?? "");
-  if (problem) throw refusal("invalid", problem);
+  if (problem) throw refusal("invalid", problem, "settings.env");
   requireMayGive(user, before, { ...given, pool });
   await requireExistingPools(tx, [pool]);
   // Only newly added secrets must exist. One that is missing already, as after an undelete, must not block other
   // changes.
   const kept = before?.pool === pool ? before.secrets : [];
   const added = secrets.filter((use) => !kept.some((old) => equals(SecretUseSchema, old, use)));
-  await checkSecrets(tx, [create(JobSpecSchema, { pool, secrets: added })]);
+  await checkSecrets(tx, [create(JobSpecSchema, { pool, secrets: added })], "settings.secrets");
   return { ...given, pool, tags: [...new Set(given.tags)] };
 }
 

@@ -1,31 +1,27 @@
 import { timestampMs } from "@bufbuild/protobuf/wkt";
 import { KeyRound, Plus } from "lucide-preact";
-import { ROLES, type RoleName, toRole, toRoleName } from "../../model/roles.js";
-import type { Token } from "../../proto/gen/muster/v1/token_service_pb.js";
-import { Action } from "../components/action.js";
-import { Badge } from "../components/badge.js";
-import { Copyable } from "../components/copyable.js";
-import { openMessage } from "../components/dialog.js";
-import { Empty } from "../components/empty.js";
-import { Choice } from "../components/filters.js";
-import { Checkbox, Field } from "../components/form.js";
-import { Notice } from "../components/notice.js";
-import { Card, Loaded, Page } from "../components/page.js";
-import { usePoolNames } from "../components/pool-field.js";
-import { NameCell, Table } from "../components/table.js";
-import { Time } from "../components/time.js";
-import { useAddress } from "../data/address.js";
-import { client } from "../data/client.js";
-import { readDuration, readText } from "../data/form-values.js";
-import { useLive } from "../data/live.js";
-import { getCurrentUser, hasRole } from "../data/session.js";
-
-const ROLE_LABELS: Record<RoleName, string> = {
-  viewer: "Viewer: reads",
-  planner: "Planner: also makes Terraform plans",
-  operator: "Operator: also runs jobs and applies plans",
-  admin: "Admin: also manages pools, tokens and secrets",
-};
+import { toRoleName } from "../../../model/roles.js";
+import type { Token } from "../../../proto/gen/muster/v1/token_service_pb.js";
+import { Action } from "../../components/action.js";
+import { Badge } from "../../components/badge.js";
+import { Copyable } from "../../components/copyable.js";
+import { openMessage } from "../../components/dialog.js";
+import { Empty } from "../../components/empty.js";
+import { Choice } from "../../components/filters.js";
+import { Checkbox, Field } from "../../components/form.js";
+import { keepAnAdmin } from "../../components/last-admin.js";
+import { Notice } from "../../components/notice.js";
+import { Card, Loaded, Page } from "../../components/page.js";
+import { NameCell, Table } from "../../components/table.js";
+import { Time } from "../../components/time.js";
+import { useAddress } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { blameField } from "../../data/field-error.js";
+import { readDuration, readText } from "../../data/form-values.js";
+import { useLive } from "../../data/live.js";
+import { hasRoleAnywhere, hasRoleInPool } from "../../data/rights.js";
+import { getCurrentUser } from "../../data/session.js";
+import { readScope, ScopeFields } from "./scope-fields.js";
 
 export function TokensPage() {
   const showsEnded = useAddress().query.show === "ended";
@@ -33,12 +29,8 @@ export function TokensPage() {
   return (
     <Page
       title="Tokens"
-      about={
-        hasRole("admin")
-          ? "People, programs and agents are known by their tokens."
-          : "The programs that you have let log in, such as Terraform."
-      }
-      actions={hasRole("admin") && <CreateToken />}
+      about={describePage()}
+      actions={(hasRoleAnywhere("admin") || getCurrentUser()?.membership) && <CreateToken />}
     >
       <div class="row">
         <Choice
@@ -74,6 +66,10 @@ export function TokensPage() {
                   cell: ({ scope }) =>
                     scope.case === "user" ? scope.value.pools.join(", ") || "All" : scope.value?.pool,
                 },
+                tokens.some((token) => listWorkspaces(token).length > 0) && {
+                  title: "Workspaces",
+                  cell: (token) => listWorkspaces(token).join(", ") || <span class="muted">–</span>,
+                },
                 { title: "Created", cell: ({ createdAt }) => <Time at={createdAt} /> },
                 {
                   title: "Expires",
@@ -91,8 +87,19 @@ export function TokensPage() {
   );
 }
 
-function describeIdentity({ id, parentId }: Token): string {
-  const parts = [id === getCurrentUser()?.tokenId && "Yours", id, parentId && `a login of ${parentId}`];
+function describePage(): string {
+  if (hasRoleAnywhere("admin")) return "Programs and agents are known by their tokens.";
+  if (getCurrentUser()?.membership) return "Your tokens and logins, which never have more rights than you do.";
+  return "The programs that you have let log in, such as Terraform.";
+}
+
+function listWorkspaces({ scope }: Token): string[] {
+  return scope.case === "user" ? scope.value.workspaces : [];
+}
+
+function describeIdentity({ id, parentId, person }: Token): string {
+  const owner = parentId ? `a login of ${person || parentId}` : person && `a token of ${person}`;
+  const parts = [id === getCurrentUser()?.tokenId && "Yours", id, owner];
   return parts.filter(Boolean).join(" · ");
 }
 
@@ -115,7 +122,8 @@ function Revoke({ token: { id, name, scope, schedules } }: { token: Token }) {
         {id === getCurrentUser()?.tokenId && <Notice tone="warn">You are signed in with this token.</Notice>}
       </>
     );
-  const run = (form: FormData) => client.tokens.revokeToken({ id, evict: form.has("evict") });
+  const run = (form: FormData) =>
+    keepAnAdmin("token", (force) => client.tokens.revokeToken({ id, evict: form.has("evict"), force }));
   return (
     <Action
       label="Revoke"
@@ -127,14 +135,13 @@ function Revoke({ token: { id, name, scope, schedules } }: { token: Token }) {
 
 function CreateToken() {
   async function run(form: FormData) {
-    const { secret } = await client.tokens.createToken({
-      name: readText(form, "name"),
-      scope: {
-        case: "user",
-        value: { role: toRole(readText(form, "role") as RoleName), pools: form.getAll("pool").map(String) },
-      },
-      expiresIn: readDuration(form, "expiry"),
-    });
+    const { secret } = await blameField(
+      client.tokens.createToken({
+        name: readText(form, "name"),
+        scope: { case: "user", value: readScope(form) },
+        expiresIn: readDuration(form, "expiry"),
+      }),
+    );
     openMessage(
       "Copy the token now",
       <>
@@ -154,28 +161,28 @@ function CreateToken() {
 }
 
 function TokenFields() {
-  const isLimited = Boolean(getCurrentUser()?.pools.length);
+  const isPerson = Boolean(getCurrentUser()?.membership);
+  const agentHint = hasRoleInPool("admin")
+    ? "For an agent's token, use “Add an agent” on the page of agents."
+    : undefined;
   return (
     <>
+      {isPerson && <p>It acts in your name, and loses whatever rights you lose.</p>}
       <div class="fields">
-        <Field label="Name" name="name" required hint="Shown as the author of what it does." />
-        <Field label="Expires in" name="expiry" placeholder="When yours does" hint="Such as 12h or 90d." />
+        <Field
+          label="Name"
+          name="name"
+          required
+          hint={isPerson ? "What it is for." : "Shown as the author of what it does."}
+        />
+        <Field
+          label="Expires in"
+          name="expiry"
+          placeholder={isPerson ? "Never" : "When yours does"}
+          hint="Such as 12h or 90d."
+        />
       </div>
-      <Field
-        label="Role"
-        name="role"
-        options={ROLES.map((role) => [role, ROLE_LABELS[role]])}
-        hint="For an agent's token, use “Add an agent” on the page of agents."
-      />
-      <fieldset>
-        <legend>Only these pools</legend>
-        {usePoolNames().map((name) => (
-          <Checkbox key={name} name="pool" value={name} on={isLimited}>
-            {name}
-          </Checkbox>
-        ))}
-        {!isLimited && <small>With none chosen, it reaches every pool.</small>}
-      </fieldset>
+      <ScopeFields roleHint={agentHint} />
     </>
   );
 }

@@ -1,0 +1,203 @@
+import { KeyRound, Plus, Users } from "lucide-preact";
+import { printable, truncate } from "../../../model/text.js";
+import type { Team } from "../../../proto/gen/muster/v1/people_service_pb.js";
+import { Action } from "../../components/action.js";
+import { Tags } from "../../components/badge.js";
+import { Empty } from "../../components/empty.js";
+import { SearchBox } from "../../components/filters.js";
+import { Field } from "../../components/form.js";
+import { keepAnAdmin } from "../../components/last-admin.js";
+import { Card, Loaded, Page } from "../../components/page.js";
+import { RowsField } from "../../components/rows-field.js";
+import { NameCell, Table } from "../../components/table.js";
+import { buildLink, useAddress } from "../../data/address.js";
+import { client } from "../../data/client.js";
+import { describePerson, matchesSearch } from "../../data/directory.js";
+import { blameField } from "../../data/field-error.js";
+import { readRows, readText } from "../../data/form-values.js";
+import { SLOW_POLL_MS, useLive } from "../../data/live.js";
+import { CreateGrant, GrantTable } from "./grants.js";
+
+const MAX_PEOPLE_LENGTH = 100;
+
+export function TeamsPage() {
+  const { q = "" } = useAddress().query;
+  const live = useLive(
+    (call) => Promise.all([client.people.listTeams({}, call), client.people.listGrants({}, call)]),
+    [],
+  );
+  return (
+    <Page title="Teams" about="People have the roles that their teams have been granted." actions={<CreateTeam />}>
+      <div class="row">
+        <SearchBox label="Search by team, group or person" />
+      </div>
+      <Loaded live={live}>
+        {([all, { grants }]) => {
+          const teams = all.teams.filter(({ name, groups, people }) => matchesSearch(q, [name, ...groups, ...people]));
+          return (
+            <>
+              <Card flush>
+                <TeamTable teams={teams} isFiltered={q !== ""} />
+              </Card>
+              {teams.length > 0 && (
+                <Card title="Grants" flush>
+                  <GrantTable
+                    grants={grants.filter(({ team }) => teams.some(({ name }) => name === team))}
+                    mayRevoke
+                    empty={
+                      <Empty title="No grants yet" icon={KeyRound}>
+                        A team gives its people nothing until you choose “Grant a role” in its row.
+                      </Empty>
+                    }
+                  />
+                </Card>
+              )}
+            </>
+          );
+        }}
+      </Loaded>
+    </Page>
+  );
+}
+
+function TeamTable({ teams, isFiltered }: { teams: Team[]; isFiltered: boolean }) {
+  const empty = isFiltered ? (
+    <Empty title="No team matches" icon={Users}>
+      Try part of a team's, a group's or a person's name.
+    </Empty>
+  ) : (
+    <Empty title="No teams yet" icon={Users}>
+      Choose “New team”, and name the groups of your identity provider whose people belong in it.
+    </Empty>
+  );
+  return (
+    <Table
+      rows={teams}
+      getKey={({ name }) => name}
+      empty={empty}
+      columns={[
+        {
+          title: "Team",
+          kind: "main",
+          cell: ({ name, people }) => (
+            <NameCell name={name}>{truncate(people.join(", "), MAX_PEOPLE_LENGTH) || "Nobody yet"}</NameCell>
+          ),
+        },
+        {
+          title: "Groups",
+          kind: "text",
+          cell: ({ groups }) =>
+            groups.length > 0 ? <Tags tags={groups.map(printable)} /> : <span class="muted">None</span>,
+        },
+        {
+          title: "People",
+          kind: "number",
+          cell: ({ name, people }) => <a href={buildLink("people", { q: name })}>{people.length}</a>,
+        },
+        { title: "Actions", kind: "actions", cell: (team) => <TeamActions team={team} /> },
+      ]}
+    />
+  );
+}
+
+function CreateTeam() {
+  const body = (
+    <>
+      <Field label="Name" name="name" required placeholder="platform" />
+      <MembershipFields />
+    </>
+  );
+  const run = (form: FormData) =>
+    blameField(
+      client.people.createTeam({
+        name: readText(form, "name"),
+        groups: readNames(form, "groups"),
+        members: readNames(form, "members"),
+      }),
+      { already_exists: "name", not_found: "members" },
+    );
+  return (
+    <Action
+      label="New team"
+      icon={Plus}
+      primary
+      confirmation={{ title: "New team", body, verb: "Create the team", run }}
+    />
+  );
+}
+
+function TeamActions({ team }: { team: Team }) {
+  const { name } = team;
+  return (
+    <div class="row end">
+      <CreateGrant team={name} />
+      <Action
+        label="Edit"
+        subject={name}
+        confirmation={{
+          title: `Edit team ${name}`,
+          body: <MembershipFields team={team} />,
+          verb: "Save",
+          run: (form) => keepAnAdmin("person", (force) => saveEdits(team, form, force)),
+        }}
+      />
+      <Action
+        label="Delete"
+        subject={name}
+        confirmation={{
+          title: `Delete team ${name}?`,
+          body: <p>Its grants go with it, and its people lose those roles at once.</p>,
+          verb: "Delete the team",
+          isDangerous: true,
+          run: () => keepAnAdmin("person", (force) => client.people.deleteTeam({ name, force })),
+        }}
+      />
+    </div>
+  );
+}
+
+function MembershipFields({ team }: { team?: Team }) {
+  const people = useLive((call) => client.people.listPeople({}, call), [], SLOW_POLL_MS).data?.people ?? [];
+  const knownGroups = [...new Set(people.flatMap(({ groups }) => groups))].sort();
+  return (
+    <>
+      <RowsField
+        legend="Groups"
+        name="groups"
+        noun="group"
+        hint="Whoever is in one of these at the identity provider is in the team."
+        cells={[{ label: "Name", suggestions: knownGroups.map((group) => [group, printable(group)]) }]}
+        initial={team?.groups.map((group) => [group])}
+      />
+      <RowsField
+        legend="Members by name"
+        name="members"
+        noun="member"
+        hint="People who have signed in before, whatever their groups are."
+        cells={[{ label: "Name", suggestions: people.map((person) => [person.name, describePerson(person)]) }]}
+        initial={team?.members.map((member) => [member])}
+      />
+    </>
+  );
+}
+
+function readNames(form: FormData, field: string): string[] {
+  return readRows(form, field).map(([name]) => name);
+}
+
+/** Sends only what was added and removed, so that what a colleague has changed since the dialog opened stays. */
+async function saveEdits(shown: Team, form: FormData, force: boolean): Promise<void> {
+  const { name } = shown;
+  const without = (names: string[], others: string[]) => names.filter((each) => !others.includes(each));
+  const [groups, members] = [readNames(form, "groups"), readNames(form, "members")];
+  const [added, removed] = [without(groups, shown.groups), without(shown.groups, groups)];
+  const latest = (await client.people.listTeams({})).teams.find((team) => team.name === name) ?? shown;
+  const request = {
+    name,
+    force,
+    groups: added.length + removed.length > 0 ? { names: [...without(latest.groups, removed), ...added] } : undefined,
+    addMembers: without(members, shown.members),
+    removeMembers: without(shown.members, members),
+  };
+  await blameField(client.people.updateTeam(request), { not_found: "members", wrong_state: "members" });
+}
