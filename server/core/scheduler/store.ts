@@ -111,16 +111,16 @@ export type QueueHead = QueuedJob & { maxPerUser: number | null };
 
 /** Selects the first job of every queue, with one index lookup for each, however long the queues are. */
 export function selectQueueHeads(tx: Queries, scope?: { pool: string; limit?: number }): Promise<QueueHead[]> {
-  const due = allOf(DUE, scope && sql`pool = ${scope.pool}`);
-  const isNext = scope ? sql`queue > h.queue` : sql`(pool, queue) > (h.pool, h.queue)`;
+  const selectFirst = (condition?: Sql) =>
+    sql`(select ${HEAD.untyped()} from jobs where ${allOf(DUE, condition)} order by pool, queue, seq limit 1)`;
+  const nextInPool = selectFirst(sql`pool = h.pool and queue > h.queue`);
+  // One comparison of rows would say the same, but PostgreSQL then tests every entry on the index's page.
+  const next = scope ? nextInPool : sql`(${nextInPool} union all ${selectFirst(sql`pool > h.pool`)} limit 1)`;
   return tx.rows(sql`
     with recursive heads as (
-      (select ${HEAD.untyped()} from jobs where ${due} order by pool, queue, seq limit 1)
+      ${selectFirst(scope && sql`pool = ${scope.pool}`)}
       union all
-      select ${HEAD.from("next").untyped()} from heads h, lateral (
-        select ${HEAD.untyped()} from jobs where ${due} and ${isNext}
-        order by pool, queue, seq limit 1
-      ) next
+      select ${HEAD.from("next").untyped()} from heads h, lateral ${next} next
     )
     select ${columns("jobs h", "pool, queue, seq, name, demand, batch_id, group_name, target_agent_id, avoid_agent_id, reserved_at")},
       batch_id is not null and (select max_failures > 0 from batches where id = h.batch_id) ${as("stops_early", "boolean")},

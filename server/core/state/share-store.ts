@@ -1,8 +1,11 @@
 // What the scheduler's fair share is computed from.
 import { as, columns, json } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
-import { sql, table } from "../../platform/db/sql.js";
+import { type Sql, sql, table } from "../../platform/db/sql.js";
 import { DUE } from "./parking-store.js";
+
+/** The subquery keeps the planner from estimating each ID, which takes longer than running the statement. */
+const anyOf = (userIds: string[]): Sql => sql`any((select ${userIds}::text[])::text[])`;
 
 /** Counts these users' allocated and running jobs in the pool, by their demand and the size of their agent. */
 export function selectHoldings(db: Queries, pool: string, userIds: string[]) {
@@ -10,7 +13,7 @@ export function selectHoldings(db: Queries, pool: string, userIds: string[]) {
     select ${columns("jobs j", "demand")}, ${columns("agents a", "concurrency, resources")}, count(*) ${as("count", "bigint")}
     from (
       select demand, agent_id from jobs
-      where state in ('allocated', 'running') and demand ? 'userId' and pool = ${pool} and demand ->> 'userId' = any(${userIds})
+      where state in ('allocated', 'running') and demand ? 'userId' and pool = ${pool} and demand ->> 'userId' = ${anyOf(userIds)}
       offset 0
     ) j join agents a on a.id = j.agent_id
     group by j.demand, a.concurrency, a.resources`);
@@ -20,7 +23,7 @@ export function selectHoldings(db: Queries, pool: string, userIds: string[]) {
 export async function selectServedUserIds(db: Queries, pool: string, userIds: string[]): Promise<string[]> {
   const { served } = await db.one(sql`
     select to_json(array(
-      select user_id from served_users where pool = ${pool} and user_id = any(${userIds}) order by served_at
+      select user_id from served_users where pool = ${pool} and user_id = ${anyOf(userIds)} order by served_at
     )) ${as("served", json<string[]>())}`);
   return served;
 }
