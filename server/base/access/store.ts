@@ -38,6 +38,8 @@ export interface NewToken
   /** For a login: the token that approved it, and the root of that one. */
   parentId?: string;
   rootId?: string;
+  /** For a token that a person creates: the one that they do it with, whose revocation ends it too. */
+  creatorTokenId?: string;
 }
 
 /** Tokens are long and random, so a fast hash is enough. */
@@ -49,12 +51,12 @@ export function insertToken(db: Queries, token: NewToken): Promise<TokenRow> {
   return db.one(sql`
     insert into tokens (
       id, hash, kind, name, role, pools, origin, one_agent, parent_id, root_id,
-      workspaces, person_id, trust_rule_id, creator_ids, expires_at
+      workspaces, person_id, trust_rule_id, creator_ids, creator_token_id, expires_at
     )
     values (
       ${token.id}, ${hashToken(token.secret)}, ${token.kind}, ${token.name}, ${token.role}, ${token.pools},
       ${token.origin}, ${token.oneAgent ?? false}, ${token.parentId}, ${token.rootId},
-      ${token.workspaces}, ${token.personId}, ${token.trustRuleId}, ${token.creatorIds ?? []},
+      ${token.workspaces}, ${token.personId}, ${token.trustRuleId}, ${token.creatorIds ?? []}, ${token.creatorTokenId},
       coalesce(now() + ${interval(sql`${token.expiresInMs}`)}, ${token.expiresAt})
     )
     returning ${TOKEN}`);

@@ -18,7 +18,7 @@ import {
   type Token,
   TokenSchema,
 } from "../../../proto/gen/muster/v1/token_service_pb.js";
-import { isPersonPresent, listCreatorIds, type User } from "../../base/access/callers.js";
+import { isPersonPresent, listCreatorIds, requireValidToken, type User } from "../../base/access/callers.js";
 import { changeKeepingAnAdmin } from "../../base/access/last-admin.js";
 import { countCreatedTokens, ensurePersonToken } from "../../base/access/people-store.js";
 import { describeRights, requireRole } from "../../base/access/rights.js";
@@ -52,10 +52,11 @@ export function createToken({ db, settings }: Context, creator: User, request: C
   });
 }
 
-/** It locks the person, so that disabling them either comes first, or waits and then revokes the new token too. */
-async function requireRoomForToken(tx: Transaction, { name }: User, personId: string): Promise<void> {
+/** With its locks, disabling the person or revoking the creator either comes first, or also revokes the new token. */
+async function requireRoomForToken(tx: Transaction, { name, token }: User, personId: string): Promise<void> {
   const own = await ensurePersonToken(tx, personId);
   if (!own) throw refusal("bad_token", `${name} has been disabled; ask an admin`);
+  requireValidToken((await lockToken(tx, token.id, "share")) ?? token);
   if ((await countCreatedTokens(tx, personId)) < MAX_TOKENS_PER_PERSON) return;
   const problem = `${name} has reached the limit of ${MAX_TOKENS_PER_PERSON} tokens`;
   throw refusal("wrong_state", `${problem}; see "muster token list", and revoke some`);
@@ -70,8 +71,9 @@ function resolveScope({ scope, name }: CreateTokenRequest, creator: User) {
   if (scope.case !== "user") throw refusal("invalid", "a token needs a role or an agent pool");
   const wanted = readScope(scope.value);
   requireNoWider(creator, wanted);
-  const { personId, trustRuleId } = creator.token;
-  return { ...wanted, kind: "user" as const, name: name || wanted.role, personId, trustRuleId };
+  const { id, personId, trustRuleId } = creator.token;
+  const creatorTokenId = personId ? id : undefined;
+  return { ...wanted, kind: "user" as const, name: name || wanted.role, personId, trustRuleId, creatorTokenId };
 }
 
 /**
@@ -80,13 +82,11 @@ function resolveScope({ scope, name }: CreateTokenRequest, creator: User) {
  */
 function requireNoWider(creator: User, wanted: Scope): void {
   const own = getScope(creator.token);
-  const limits = listScopeRights(own);
-  const rights = listScopeRights(wanted);
-  if (!rights.every((right) => includesRight(limits, right)))
+  if (!isWithinScope(wanted, own))
     throw refusal("forbidden", `a new token cannot reach further than this one, which is for ${describeScope(own)}`);
   if (!creator.token.person) return;
   const granted = creator.rights.filter(({ role }) => includesRole(role, wanted.role));
-  const lacking = rights.find((right) => !granted.some((each) => overlaps(each, right)));
+  const lacking = listScopeRights(wanted).find((right) => !granted.some((each) => overlaps(each, right)));
   if (!lacking) return;
   const problem = `the token would not have the role ${wanted.role} on ${describeReach(lacking)}`;
   throw refusal("forbidden", `${problem}, since ${creator.name} has ${describeRights(creator)}`);
@@ -127,15 +127,21 @@ function getScope({ role, pools, workspaces }: TokenRow): Scope {
 
 /**
  * An admin manages the tokens within what it is an admin of, a person's browser all of theirs, and anyone their own
- * logins. A login reaches itself, those that it has approved and its person's other tokens, but not the other logins,
- * so that a stolen one cannot end them.
+ * logins. A login reaches itself, those that it has approved and the tokens of its person's that it could have created,
+ * but not the other logins, so that a stolen one cannot end them.
  */
 function mayManage(user: User, token: TokenRow): boolean {
   const { id, parentId, rootId, personId } = token;
   const asAdmin = listScopeRights({ ...getScope(token), role: "admin" });
   if (asAdmin.every((right) => includesRight(user.rights, right))) return true;
   if (parentId !== null) return [id, parentId, rootId].includes(user.token.id);
-  return personId !== null && personId === user.token.personId && (id === user.token.id || isPersonPresent(user));
+  if (personId === null || personId !== user.token.personId) return false;
+  return id === user.token.id || (isPersonPresent(user) && isWithinScope(getScope(token), getScope(user.token)));
+}
+
+function isWithinScope(narrower: Scope, wider: Scope): boolean {
+  const limits = listScopeRights(wider);
+  return listScopeRights(narrower).every((right) => includesRight(limits, right));
 }
 
 export function describeToken(row: TokenRow): Token {

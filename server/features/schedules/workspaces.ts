@@ -1,6 +1,6 @@
 // Finds and updates the schedules that plan a Terraform workspace.
 import { create } from "@bufbuild/protobuf";
-import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
+import { type JobSpec, Terraform_PlanOptionsSchema, TerraformSchema } from "../../../proto/gen/muster/v1/job_pb.js";
 import {
   type Workspace_RefusedTick,
   Workspace_RefusedTickSchema,
@@ -24,7 +24,25 @@ export async function findRefusedTicks(db: Queries, user: User, workspace: strin
 }
 
 /** Moves a workspace's schedules to its new pool, because a schedule's pools decide who may see and manage it. */
-export async function moveSchedules(context: Context, tx: Transaction, workspace: string, pool: string): Promise<void> {
+export function moveSchedules(context: Context, tx: Transaction, workspace: string, pool: string): Promise<void> {
+  // The schedule's uploaded files belong to the old pool, so they are dropped. No tick would plan them after a move anyway.
+  return changePlans(context, tx, workspace, (spec) => ({ ...spec, pool, inputs: [] }));
+}
+
+/**
+ * Drops the files and variables that a deleted workspace's schedules have, since a later workspace of the same name may
+ * be another team's. No tick would plan them after an undelete anyway.
+ */
+export function emptySchedules(context: Context, tx: Transaction, workspace: string): Promise<void> {
+  return changePlans(context, tx, workspace, (spec) => {
+    const given = spec.kind.case === "terraform" ? spec.kind.value.options : undefined;
+    const { destroy, targets, replace, refreshOnly, skipRefresh } = given ?? create(Terraform_PlanOptionsSchema);
+    const options = { destroy, targets, replace, refreshOnly, skipRefresh };
+    return { ...spec, inputs: [], kind: { case: "terraform", value: create(TerraformSchema, { workspace, options }) } };
+  });
+}
+
+async function changePlans(context: Context, tx: Transaction, workspace: string, change: (spec: JobSpec) => JobSpec) {
   const getCipher = createCipherSource(context, tx);
   for (const listed of await selectSchedules(tx)) {
     const outlines = (await selectScheduleSpecs(tx, listed)).map(readSpecOutline);
@@ -36,11 +54,9 @@ export async function moveSchedules(context: Context, tx: Transaction, workspace
     const pools = new Set<string>();
     for (const stored of await selectScheduleSpecs(tx, schedule)) {
       const spec = await openSpec(getCipher, stored);
-      const moves = plansWorkspace(workspace, spec);
-      // The schedule's uploaded files belong to the old pool, so they are dropped. No tick would plan them after a move
-      // anyway.
-      if (moves) await replaceSpec(context, tx, { id: stored.id, spec: { ...spec, pool, inputs: [] } });
-      pools.add(moves ? pool : spec.pool);
+      const changed = plansWorkspace(workspace, spec) ? change(spec) : spec;
+      if (changed !== spec) await replaceSpec(context, tx, { id: stored.id, spec: changed });
+      pools.add(changed.pool);
     }
     await storeSchedulePools(tx, schedule.id, [...pools].sort());
   }

@@ -654,6 +654,7 @@ export const TABLES = {
     workspaces: "text[] | null",
     creator_ids: "text[]",
     user_id: "text",
+    creator_token_id: "text | null",
   },
   trust_rules: {
     id: "text",

@@ -2,7 +2,7 @@ import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
 import { refusal } from "../../../model/refusal.js";
 import type { TerraformService } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import type { Context } from "../../core/state/context.js";
-import { findRefusedTicks, moveSchedules } from "../../features/schedules/workspaces.js";
+import { emptySchedules, findRefusedTicks, moveSchedules } from "../../features/schedules/workspaces.js";
 import { discardPlan, getPlan, listPlans, readPlan, savePlan } from "../../features/terraform/plans/plans.js";
 import { writePart } from "../../features/terraform/sealed/files.js";
 import { getOutputs } from "../../features/terraform/state/outputs.js";
@@ -31,9 +31,11 @@ export function createTerraformService(context: Context): ServiceImpl<typeof Ter
       return { workspace: { ...workspace, refusedTicks: await findRefusedTicks(context.db, user(call), name) } };
     },
     listWorkspaces: async (_request, call) => ({ workspaces: await workspaces.listWorkspaces(context, user(call)) }),
-    deleteWorkspace: (request, call) => deleteWorkspace(context, user(call), request).then(() => ({})),
+    deleteWorkspace: (request, call) => deleteWorkspace(context, user(call), request, emptySchedules).then(() => ({})),
     listDeletedWorkspaces: async (_request, call) => ({ workspaces: await listDeletedWorkspaces(context, user(call)) }),
-    undeleteWorkspace: async (request, call) => ({ workspace: await undeleteWorkspace(context, user(call), request) }),
+    undeleteWorkspace: async (request, call) => ({
+      workspace: await undeleteWorkspace(context, user(call), request),
+    }),
     unlockWorkspace: async (request, call) => ({
       lock: await workspaces.unlockWorkspace(context, user(call), request),
     }),

@@ -10,7 +10,7 @@ import {
 } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { requireExistingPools, requirePartOfPool } from "../../../base/pools/access.js";
 import { createCipherSource } from "../../../base/secrets/cipher.js";
-import { moveSchedules } from "../../schedules/workspaces.js";
+import { emptySchedules, moveSchedules } from "../../schedules/workspaces.js";
 import { openSettings, readSettingsOutline } from "../../terraform/sealed/messages.js";
 import { selectAccessibleWorkspaces } from "../../terraform/store/workspace-store.js";
 import { deleteWorkspace } from "../../terraform/workspaces/deleted-workspaces.js";
@@ -80,7 +80,12 @@ export async function setWorkspace(call: Call): Promise<Answer> {
 
 export async function removeWorkspace(call: Call, force: boolean): Promise<Answer> {
   const { name } = await findRouteWorkspace(call);
-  await deleteWorkspace(call.context, getUser(call), create(DeleteWorkspaceRequestSchema, { name, force }));
+  await deleteWorkspace(
+    call.context,
+    getUser(call),
+    create(DeleteWorkspaceRequestSchema, { name, force }),
+    emptySchedules,
+  );
   return NO_CONTENT;
 }
 

@@ -1,5 +1,5 @@
-// Whoever may see a workspace may read its outputs, as an apply's log shows them: without the sensitive values, and
-// without the workspace's secrets. The rest is for those who may read the state.
+// A viewer may read a workspace's outputs, but for those that are sensitive or hold one of the workspace's secrets. The
+// rest is for those who may read the state.
 import { create } from "@bufbuild/protobuf";
 import { refusal } from "../../../../model/refusal.js";
 import { listSecretForms } from "../../../../model/secret-forms.js";
@@ -15,7 +15,7 @@ import { readSettingsOutline } from "../sealed/messages.js";
 import { recordRemoteStateRead } from "../store/staleness-store.js";
 import { selectState } from "../store/state-store.js";
 import { getWorkspacePlace, type WorkspaceRow } from "../store/workspace-store.js";
-import { openEarlierSecrets } from "../workspaces/earlier-secrets.js";
+import { openAllEarlierSecrets } from "../workspaces/earlier-secrets.js";
 import { findWorkspace } from "../workspaces/workspaces.js";
 import { type StoredOutput, scanOutputs } from "./scan-outputs.js";
 
@@ -49,7 +49,8 @@ export async function readOutputs(
 ): Promise<Output[]> {
   const { db } = context;
   const { name, stateVersion } = workspace;
-  if (caller.kind === "job") await recordRemoteStateRead(db, caller.jobId, name, stateVersion);
+  if (caller.kind === "user") requireOutputsGranted(caller, workspace);
+  else await recordRemoteStateRead(db, caller.jobId, name, stateVersion);
   const state = await selectState(db, name, stateVersion);
   if (!state) return [];
   await createCallerCipherSource(context, caller)();
@@ -62,6 +63,17 @@ export async function readOutputs(
     if (hidden.has(output)) return { name, sensitive: true, typeJson: "", valueJson: "" };
     return { name, sensitive, typeJson: type.toString(), valueJson: value.toString() };
   });
+}
+
+/**
+ * The viewers and planners of release 0.1.0 could read no output, and an upgrade gives a token nothing that nobody chose
+ * for it. Only those tokens, the server's own and their logins have neither a person nor creators.
+ */
+function requireOutputsGranted(user: User, workspace: WorkspaceRow): void {
+  const { person, creatorIds } = user.token;
+  if (person || creatorIds.length > 0 || mayReadState(user, workspace)) return;
+  const problem = "reading outputs needs an operator, or a token that was created since the upgrade from 0.1.0";
+  throw refusal("forbidden", `${problem}; get a new one with: muster token create`);
 }
 
 async function findConfidential(context: Context, workspace: WorkspaceRow, outputs: StoredOutput[]) {
@@ -80,12 +92,12 @@ async function findConfidential(context: Context, workspace: WorkspaceRow, outpu
   return found;
 }
 
-/** Returns the values that the workspace's jobs mask. Without all of them, no output can be shown to be safe. */
+/** Returns the values of its secrets, present and past. Without all of them, no output can be shown to be safe. */
 async function openWorkspaceSecrets(context: Context, { name, pool, settings }: WorkspaceRow): Promise<Buffer[]> {
   const { db } = context;
   const spec = create(JobSpecSchema, { pool, secrets: readSettingsOutline(settings).secrets });
   const { values, problem } = (await openSecrets(context, db, [spec]))(spec);
   if (problem !== undefined) throw refusal("wrong_state", problem);
-  const earlier = await openEarlierSecrets(context, db, name, spec);
+  const earlier = await openAllEarlierSecrets(context, db, name);
   return [...Object.values(values).map((value) => Buffer.from(value)), ...earlier];
 }

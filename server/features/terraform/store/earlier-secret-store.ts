@@ -25,6 +25,12 @@ export async function insertEarlierSecret(tx: Queries, workspace: string, name: 
       and id not in (select min(id) from earlier_secrets where ${isOwn} group by epoch order by 1 desc limit ${APPLIED_VALUES})`);
 }
 
+export function selectAllEarlierSecrets(db: Queries, workspace: string) {
+  return db.rows(
+    sql`select ${columns("earlier_secrets", "pool, name, sealed")} from earlier_secrets where workspace = ${workspace}`,
+  );
+}
+
 /**
  * Selects as many earlier values as a job can mask, Terraform variables first and then the newest. After a workspace
  * has moved, only variables are selected from its former pool: they are in its state anyway, whereas that pool's

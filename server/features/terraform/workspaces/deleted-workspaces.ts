@@ -29,8 +29,16 @@ import { findWorkspace, insertWorkspace, requireIdleWorkspace } from "./workspac
 const KEPT_MS = LIMITS.undeleteDays * 86_400_000;
 const SEE_LIST = "see: muster tf workspace list --deleted";
 
-export function deleteWorkspace({ db }: Context, user: User, { name, force }: DeleteWorkspaceRequest): Promise<void> {
-  return db.transaction(async (tx) => {
+/** Lets another feature drop what it keeps of a workspace, such as the files of its drift schedules. */
+type OnDelete = (context: Context, tx: Transaction, workspace: string) => Promise<void>;
+
+export function deleteWorkspace(
+  context: Context,
+  user: User,
+  { name, force }: DeleteWorkspaceRequest,
+  onDelete: OnDelete,
+): Promise<void> {
+  return context.db.transaction(async (tx) => {
     const row = await findWorkspace(tx, user, name, "lock");
     await requireIdleWorkspace(tx, row);
     const state = await selectState(tx, name, row.stateVersion);
@@ -44,6 +52,7 @@ export function deleteWorkspace({ db }: Context, user: User, { name, force }: De
     }
     await store.moveToDeleted(tx, name, user.name);
     detachJobsFromWorkspace(tx, name);
+    await onDelete(context, tx, name);
     const detail = forgotten ? `forgot ${forgotten}` : "";
     audit(tx, user, { action: "workspace.delete", subject: name, pool: row.pool, detail });
   });

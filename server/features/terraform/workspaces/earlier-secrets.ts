@@ -4,10 +4,11 @@ import type { JobSpec, SecretUse } from "../../../../proto/gen/muster/v1/job_pb.
 import type { WorkspaceSettings } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { createCipherSource } from "../../../base/secrets/cipher.js";
 import { type BeforeSecretReplaced, formatSecretLabel } from "../../../base/secrets/secrets.js";
+import type { SecretId } from "../../../base/secrets/store.js";
 import type { Context } from "../../../core/state/context.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
 import { readSettingsOutline } from "../sealed/messages.js";
-import { insertEarlierSecret, selectEarlierSecrets } from "../store/earlier-secret-store.js";
+import { insertEarlierSecret, selectAllEarlierSecrets, selectEarlierSecrets } from "../store/earlier-secret-store.js";
 import { selectWorkspaces } from "../store/workspace-store.js";
 
 export const keepReplacedSecret: BeforeSecretReplaced = async (tx, { pool, name }) => {
@@ -25,9 +26,23 @@ export function keepDroppedSecrets(tx: Transaction, name: string, before: Worksp
 }
 
 export async function openEarlierSecrets(context: Context, db: Queries, workspace: string, { pool }: JobSpec) {
+  return openValues(context, db, workspace, await selectEarlierSecrets(db, workspace, pool));
+}
+
+/** This includes the secrets of the workspace's former pools, so the values must not leave the server. */
+export async function openAllEarlierSecrets(context: Context, db: Queries, workspace: string) {
+  return openValues(context, db, workspace, await selectAllEarlierSecrets(db, workspace));
+}
+
+async function openValues(
+  context: Context,
+  db: Queries,
+  workspace: string,
+  secrets: (SecretId & { sealed: Buffer })[],
+) {
   const getCipher = createCipherSource(context, db, "retry");
   const values: Buffer[] = [];
-  for (const secret of await selectEarlierSecrets(db, workspace, pool)) {
+  for (const secret of secrets) {
     const cipher = await getCipher();
     try {
       values.push(cipher.open(secret.sealed, formatSecretLabel(secret)));

@@ -2,15 +2,19 @@ import { join } from "node:path";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { pino } from "pino";
 import { expect, it, vi } from "vitest";
-import { Role } from "../../../../client/index.js";
+import { Role, TerraformService } from "../../../../client/index.js";
 import { ROLES } from "../../../../model/roles.js";
 import { Confinement } from "../../../../proto/gen/muster/v1/agent_service_pb.js";
 import { authenticate } from "../../../../server/base/access/callers.js";
+import { authorize } from "../../../../server/base/access/permissions.js";
 import { hashToken } from "../../../../server/base/access/store.js";
 import { fireDueSchedules } from "../../../../server/features/schedules/fire.js";
+import { getOutputs } from "../../../../server/features/terraform/state/outputs.js";
 import { requireAuthorized } from "../../../../server/features/tunnels/authorization.js";
+import { createContext } from "../../../../server/main/context.js";
 import { openDatabase } from "../../../../server/platform/db/open.js";
 import { sql } from "../../../../server/platform/db/sql.js";
+import { FIXTURE_KEY } from "../../../fixtures/key.js";
 import { archiveOf, uploadBytes } from "../../../support/files.js";
 import { newLab } from "../../../support/fixtures.js";
 import { ROOT } from "../../../support/lab.js";
@@ -52,11 +56,17 @@ it("gives a workspace nothing more by way of its own settings", async () => {
 
   const old = await plan();
   expect((await client.jobs.getJob({ id: old })).job.spec.env).toEqual({ A: "b" });
+  const drift = {
+    kind: { case: "terraform" as const, value: { workspace: "w", options: { variables: { a: "b" }, targets: ["t"] } } },
+  };
+  await admin.schedules.createSchedule({ name: "drift", cron: "@daily", jobs: [{ ...drift, inputs: [foreignInput] }] });
   await terraform.deleteWorkspace({ name: "w" });
   expect(await verdictOn(terraform.undeleteWorkspace({ name: "w", pool: "dev" }))).toBe("not_found");
   await terraform.createWorkspace({ name: "w", settings: { pool: "dev" } });
   expect(await verdictOn(client.jobs.getJob({ id: old }))).toBe("not_found");
   expect((await client.jobs.listJobs({})).jobs).toEqual([]);
+  const [{ inputs, kind }] = (await client.schedules.getSchedule({ name: "drift" })).schedule.jobs;
+  expect([inputs, kind.value.options.variables, kind.value.options.targets]).toEqual([[], {}, ["t"]]);
 });
 
 it("confines the applies of a workspace's own operator as it does a planner's plan, and all that follow them", async () => {
@@ -105,6 +115,8 @@ it("lets a person make tokens that never exceed their present rights", async () 
 
   await rig.db.rows(sql`delete from grants where role = 'operator'`);
   expect([await namesFor(wide), await unlock("staging-a")]).toEqual([["prod"], "forbidden"]);
+  await rig.db.rows(sql`update tokens set role = 'viewer' where id = ${ana.token.id}`);
+  expect(await verdictOn(revokeToken({ id: wide.token.id }))).toBe("not_found");
   await revokeToken({ id: narrow.token.id });
   await rig.db.rows(sql`update people set confirmed_until = now()`);
   await expect(namesFor(wide)).rejects.toThrow("no longer vouches for ana");
@@ -124,6 +136,9 @@ it("lets a person make tokens that never exceed their present rights", async () 
   expect([forAgents.token.expiresAt, forAgents.token.person]).toEqual([undefined, ""]);
   const outliving = { ...scope(Role.VIEWER), expiresIn: durationFromMs(2 * 86_400_000) };
   expect(await verdictOn(bo.client.tokens.createToken(outliving))).toBe("forbidden");
+  const made = await bo.client.tokens.createToken(scope(Role.VIEWER));
+  await bo.client.tokens.revokeToken({ id: bo.token.id });
+  await expect(namesFor(made)).rejects.toThrow("was revoked");
 });
 
 it("takes a lost right from the streams, tunnels and schedules that someone has already", async () => {
@@ -173,11 +188,15 @@ it("leaves the release's tokens exactly their rights, and finds each with one st
 
   const { db, close } = await openDatabase({ url }, log);
   lab.onClose(close);
+  const context = createContext({ db, log, settings: { secretKey: FIXTURE_KEY } });
   for (const { id, role, pools } of tokens) {
     const first = vi.fn((statement) => db.first(statement));
     const user = await authenticate({ first }, id);
     expect(user.rights).toEqual((pools ?? [null]).map((pool) => ({ role, pool, patterns: [] })));
     expect([user.token.userId, user.token.creatorIds, first.mock.calls.length]).toEqual([id, [], 1]);
+    if (pools?.includes("a")) continue;
+    const outputs = getOutputs(context, authorize(user, TerraformService.method.getOutputs), "prod");
+    expect(await verdictOn(outputs), id).toBe(role === "viewer" || role === "planner" ? "forbidden" : "accepted");
   }
   const places = await db.rows(sql`select distinct kind, workspace from jobs`);
   expect(places).toEqual([{ kind: "terraform", workspace: "prod" }]);

@@ -38,11 +38,11 @@ it("cuts outputs out of a state byte for byte, wherever its parts end", async ()
   await expect(scanInParts(huge, 1 << 19)).rejects.toThrow(/larger than the limit/);
 });
 
-it("shows a viewer the outputs that a log would, and the rest only to whoever may read the state", async () => {
+it("shows a viewer the outputs that hold no secret, and the rest only to whoever may read the state", async () => {
   const { rig, admin, call, submitPlan, start } = await newCloudRig();
   const setSecret = (value: string) => admin.secrets.setSecret({ name: "DB", value: Buffer.from(value) });
   await setSecret("was-the-secret");
-  const settings = { secrets: [{ variable: "TF_VAR_db", name: "DB" }], shareStateWith: ["reader"] };
+  const settings = { secrets: [{ variable: "DB_PASSWORD", name: "DB" }], shareStateWith: ["reader"] };
   await admin.terraform.updateWorkspace({ name: "w", settings });
   await expect(admin.terraform.getOutputs({ workspace: "w" })).rejects.toThrow("holds no state");
   await saveState(admin, STATE);
@@ -76,4 +76,8 @@ it("shows a viewer the outputs that a log would, and the rest only to whoever ma
   const one = `state-version-outputs/${included[2].id}`;
   expect((await get(one, reader)).attributes.value).toBe("p4ssw0rd");
   expect([(await get(one, viewer)).status, (await get(one, stranger)).status]).toEqual([404, 403]);
+
+  await admin.pools.createPool({ name: "next" });
+  await admin.terraform.updateWorkspace({ name: "w", settings: { pool: "next" } });
+  expect((await valuesFor(rig.clientFor(viewer))).slice(2)).toEqual([true, true, true]);
 });

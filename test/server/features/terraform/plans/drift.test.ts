@@ -81,7 +81,7 @@ it("plans the last applied files and variables with the present settings, even a
   await apply(await planRelease("three"));
   expect(await expire()).toEqual({ specs: 2, blobs: 2 });
   await admin.terraform.deleteWorkspace({ name: "w", force: true });
-  expect(await expire()).toEqual({ specs: 1, blobs: 1 });
+  expect(await expire()).toEqual({ specs: 1, blobs: 0 });
   await admin.terraform.undeleteWorkspace({ name: "w" });
   expect((await check()).what).toContain("went when it was deleted");
 });
