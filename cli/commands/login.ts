@@ -26,6 +26,7 @@ interface LoginOptions {
 
 /** The calls of a login need no token, but a connection sends one. */
 const NO_TOKEN = "none";
+const SLOW_PIPE_MS = 5000;
 
 export function addLoginCommand(program: Command): void {
   program
@@ -59,9 +60,8 @@ async function login(serverUrl: string, options: LoginOptions, command: Command)
 }
 
 async function obtainToken(server: Omit<Endpoint, "token">, options: LoginOptions, command: Command): Promise<string> {
-  // Touching process.stdin would make a pipe non-blocking, and the read would then fail if its writer were slow.
   const isTerminal = isatty(0);
-  const piped = !isTerminal && options.browser ? await readText(0) : "";
+  const piped = !isTerminal && options.browser ? await readPipedToken() : "";
   if (piped) return piped;
   if (!options.withToken) {
     const muster = connectFromFlags(command, { ...server, token: NO_TOKEN, retryForMs: 0 });
@@ -72,6 +72,13 @@ async function obtainToken(server: Omit<Endpoint, "token">, options: LoginOption
     }
   }
   return isTerminal ? askSecret("Token: ") : readText(0);
+}
+
+/** Stdin may be a pipe that nobody writes to, as under `ssh HOST muster login`, and then this would wait in silence. */
+async function readPipedToken(): Promise<string> {
+  const hint = () => note("waiting for a token on stdin; for single sign-on, add --no-browser");
+  const timer = setTimeout(hint, SLOW_PIPE_MS);
+  return readText(0).finally(() => clearTimeout(timer));
 }
 
 /** Returns the dashboard's URL if people sign in there through an identity provider. */

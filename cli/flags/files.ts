@@ -8,10 +8,15 @@ export async function readText(file: string | 0): Promise<string> {
   // Loaded on demand, since most commands read no file.
   const { legacyHookDecode } = await import("@exodus/bytes/encoding-lite.js");
   try {
-    return legacyHookDecode(readFileSync(file)).trim();
+    return legacyHookDecode(file === 0 ? await readStdin() : readFileSync(file)).trim();
   } catch (error) {
     throw new UsageError(`cannot read ${file || "stdin"}: ${getErrorMessage(error)}`);
   }
+}
+
+/** Loading some libraries makes a pipe non-blocking, and a plain read would then fail if its writer were slow. */
+async function readStdin(): Promise<Buffer> {
+  return Buffer.concat(await process.stdin.toArray());
 }
 
 /** Node would ignore a file that holds no certificate, and the error would then blame the server. */
