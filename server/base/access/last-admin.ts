@@ -6,6 +6,12 @@ import { sql } from "../../platform/db/sql.js";
 // Two admins who remove each other at the same moment would otherwise each see the other as the one who is left.
 const LOCK = { lock: "admins" };
 
+/** The condition that the person `p` is an admin of every pool. */
+export const IS_ADMIN_PERSON = sql`p.disabled_at is null and exists (
+  select from grants g join teams t on t.name = g.team
+  where g.role = 'admin' and g.pool is null and g.workspace is null
+    and (t.groups && p.groups or exists (select from team_members m where m.person_id = p.id and m.team = t.name)))`;
+
 /**
  * Runs a change in a transaction, and undoes it if it removes the last admin of every pool. Only a person counts in
  * place of a person, since the admin token of a company that signs in has often been put away or lost.
@@ -35,10 +41,7 @@ function selectAdmins(db: Queries) {
   return db.rows(sql`
     select ${columns("people p", "id")}, true ${as("is_person", "boolean")},
       p.confirmed_until > now() ${as("is_usable", "boolean")}
-    from people p where p.disabled_at is null and exists (
-      select from grants g join teams t on t.name = g.team
-      where g.role = 'admin' and g.pool is null and g.workspace is null
-        and (t.groups && p.groups or exists (select from team_members m where m.person_id = p.id and m.team = t.name)))
+    from people p where ${IS_ADMIN_PERSON}
     union all
     select id, false, true from tokens
     where user_id = id and trust_rule_id is null and role = 'admin' and pools is null and workspaces is null

@@ -6,14 +6,15 @@ import type { Queries } from "../../platform/db/database.js";
 import { interval, sql } from "../../platform/db/sql.js";
 
 const IS_VALID = sql`created_at > now() - ${interval(LIMITS.loginWaitMinutes * 60_000)}`;
-const MAX_WAITING = 10_000;
+const MAX_PER_ADDRESS = 10_000;
 
-/** Anyone can start one, so this also deletes those that have expired, and the oldest past a limit. */
+/** Anyone can start one, so this also deletes those that have expired, and their address's oldest past a limit. */
 export async function insertDeviceLogin(db: Queries, secret: string, userCode: string, address: string): Promise<void> {
   await db.rows(sql`
     with removed as (
       delete from device_logins where not ${IS_VALID}
-        or hash = any(array(select hash from device_logins order by created_at desc offset ${MAX_WAITING - 1}))
+        or hash = any(array(
+          select hash from device_logins where address = ${address} order by created_at desc offset ${MAX_PER_ADDRESS - 1}))
     )
     insert into device_logins (hash, user_code, address) values (${hashToken(secret)}, ${userCode}, ${address})`);
 }

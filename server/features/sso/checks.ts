@@ -10,44 +10,53 @@ import type { Provider } from "./provider.js";
 import { getRedirectUri } from "./sign-in.js";
 import * as store from "./store.js";
 
-/** These two keep a replica to 120 checks a minute, since providers limit the rate of their clients. */
 export const CHECK_PASS_MS = 5000;
 const CHECKS_PER_PASS = 10;
 const IDLE_CHECK_MS = 5 * 60_000;
+const BACKOFF_MS = 60_000;
 
 export class ProviderChecks {
   #hasStarted = false;
   #outage: string | undefined;
+  #slowUntil = 0;
 
   constructor(
     private readonly context: PlatformContext,
     private readonly oidc: OidcSettings,
   ) {}
 
-  /** The first pass asks the provider even if no check is due, so that a wrong setting shows in the log at once. */
-  async checkOnce(): Promise<void> {
+  /** Returns whether to go on at once. Not so for a while after a failure, which may be the provider's rate limit. */
+  async checkOnce(): Promise<boolean> {
     const { db, log, settings } = this.context;
     const { issuer } = this.oidc;
-    const isFirst = !this.#hasStarted;
-    this.#hasStarted = true;
-    if (isFirst) log.info(`signing people in through ${issuer}, with the redirect URI ${getRedirectUri(settings)}`);
-    let checks: ((provider: Provider) => Promise<void>)[] = [];
-    if (await store.hasDueCheck(db)) {
-      await store.deleteUnusedRefreshTokens(db);
-      // The key comes first, so that a replica which lacks it leaves the checks to the others.
-      const cipher = await loadCipher(this.context, db);
-      const claimed = await store.claimDueChecks(db, issuer, CHECKS_PER_PASS, IDLE_CHECK_MS);
-      checks = claimed.map((due) => (provider) => this.#check(provider, cipher, due));
+    if (!this.#hasStarted) {
+      this.#hasStarted = true;
+      log.info(`signing people in through ${issuer}, with the redirect URI ${getRedirectUri(settings)}`);
+      // This makes a wrong setting show in the log at once.
+      await this.#useProvider(async () => {});
     }
-    if (checks.length === 0 && !isFirst) return;
-    try {
-      const { Provider } = await import("./provider.js");
-      const provider = await Provider.discover(this.oidc);
-      const outcomes = await Promise.allSettled(checks.map((check) => check(provider)));
+    if (!(await store.hasDueCheck(db, issuer))) return false;
+    await store.deleteUnusedRefreshTokens(db);
+    // The key comes first, so that a replica which lacks it leaves the checks to the others.
+    const cipher = await loadCipher(this.context, db);
+    const claimed = await store.claimDueChecks(db, issuer, CHECKS_PER_PASS, IDLE_CHECK_MS);
+    if (claimed.length === 0) return false;
+    await this.#useProvider(async (provider) => {
+      await provider.fetchKeysAhead();
+      const outcomes = await Promise.allSettled(claimed.map((due) => this.#check(provider, cipher, due)));
       for (const outcome of outcomes) if (outcome.status === "rejected") throw outcome.reason;
+    });
+    return claimed.length === CHECKS_PER_PASS && performance.now() >= this.#slowUntil;
+  }
+
+  async #useProvider(work: (provider: Provider) => Promise<void>): Promise<void> {
+    const { Provider } = await import("./provider.js");
+    try {
+      await work(await Provider.discover(this.oidc));
       this.#reportOutage(undefined);
     } catch (error) {
       if (!(error instanceof ProviderFailure)) throw error;
+      this.#slowUntil = performance.now() + BACKOFF_MS;
       this.#reportOutage(error.message);
     }
   }

@@ -1,10 +1,9 @@
 // What Muster takes from a provider's claims. Users can often edit their own, so none but the groups decides anything.
-import { truncate } from "../../../model/text.js";
 
 export type Claims = Record<string, unknown>;
 
 const MAX_NAME_LENGTH = 40;
-const MAX_EMAIL_LENGTH = 254;
+const ADDRESS = /^[a-z0-9][a-z0-9._+'-]{0,63}@[a-z0-9.-]{1,100}$/;
 
 /** Undefined if there is no such claim. Dots in its name lead into objects, unless a claim has that very name. */
 export function readGroups(claims: Claims | undefined, name: string): string[] | undefined {
@@ -15,19 +14,30 @@ export function readGroups(claims: Claims | undefined, name: string): string[] |
   return [...new Set(groups)].sort();
 }
 
-/** Suggests a name that is easy to type, and cannot be made to look like another's with letters of other scripts. */
+/**
+ * Suggests a name that is easy to type, and cannot be made to look like another's with letters of other scripts. An
+ * address stays whole: where strangers can sign in too, only its domain tells a colleague from one of them.
+ */
 export function suggestName(claims: Claims): string {
-  const candidates = [claims.preferred_username, claims.nickname, claims.email, claims.name];
-  return candidates.map((text) => (typeof text === "string" ? simplify(text) : "")).find(Boolean) ?? "user";
+  const { preferred_username: username, nickname, name } = claims;
+  return (
+    readAddress(username) || simplify(username) || readEmail(claims) || simplify(nickname) || simplify(name) || "user"
+  );
 }
 
-export function readEmail({ email }: Claims): string {
-  return typeof email === "string" ? truncate(email, MAX_EMAIL_LENGTH).replace(/\p{Cc}/gu, "") : "";
+/** Admins go by it, so one that the provider has not verified is left out. */
+export function readEmail({ email, email_verified: isVerified }: Claims): string {
+  return String(isVerified) === "false" ? "" : readAddress(email);
 }
 
-function simplify(text: string): string {
-  const [beforeDomain = ""] = text.split("@");
-  const plain = beforeDomain.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
+function readAddress(claim: unknown): string {
+  const text = typeof claim === "string" ? claim.toLowerCase() : "";
+  return ADDRESS.test(text) ? text : "";
+}
+
+function simplify(claim: unknown): string {
+  if (typeof claim !== "string") return "";
+  const plain = claim.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();
   return plain
     .replace(/[^a-z0-9._]+/g, "-")
     .slice(0, MAX_NAME_LENGTH)

@@ -1,4 +1,5 @@
 import type { User } from "../../base/access/callers.js";
+import { IS_ADMIN_PERSON } from "../../base/access/last-admin.js";
 import { as, columns } from "../../platform/db/columns.js";
 import type { Queries } from "../../platform/db/database.js";
 import { sql } from "../../platform/db/sql.js";
@@ -11,17 +12,17 @@ export async function describeMembership(db: Queries, { token }: User) {
   const membership = await db.one(sql`
     select ${columns("people", "email, groups")}, list_teams(id) ${as("teams", "text[]")}
     from people where id = ${token.personId}`);
-  return { ...membership, admins: token.person?.rights.length ? [] : await listAdmins(db) };
+  return { ...membership, admins: token.person?.rights.length ? [] : await listAdmins(db, membership.email) };
 }
 
-/** Those who signed in last come first, as the likeliest to answer. */
-async function listAdmins(db: Queries): Promise<string[]> {
+/** Those who signed in last come first, as the likeliest to answer. A stranger is not told their addresses. */
+async function listAdmins(db: Queries, ownEmail: string): Promise<string[]> {
   const admins = await db.rows(sql`
-    select ${columns("people p", "name, email")} from people p
-    where disabled_at is null and confirmed_until > now() and exists (
-      select from grants g join teams t on t.name = g.team
-      where g.role = 'admin' and g.pool is null and g.workspace is null
-        and (t.groups && p.groups or exists (select from team_members m where m.person_id = p.id and m.team = t.name)))
+    select ${columns("people p", "name, email")} from people p where confirmed_until > now() and ${IS_ADMIN_PERSON}
     order by signed_in_at desc limit ${MAX_ADMINS}`);
-  return admins.map(({ name, email }) => (email ? `${name} (${email})` : name));
+  return admins.map(({ name, email }) => {
+    const [, domain] = email.split("@");
+    if (!domain || !ownEmail.endsWith(`@${domain}`)) return name.replace(/@.*/, "");
+    return name === email ? name : `${name} (${email})`;
+  });
 }

@@ -1,11 +1,11 @@
 // The server's side of OpenID Connect. Only this file loads the library, and only a server with an issuer loads it.
 import * as oidc from "openid-client";
 import { getErrorCode, getErrorMessage } from "../../../model/errors.js";
-import { fetchDocument } from "../../platform/network/fetch.js";
+import { type FetchOptions, fetchDocument } from "../../platform/network/fetch.js";
 import type { OidcSettings } from "../../platform/settings.js";
 import type { Claims } from "./claims.js";
 import { type FailureKind, ProviderFailure } from "./failures.js";
-import { chooseParameters } from "./request.js";
+import { chooseParameters, isGitea } from "./request.js";
 
 /** What ties the provider's answer to the browser that asked for it. */
 export interface Flow {
@@ -25,33 +25,62 @@ export interface ProviderTokens {
 const TIMEOUT_SECONDS = 10;
 const NOT_ABOUT_THE_PERSON = ["invalid_client", "server_error", "temporarily_unavailable", "slow_down"];
 
+// Anyone can start a sign-in, so the provider's answer is shared for a moment, also when it is a failure.
+const DISCOVERY_CACHE_MS = 5000;
+const discoveries = new WeakMap<OidcSettings, { startedAt: number; metadata: Promise<oidc.ServerMetadata> }>();
+
 /** The library would keep to outdated signing keys for a minute, so make one of these for each use. */
 export class Provider {
+  readonly #configuration: oidc.Configuration;
+  #keys: Response | undefined;
+
   private constructor(
     private readonly settings: OidcSettings,
-    private readonly configuration: oidc.Configuration,
-  ) {}
+    private readonly metadata: oidc.ServerMetadata,
+  ) {
+    const authenticate = createClientAuthentication(settings.clientSecret);
+    const configuration = new oidc.Configuration(metadata, settings.clientId, undefined, authenticate);
+    configuration.timeout = TIMEOUT_SECONDS;
+    configuration[oidc.customFetch] = async (url, options) =>
+      url === this.#keysUrl && this.#keys ? this.#keys.clone() : fetchFromProvider(url, options);
+    // By default the library trusts the connection, and does not check an ID token's signature.
+    for (const extend of [oidc.enableNonRepudiationChecks, ...listTransportRules(settings)]) extend(configuration);
+    this.#configuration = configuration;
+  }
 
   static async discover(settings: OidcSettings): Promise<Provider> {
-    const issuer = new URL(settings.issuer);
-    // By default the library trusts the connection, and does not check an ID token's signature.
-    const execute = [oidc.enableNonRepudiationChecks];
-    // The command line allows plain HTTP only on loopback.
-    if (issuer.protocol === "http:") execute.push(oidc.allowInsecureRequests);
-    const options = { execute, timeout: TIMEOUT_SECONDS, [oidc.customFetch]: fetchFromProvider };
-    try {
-      const authenticate = createClientAuthentication(settings.clientSecret);
-      return new Provider(settings, await oidc.discovery(issuer, settings.clientId, undefined, authenticate, options));
-    } catch (error) {
-      const named = error instanceof oidc.ClientError && Object(error.cause).body?.issuer;
-      const cause = named ? `it calls itself ${named}, so give that as --oidc-issuer` : describe(error);
-      throw new ProviderFailure("outage", cause);
+    let discovery = discoveries.get(settings);
+    if (!discovery || performance.now() - discovery.startedAt > DISCOVERY_CACHE_MS) {
+      discovery = { startedAt: performance.now(), metadata: fetchMetadata(settings) };
+      discoveries.set(settings, discovery);
     }
+    return new Provider(settings, await discovery.metadata);
+  }
+
+  /** The library fetches them only once a refresh token has been spent, and a failure then would lose its successor. */
+  async fetchKeysAhead(): Promise<void> {
+    const signal = AbortSignal.timeout(TIMEOUT_SECONDS * 1000);
+    const keys = await fetchFromProvider(this.#keysUrl, {
+      method: "GET",
+      headers: { accept: "application/json" },
+      signal,
+    });
+    const document = await keys
+      .clone()
+      .json()
+      .catch(() => undefined);
+    if (!keys.ok || !Object(document).keys)
+      throw new ProviderFailure("outage", `${this.#keysUrl} gave no signing keys`);
+    this.#keys = keys;
+  }
+
+  get #keysUrl(): string {
+    return new URL(this.metadata.jwks_uri ?? this.metadata.issuer).href;
   }
 
   async buildAuthorizationUrl({ redirectUri, state, nonce, verifier }: Flow): Promise<string> {
-    return oidc.buildAuthorizationUrl(this.configuration, {
-      ...chooseParameters(this.configuration.serverMetadata(), this.settings.scopes),
+    return oidc.buildAuthorizationUrl(this.#configuration, {
+      ...chooseParameters(this.metadata, this.settings.scopes),
       redirect_uri: redirectUri,
       state,
       nonce,
@@ -64,21 +93,52 @@ export class Provider {
   async redeemCode({ redirectUri, state, nonce, verifier }: Flow, answer: string): Promise<ProviderTokens> {
     const url = new URL(`${redirectUri}?${new URLSearchParams(answer)}`);
     const checks = { expectedState: state, expectedNonce: nonce, pkceCodeVerifier: verifier };
-    return toTokens(await oidc.authorizationCodeGrant(this.configuration, url, checks).catch(rethrow));
+    return toTokens(await oidc.authorizationCodeGrant(this.#configuration, url, checks).catch(rethrow));
   }
 
   async refresh(refreshToken: string): Promise<ProviderTokens> {
-    return toTokens(await oidc.refreshTokenGrant(this.configuration, refreshToken).catch(rethrow));
+    return toTokens(await oidc.refreshTokenGrant(this.#configuration, refreshToken).catch(rethrow));
   }
 
   /** Some providers have the groups only here. And Gitea goes on refreshing a disabled user's token, but refuses this. */
   async fetchUserInfo({ accessToken }: ProviderTokens, subject: string): Promise<Claims | undefined> {
-    if (!this.configuration.serverMetadata().userinfo_endpoint) return undefined;
-    return oidc.fetchUserInfo(this.configuration, accessToken, subject).catch((error) => {
+    if (!this.metadata.userinfo_endpoint) return undefined;
+    return oidc.fetchUserInfo(this.#configuration, accessToken, subject).catch((error) => {
       if (findInnermost(error) instanceof ProviderFailure) rethrow(error);
-      throw new ProviderFailure("refused", `it does not describe the account: ${describe(error)}`);
+      const response = findResponse(error);
+      const kind = !response || this.#refusesAccount(response) ? "refused" : "outage";
+      throw new ProviderFailure(kind, `it does not describe the account: ${describe(error)}`);
     });
   }
+
+  /** Any other page comes from something in front of the provider, such as a firewall. Only Gitea refuses with one. */
+  #refusesAccount({ status, headers }: Response): boolean {
+    if (status === 401 || (status === 200 && isGitea(this.metadata))) return true;
+    return status === 403 && (headers.get("content-type")?.includes("json") ?? false);
+  }
+}
+
+async function fetchMetadata(settings: OidcSettings): Promise<oidc.ServerMetadata> {
+  const options = {
+    execute: listTransportRules(settings),
+    timeout: TIMEOUT_SECONDS,
+    [oidc.customFetch]: fetchFromProvider,
+  };
+  try {
+    const discovered = await oidc.discovery(new URL(settings.issuer), settings.clientId, undefined, undefined, options);
+    return discovered.serverMetadata();
+  } catch (error) {
+    const named = error instanceof oidc.ClientError && Object(error.cause).body?.issuer;
+    throw new ProviderFailure(
+      "outage",
+      named ? `it calls itself ${named}, so give that as --oidc-issuer` : describe(error),
+    );
+  }
+}
+
+/** The command line allows plain HTTP only on loopback. */
+function listTransportRules({ issuer }: OidcSettings): ((configuration: oidc.Configuration) => void)[] {
+  return new URL(issuer).protocol === "http:" ? [oidc.allowInsecureRequests] : [];
 }
 
 /** Providers disagree on how a secret is escaped in a header, so it goes in the form unless they rule that out. */
@@ -90,7 +150,7 @@ function createClientAuthentication(secret: string): oidc.ClientAuth {
 }
 
 /** Whatever shows that the provider is down is an outage, whichever of its endpoints it comes from. */
-async function fetchFromProvider(url: string, options: oidc.CustomFetchOptions): Promise<Response> {
+async function fetchFromProvider(url: string, options: FetchOptions): Promise<Response> {
   const response = await fetchDocument(url, options).catch((error) => {
     const timedOut = options.signal?.aborted;
     throw new ProviderFailure("outage", timedOut ? `no answer within ${TIMEOUT_SECONDS}s` : getErrorMessage(error));

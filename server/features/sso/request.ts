@@ -16,9 +16,14 @@ export function chooseParameters(provider: ServerMetadata, givenScopes: string[]
   return needsPrompt ? { scope, prompt: "consent" } : { scope };
 }
 
+export function isGitea({ jwks_uri }: ServerMetadata): boolean {
+  return jwks_uri?.endsWith("/login/oauth/keys") ?? false;
+}
+
 /** Some providers give groups only for the scope `groups`, and others refuse any scope that they do not list. */
-function chooseScopes({ scopes_supported: supported = STANDARD_SCOPES, jwks_uri }: ServerMetadata): string[] {
+function chooseScopes(provider: ServerMetadata): string[] {
+  const supported = provider.scopes_supported ?? STANDARD_SCOPES;
   const scopes = WANTED_SCOPES.filter((scope) => scope === "openid" || supported.includes(scope));
   // A token of Gitea's can do all that its user can, unless one of its scopes names less.
-  return jwks_uri?.endsWith("/login/oauth/keys") ? [...scopes, "read:user"] : scopes;
+  return isGitea(provider) ? [...scopes, "read:user"] : scopes;
 }

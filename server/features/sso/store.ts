@@ -100,8 +100,10 @@ export async function deleteUnusedRefreshTokens(db: Queries): Promise<void> {
       for update of r skip locked))`);
 }
 
-export async function hasDueCheck(db: Queries): Promise<boolean> {
-  return (await db.rows(sql`select 1 from refresh_tokens where check_at <= now() limit 1`)).length > 0;
+export async function hasDueCheck(db: Queries, issuer: string): Promise<boolean> {
+  return (
+    (await db.rows(sql`select 1 from refresh_tokens where check_at <= now() and issuer = ${issuer} limit 1`)).length > 0
+  );
 }
 
 /**

@@ -1,6 +1,8 @@
+import { randomUUID } from "node:crypto";
 import type { FastifyInstance } from "fastify";
 import { refusal } from "../../../model/refusal.js";
 import { deleteSessions } from "../../base/access/sign-in-store.js";
+import { LoginThrottle } from "../../base/access/throttles.js";
 import type { Context } from "../../core/state/context.js";
 import { signIn } from "../../features/admin/sign-in.js";
 import { finishSignIn, type ProviderAnswer, startSignIn } from "../../features/sso/sign-in.js";
@@ -28,11 +30,22 @@ export async function addSession(
     done(null, body),
   );
 
+  // Each try is a call to the provider, whose rate limit nobody may use up. So failures are counted here even in an outage.
+  const providerThrottle = new LoginThrottle();
+  async function askProvider(answer: ProviderAnswer, address: string): Promise<string> {
+    const attempt = randomUUID();
+    providerThrottle.check(address, attempt);
+    return finishSignIn(context, answer).catch((error) => {
+      providerThrottle.recordFailure(address, attempt);
+      throw error;
+    });
+  }
+
   app.post<{ Body: string | undefined }>("/session", async (request, reply) => {
     const proof = parseProof(request.body ?? "");
     const key = readSessionKey(request);
     const session = await authenticator.logIn(Object.values(proof).join(), request.ip, async () => {
-      const credential = "flow" in proof ? { personId: await finishSignIn(context, proof) } : proof;
+      const credential = "flow" in proof ? { personId: await askProvider(proof, request.ip) } : proof;
       return signIn(db, credential, key, cookie.readAll(request));
     });
     return reply.code(NO_CONTENT).header("set-cookie", cookie.buildHeader(request, session)).send();

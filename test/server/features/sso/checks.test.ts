@@ -53,7 +53,7 @@ it("suspends someone within a minute of the provider disabling them, until they 
 it("suspends someone whose refresh fails a check or whose user info is refused, and resumes them by itself", async () => {
   const { provider, logIn, checkAfter } = await newSsoRig();
   const { whoAmI } = await logIn();
-  for (const answer of [{ status: 403 }, { type: "html", body: "<h1>Sign-in is prohibited</h1>" }]) {
+  for (const answer of [{ status: 401 }, { status: 403 }, { body: { sub: "2" } }]) {
     provider.tamper = (context) => context.path === "/me" && Object.assign(context, answer);
     await checkAfter(300);
     await expect(whoAmI()).rejects.toThrow(LAPSED);
@@ -69,6 +69,15 @@ it("suspends someone whose refresh fails a check or whose user info is refused, 
 it("keeps people's rights through an outage for a day and no longer, and loses no refresh token", async () => {
   const { provider, logIn, checkAfter, newReplica, passTime, logLines } = await newSsoRig();
   const { whoAmI } = await logIn();
+  // These are pages of something in front of the provider.
+  for (const path of ["/me", "/jwks"])
+    for (const status of [200, 403, 404, 503]) {
+      provider.tamper = (context) =>
+        context.path === path && Object.assign(context, { status, type: "html", body: "<p>" });
+      await checkAfter(SOON);
+      await whoAmI();
+    }
+  logLines.length = 0;
   // This one comes after the refresh token has been replaced.
   provider.tamper = (context) => context.path === "/me" && Object.assign(context, { status: 429 });
   await checkAfter(SOON);
@@ -77,9 +86,9 @@ it("keeps people's rights through an outage for a day and no longer, and loses n
   await newReplica({ ...provider.settings, clientSecret: "hunter2" }).checkOnce();
   await provider.stop();
   await checkAfter(SOON);
-  await checkAfter(DAY - 300);
+  await checkAfter(DAY - 900);
   expect((await whoAmI()).rights).toHaveLength(1);
-  await checkAfter(300);
+  await checkAfter(900);
   await expect(whoAmI()).rejects.toThrow(LAPSED);
 
   await provider.resume();
@@ -110,6 +119,19 @@ it.for([
   await expect(whoAmI()).rejects.toThrow(LAPSED);
   await signIn();
   expect((await whoAmI()).rights).toHaveLength(1);
+});
+
+it("checks everyone who is due without a pause, unless the provider has just limited its rate", async () => {
+  const { provider, signIn, checkAfter } = await newSsoRig();
+  for (let subject = 1; subject <= 11; subject++) {
+    provider.accounts.set(`${subject}`, { groups: ["acme:dev"] });
+    await signIn(`${subject}`);
+  }
+  expect([await checkAfter(SOON), await checkAfter(0)]).toEqual([true, false]);
+  provider.tamper = (context) => context.path === "/me" && Object.assign(context, { status: 429 });
+  expect(await checkAfter(SOON)).toBe(false);
+  provider.tamper = undefined;
+  expect([await checkAfter(46), await checkAfter(SOON)]).toEqual([false, true]);
 });
 
 it("uses a refresh token once among replicas, and sends it to no other issuer", async () => {

@@ -14,10 +14,12 @@ it.for([
 ])("reads the groups of %j", ([claims, name, groups]) => expect(readGroups(claims, name)).toEqual(groups));
 
 it.for([
-  [{ preferred_username: "Ana.Silva@example.com", email: "other@example.com" }, "ana.silva"],
-  [{ email: "bob+muster@example.com" }, "bob-muster"],
+  [{ preferred_username: "Ana.Silva@example.com", email: "other@example.com" }, "ana.silva@example.com"],
+  [{ email: "bob+muster@example.com" }, "bob+muster@example.com"],
+  [{ email: "ana@example.com", email_verified: false, name: "ana@example.com" }, "ana-example.com"],
+  [{ preferred_username: "ana@exámple.com" }, "ana-example.com"],
   [{ name: "José Müller" }, "jose-muller"],
-  [{ preferred_username: "安娜", email: "ana@example.com" }, "ana"],
+  [{ preferred_username: "安娜", nickname: "ana" }, "ana"],
   [{ preferred_username: "--force\n\u202e(server)" }, "force-server"],
   [{ preferred_username: "a".repeat(1000) }, "a".repeat(40)],
   [{ preferred_username: 7 }, "user"],

@@ -1,4 +1,5 @@
 import { pino } from "pino";
+import { vi } from "vitest";
 import { Role } from "../../../../client/index.js";
 import { ProviderChecks } from "../../../../server/features/sso/checks.js";
 import { sql } from "../../../../server/platform/db/sql.js";
@@ -23,8 +24,12 @@ export async function newSsoRig({ provider: changes = {}, oidc = {} as Partial<O
   const checks = newReplica();
   const signIn = (subject = "1") => provider.signIn(rig.url, subject);
 
-  /** Lets that much time pass for every person's checks and confirmation. */
+  const [now, skipped] = [performance.now.bind(performance), { ms: 0 }];
+  vi.spyOn(performance, "now").mockImplementation(() => now() + skipped.ms);
+
+  /** Lets that much time pass for every person's checks and confirmation, and for what the server has cached. */
   async function passTime(seconds: number) {
+    skipped.ms += Math.min(seconds, 61) * 1000;
     await rig.db.rows(sql`update refresh_tokens set check_at = check_at - ${seconds} * interval '1 s'`);
     await rig.db.rows(sql`update people set confirmed_until = confirmed_until - ${seconds} * interval '1 s'`);
   }
@@ -38,7 +43,7 @@ export async function newSsoRig({ provider: changes = {}, oidc = {} as Partial<O
     passTime,
     async checkAfter(seconds: number) {
       await passTime(seconds);
-      await checks.checkOnce();
+      return checks.checkOnce();
     },
     /** Signs in, and logs in the command line from that session. */
     async logIn(subject = "1") {

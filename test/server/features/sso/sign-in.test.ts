@@ -21,11 +21,14 @@ it("gives a newcomer their team's rights, and tells someone in no team whom to a
     "ana session.create with single sign-on",
   ]);
 
-  provider.accounts.set("2", { preferred_username: "bob", groups: ["acme", "ACME:dev"] });
+  provider.accounts.set("2", { preferred_username: "bob", email: "bob@example.com", groups: ["acme", "ACME:dev"] });
   const bob = await signIn("2");
   expect(await bob.whoAmI()).toMatchObject({ rights: [], membership: { teams: [], admins: [] } });
   await rig.admin.people.createGrant({ team: "dev", role: Role.ADMIN, place: { case: "everyPool", value: true } });
   expect(await bob.whoAmI()).toMatchObject({ rights: [], membership: { admins: ["ana (ana@example.com)"] } });
+  provider.accounts.set("3", { email: "ana@elsewhere.example" });
+  const stranger = await (await signIn("3")).whoAmI();
+  expect(stranger).toMatchObject({ userName: "ana@elsewhere.example", membership: { admins: ["ana"] } });
 });
 
 it("knows a person by issuer and subject, and gives nobody another's name", async () => {
@@ -103,7 +106,7 @@ it("takes a code once, on any replica, and only from the tab that asked for it",
 });
 
 it("asks for a code with PKCE, and sends it to the public URL whatever the request says", async () => {
-  const { rig } = await newSsoRig();
+  const { rig, provider } = await newSsoRig();
   const start = async () => {
     const headers = { ...CSRF, "x-forwarded-host": "evil.example" };
     const body = JSON.stringify({ redirect_uri: "https://evil.example" });
@@ -115,6 +118,9 @@ it("asks for a code with PKCE, and sends it to the public URL whatever the reque
   const [first, second] = [await start(), await start()];
   expect(first).toMatchObject({ redirect_uri: `${PUBLIC_URL}/sso/callback`, code_challenge_method: "S256" });
   expect(new Set([first, second].flatMap((one) => [one.state, one.nonce, one.code_challenge])).size).toBe(6);
+  await Promise.all(Array.from({ length: 20 }, start));
+  // However slow the machine, the provider is not asked each time.
+  expect(provider.requests.length).toBeLessThan(10);
 });
 
 it("ends a session after seven days, and keeps a disabled person out", async () => {
@@ -140,18 +146,22 @@ it("follows the provider to a new signing key at once", async () => {
 });
 
 it("names the cause while the provider is down, and lets the admin token in however many have tried", async () => {
-  const { rig, provider, signIn } = await newSsoRig();
+  const { rig, provider, signIn, passTime } = await newSsoRig();
   provider.tamper = (context) => context.path === "/token" && Object.assign(context, { status: 502, body: "<h1>" });
   await expect(signIn()).rejects.toThrow(/^503: cannot use the identity provider at .*: \/token answered 502/);
   provider.tamper = ({ body }) => body?.issuer && Object.assign(body, { issuer: "https://other.example" });
+  await passTime(6);
   await expect(signIn()).rejects.toThrow("it calls itself https://other.example, so give that as --oidc-issuer");
 
   await provider.stop();
+  await passTime(61);
   await expect(signIn()).rejects.toThrow(
     `cannot use the identity provider at ${provider.issuer}: connect ECONNREFUSED`,
   );
-  for (let count = 0; count <= LIMITS.failedLoginsPerMinute; count++)
-    expect((await postSession(rig.url, { flow: `${count}`, query: "" })).status).toBe(503);
+  for (let count = 0; count <= LIMITS.failedLoginsPerMinute; count++) {
+    const { status } = await postSession(rig.url, { flow: `${count}`, query: "" });
+    expect(status).toBe(count < LIMITS.failedLoginsPerMinute ? 503 : 429);
+  }
   await sessionOf(rig.url, { token: (await rig.userToken("admin")).secret });
   await sessionOf(rig.url, { token: ADMIN_TOKEN });
 });
