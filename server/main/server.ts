@@ -12,6 +12,7 @@ import { findStoreFolder, formatLocation, getDefaultLocation, type StorageLocati
 import { deleteReplica } from "../base/storage/replica-store.js";
 import { watchStorage } from "../base/storage/watch.js";
 import { adoptAdminToken, createFirstAdminToken, loadOrCreateToken } from "../features/admin/server-tokens.js";
+import { suspendOtherIssuers } from "../features/sso/issuer-change.js";
 import type { PlatformContext } from "../platform/context.js";
 import { Notifier } from "../platform/db/notifier.js";
 import { type DatabaseLocation, openDatabase } from "../platform/db/open.js";
@@ -102,6 +103,7 @@ async function start(options: ServerOptions, shutdown: ShutdownSteps): Promise<O
   const { publicUrl = urls.publicUrl, advertiseUrl = urls.advertiseUrl } = platform.settings;
   const context = createContext({ ...platform, settings: { ...platform.settings, pin, publicUrl, advertiseUrl } });
 
+  await suspendOtherIssuers(context);
   const token = await prepareAdminToken(context, options);
   const explainNotReady = startBackgroundWork(context, address, replicaId, shutdown);
   await serveApp(listener, context, { certificate, basePath, explainNotReady, shutdownSignal: closing.signal });

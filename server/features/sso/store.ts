@@ -54,6 +54,19 @@ export function markUnconfirmed(tx: Transaction, id: string): void {
   tx.write(sql`delete from sign_ins where token_id = any(array(select id from tokens where person_id = ${id}))`);
 }
 
+/** Returns their names, and puts off their checks. An issuer's own name may differ from the setting by a last slash. */
+export async function markOtherIssuersUnconfirmed(tx: Transaction, issuer: string, holdMs: number): Promise<string[]> {
+  const people = await tx.rows(sql`
+    update people p set confirmed_until = now()
+    where confirmed_until > now() and disabled_at is null and coalesce(
+      (select r.issuer <> ${issuer} from refresh_tokens r where r.person_id = p.id),
+      rtrim(p.issuer, '/') <> rtrim(${issuer}, '/'))
+    returning ${columns("people p", "id, name")}`);
+  const ids = people.map(({ id }) => id);
+  tx.write(sql`update refresh_tokens set check_at = now() + ${interval(holdMs)} where person_id = any(${ids}::text[])`);
+  return people.map(({ name }) => name);
+}
+
 export async function isNonceUsed(db: Queries, nonce: string): Promise<boolean> {
   return (await db.rows(sql`select 1 from used_nonces where nonce = ${nonce}`)).length > 0;
 }

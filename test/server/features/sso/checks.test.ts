@@ -1,6 +1,7 @@
 import { expect, it } from "vitest";
 import { forgetKey, rotateKey } from "../../../../server/features/admin/rotate-key.js";
 import { CHECK_PASS_MS, ProviderChecks } from "../../../../server/features/sso/checks.js";
+import { suspendOtherIssuers } from "../../../../server/features/sso/issuer-change.js";
 import { columns } from "../../../../server/platform/db/columns.js";
 import { sql } from "../../../../server/platform/db/sql.js";
 import { newSsoRig } from "./rig.js";
@@ -144,6 +145,27 @@ it("uses a refresh token once among replicas, and sends it to no other issuer", 
   await Promise.all([1, 2, 3].map(() => newReplica().checkOnce()));
   expect(provider.requests.filter((path) => path === "/token")).toHaveLength(1);
   await whoAmI();
+});
+
+it("suspends people when a server starts without their issuer, until one that has it confirms them", async () => {
+  const { rig, provider, logIn, checkAfter } = await newSsoRig();
+  const { whoAmI } = await logIn();
+  const start = (oidc?) => suspendOtherIssuers({ ...rig.context, settings: { ...rig.context.settings, oidc } });
+  await start(provider.settings);
+  await whoAmI();
+  for (const oidc of [undefined, { ...provider.settings, issuer: "https://next.example" }]) {
+    await start(oidc);
+    await checkAfter(SOON);
+    await expect(whoAmI()).rejects.toThrow(LAPSED);
+    await checkAfter(180);
+    await whoAmI();
+  }
+
+  await rig.db.rows(sql`delete from refresh_tokens`);
+  await start({ ...provider.settings, issuer: `${provider.issuer}/` });
+  await whoAmI();
+  await start();
+  await expect(whoAmI()).rejects.toThrow(LAPSED);
 });
 
 it("lets a sign-in stand against a check that began before it", async () => {
