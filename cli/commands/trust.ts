@@ -29,6 +29,7 @@ const JWKS_HELP = "the issuer's public keys, or - for stdin, if the server canno
 
 const COLUMNS: Columns<TrustRule> = {
   NAME: (rule) => rule.name,
+  STATUS: ({ stopped }) => (stopped ? { text: "stopped", colour: "red" } : { text: "active", colour: "green" }),
   ISSUER: ({ issuer, jwks }) => (jwks ? `${issuer} (keys given)` : issuer),
   AUDIENCE: (rule) => rule.audience,
   SUBJECT: (rule) => rule.subject,
@@ -75,6 +76,15 @@ export function addTrustCommands(program: Command): void {
       const { rule } = await connectFromFlags(command).federation.updateTrustRule({ name, jwks });
       printDone(RULE, requireField(rule), options, `replaced the keys of trust rule ${name}`);
     });
+
+  addRemoteCommand(
+    trust,
+    "resume <name>",
+    "Resume a rule that stopped when someone who set it up was disabled.",
+  ).action(async (name: string, options: OutputOptions, command: Command) => {
+    const { rule } = await connectFromFlags(command).federation.updateTrustRule({ name, resume: true });
+    printDone(RULE, requireField(rule), options, `trust rule ${name} gives tokens again`);
+  });
 
   addRemoteCommand(trust, "list", "List trust rules.").action(async (options: OutputOptions, command: Command) => {
     printList(RULE, (await connectFromFlags(command).federation.listTrustRules({})).rules, options);

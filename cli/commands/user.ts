@@ -55,12 +55,16 @@ async function disable(name: string, { force, cancelJobs, json }: DisableOptions
   note(`canceled ${counted(ids.length, "job")} of theirs`);
 }
 
-function noteDisabled(name: string, { schedules, poolTokens, trustRules }: DisablePersonResponse): void {
+function noteDisabled(name: string, { schedules, poolTokens, trustRules, webhookIds }: DisablePersonResponse): void {
   note(`disabled ${name}, and ended their sessions, tokens and tunnels`);
   for (const { name: schedule } of schedules)
     note(`their schedule ${schedule} has stopped; to go on: muster schedule hand-over ${schedule} [--to USER]`);
-  for (const token of poolTokens)
-    note(`they created the pool token "${token.name}", which still works; to end it: muster token revoke ${token.id}`);
+  for (const { id, name: token } of poolTokens)
+    note(
+      `their pool token "${token}" takes no new agents; give its agents another, and then: muster token revoke ${id}`,
+    );
   for (const rule of trustRules)
-    note(`they set up the trust rule ${rule}, which still works; to end it: muster trust delete ${rule}`);
+    note(`their trust rule ${rule} has stopped; if they cannot get its issuer's tokens: muster trust resume ${rule}`);
+  for (const id of webhookIds)
+    note(`their webhook ${id} has stopped; create it anew, and then: muster webhook delete ${id}`);
 }

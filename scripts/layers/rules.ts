@@ -44,10 +44,10 @@ export const RULES: Rules = {
       cloud: ["terraform", "schedules"],
       // A plan's identity token names its workspace.
       identity: ["terraform"],
-      // Disabling someone lists what they leave behind, and a workspace is reached by tokens and trust rules too.
-      people: ["admin", "federation", "schedules", "terraform"],
-      // Deleting a trust rule stops its schedules.
-      federation: ["schedules"],
+      // Disabling someone stops what they leave behind, and a workspace is reached by tokens and trust rules too.
+      people: ["admin", "federation", "schedules", "terraform", "webhooks"],
+      // Deleting a trust rule stops its schedules and webhooks.
+      federation: ["schedules", "webhooks"],
     },
   },
 };

@@ -1,5 +1,6 @@
 import { expect, it } from "vitest";
 import { Role } from "../../client/index.js";
+import { stopRules } from "../../server/features/federation/store.js";
 import { addPerson } from "../support/people.js";
 import { shellJob, TestServer } from "../support/server.js";
 import { sharedDashboard } from "./dashboard.js";
@@ -86,8 +87,8 @@ it("disables someone, hands their schedule to a colleague who may run it, and en
   await page.getByLabel("Cancel their 1 unfinished job").check();
   await press("Save");
   expect((await server.ended(id)).is).toBe("canceled");
-  const { schedule } = await server.client.schedules.getSchedule({ name: "left" });
-  expect(schedule).toMatchObject({ person: "mixed", obstacle: "" });
+  const getSchedule = async () => (await server.client.schedules.getSchedule({ name: "left" })).schedule;
+  await expect.poll(getSchedule).toMatchObject({ person: "mixed", obstacle: "" });
   await page.goto("people/leaver");
   await press("What they left");
   await sees("They have left nothing behind");
@@ -120,7 +121,7 @@ it("removes the last admin only after a warning and a tick", async (context) => 
 });
 
 it("creates and deletes a trust rule, and shows a refusal beside its field", async (context) => {
-  const { server, page, press, fill, row, confirm, sees, isAccessible } = await open(context);
+  const { server, rig, page, press, fill, row, confirm, sees, isAccessible } = await open(context);
   await page.goto("trust-rules");
   await press("New trust rule");
   await fill({ Name: "deploy", Issuer: "https://ci.example", Subject: "*", "Only these workspaces": "app-*, billing" });
@@ -133,6 +134,12 @@ it("creates and deletes a trust rule, and shows a refusal beside its field", asy
   expect((await server.client.federation.listTrustRules({})).rules).toMatchObject([
     { audience: server.url, subject: "repo:acme/app:*", scope: { workspaces: ["app-*", "billing"] } },
   ]);
+  const [{ id }] = (await server.client.federation.listTrustRules({})).rules;
+  await rig.db.transaction(async (tx) => stopRules(tx, [id]));
+  await page.reload();
+  await row("Stopped").waitFor();
+  await confirm("Resume deploy", "Resume the rule");
+  await row("viewer on workspaces app-*").waitFor();
   await confirm("Delete deploy", "Delete the rule");
   await sees("No trust rules yet");
 });

@@ -1,8 +1,10 @@
 import { newId } from "../../../model/ids.js";
+import { refusal } from "../../../model/refusal.js";
 import { newToken } from "../../../model/tokens.js";
 import { as, columns } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
 import { sql } from "../../platform/db/sql.js";
+import type { User } from "./callers.js";
 import { insertToken, TOKEN, type TokenRow } from "./store.js";
 
 /**
@@ -37,4 +39,18 @@ export async function countCreatedTokens(db: Queries, personId: string): Promise
     where person_id = ${personId} and origin is null and parent_id is null
       and revoked_at is null and coalesce(expires_at > now(), true)`);
   return count;
+}
+
+/** For what disabling a person stops: that then either comes first, or waits for the transaction and sees what it made. */
+export async function lockAgainstDisabling(tx: Transaction, { name, token }: User): Promise<void> {
+  if (!token.personId) return;
+  const own = await ensurePersonToken(tx, token.personId);
+  if (!own) throw refusal("bad_token", `${name} has been disabled; ask an admin`);
+}
+
+export async function findDisabledName(db: Queries, userIds: string[]): Promise<string | undefined> {
+  if (userIds.length === 0) return undefined;
+  const person = await db.first(sql`
+    select ${columns("people", "name")} from people where id = any(${userIds}) and disabled_at is not null limit 1`);
+  return person?.name;
 }

@@ -4,6 +4,7 @@ import { findLabelProblem, findResourceProblem } from "../../../model/resources.
 import { quoted } from "../../../model/text.js";
 import type { RegisterRequest, RegisterResponseSchema } from "../../../proto/gen/muster/v1/agent_service_pb.js";
 import { type PoolCaller, requireValidToken } from "../../base/access/callers.js";
+import { findDisabledName } from "../../base/access/people-store.js";
 import { claimToken, findAgentsBySecrets, hashToken, lockToken, type TokenRow } from "../../base/access/store.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { type AgentRow, insertAgentEvent, lockAgent, openSession } from "../state/agent-store.js";
@@ -33,6 +34,7 @@ export function register(context: Context, caller: PoolCaller, request: Register
       const mayHaveAttempts = holder !== undefined && (await mayHaveRunningAttempt(tx, holder.id, holder.leaseLive));
       // An agent that is draining after a revocation may come back for its jobs, or no cancel could reach them.
       if (!(mayHaveAttempts && holder.tokenId === token.id && !token.evicted)) requireValidToken(token);
+      if (holder?.tokenId !== token.id) await requireEnabledCreator(tx, token);
       if (token.oneAgent && (token.claimedBy ?? request.agentId) !== request.agentId) {
         throw refusal("bad_token", `token ${quoted(token.name)} is good for one agent, and another has used it`);
       }
@@ -66,6 +68,14 @@ export function register(context: Context, caller: PoolCaller, request: Register
     },
     { lock: `register ${request.agentId}` },
   );
+}
+
+/** Someone who has left may have kept the token. Its agents go on, since a fleet must not stop when they leave. */
+async function requireEnabledCreator(tx: Transaction, { name, creatorIds, pools }: TokenRow): Promise<void> {
+  const creator = await findDisabledName(tx, creatorIds);
+  if (creator === undefined) return;
+  const problem = `token ${quoted(name)} takes no new agents, since its creator ${creator} has been disabled`;
+  throw refusal("bad_token", `${problem}; get a new one with: muster token create --agent-pool ${pools?.[0]}`);
 }
 
 async function startSession(

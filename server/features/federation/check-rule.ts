@@ -10,8 +10,10 @@ type Conditions = Pick<TrustRule, "issuer" | "audience" | "subject" | "claims" |
 const SUBJECT_FORMS = [
   { prefix: "repo:", owner: /^[^/@]+[/@]/, example: "repo:OWNER/*" },
   { prefix: "project_path:", owner: /^[^/]+\//, example: "project_path:GROUP/*" },
-  { prefix: "system:serviceaccount:", owner: /^./, example: "system:serviceaccount:NAMESPACE:*" },
+  { prefix: "system:serviceaccount:", owner: /^[^:]+:/, example: "system:serviceaccount:NAMESPACE:*" },
 ];
+/** In any other subject: a whole first value, as in "owner_id:123:" or "spiffe://acme/", or a whole first segment. */
+const OTHER_OWNER = /^([^:]+:\/*[^:/@]+[:/@]|[^:/]+\/)/;
 
 export function checkConditions({ issuer, audience, subject, claims, jwks }: Conditions): void {
   requireText(issuer, "an issuer", "issuer");
@@ -70,7 +72,7 @@ function checkSubject(subject: string): void {
   const [start = "", ...rest] = subject.split("*");
   if (rest.length === 0) return;
   const form = SUBJECT_FORMS.find(({ prefix }) => start.startsWith(prefix) || prefix.startsWith(start));
-  const namesOwner = form ? form.owner.test(start.slice(form.prefix.length)) : !/^[^:]*:$/.test(start);
+  const namesOwner = form ? form.owner.test(start.slice(form.prefix.length)) : OTHER_OWNER.test(start);
   if (namesOwner) return;
   const example = form && start ? `, as in "${form.example}"` : "";
   const problem = `the subject ${quoted(subject)} could match anyone's jobs`;

@@ -16,14 +16,22 @@ export function trimSlashes(url: string): string {
 
 /** Says which claim keeps the rule from accepting the token, if one does. The caller has compared the issuer. */
 export function findMismatch(rule: Pick<RuleRow, "audience" | "subject" | "claims">, claims: Claims) {
-  const describe = (name: string, wanted: string) => `${name} is ${showClaim(claims, name)}, and not "${wanted}"`;
   const audiences = readClaim(claims, "aud").map(trimSlashes);
-  if (!audiences.includes(trimSlashes(rule.audience))) return describe("aud", rule.audience);
+  if (!audiences.includes(trimSlashes(rule.audience))) return describeMismatch(claims, "aud", rule.audience);
+  return findIdentityMismatch(rule, claims);
+}
+
+/** Leaves out the audience, which a job chooses for itself. */
+export function findIdentityMismatch(rule: Pick<RuleRow, "subject" | "claims">, claims: Claims): string | undefined {
   const patterns: [string, string][] = [["sub", rule.subject], ...Object.entries(rule.claims)];
   const unmet = patterns.find(
     ([name, pattern]) => !readClaim(claims, name).some((value) => matchesPattern(pattern, value)),
   );
-  return unmet && describe(...unmet);
+  return unmet && describeMismatch(claims, ...unmet);
+}
+
+function describeMismatch(claims: Claims, name: string, wanted: string): string {
+  return `${name} is ${showClaim(claims, name)}, and not "${wanted}"`;
 }
 
 /** Subjects are long, and differ at their ends, so this shows more of them than `quoted` would. */

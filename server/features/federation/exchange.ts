@@ -4,15 +4,15 @@ import { quoted } from "../../../model/text.js";
 import { withPin } from "../../../model/tokens.js";
 import type { ExchangeTokenRequest } from "../../../proto/gen/muster/v1/federation_service_pb.js";
 import { requireValidToken, toUser } from "../../base/access/callers.js";
-import { findTokenBySecret, insertToken, type TokenRow } from "../../base/access/store.js";
+import { findTokenBySecret, insertToken, lockToken, type TokenRow } from "../../base/access/store.js";
 import { MinuteCounter } from "../../base/access/throttles.js";
 import { audit } from "../../base/audit/audit.js";
 import type { Context } from "../../core/state/context.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { type Claims, readClaim, showClaim } from "./claims.js";
 import { buildToken } from "./rules.js";
-import { extendToken, lockRuleAgainstDeletion, type RuleRow } from "./store.js";
-import { readClaims, Verifier } from "./verifier.js";
+import { extendToken, type RuleRow } from "./store.js";
+import { readClaims, type Verdict, Verifier } from "./verifier.js";
 
 /** These say which run it was, at GitHub, GitLab and Kubernetes. */
 const AUDITED_CLAIMS = ["sub", "run_id", "actor", "job_id", "user_login", "/kubernetes.io/pod/name"];
@@ -31,15 +31,17 @@ export class TokenExchange {
     const { db, settings } = this.context;
     const oidcToken = request.oidcToken.trim();
     const claims = readClaims(oidcToken);
-    const rule = chooseRule(await this.#findRules(oidcToken, claims, address), request.rule);
+    const { accepting, reachableIds } = await this.#verify(oidcToken, claims, address);
+    const rule = chooseRule(accepting, request.rule);
+    // A job that can act as several rules must not approve as one what it has planned as another.
+    const creatorIds = [...rule.creatorIds, ...reachableIds.filter((id) => id !== rule.id)];
     if (this.#exchangesByRule.add(rule.id) > LIMITS.exchangesPerMinute) {
       const problem = `trust rule ${rule.name} has reached the limit of ${LIMITS.exchangesPerMinute} tokens a minute`;
       throw refusal("throttled", `${problem}; share one between commands, from: muster token exchange`);
     }
     return db.transaction(async (tx) => {
-      const exists = await lockRuleAgainstDeletion(tx, rule.id);
-      if (!exists) throw refusal("bad_token", `trust rule ${rule.name} has been deleted`);
-      const wanted = { ...buildToken(rule), expiresInMs: rule.lifetimeMs };
+      await requireRunningRule(tx, rule);
+      const wanted = { ...buildToken(rule), creatorIds, expiresInMs: rule.lifetimeMs };
       const { renew } = request;
       const token = renew ? await renewToken(tx, rule, renew) : await insertToken(tx, wanted);
       const action = renew ? "token.renew" : "token.exchange";
@@ -52,11 +54,12 @@ export class TokenExchange {
    * Hosted runners share their addresses with strangers, so a good token works from any. An address that has had many
    * refusals can no longer make the server write to its log, or look for new keys.
    */
-  async #findRules(oidcToken: string, claims: Claims & { iss: string }, address: string): Promise<RuleRow[]> {
+  async #verify(oidcToken: string, claims: Claims & { iss: string }, address: string): Promise<Verdict> {
     const limit = LIMITS.failedLoginsPerMinute;
     const refetchesKeys = this.#refusalsByAddress.get(address) < limit;
-    const { accepting, reasons, lacksKeys } = await this.#verifier.judge(oidcToken, claims, refetchesKeys);
-    if (accepting.length > 0) return accepting;
+    const verdict = await this.#verifier.judge(oidcToken, claims, refetchesKeys);
+    const { accepting, reasons, lacksKeys } = verdict;
+    if (accepting.length > 0) return verdict;
     if (this.#refusalsByAddress.add(address) > limit) {
       const problem = `this address has reached the limit of ${limit} refused OIDC tokens a minute`;
       throw refusal("throttled", `${problem}; wait, and try again`);
@@ -79,6 +82,14 @@ function chooseRule(rules: RuleRow[], wanted: string): RuleRow {
   if (wanted)
     throw refusal("bad_token", `trust rule ${quoted(wanted)} is not among those that accept this OIDC token: ${names}`);
   throw refusal("wrong_state", `several trust rules accept this OIDC token: ${names}; name one in MUSTER_TRUST_RULE`);
+}
+
+/** Stopping or deleting the rule then waits for the transaction, and revokes what that has made. */
+async function requireRunningRule(tx: Transaction, { id, name }: RuleRow): Promise<void> {
+  const own = await lockToken(tx, id, "share");
+  if (own && !own.revokedAt) return;
+  const problem = `trust rule ${name} has stopped, since someone who set it up has been disabled`;
+  throw refusal("bad_token", `${problem}; an admin can run: muster trust resume ${name}`);
 }
 
 async function renewToken(tx: Transaction, rule: RuleRow, secret: string): Promise<TokenRow> {

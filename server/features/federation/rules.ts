@@ -10,6 +10,7 @@ import {
   type UpdateTrustRuleRequest,
 } from "../../../proto/gen/muster/v1/federation_service_pb.js";
 import { isPersonPresent, listCreatorIds, type User } from "../../base/access/callers.js";
+import { lockAgainstDisabling } from "../../base/access/people-store.js";
 import { describeScope, readScope, toScopeMessage } from "../../base/access/scopes.js";
 import { insertToken, type NewToken } from "../../base/access/store.js";
 import { audit } from "../../base/audit/audit.js";
@@ -17,6 +18,7 @@ import { requireExistingPools } from "../../base/pools/access.js";
 import type { Database, Queries } from "../../platform/db/database.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
 import { selectSchedulesOfUser } from "../schedules/store.js";
+import { stopWebhooksOfUsers } from "../webhooks/store.js";
 import { checkConditions, checkKeys } from "./check-rule.js";
 import * as store from "./store.js";
 
@@ -41,6 +43,7 @@ export function createRule(db: Database, user: User, request: TrustRule | undefi
     createdBy: user.name,
   };
   return db.transaction(async (tx) => {
+    await lockAgainstDisabling(tx, user);
     await requireExistingPools(tx, wanted.pools ?? []);
     const rule = await store.insertRuleIfNew(tx, wanted);
     if (!rule) throw refusal("already_exists", `trust rule ${name} already exists; delete it, or choose another name`);
@@ -53,14 +56,18 @@ export function createRule(db: Database, user: User, request: TrustRule | undefi
   });
 }
 
-export function updateRule(db: Database, user: User, { name, jwks }: UpdateTrustRuleRequest): Promise<TrustRule> {
+export function updateRule(db: Database, user: User, request: UpdateTrustRuleRequest): Promise<TrustRule> {
+  const { name, jwks, resume } = request;
   requireLastingUser(user);
-  checkKeys(jwks);
+  if (jwks || !resume) checkKeys(jwks);
   return db.transaction(async (tx) => {
-    const rule = await store.storeRuleKeys(tx, name, jwks, listCreatorIds(user));
-    if (!rule) throw noSuchRule(name);
-    audit(tx, user, { action: "trust.set", subject: name, pool: rule.pools, detail: "keys" });
-    return describeRule(rule);
+    await lockAgainstDisabling(tx, user);
+    const { id, pools } = await findRule(tx, name);
+    if (jwks) store.storeRuleKeys(tx, id, jwks, listCreatorIds(user));
+    if (resume) store.resumeRule(tx, id);
+    const detail = [jwks && "keys", resume && "resumed"].filter(Boolean).join(", ");
+    audit(tx, user, { action: "trust.set", subject: name, pool: pools, detail });
+    return describeRule(await findRule(tx, name));
   });
 }
 
@@ -71,8 +78,10 @@ export async function listRules(db: Queries): Promise<TrustRule[]> {
 /** Returns the names of the schedules that stop with it. */
 export function deleteRule(db: Database, user: User, name: string): Promise<string[]> {
   return db.transaction(async (tx) => {
-    const rule = await store.deleteRuleAndRevokeTokens(tx, name);
+    const rule = await store.deleteRuleIfExists(tx, name);
     if (!rule) throw noSuchRule(name);
+    store.stopRules(tx, [rule.id]);
+    stopWebhooksOfUsers(tx, [rule.id], `trust rule ${name}, which created it, has been deleted`);
     audit(tx, user, { action: "trust.delete", subject: name, pool: rule.pools });
     return (await selectSchedulesOfUser(tx, rule.id)).map((schedule) => schedule.name);
   });
@@ -99,6 +108,12 @@ function requireLastingUser(user: User): void {
   throw refusal("forbidden", "a trust rule would outlive this token; sign in, or use a token that does not expire");
 }
 
+async function findRule(db: Queries, name: string): Promise<store.RuleRow> {
+  const rule = await store.selectRule(db, name);
+  if (!rule) throw noSuchRule(name);
+  return rule;
+}
+
 function noSuchRule(name: string): Error {
   return refusal("not_found", `there is no trust rule ${quoted(name)}; see: muster trust list`);
 }
@@ -115,6 +130,7 @@ function describeRule(rule: store.RuleRow): TrustRule {
     jwks: rule.jwks ?? "",
     scope: toScopeMessage(rule),
     lifetime: durationFromMs(rule.lifetimeMs),
+    stopped: rule.isStopped,
     createdBy,
     createdAt: toTimestamp(rule.createdAt),
   });

@@ -1,7 +1,7 @@
 import { TOKEN, type TokenRow } from "../../base/access/store.js";
-import { columns, type TableRow } from "../../platform/db/columns.js";
+import { as, columns } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
-import { interval, sql } from "../../platform/db/sql.js";
+import { interval, type Row, sql } from "../../platform/db/sql.js";
 
 declare module "../../platform/db/columns.js" {
   interface NarrowedColumns {
@@ -9,12 +9,23 @@ declare module "../../platform/db/columns.js" {
   }
 }
 
-const RULE = columns("trust_rules");
+/** A rule has stopped while the token that has its ID is revoked. */
+const RULE = sql`
+  ${columns("trust_rules")},
+  exists (select from tokens t where t.id = trust_rules.id and t.revoked_at is not null) ${as("is_stopped", "boolean")}`;
 
-export type RuleRow = TableRow<"trust_rules">;
+export type RuleRow = Row<typeof RULE>;
 
 export function selectRules(db: Queries): Promise<RuleRow[]> {
   return db.rows(sql`select ${RULE} from trust_rules order by name`);
+}
+
+export function selectRulesCreatedBy(db: Queries, userId: string): Promise<RuleRow[]> {
+  return db.rows(sql`select ${RULE} from trust_rules where ${userId} = any(creator_ids) order by name`);
+}
+
+export function selectRule(db: Queries, name: string): Promise<RuleRow | undefined> {
+  return db.first(sql`select ${RULE} from trust_rules where name = ${name}`);
 }
 
 /** The issuer is given without a slash at its end. */
@@ -22,7 +33,10 @@ export function selectRulesOfIssuer(db: Queries, issuer: string): Promise<RuleRo
   return db.rows(sql`select ${RULE} from trust_rules where rtrim(issuer, '/') = ${issuer} order by name`);
 }
 
-export function insertRuleIfNew(tx: Transaction, rule: Omit<RuleRow, "createdAt">): Promise<RuleRow | undefined> {
+export function insertRuleIfNew(
+  tx: Transaction,
+  rule: Omit<RuleRow, "createdAt" | "isStopped">,
+): Promise<RuleRow | undefined> {
   return tx.first(sql`
     insert into trust_rules (
       id, name, issuer, audience, subject, claims, jwks, role, pools, workspaces, creator_ids, lifetime_ms, created_by
@@ -35,26 +49,26 @@ export function insertRuleIfNew(tx: Transaction, rule: Omit<RuleRow, "createdAt"
 }
 
 /** Whoever chooses the keys can get the rule's tokens, and so counts among its creators. */
-export async function storeRuleKeys(tx: Transaction, name: string, jwks: string, creatorIds: string[]) {
-  const rule = await tx.first(sql`
-    update trust_rules set jwks = ${jwks}, creator_ids = array(select distinct unnest(creator_ids || ${creatorIds}::text[]))
-    where name = ${name} returning ${RULE}`);
-  if (rule) tx.write(sql`update tokens set creator_ids = ${rule.creatorIds} where id = ${rule.id}`);
-  return rule;
+export function storeRuleKeys(tx: Transaction, id: string, jwks: string, creatorIds: string[]): void {
+  const creators = sql`creator_ids = array(select distinct unnest(creator_ids || ${creatorIds}::text[]))`;
+  tx.write(sql`update trust_rules set jwks = ${jwks}, ${creators} where id = ${id}`);
+  tx.write(sql`update tokens set ${creators} where id = ${id}`);
 }
 
-/** Returns whether the rule still exists. Deleting it then waits for the transaction, and revokes what that has made. */
-export async function lockRuleAgainstDeletion(tx: Transaction, id: string): Promise<boolean> {
-  return (await tx.rows(sql`select 1 from trust_rules where id = ${id} for key share`)).length > 0;
+/** An exchange locks the rule's own token, so the second statement also sees the tokens that were being made. */
+export function stopRules(tx: Transaction, ids: string[]): void {
+  tx.write(sql`update tokens set revoked_at = now() where id = any(${ids}) and revoked_at is null`);
+  tx.write(sql`
+    update tokens set revoked_at = now()
+    where trust_rule_id = any(${ids}) and revoked_at is null and coalesce(expires_at > now(), true)`);
 }
 
-export async function deleteRuleAndRevokeTokens(tx: Transaction, name: string): Promise<RuleRow | undefined> {
-  const rule = await tx.first(sql`delete from trust_rules where name = ${name} returning ${RULE}`);
-  if (rule)
-    tx.write(sql`
-      update tokens set revoked_at = now()
-      where trust_rule_id = ${rule.id} and revoked_at is null and coalesce(expires_at > now(), true)`);
-  return rule;
+export function resumeRule(tx: Transaction, id: string): void {
+  tx.write(sql`update tokens set revoked_at = null where id = ${id}`);
+}
+
+export function deleteRuleIfExists(tx: Transaction, name: string): Promise<RuleRow | undefined> {
+  return tx.first(sql`delete from trust_rules where name = ${name} returning ${RULE}`);
 }
 
 export function extendToken(tx: Transaction, id: string, lifetimeMs: number): Promise<TokenRow> {

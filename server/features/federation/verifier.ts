@@ -2,7 +2,7 @@ import { createLocalJWKSet, decodeJwt, type JSONWebKeySet, type JWTVerifyGetKey,
 import { getErrorMessage } from "../../../model/errors.js";
 import { refusal } from "../../../model/refusal.js";
 import type { Queries } from "../../platform/db/database.js";
-import { type Claims, findMismatch, trimSlashes } from "./claims.js";
+import { type Claims, findIdentityMismatch, findMismatch, trimSlashes } from "./claims.js";
 import { IssuerKeys, KeysUnavailableError } from "./issuer-keys.js";
 import { type RuleRow, selectRulesOfIssuer } from "./store.js";
 
@@ -10,6 +10,8 @@ const CLOCK_TOLERANCE_S = 60;
 
 export interface Verdict {
   accepting: RuleRow[];
+  /** The rules that the same job could use, with this token or with one for another audience. */
+  reachableIds: string[];
   /** Why each other rule of the issuer does not. They describe the rules, so they are only for admins. */
   reasons: string[];
   lacksKeys: boolean;
@@ -55,6 +57,9 @@ export class Verifier {
     }));
     return {
       accepting: outcomes.filter(({ problem }) => !problem).map(({ rule }) => rule),
+      reachableIds: rules
+        .filter((rule) => !failures.has(rule.jwks) && !findIdentityMismatch(rule, claims))
+        .map(({ id }) => id),
       reasons: outcomes.flatMap(({ rule, problem }) => (problem ? `for rule ${rule.name}, ${problem}` : [])),
       lacksKeys: failures.get(null) instanceof KeysUnavailableError,
     };

@@ -12,9 +12,10 @@ import { audit } from "../../base/audit/audit.js";
 import { type Database, only, type Queries } from "../../platform/db/database.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
 import { describeToken } from "../admin/tokens.js";
-import { selectRules } from "../federation/store.js";
+import { selectRulesCreatedBy, stopRules } from "../federation/store.js";
 import { describeSchedule } from "../schedules/describe.js";
 import { selectSchedulesOfUser } from "../schedules/store.js";
+import { selectStoppedWebhookIds, stopWebhooksOfUsers } from "../webhooks/store.js";
 import * as store from "./person-store.js";
 
 /** As many as one call can cancel. */
@@ -25,26 +26,34 @@ export async function listPeople(db: Queries): Promise<Person[]> {
 }
 
 /**
- * Revokes all of a person's tokens, on which their sessions, streams and tunnels depend. It returns what they leave
- * behind, also when it is repeated. Their jobs go on, since others may depend on them, and a killed apply does harm.
+ * Revokes all of a person's tokens, on which their sessions, streams and tunnels depend, and stops the trust rules and
+ * webhooks through which they could still reach in. It returns what they leave behind, also when it is repeated. Their
+ * jobs go on, since others may depend on them, and a killed apply does harm.
  */
 export async function disablePerson(db: Database, user: User, { name, force }: DisablePersonRequest) {
   const person = await changeKeepingAnAdmin(db, force, async (tx) => {
-    const { id, disabledAt } = await findPerson(tx, name);
-    if (!disabledAt) audit(tx, user, { action: "person.disable", subject: name });
-    return store.markDisabled(tx, id);
+    const found = await findPerson(tx, name);
+    if (found.disabledAt) return found;
+    const disabled = await store.markDisabled(tx, found.id);
+    const ruleIds = (await selectRulesCreatedBy(tx, found.id)).map(({ id }) => id);
+    stopRules(tx, ruleIds);
+    stopWebhooksOfUsers(tx, [found.id, ...ruleIds], `${name}, who set it up, has been disabled`);
+    audit(tx, user, { action: "person.disable", subject: name });
+    return disabled;
   });
-  const [schedules, poolTokens, rules, liveJobIds] = await Promise.all([
+  const rules = await selectRulesCreatedBy(db, person.id);
+  const [schedules, poolTokens, webhookIds, liveJobIds] = await Promise.all([
     selectSchedulesOfUser(db, person.id),
     store.selectPoolTokensCreatedBy(db, person.id),
-    selectRules(db),
+    selectStoppedWebhookIds(db, [person.id, ...rules.map(({ id }) => id)]),
     store.selectLiveJobIds(db, person.id, MAX_LISTED_JOBS),
   ]);
   return {
     person: describePerson(person),
     schedules: schedules.map(describeSchedule),
     poolTokens: poolTokens.map(describeToken),
-    trustRules: rules.filter(({ creatorIds }) => creatorIds.includes(person.id)).map((rule) => rule.name),
+    trustRules: rules.filter(({ isStopped }) => isStopped).map((rule) => rule.name),
+    webhookIds,
     liveJobIds,
   };
 }

@@ -34,6 +34,6 @@ export async function getWorkspaceAccess(db: Queries, user: User, workspace: str
     tokens: tokens.flatMap(({ role, ...token }) =>
       toHolders(token.name, role ? listScopeRights({ ...token, role }) : []),
     ),
-    trustRules: rules.flatMap((rule) => toHolders(rule.name, listScopeRights(rule))),
+    trustRules: rules.flatMap((rule) => toHolders(rule.name, rule.isStopped ? [] : listScopeRights(rule))),
   };
 }

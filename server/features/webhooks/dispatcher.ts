@@ -71,6 +71,7 @@ export class WebhookDispatcher {
 
   async #send(webhook: store.WebhookRow, delivery: store.WebhookDelivery): Promise<void> {
     const { db, kinds, settings } = this.context;
+    if (delivery.stoppedBecause) throw new Error(delivery.stoppedBecause);
     const { url, secret } = openReceiver(await loadCipher(this.context, db), webhook);
     const isAboutPlan = "add" in delivery.facts;
     const sealedFacts = isAboutPlan ? await kinds.terraform.readSealedFacts(this.context, delivery.facts.id) : {};

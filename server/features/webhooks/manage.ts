@@ -14,7 +14,8 @@ import {
   type Webhook,
   WebhookSchema,
 } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
-import type { User } from "../../base/access/callers.js";
+import { getUserId, type User } from "../../base/access/callers.js";
+import { lockAgainstDisabling } from "../../base/access/people-store.js";
 import { listWholePools, ownsServer } from "../../base/access/rights.js";
 import { audit } from "../../base/audit/audit.js";
 import { requirePools } from "../../base/pools/access.js";
@@ -37,6 +38,7 @@ export function createWebhook(context: Context, user: User, request: CreateWebho
   const [id, secret, events] = [newId("webhook"), newSigningSecret(), toWebhookEventNames(request.events)];
   return context.db.transaction(
     async (tx) => {
+      await lockAgainstDisabling(tx, user);
       if (pool) await requirePools(tx, user, [pool]);
       if ((await store.countWebhooksIn(tx, pool)) >= LIMITS.webhooksPerPool) {
         const scope = pool ? `pool ${pool}` : "every pool";
@@ -55,6 +57,7 @@ export function createWebhook(context: Context, user: User, request: CreateWebho
         events,
         pool,
         createdBy: user.name,
+        userId: getUserId(user),
       });
       audit(tx, user, { action: "webhook.create", subject: id, pool, detail: summarizeWebhook(row) });
       return { webhook: describeWebhook(row), secret };

@@ -1,6 +1,6 @@
 import type { WebhookEventName } from "../../../model/webhooks.js";
 import { as, columns, json } from "../../platform/db/columns.js";
-import type { Queries } from "../../platform/db/database.js";
+import type { Queries, Transaction } from "../../platform/db/database.js";
 import { allOf, interval, type Row, sql } from "../../platform/db/sql.js";
 import type { StoredEvent } from "./message.js";
 
@@ -14,13 +14,18 @@ declare module "../../platform/db/columns.js" {
 export const WEBHOOK = columns("webhooks");
 export type WebhookRow = Row<typeof WEBHOOK>;
 
-const DELIVERY = columns("deliveries", "seq, message_id, webhook_id, tries, created_at");
+const DELIVERY = sql`
+  ${columns("deliveries", "seq, message_id, webhook_id, tries, created_at")},
+  (select stopped_because from webhooks w where w.id = webhook_id) ${as("stopped_because", "text | null")}`;
 export type WebhookDelivery = Row<typeof DELIVERY> & StoredEvent;
 
-export function insertWebhook(db: Queries, row: Omit<WebhookRow, "createdAt" | "lastDeliveredAt" | "lastError">) {
+export function insertWebhook(
+  db: Queries,
+  row: Omit<WebhookRow, "createdAt" | "lastDeliveredAt" | "lastError" | "stoppedBecause">,
+) {
   return db.one(sql`
-    insert into webhooks (id, name, format, origin, sealed, events, pool, created_by)
-    values (${row.id}, ${row.name}, ${row.format}, ${row.origin}, ${row.sealed}, ${row.events}, ${row.pool}, ${row.createdBy})
+    insert into webhooks (id, name, format, origin, sealed, events, pool, created_by, user_id)
+    values (${row.id}, ${row.name}, ${row.format}, ${row.origin}, ${row.sealed}, ${row.events}, ${row.pool}, ${row.createdBy}, ${row.userId})
     returning ${WEBHOOK}`);
 }
 
@@ -39,6 +44,21 @@ export function selectWebhooks(db: Queries, pools: string[] | null) {
 export function deleteWebhookIfExists(db: Queries, id: string, pools: string[] | null) {
   const filter = allOf(sql`id = ${id}`, pools && sql`pool = any(${pools})`);
   return db.first(sql`delete from webhooks where ${filter} returning ${WEBHOOK}`);
+}
+
+/** Their deliveries then fail, and not vanish, so that admins see among their concerns that events are being missed. */
+export function stopWebhooksOfUsers(tx: Transaction, userIds: string[], cause: string): void {
+  const reason = `${cause}; create it anew, and delete this one`;
+  tx.write(sql`
+    update webhooks set stopped_because = ${reason}, last_error = ${reason}
+    where user_id = any(${userIds}) and stopped_because is null`);
+}
+
+export async function selectStoppedWebhookIds(db: Queries, userIds: string[]): Promise<string[]> {
+  const rows = await db.rows(sql`
+    select ${columns("webhooks", "id")} from webhooks
+    where user_id = any(${userIds}) and stopped_because is not null order by id`);
+  return rows.map(({ id }) => id);
 }
 
 export function selectWebhooksWithDueDeliveries(db: Queries): Promise<WebhookRow[]> {

@@ -22,12 +22,7 @@ import { recountJobs } from "../activity/store.js";
 import { type BackupHeader, damagedBackupError, END_TAG, FORMAT, HEADER_TAG, readLines } from "./format.js";
 import { listKeys, type RestoreKeys, readTargetKey, rewrapRestoredKey } from "./keys.js";
 import { ObjectRestorer } from "./objects.js";
-import {
-  keepPeopleDisabled,
-  keepRulesDeleted,
-  markEveryoneUnconfirmed,
-  selectDisabledPeople,
-} from "./removals-store.js";
+import { keepRemovals, selectAccess } from "./removals-store.js";
 import * as store from "./store.js";
 
 type Lines = AsyncIterableIterator<{ tag: string; json: string }>;
@@ -96,7 +91,7 @@ function replaceContent(
     if (!replace) await refuseIfInUse(tx);
     const own = await store.selectInstallationRows(tx);
     const revocations = await store.selectRevocations(tx);
-    const disabledPeople = await selectDisabledPeople(tx);
+    const access = await selectAccess(tx);
     const applyLocks = await selectApplyLocks(tx);
     const targetKey = await readTargetKey(tx);
     await saveAuditTrail(tx);
@@ -117,9 +112,7 @@ function replaceContent(
     for (const [table, rows] of Object.entries(own)) await store.insertRows(tx, table, rows, "skip");
     if (!restoredCertificate) await resealCertificate(tx, targetKey.row, listKeys(keys));
     await store.applyRevocations(tx, revocations);
-    await keepPeopleDisabled(tx, disabledPeople);
-    await markEveryoneUnconfirmed(tx);
-    await keepRulesDeleted(tx);
+    await keepRemovals(tx, access);
     await reconcileRestoredMachines(tx);
     const heldWorkspaces = await keepNewerStates(tx, targetKey.row, listKeys(keys));
     await holdRestoredWorkspaces(tx, applyLocks);

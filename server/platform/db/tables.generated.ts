@@ -708,6 +708,8 @@ export const TABLES = {
     last_error: "text",
     name: "text",
     format: "'json' | 'text' | 'discord'",
+    user_id: "text | null",
+    stopped_because: "text | null",
   },
   workspaces: {
     name: "text",

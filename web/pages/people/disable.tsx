@@ -60,7 +60,10 @@ function Consequences({ name }: { name: string }) {
   const user = getCurrentUser();
   return (
     <>
-      <p>Their sessions, tokens and tunnels end, and they cannot sign in. The jobs that they have submitted go on.</p>
+      <p>
+        Their sessions, tokens and tunnels end, and they cannot sign in. The trust rules and webhooks that they set up
+        stop. The jobs that they have submitted go on.
+      </p>
       {schedules.length > 0 && (
         <Notice tone="warn">These schedules stop, and you can hand them over next: {schedules.join(", ")}.</Notice>
       )}
@@ -84,24 +87,29 @@ export function ShowLeftovers({ name }: { name: string }) {
   return <Action label="What they left" run={run} />;
 }
 
-function hasLeftovers({ schedules, liveJobIds, poolTokens, trustRules }: DisablePersonResponse): boolean {
-  return [schedules, liveJobIds, poolTokens, trustRules].some((list) => list.length > 0);
+function hasLeftovers({ schedules, liveJobIds, poolTokens, trustRules, webhookIds }: DisablePersonResponse): boolean {
+  return [schedules, liveJobIds, poolTokens, trustRules, webhookIds].some((list) => list.length > 0);
 }
 
-function showLeftovers(name: string, { schedules, liveJobIds, poolTokens, trustRules }: DisablePersonResponse): void {
+function showLeftovers(name: string, leftovers: DisablePersonResponse): void {
+  const { schedules, liveJobIds, poolTokens, trustRules, webhookIds } = leftovers;
   const title = `${name} is disabled`;
   const notice = (
     <>
       {poolTokens.length > 0 && (
         <Notice tone="warn">
-          They can still register agents with these <a href="tokens">pool tokens</a>, until you revoke them:{" "}
+          These <a href="tokens">pool tokens</a> take no new agents. Give their agents others, and revoke them:{" "}
           {poolTokens.map((token) => `${token.name} (${token.id})`).join(", ")}.
         </Notice>
       )}
       {trustRules.length > 0 && (
         <Notice tone="warn">
-          They may still get tokens from these <a href="trust-rules">trust rules</a>, until you delete them:{" "}
-          {trustRules.join(", ")}.
+          These <a href="trust-rules">trust rules</a> have stopped, until you resume them: {trustRules.join(", ")}.
+        </Notice>
+      )}
+      {webhookIds.length > 0 && (
+        <Notice tone="warn">
+          These <a href="webhooks">webhooks</a> have stopped, so replace them: {webhookIds.join(", ")}.
         </Notice>
       )}
     </>

@@ -7,7 +7,7 @@ import { printable } from "../../../model/text.js";
 import { formatDuration } from "../../../model/units.js";
 import type { TrustRule } from "../../../proto/gen/muster/v1/federation_service_pb.js";
 import { Action } from "../../components/action.js";
-import { listPairs, Tags } from "../../components/badge.js";
+import { Badge, listPairs, Tags } from "../../components/badge.js";
 import { openMessage } from "../../components/dialog.js";
 import { Empty } from "../../components/empty.js";
 import { Field } from "../../components/form.js";
@@ -65,7 +65,8 @@ function listClaims({ subject, audience, claims }: TrustRule): string[] {
   return [`sub=${subject}`, `aud=${audience}`, ...listPairs(claims)].map(printable);
 }
 
-function renderGiven({ scope, lifetime }: TrustRule) {
+function renderGiven({ scope, lifetime, stopped }: TrustRule) {
+  if (stopped) return <Badge label="Stopped" tone="warn" />;
   if (!scope) return null;
   const toLimit = (names: string[]) => (names.length > 0 ? names : null);
   const { role, pools, workspaces } = scope;
@@ -148,9 +149,21 @@ function KeysField({ initial }: { initial?: string }) {
   );
 }
 
-function RuleActions({ rule: { name, jwks } }: { rule: TrustRule }) {
+function RuleActions({ rule: { name, jwks, stopped } }: { rule: TrustRule }) {
   return (
     <div class="row end">
+      {stopped && (
+        <Action
+          label="Resume"
+          subject={name}
+          confirmation={{
+            title: `Resume trust rule ${name}?`,
+            body: <p>Someone who set it up has been disabled. Make sure that they cannot get its issuer's tokens.</p>,
+            verb: "Resume the rule",
+            run: () => client.federation.updateTrustRule({ name, resume: true }),
+          }}
+        />
+      )}
       {jwks && (
         <Action
           label="Replace keys"

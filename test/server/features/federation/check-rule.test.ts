@@ -8,20 +8,23 @@ const check = (change: object) => () => checkConditions({ ...RULE, ...change });
 
 it.for([
   ...["*", "**", "*:ref:refs/heads/main", "r*", "repo*", "repo:*", "repo:*/*", "repo:*/infra:*", "repo:acme*"],
-  ...["project_path:*", "project_path:acme*", "system:*", "system:serviceaccount:*", "repository_owner_id:*"],
+  ...[
+    "project_path:*",
+    "project_path:acme*",
+    "system:*",
+    "system:serviceaccount:*",
+    "repository_owner_id:*",
+    "repository_owner:ac*",
+    "system:serviceaccount:d*",
+    "job_*",
+  ],
 ])("refuses the subject %s, which strangers could have", (subject) => {
   expect(check({ subject })).toThrow("could match anyone's jobs");
 });
 
 it.for([
   ...["repo:acme/*", "repo:acme@123/infra@456:environment:*", "project_path:acme/*:ref_type:branch:ref:main"],
-  ...[
-    "system:serviceaccount:ci:*",
-    "system:serviceaccount:ci-*:deployer",
-    "repository_owner_id:123:*",
-    "runner-*",
-    "r",
-  ],
+  ...["system:serviceaccount:ci:*", "spiffe://acme.example/*", "repository_owner_id:123:*", "runners/*", "r"],
 ])("accepts the subject %s", (subject) => {
   expect(check({ subject })).not.toThrow();
 });

@@ -1,12 +1,13 @@
 import { expect, it } from "vitest";
-import { type Muster, PlanStatus, Role } from "../../../../client/index.js";
+import { type Muster, PlanStatus, Role, WebhookEvent } from "../../../../client/index.js";
 import { fireDueSchedules } from "../../../../server/features/schedules/fire.js";
 import { applyDuePlans } from "../../../../server/features/terraform/plans/auto-apply.js";
+import { WebhookDispatcher } from "../../../../server/features/webhooks/dispatcher.js";
 import { sql } from "../../../../server/platform/db/sql.js";
 import { all } from "../../../support/files.js";
 import { AUDIENCE, newIssuer, SUBJECT } from "../../../support/issuer.js";
 import { addPerson } from "../../../support/people.js";
-import { newRig, type Rig, verdictOn } from "../../../support/protocol.js";
+import { newRig, PuppetAgent, type Rig, verdictOn } from "../../../support/protocol.js";
 import { newTerraformRig } from "../../../support/terraform-rig.js";
 
 const DAY_MS = 86_400_000;
@@ -15,6 +16,14 @@ const OPERATOR = { role: "operator", pool: "default" } as const;
 
 async function createToken(rig: Rig, { tokens }: Muster, role = Role.OPERATOR, name = "") {
   return rig.clientFor((await tokens.createToken({ name, scope: { case: "user", value: { role } } })).secret);
+}
+
+function restore({ admin }: Rig, backup: { chunk: Uint8Array }[]) {
+  return admin.backups.restore(
+    (async function* () {
+      for (const { chunk } of backup) yield { chunk, replace: true };
+    })(),
+  );
 }
 
 it("lets nobody approve their own plan with anything that they made, however indirectly", async () => {
@@ -66,6 +75,21 @@ it("lets nobody approve their own plan with anything that they made, however ind
   const ofCi = await plan(await exchange("ana"));
   await expect(submitApply(ofCi, await exchange("ana"))).rejects.toThrow("the plan is your own");
   expect(await verdictOn(submitApply(withToken, bob.client))).toBe("accepted");
+});
+
+it("lets no CI job approve as one trust rule what it can plan as another", async () => {
+  const { rig, admin, plan, submitApply } = await newTerraformRig({ requireApproval: true });
+  const issuer = await newIssuer(rig.lab);
+  const subjects = { any: "repo:acme@1/*", reviews: "repo:acme@1/infra@2:pull_request", main: SUBJECT };
+  for (const [name, subject] of Object.entries(subjects))
+    await admin.federation.createTrustRule({
+      rule: { name, issuer: issuer.url, audience: name, subject, scope: { role: Role.OPERATOR } },
+    });
+  const actAs = async (aud: string, sub = SUBJECT) =>
+    rig.clientFor((await admin.federation.exchangeToken({ oidcToken: await issuer.sign({ aud, sub }) })).secret);
+  const [own, reviewed] = [await plan(await actAs("any")), await plan(await actAs("reviews", subjects.reviews))];
+  await expect(submitApply(own, await actAs("main"))).rejects.toThrow("requires approval");
+  expect(await verdictOn(submitApply(reviewed, await actAs("main")))).toBe("accepted");
 });
 
 it("keeps a plan its author's when others retry it", async () => {
@@ -138,6 +162,44 @@ it("ends the tokens and streams of someone who is disabled for good, and lists w
   for (const { tokens } of [ana.client, made]) await expect(tokens.whoAmI({})).rejects.toThrow("was revoked");
 });
 
+it("lets nobody who is disabled back in by a pool token, a trust rule or a webhook of theirs", async () => {
+  const rig = await newRig();
+  const { people, federation, webhooks, backups } = rig.admin;
+  const issuer = await newIssuer(rig.lab);
+  const { client } = await addPerson(rig, "ana", { role: "admin" });
+  const { token, secret } = await client.tokens.createToken({
+    scope: { case: "agentPool", value: { pool: "default" } },
+  });
+  const [old, fresh] = ["old", "fresh"].map((name) => new PuppetAgent(rig, secret, token.id, { name }));
+  await old.register();
+  const rule = { name: "ci", issuer: issuer.url, audience: AUDIENCE, subject: SUBJECT, scope: { role: Role.ADMIN } };
+  await client.federation.createTrustRule({ rule });
+  const exchange = async () =>
+    rig.clientFor((await federation.exchangeToken({ oidcToken: await issuer.sign() })).secret);
+  const job = await exchange();
+  for (const creator of [client, job])
+    await creator.webhooks.createWebhook({ url: `${issuer.url}/hook`, events: [WebhookEvent.FAILED] });
+  const backup = await all(backups.backup({}));
+
+  const disable = () => people.disablePerson({ name: "ana", force: true });
+  expect(await disable()).toMatchObject({ trustRules: ["ci"], webhookIds: { length: 2 } });
+  await restore(rig, backup);
+  await expect(fresh.register()).rejects.toThrow("takes no new agents, since its creator ana has been disabled");
+  await old.register();
+  await expect(exchange()).rejects.toThrow("muster trust resume ci");
+  await rig.submit();
+  await old.finish((await old.take()).allocation, 1);
+  const dispatcher = new WebhookDispatcher(rig.context, new AbortController().signal);
+  await dispatcher.dispatchOnce().then(() => dispatcher.settled());
+  const stopped = { pending: 1, lastError: expect.stringContaining("ana, who set it up, has been disabled") };
+  expect((await webhooks.listWebhooks({})).webhooks).toMatchObject([stopped, stopped]);
+  expect(issuer.requests).not.toContain("/hook");
+
+  await federation.updateTrustRule({ name: "ci", resume: true });
+  expect((await disable()).trustRules).toEqual([]);
+  expect([await verdictOn(exchange()), await verdictOn(job.tokens.whoAmI({}))]).toEqual(["accepted", "bad_token"]);
+});
+
 it("keeps a person's schedule past their login, and hands it only to someone who may submit its jobs", async () => {
   const rig = await newRig();
   const { people, tokens, jobs } = rig.admin;
@@ -165,20 +227,29 @@ it("keeps a person's schedule past their login, and hands it only to someone who
   expect(await verdictOn(handOver("bob"))).toBe("wrong_state");
 });
 
-it("keeps people disabled through a restore, and has the others sign in again", async () => {
-  const rig = await newRig();
-  const { people, backups } = rig.admin;
+it("gives back nothing by a restore that was taken away since, and has everyone sign in again", async () => {
+  const [rig, unrelated] = [await newRig(), await newRig()];
+  const { people, pools, backups } = rig.admin;
+  await pools.createPool({ name: "gone" });
   await addPerson(rig, "ana", OPERATOR);
-  const bob = await addPerson(rig, "bob", OPERATOR);
+  const bob = await addPerson(rig, "bob", OPERATOR, { role: "viewer" }, { role: "admin", pool: "gone" });
+  await people.updateTeam({ name: "bob", groups: { names: ["bob", "dropped"] }, addMembers: ["ana", "bob"] });
   const backup = await all(backups.backup({}));
   await addPerson(rig, "newer", OPERATOR);
   for (const name of ["ana", "newer"]) await people.disablePerson({ name });
-  await backups.restore(
-    (async function* () {
-      for (const { chunk } of backup) yield { chunk, replace: true };
-    })(),
-  );
+  await people.deleteTeam({ name: "ana" });
+  await people.updateTeam({ name: "bob", groups: { names: ["bob"] }, removeMembers: ["ana"] });
+  await people.revokeGrant({ id: (await people.listGrants({})).grants.find(({ role }) => role === Role.VIEWER).id });
+  await pools.deletePool({ name: "gone", force: true });
+
+  await restore(rig, backup);
   const disabled = (await people.listPeople({})).people.filter(({ disabledAt }) => disabledAt);
   expect(disabled.map(({ name }) => name)).toEqual(["ana", "newer"]);
+  expect((await people.listTeams({})).teams).toMatchObject([{ name: "bob", groups: ["bob"], members: ["bob"] }]);
+  expect((await people.listGrants({})).grants.map(({ place }) => place.value).sort()).toEqual(["default", "gone"]);
   await expect(bob.client.tokens.whoAmI({})).rejects.toThrow("sign in again");
+
+  await addPerson(unrelated, "cat", OPERATOR);
+  await restore(unrelated, backup);
+  expect((await unrelated.admin.people.listGrants({})).grants).toHaveLength(4);
 });
