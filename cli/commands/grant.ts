@@ -1,8 +1,9 @@
 import { type Command, Option } from "commander";
 import { requireField } from "../../client/connection/replies.js";
-import { describeReach } from "../../model/rights.js";
+import { describeReach, matchesPattern } from "../../model/rights.js";
 import { ROLES, type RoleName, toRole } from "../../model/roles.js";
 import { toGrantedRight } from "../../model/teams.js";
+import { counted } from "../../model/units.js";
 import type { TeamGrant } from "../../proto/gen/muster/v1/people_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { type ForceOption, lastAdminFlag } from "../flags/last-admin.js";
@@ -12,7 +13,7 @@ import { acceptShortIds } from "../flags/short-ids.js";
 import { nonEmpty, oneOf, onlyOnce } from "../flags/values.js";
 import { GRANT } from "../output/people.js";
 import { printDone, printList } from "../output/print.js";
-import { UsageError } from "../terminal/failure.js";
+import { note, UsageError } from "../terminal/failure.js";
 
 interface GrantOptions extends OutputOptions {
   team?: string;
@@ -50,11 +51,19 @@ export function addGrantCommands(program: Command): void {
 }
 
 async function create(role: RoleName, options: GrantOptions, command: Command): Promise<void> {
-  const { team } = options;
+  const { team, workspace } = options;
   if (!team) throw new UsageError("say who gets the role, with --team TEAM");
   const request = { team, role: toRole(role), place: readPlace(options) };
-  const grant = requireField((await connectFromFlags(command).people.createGrant(request)).grant);
+  const { people, terraform } = connectFromFlags(command);
+  const grant = requireField((await people.createGrant(request)).grant);
   printDone(GRANT, grant, options, `team ${team} now has ${summarize(grant)}`);
+  if (!workspace) return;
+  const matching = (await terraform.listWorkspaces({})).workspaces.filter(({ name }) =>
+    matchesPattern(workspace, name),
+  );
+  const pools = [...new Set(matching.map(({ settings }) => settings?.pool))].sort();
+  if (matching.length === 0) note(`no workspace matches "${workspace}" so far; see: muster tf workspace list`);
+  else note(`that is ${counted(matching.length, "workspace")} so far, in ${pools.join(", ")}`);
 }
 
 function readPlace({ pool, workspace, everyPool }: GrantOptions): TeamGrant["place"] {

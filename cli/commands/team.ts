@@ -1,4 +1,5 @@
 import { type Command, Option } from "commander";
+import type { Muster } from "../../client/connect.js";
 import { requireField } from "../../client/connection/replies.js";
 import { describeTeamChange } from "../../model/teams.js";
 import { connectFromFlags } from "../flags/connect.js";
@@ -55,8 +56,21 @@ function collectGroup(text: string, before: string[] = []): string[] {
   return [...before, nonEmpty(text.trim())];
 }
 
+/** A group that nobody has yet may be right, or a typo that would leave the team empty without a word. */
+async function noteUnknownGroups(people: Muster["people"], groups: string[] = []): Promise<void> {
+  if (groups.length === 0) return;
+  const known = [...new Set((await people.listPeople({})).people.flatMap((person) => person.groups))];
+  for (const group of groups.filter((each) => !known.includes(each))) {
+    const parts = [group, ...group.split(",")].map((part) => part.trim().toLowerCase());
+    const meant = known.filter((each) => parts.includes(each.toLowerCase())).map((each) => `--group ${each}`);
+    const hint = meant.length > 0 ? `; did you mean ${meant.join(" ")}?` : "";
+    note(`nobody who has signed in so far is in the group "${group}"${hint}`);
+  }
+}
+
 async function create(name: string, options: CreateOptions, command: Command): Promise<void> {
   const { people } = connectFromFlags(command);
+  await noteUnknownGroups(people, options.group);
   const { team } = await people.createTeam({ name, groups: options.group, members: options.member });
   const done = `created team ${name}; to give it a role: muster grant ROLE --team ${name} --pool POOL`;
   printDone(TEAM, requireField(team), options, done);
@@ -69,6 +83,7 @@ async function set(name: string, options: SetOptions, command: Command): Promise
   if (!groups && !member && !addMember && !removeMember)
     throw new UsageError("there is nothing to set; see: muster team set --help");
   const { people } = connectFromFlags(command);
+  await noteUnknownGroups(people, group);
   const before = (await people.listTeams({})).teams.find((team) => team.name === name);
   const response = await people.updateTeam({
     name,

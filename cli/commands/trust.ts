@@ -112,9 +112,13 @@ async function create(name: string, options: CreateOptions, command: Command): P
     scope: { role: toRole(role), pools: pool, workspaces: workspace },
     lifetime: lifetime === undefined ? undefined : durationFromMs(lifetime),
   };
-  const rule = requireField((await connectFromFlags(command).federation.createTrustRule({ rule: wanted })).rule);
+  const response = await connectFromFlags(command).federation.createTrustRule({ rule: wanted, checkIssuer: true });
+  const rule = requireField(response.rule);
   const done = `created trust rule ${name}, which makes a matching job ${describeUserScope(requireField(rule.scope))}`;
   printDone(RULE, rule, options, done);
+  if (!response.issuerProblem) return;
+  note(`no job can use it yet, since the server cannot get the issuer's keys: ${response.issuerProblem}`);
+  note(`delete the rule if --issuer is wrong, or give it the keys with: muster trust set ${name} --jwks FILE`);
 }
 
 async function readKeys(file: string): Promise<string> {

@@ -19,15 +19,16 @@ it("manages teams, grants and people from the command line", async () => {
   const run = createRunner(rig);
   const ana = await addPerson(rig, "ana");
   await rig.admin.terraform.createWorkspace({ name: "staging-db" });
-  expect((await run("team create ops --group cn=ops,ou=groups")).code).toBe(0);
+  expect((await run("team create ops --group cn=ops,Ana")).stderr).toContain('"cn=ops,Ana"; did you mean --group ana?');
+  await expect(rig.admin.people.enablePerson({ name: "ANA" })).rejects.toThrow("did you mean ana?");
   expect((await run("team set ops --member ana --no-groups")).stderr).toContain(
-    "removed group cn=ops,ou=groups; added member ana",
+    "removed group cn=ops,Ana; added member ana",
   );
-  const [everywhere, nowhere] = await Promise.all([
+  const [everywhere, typo] = await Promise.all([
     run("grant admin --team ops --every-pool --json"),
-    run("grant admin --team ops"),
+    run("grant admin --team ops --workspace stagin-*"),
   ]);
-  expect(nowhere).toMatchObject({ code: 2, stderr: expect.stringContaining("say where") });
+  expect(typo.stderr).toContain('no workspace matches "stagin-*" so far');
   const { id } = JSON.parse(everywhere.stdout);
   await ana.client.schedules.createSchedule({ name: "nightly", cron: "@daily", jobs: [TRUE] });
   const job = await rig.submit({}, ana.client);
@@ -63,13 +64,15 @@ it("lets jobs of GitHub Actions, GitLab and Kubernetes call with no stored token
   });
   const job = await rig.submit();
   const waiting = inGitHub(`job wait ${job}`);
-  const [inPod, printed, refused] = await Promise.all([
+  const [mistyped, inPod, printed, refused] = await Promise.all([
+    createRunner(rig)(`trust create typo --issuer ${github.url}/wrong --audience a --subject s --role viewer`),
     createRunner(rig, { MUSTER_OIDC_TOKEN_FILE: lab.path("token") })("job list"),
     createRunner(rig, { MUSTER_OIDC_TOKEN: await cluster.sign({ ...pod, "kubernetes.io": { namespace: "ci" } }) })(
       "token exchange",
     ),
     createRunner(rig, { MUSTER_OIDC_TOKEN: await github.sign({ aud: "typo" }) })("run -- true"),
   ]);
+  expect(mistyped.stderr).toMatch(/cannot get the issuer's keys: .*\/wrong\/.* it answered 503/);
   expect(inPod.stdout).toContain(job);
   expect((await rig.clientFor(printed.stdout).tokens.whoAmI({})).userName).toBe("pods");
   expect(refused).toMatchObject({ code: 125, stderr: expect.stringContaining('aud "typo"') });

@@ -57,6 +57,10 @@ export class IssuerKeys {
   }
 }
 
+export function findIssuerProblem(issuer: string): Promise<string | undefined> {
+  return fetchKeys(trimSlashes(issuer)).then(() => undefined, getErrorMessage);
+}
+
 async function fetchKeys(issuer: string): Promise<JSONWebKeySet> {
   const signal = AbortSignal.timeout(TIMEOUT_MS);
   const discovery = await fetchJson<{ issuer?: unknown; jwks_uri?: unknown } | null>(

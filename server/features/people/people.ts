@@ -75,7 +75,10 @@ export async function findPeople(db: Queries, names: string[]): Promise<store.Pe
   const found = new Set(people.map(({ name }) => name));
   const missing = names.find((name) => !found.has(name));
   if (missing === undefined) return people;
-  throw refusal("not_found", `nobody named ${quoted(missing)} has signed in yet; see: muster user list`);
+  // An e-mail address identifies nobody, since a provider may let people choose theirs, so it only serves as a hint.
+  const similar = await store.selectNamesResembling(db, missing);
+  const hint = similar.length > 0 ? `did you mean ${similar.join(" or ")}?` : "see: muster user list";
+  throw refusal("not_found", `nobody named ${quoted(missing)} has signed in yet; ${hint}`);
 }
 
 function describePerson({ createdAt, signedInAt, confirmedUntil, disabledAt, ...row }: store.PersonRow): Person {

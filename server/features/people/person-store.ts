@@ -19,6 +19,13 @@ export function selectPeopleNamed(db: Queries, names: string[]): Promise<PersonR
   return db.rows(sql`select ${PERSON} from people where name = any(${names})`);
 }
 
+export async function selectNamesResembling(db: Queries, text: string): Promise<string[]> {
+  const rows = await db.rows(sql`
+    select ${columns("people", "name")} from people where lower(${text}) in (lower(name), lower(email))
+    order by name limit 5`);
+  return rows.map(({ name }) => name);
+}
+
 /** This locks the person before their tokens, so whatever is making a token of theirs comes wholly before or after. */
 export async function markDisabled(tx: Transaction, id: string): Promise<PersonRow> {
   const person = await tx.one(sql`

@@ -10,7 +10,12 @@ export function createFederationService(context: Context): ServiceImpl<typeof Fe
   const { db } = context;
   let loaded: Promise<TokenExchange> | undefined;
   return {
-    createTrustRule: async ({ rule }, call) => ({ rule: await createRule(db, getCaller(call, "user"), rule) }),
+    async createTrustRule(request, call) {
+      const rule = await createRule(db, getCaller(call, "user"), request.rule);
+      if (!request.checkIssuer || rule.jwks) return { rule };
+      const { findIssuerProblem } = await import("../../features/federation/issuer-keys.js");
+      return { rule, issuerProblem: await findIssuerProblem(rule.issuer) };
+    },
     updateTrustRule: async (request, call) => ({ rule: await updateRule(db, getCaller(call, "user"), request) }),
     listTrustRules: async () => ({ rules: await listRules(db) }),
     deleteTrustRule: async ({ name }, call) => ({ schedules: await deleteRule(db, getCaller(call, "user"), name) }),
