@@ -18,6 +18,8 @@ const IN_GROUP = { group: { name: "g", limit: 1 } };
 const ROLLING = { batchName: "b", batch: { count: 3, maxParallel: 1, maxFailures: 2 } };
 const GANG = { retries: 0, fenced: false, timeoutMs: 1, batchName: "b", batch: { count: 2, allOrNothing: true } };
 
+const ALL_GPUS = { details: ["0,1"] };
+
 /** The guest's job is accepted at 100, and these allocations are made. */
 export function withGuest(...allocations: [string, number, boolean?][]) {
   const made = allocations.map(([jobId, at, mayReserve = false]) => ({ jobId, at, mayReserve }));
@@ -33,6 +35,7 @@ export const GUILTY_WORKLOADS: Record<string, Record<string, Evidence>> = {
   "jobs get what they asked for, and share no GPU": {
     "a job runs on the wrong agent": together(ran("a", { agent: "agent-b" }, [11, 12])),
     "a job gets too few units": together(ran("a", { gpus: 2 }, [11, 12], { details: ["0"] })),
+    "an exclusive job gets no GPU": together(ran("a", { exclusive: true }, [11, 12])),
     "two jobs have one unit": together(
       ran("a", { gpus: 2 }, [11, 13], { details: ["0,1"] }),
       ran("b", { gpus: 1 }, [12, 14], { details: ["1"] }),
@@ -42,8 +45,8 @@ export const GUILTY_WORKLOADS: Record<string, Record<string, Evidence>> = {
     "one job too many runs": { ...together(ran("a", {}, [11, 13]), ran("b", {}, [12, 14])), maxPerUser: 1 },
   },
   "an exclusive job has its agent alone": {
-    "it joins another job": together(ran("a", {}, [11, 13]), ran("b", { exclusive: true }, [12, 14])),
-    "another job joins it": together(ran("a", { exclusive: true }, [11, 14]), ran("b", {}, [12, 13])),
+    "it joins another job": together(ran("a", {}, [11, 13]), ran("b", { exclusive: true }, [12, 14], ALL_GPUS)),
+    "another job joins it": together(ran("a", { exclusive: true }, [11, 14], ALL_GPUS), ran("b", {}, [12, 13])),
   },
   "a user who holds nothing gets the next slot": {
     "the backlog goes first": withGuest(["other", 110], ["guest", 120]),

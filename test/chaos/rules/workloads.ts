@@ -1,3 +1,4 @@
+import { GPUS } from "../cluster.js";
 import { type AttemptRecord, attemptsOf, type Evidence, type JobEvidence, notesOf } from "../evidence.js";
 import { metLongOutage, metSupervisorFault } from "../outages.js";
 import type { Rule } from "./rule.js";
@@ -31,7 +32,7 @@ export const WORKLOAD_RULES: Rule[] = [
     promise: 2,
     name: "jobs get what they asked for, and share no GPU",
     *breaches(job, run) {
-      const { agent, gpus } = job.asked;
+      const { agent, exclusive, gpus = exclusive ? GPUS : undefined } = job.asked;
       if (!agent && !gpus) return;
       for (const own of spansOf(job)) {
         if (agent && own.agent !== agent) yield `it ran on ${own.agent}, and required ${agent}`;
