@@ -4,13 +4,13 @@ import { exec } from "preact-iso/router";
 import { isBatchId, isPipelineId } from "../model/ids.js";
 import { CODE_PAGE, DONE_PAGE } from "../model/login.js";
 import { Empty } from "./components/empty.js";
+import { loadLazily } from "./components/lazy.js";
 import { Page } from "./components/page.js";
 import { useAddress } from "./data/address.js";
 import { hasRoleInPool } from "./data/rights.js";
 import { type Arrival, resumeSession, session } from "./data/session.js";
 import { AgentPage } from "./pages/agents/agent.js";
 import { AgentsPage } from "./pages/agents/agents.js";
-import { AuditPage } from "./pages/audit.js";
 import { CodeLoginPage } from "./pages/code-login.js";
 import { BatchPage } from "./pages/job/batch.js";
 import { JobPage } from "./pages/job/job.js";
@@ -19,28 +19,36 @@ import { JobsPage } from "./pages/jobs/jobs.js";
 import { PipelinesPage } from "./pages/jobs/pipelines.js";
 import { RunPage } from "./pages/jobs/run.js";
 import { LoginDonePage, LoginPage } from "./pages/login.js";
-import { MachinesPage } from "./pages/machines.js";
 import { NoRightsPage } from "./pages/no-rights.js";
 import { OverviewPage } from "./pages/overview/overview.js";
 import { WorkspaceOverviewPage } from "./pages/overview/workspace-overview.js";
-import { PeoplePage } from "./pages/people/people.js";
-import { PersonPage } from "./pages/people/person.js";
-import { TeamsPage } from "./pages/people/teams.js";
 import { PlanPage } from "./pages/plan/plan.js";
-import { PoolsPage } from "./pages/pools.js";
 import { SchedulePage } from "./pages/schedules/schedule.js";
 import { SchedulesPage } from "./pages/schedules/schedules.js";
-import { SecretsPage } from "./pages/secrets.js";
 import { ReplacedSessionPage, SignInPage } from "./pages/sign-in.js";
-import { TokensPage } from "./pages/tokens/tokens.js";
-import { TrustRulesPage } from "./pages/tokens/trust-rules.js";
-import { WebhooksPage } from "./pages/webhooks.js";
-import { NewWorkspacePage, WorkspaceSettingsPage } from "./pages/workspaces/settings/settings.js";
 import { WorkspacePage } from "./pages/workspaces/workspace.js";
 import { WorkspacesPage } from "./pages/workspaces/workspaces.js";
 import { Reconnecting } from "./shell/connection.js";
 import { findSection } from "./shell/sections.js";
 import { Shell } from "./shell/shell.js";
+
+// Most visits never reach these.
+const AuditPage = loadLazily(async () => (await import("./pages/audit.js")).AuditPage);
+const MachinesPage = loadLazily(async () => (await import("./pages/machines.js")).MachinesPage);
+const PeoplePage = loadLazily(async () => (await import("./pages/people/people.js")).PeoplePage);
+const PersonPage = loadLazily(async () => (await import("./pages/people/person.js")).PersonPage);
+const TeamsPage = loadLazily(async () => (await import("./pages/people/teams.js")).TeamsPage);
+const PoolsPage = loadLazily(async () => (await import("./pages/pools.js")).PoolsPage);
+const SecretsPage = loadLazily(async () => (await import("./pages/secrets.js")).SecretsPage);
+const TokensPage = loadLazily(async () => (await import("./pages/tokens/tokens.js")).TokensPage);
+const TrustRulesPage = loadLazily(async () => (await import("./pages/tokens/trust-rules.js")).TrustRulesPage);
+const WebhooksPage = loadLazily(async () => (await import("./pages/webhooks.js")).WebhooksPage);
+const NewWorkspacePage = loadLazily(
+  async () => (await import("./pages/workspaces/settings/settings.js")).NewWorkspacePage,
+);
+const WorkspaceSettingsPage = loadLazily(
+  async () => (await import("./pages/workspaces/settings/settings.js")).WorkspaceSettingsPage,
+);
 
 const ROUTES: Record<string, (id: string) => ComponentChildren> = {
   "": () => (hasRoleInPool("viewer") ? <OverviewPage /> : <WorkspaceOverviewPage />),
