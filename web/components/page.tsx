@@ -6,6 +6,9 @@ import { printable } from "../../model/text.js";
 import type { Live } from "../data/live.js";
 import { Notice } from "./notice.js";
 
+/** The server tells users of the command line where to look for a name, which the menu does here. */
+const COMMAND_ADVICE = /; see:? "?muster .*/;
+
 interface PageProps {
   title: string;
   /** The pages above this one, as label and link. */
@@ -76,7 +79,7 @@ export function Pending({ error }: { error: string | undefined }) {
   if (error)
     return (
       <Notice tone="bad" isAlert>
-        {error}
+        {error.replace(COMMAND_ADVICE, "")}
       </Notice>
     );
   return (

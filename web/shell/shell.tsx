@@ -2,12 +2,12 @@ import "./shell.css";
 import { LogOut, Menu } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useEffect, useRef, useState } from "preact/hooks";
+import type { Right } from "../../model/rights.js";
 import { ROLES } from "../../model/roles.js";
-import { DialogHost, showError } from "../components/dialog.js";
-import { describeRight } from "../components/rights.js";
+import { DialogHost, openMessage, showError } from "../components/dialog.js";
+import { RightList } from "../components/rights.js";
 import { useAddress } from "../data/address.js";
 import { SLOW_POLL_MS, useLive } from "../data/live.js";
-import { hasRoleAnywhere } from "../data/rights.js";
 import { getCurrentUser, reloadUser, signOut } from "../data/session.js";
 import { useTask } from "../data/task.js";
 import { Brand } from "./brand.js";
@@ -82,8 +82,16 @@ function Navigation({ section }: { section: string | undefined }) {
   );
 }
 
+/** Naming the highest role would claim too much for someone who has it only in places. */
+function summarizeRights(rights: Right[]): string {
+  const highest = ROLES.findLast((role) => rights.some((right) => right.role === role)) ?? "viewer";
+  const isEverywhere = rights.some(({ role, pool, patterns }) => role === highest && pool === null && !patterns.length);
+  return isEverywhere ? highest : "your access";
+}
+
 function Account() {
   const user = getCurrentUser();
+  const rights = user?.rights ?? [];
   const task = useTask(showError);
   // A person's rights change with their teams, while those of a token never do.
   useLive(async () => user?.membership && reloadUser(), [user?.tokenId], SLOW_POLL_MS);
@@ -91,9 +99,10 @@ function Account() {
     <div class="account">
       <div>
         <strong class="clipped">{user?.name}</strong>
-        <small class="clipped" title={user?.rights.map(describeRight).join("\n")}>
-          {ROLES.findLast(hasRoleAnywhere)} · v{user?.serverVersion}
-        </small>
+        <button type="button" class="access" onClick={() => openMessage("Your access", <RightList rights={rights} />)}>
+          {summarizeRights(rights)}
+        </button>{" "}
+        <small>· v{user?.serverVersion}</small>
       </div>
       <ThemeButton />
       <button

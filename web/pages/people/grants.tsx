@@ -7,6 +7,7 @@ import { truncate } from "../../../model/text.js";
 import { counted } from "../../../model/units.js";
 import type { TeamGrant } from "../../../proto/gen/muster/v1/people_service_pb.js";
 import { Action } from "../../components/action.js";
+import { Badge } from "../../components/badge.js";
 import { Field } from "../../components/form.js";
 import { keepAnAdmin } from "../../components/last-admin.js";
 import { Notice } from "../../components/notice.js";
@@ -29,6 +30,7 @@ const PLACES: [string, string][] = [
 const MAX_MATCHES_LENGTH = 200;
 
 export function GrantTable(props: { grants: TeamGrant[]; empty: ComponentChildren; mayRevoke?: boolean }) {
+  const workspaces = useWorkspaceNames();
   return (
     <Table
       rows={props.grants}
@@ -41,13 +43,28 @@ export function GrantTable(props: { grants: TeamGrant[]; empty: ComponentChildre
           cell: ({ team }) => <NameCell name={team} link={buildLink("teams", { q: team })} />,
         },
         { title: "Role", cell: ({ role }) => toRoleName(role) },
-        { title: "On", kind: "text", cell: (grant) => describeReach(toGrantedRight(grant)) },
+        { title: "On", kind: "text", cell: (grant) => <Reach grant={grant} workspaces={workspaces} /> },
         { title: "Granted by", cell: ({ createdBy }) => createdBy },
         { title: "Granted", cell: ({ createdAt }) => <Time at={createdAt} /> },
         props.mayRevoke === true && { title: "Actions", kind: "actions", cell: (grant) => <Revoke grant={grant} /> },
       ]}
     />
   );
+}
+
+function Reach({ grant, workspaces }: { grant: TeamGrant; workspaces: string[] | undefined }) {
+  const { place } = grant;
+  const isIdle = place.case === "workspace" && workspaces?.every((name) => !matchesPattern(place.value, name));
+  return (
+    <span class="row">
+      {describeReach(toGrantedRight(grant))} {isIdle && <Badge label="Matches none yet" tone="warn" />}
+    </span>
+  );
+}
+
+function useWorkspaceNames(): string[] | undefined {
+  const { data } = useLive((call) => client.terraform.listWorkspaces({}, call), [], SLOW_POLL_MS);
+  return data?.workspaces.map(({ name }) => name);
 }
 
 function Revoke({ grant }: { grant: TeamGrant }) {
@@ -105,8 +122,7 @@ function GrantFields() {
 /** Shows what the pattern matches while it is typed, so that one which is too wide is seen before it is granted. */
 function PatternField() {
   const [pattern, setPattern] = useState("");
-  const workspaces = useLive((call) => client.terraform.listWorkspaces({}, call), [], SLOW_POLL_MS).data?.workspaces;
-  const matches = workspaces?.map(({ name }) => name).filter((name) => matchesPattern(pattern, name));
+  const matches = useWorkspaceNames()?.filter((name) => matchesPattern(pattern, name));
   return (
     <Field
       label="Workspaces"

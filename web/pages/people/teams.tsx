@@ -1,6 +1,6 @@
 import { KeyRound, Plus, Users } from "lucide-preact";
 import { printable, truncate } from "../../../model/text.js";
-import type { Team } from "../../../proto/gen/muster/v1/people_service_pb.js";
+import type { Person, Team } from "../../../proto/gen/muster/v1/people_service_pb.js";
 import { Action } from "../../components/action.js";
 import { Tags } from "../../components/badge.js";
 import { Empty } from "../../components/empty.js";
@@ -61,6 +61,7 @@ export function TeamsPage() {
 }
 
 function TeamTable({ teams, isFiltered }: { teams: Team[]; isFiltered: boolean }) {
+  const known = listGroups(usePeople());
   const empty = isFiltered ? (
     <Empty title="No team matches" icon={Users}>
       Try part of a team's, a group's or a person's name.
@@ -86,8 +87,7 @@ function TeamTable({ teams, isFiltered }: { teams: Team[]; isFiltered: boolean }
         {
           title: "Groups",
           kind: "text",
-          cell: ({ groups }) =>
-            groups.length > 0 ? <Tags tags={groups.map(printable)} /> : <span class="muted">None</span>,
+          cell: ({ groups }) => <Groups groups={groups} known={known} />,
         },
         {
           title: "People",
@@ -98,6 +98,33 @@ function TeamTable({ teams, isFiltered }: { teams: Team[]; isFiltered: boolean }
       ]}
     />
   );
+}
+
+/** Group names must match exactly, so one that nobody has signed in with may be a slip. */
+function Groups({ groups, known }: { groups: string[]; known: string[] }) {
+  if (groups.length === 0) return <span class="muted">None</span>;
+  const unknown = known.length > 0 ? groups.filter((group) => !known.includes(group)) : [];
+  return (
+    <>
+      <Tags tags={groups.map(printable)} />
+      {unknown.map((group) => {
+        const similar = known.find((each) => each.toLowerCase() === group.toLowerCase());
+        return (
+          <small key={group} class="clipped toned" data-tone="warn">
+            {printable(`Nobody has signed in with ${group}${similar ? `; did you mean ${similar}?` : " yet"}`)}
+          </small>
+        );
+      })}
+    </>
+  );
+}
+
+function usePeople(): Person[] {
+  return useLive((call) => client.people.listPeople({}, call), [], SLOW_POLL_MS).data?.people ?? [];
+}
+
+function listGroups(people: Person[]): string[] {
+  return [...new Set(people.flatMap(({ groups }) => groups))].sort();
 }
 
 function CreateTeam() {
@@ -157,8 +184,7 @@ function TeamActions({ team }: { team: Team }) {
 }
 
 function MembershipFields({ team }: { team?: Team }) {
-  const people = useLive((call) => client.people.listPeople({}, call), [], SLOW_POLL_MS).data?.people ?? [];
-  const knownGroups = [...new Set(people.flatMap(({ groups }) => groups))].sort();
+  const people = usePeople();
   return (
     <>
       <RowsField
@@ -166,7 +192,7 @@ function MembershipFields({ team }: { team?: Team }) {
         name="groups"
         noun="group"
         hint="Whoever is in one of these at the identity provider is in the team."
-        cells={[{ label: "Name", suggestions: knownGroups.map((group) => [group, printable(group)]) }]}
+        cells={[{ label: "Name", suggestions: listGroups(people).map((group) => [group, printable(group)]) }]}
         initial={team?.groups.map((group) => [group])}
       />
       <RowsField

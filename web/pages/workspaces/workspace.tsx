@@ -22,6 +22,7 @@ import { hasRole } from "../../data/rights.js";
 import { ChangeCounts, PlanBadge } from "../plan/status.js";
 import { WorkspaceAccess } from "./access.js";
 import { DeleteWorkspace } from "./delete.js";
+import { Outputs } from "./outputs.js";
 import { LockBadge } from "./workspaces.js";
 
 export function WorkspacePage({ name }: { name: string }) {
@@ -82,6 +83,7 @@ export function WorkspacePage({ name }: { name: string }) {
           }}
         />
       </Card>
+      {state && <Outputs workspace={name} stateVersion={state.version} />}
       <Card
         title="History"
         actions={
