@@ -14,6 +14,7 @@ const COMMANDS: Record<string, (program: Command) => Promise<void>> = {
   },
   schedule: async (program) => (await import("./commands/schedule.js")).addScheduleCommands(program),
   tf: async (program) => (await import("./commands/tf.js")).addTerraformCommands(program),
+  repo: async (program) => (await import("./commands/repo.js")).addRepoCommands(program),
   agent: async (program) => (await import("./commands/agent.js")).addAgentCommands(program),
   server: async (program) => (await import("./commands/server.js")).addServerCommands(program),
   pool: async (program) => (await import("./commands/pool.js")).addPoolCommands(program),

@@ -10,6 +10,7 @@ import { JobService } from "../proto/gen/muster/v1/job_service_pb.js";
 import { MachineService } from "../proto/gen/muster/v1/machine_service_pb.js";
 import { PeopleService } from "../proto/gen/muster/v1/people_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
+import { RepoService } from "../proto/gen/muster/v1/repo_service_pb.js";
 import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../proto/gen/muster/v1/terraform_service_pb.js";
@@ -55,6 +56,7 @@ export function connectBrowser(baseUrl: string, getSessionKey: () => string) {
     machines: createClient(MachineService, transport),
     people: createClient(PeopleService, transport),
     pools: createClient(PoolService, transport),
+    repos: createClient(RepoService, transport),
     schedules: createClient(ScheduleService, transport),
     secrets: createClient(SecretService, transport),
     terraform: createClient(TerraformService, transport),

@@ -11,6 +11,7 @@ import { IdentityService } from "../proto/gen/muster/v1/identity_service_pb.js";
 import { MachineService } from "../proto/gen/muster/v1/machine_service_pb.js";
 import { PeopleService } from "../proto/gen/muster/v1/people_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
+import { RepoService } from "../proto/gen/muster/v1/repo_service_pb.js";
 import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../proto/gen/muster/v1/terraform_service_pb.js";
@@ -26,6 +27,7 @@ export interface Muster extends JobClient {
   readonly files: Client<typeof FileService>;
   readonly schedules: Client<typeof ScheduleService>;
   readonly terraform: Client<typeof TerraformService>;
+  readonly repos: Client<typeof RepoService>;
   readonly secrets: Client<typeof SecretService>;
   readonly identity: Client<typeof IdentityService>;
   readonly fleet: Client<typeof FleetService>;
@@ -65,6 +67,7 @@ export function connect(options: ConnectOptions = {}): Muster {
     files: createClient(FileService, transport),
     schedules: createClient(ScheduleService, transport),
     terraform: createClient(TerraformService, transport),
+    repos: createClient(RepoService, transport),
     secrets: createClient(SecretService, transport),
     identity: createClient(IdentityService, transport),
     fleet: createClient(FleetService, transport),

@@ -18,6 +18,8 @@ export * from "../proto/gen/muster/v1/machine_service_pb.js";
 export * from "../proto/gen/muster/v1/people_service_pb.js";
 export * from "../proto/gen/muster/v1/pool_service_pb.js";
 export * from "../proto/gen/muster/v1/refusal_pb.js";
+export * from "../proto/gen/muster/v1/repo_service_pb.js";
+export * from "../proto/gen/muster/v1/revision_pb.js";
 export * from "../proto/gen/muster/v1/schedule_service_pb.js";
 export * from "../proto/gen/muster/v1/secret_service_pb.js";
 export * from "../proto/gen/muster/v1/terraform_service_pb.js";

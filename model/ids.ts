@@ -4,7 +4,18 @@ const TIME_LENGTH = 7;
 const RANDOM_LENGTH = 11;
 
 type IdKind =
-  "job" | "batch" | "pipeline" | "agent" | "token" | "schedule" | "webhook" | "machine" | "person" | "grant" | "rule";
+  | "job"
+  | "batch"
+  | "pipeline"
+  | "agent"
+  | "token"
+  | "schedule"
+  | "webhook"
+  | "machine"
+  | "person"
+  | "grant"
+  | "rule"
+  | "repo";
 
 // Random bytes are fetched in bulk, because one call for them takes longer than the rest of making an ID.
 let entropy: number[] = [];

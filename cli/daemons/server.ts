@@ -196,6 +196,7 @@ export async function serve(settings: ServerSettings, options: ServeOptions): Pr
       maxLogBytes: settings.maxLogSize,
       publicUrl: settings.publicUrl,
       advertiseUrl: settings.advertiseUrl,
+      mirrorsDir: join(dataDir, "mirrors"),
       providersDir: settings.providersDir,
       privatePaths,
       oidc,

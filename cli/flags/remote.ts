@@ -25,7 +25,9 @@ export function addConnectionOptions(command: Command): Command {
     new Option("--ca-cert <file>", "trust this certificate authority too [MUSTER_CA_CERT]").argParser(path),
     new Option("--log-level <level>", "debug shows retries and stack traces").argParser(oneOf(LOG_LEVELS)),
   ];
-  for (const option of options) command.addOption(option.helpGroup(CONNECTION_GROUP));
+  // A command that has a --url of its own takes the server's before the command's name.
+  const isFree = ({ long }: Option) => !command.options.some((own) => own.long === long);
+  for (const option of options.filter(isFree)) command.addOption(option.helpGroup(CONNECTION_GROUP));
   return command;
 }
 

@@ -35,14 +35,3 @@ export function describeSystemError(error: unknown): string {
 export function isGit(name: RawPath): boolean {
   return name.toLowerCase() === ".git";
 }
-
-/**
- * Whether a link's target first goes up, no higher than the root, and then only down. Such links cannot lead outside
- * however they are chained, which would not be so if `..` could follow a name.
- */
-export function staysInside(link: RawPath, target: RawPath): boolean {
-  const steps = target.split("/").filter((step) => step !== "" && step !== ".");
-  const climbs = steps.lastIndexOf("..") + 1;
-  const isPlain = steps.slice(0, climbs).every((step) => step === "..");
-  return target !== "" && !target.startsWith("/") && isPlain && climbs < link.split("/").length;
-}

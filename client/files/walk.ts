@@ -1,8 +1,9 @@
 import { lstatSync, readdirSync, readlinkSync, realpathSync, type Stats } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { getErrorCode } from "../../model/errors.js";
+import { staysInside } from "../../model/paths.js";
 import type { TarEntry } from "../../model/tar-format.js";
-import { describeSystemError, isGit, quotePath, type RawPath, staysInside, toPathBuffer } from "./paths.js";
+import { describeSystemError, isGit, quotePath, type RawPath, toPathBuffer } from "./paths.js";
 import { createQuotaCheck } from "./quota.js";
 import { createYielder } from "./yielder.js";
 

@@ -46,6 +46,8 @@ export const RULES: Rules = {
       identity: ["terraform"],
       // Disabling someone stops what they leave behind, and a workspace is reached by tokens and trust rules too.
       people: ["admin", "federation", "schedules", "terraform", "webhooks"],
+      // The server reaches a connected repository with the same care as any that a job names.
+      repos: ["git"],
       // Deleting a trust rule stops its schedules and webhooks.
       federation: ["schedules", "webhooks"],
     },

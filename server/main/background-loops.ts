@@ -6,6 +6,8 @@ import { scheduleOnce } from "../core/scheduler/pass.js";
 import { StalledPools } from "../core/scheduler/stalled-pools.js";
 import { releaseDelayedJobs } from "../core/state/job-store.js";
 import { createScalingPass } from "../features/machines/loop/scaling-pass.js";
+import { createRepoPass } from "../features/repos/loop.js";
+import { removeOrphanedMirrors } from "../features/repos/mirror/folders.js";
 import { fireDueSchedules } from "../features/schedules/fire.js";
 import { CHECK_PASS_MS, ProviderChecks } from "../features/sso/checks.js";
 import { applyDuePlans } from "../features/terraform/plans/auto-apply.js";
@@ -89,6 +91,8 @@ export function startBackgroundLoops(context: ServerContext, loops: Loops, holde
   const dispatcher = new WebhookDispatcher(context, loops.stopping);
   asLeader({ name: "webhook", everyMs: tickMs }, () => dispatcher.dispatchOnce());
   asLeader({ name: "webhook queue", everyMs: expiryMs }, ({ until }) => dropExpiredDeliveries(context, until));
+  asLeader({ name: "repository", everyMs: tickMs, on: ["repos"] }, createRepoPass(context, loops.stopping));
+  loops.start({ name: "mirror", everyMs: expiryMs, isOptional: true, pass: () => removeOrphanedMirrors(context) });
   const pass = createScalingPass(context, leadership, loops.stopping);
   loops.start({ name: "machine", everyMs: tickMs, on: ["machines"], pass });
   // Every replica encrypts what is waiting, since the leader may be one that lacks the key.

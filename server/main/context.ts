@@ -24,6 +24,7 @@ export function createContext(platform: Omit<PlatformContext, "notifier"> & Part
     forecasts: new Map(),
     allocatesAtSubmission: true,
     kinds: KINDS,
+    loadHeadConsumers: async () => (await import("./head-consumers.js")).HEAD_CONSUMERS,
     hooks: {
       pinSpecs: pinCommits,
       onJobsMoved(tx, moves) {

@@ -28,6 +28,8 @@ export interface Settings extends KeySettings {
   readonly advertiseUrl?: string;
   /** The folder of the programs that the provider "command" may run. */
   readonly providersDir?: string;
+  /** The folder for this replica's copies of repositories. */
+  readonly mirrorsDir?: string;
   /** What jobs on this machine must not see: the data folder, files with credentials, and the database's socket. */
   readonly privatePaths?: string[];
   readonly oidc?: OidcSettings;

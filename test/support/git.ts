@@ -14,6 +14,8 @@ export class TestRepository {
   login: string | undefined;
   /** If set, requests wait for it. */
   gate: Promise<unknown> | undefined;
+  /** If set, it sees each request first, and returns true if it has answered. */
+  intercept: ((request: IncomingMessage, response: ServerResponse) => Promise<boolean>) | undefined;
   requests = 0;
   readonly folder: string;
 
@@ -52,6 +54,7 @@ export class TestRepository {
   async #serve(request: IncomingMessage, response: ServerResponse) {
     this.requests++;
     await this.gate;
+    if (await this.intercept?.(request, response)) return;
     const { headers, method, url = "" } = request;
     if (this.login && headers.authorization !== `Basic ${btoa(this.login)}`)
       return response.writeHead(401, { "www-authenticate": "Basic" }).end();

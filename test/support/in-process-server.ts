@@ -32,7 +32,13 @@ class InProcessServer extends TestServer {
       database: { url: this.options.databaseUrl as string },
       basePath: "",
       adminToken: { given: ADMIN_TOKEN },
-      settings: { ...this.timing, retentionMs: 86_400_000, maxLogBytes: 256 << 20, secretKeyFolder: this.dataDir },
+      settings: {
+        ...this.timing,
+        retentionMs: 86_400_000,
+        maxLogBytes: 256 << 20,
+        secretKeyFolder: this.dataDir,
+        mirrorsDir: `${this.dataDir}/mirrors`,
+      },
       log: pino({ base: undefined }, { write: (line) => void this.lab.logLines.push(line) }),
     });
     this.lab.onClose(stop);

@@ -43,6 +43,7 @@ export async function newRig(
     agentTimeoutMs: TIMEOUT_MS,
     retentionMs: 86_400_000,
     maxLogBytes: 1 << 20,
+    mirrorsDir: lab.path("mirrors"),
     secretKey: "a-secret-key-for-tests-0123456789abc",
   };
   const context = { ...createContext({ db, log, settings: { ...defaults, ...settings } }), allocatesAtSubmission };

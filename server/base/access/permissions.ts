@@ -15,6 +15,7 @@ import { JobService } from "../../../proto/gen/muster/v1/job_service_pb.js";
 import { MachineService } from "../../../proto/gen/muster/v1/machine_service_pb.js";
 import { PeopleService } from "../../../proto/gen/muster/v1/people_service_pb.js";
 import { PoolService } from "../../../proto/gen/muster/v1/pool_service_pb.js";
+import { RepoService } from "../../../proto/gen/muster/v1/repo_service_pb.js";
 import { ScheduleService } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../../../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
@@ -94,6 +95,15 @@ const PERMISSIONS = new Map([
     savePlan: ["saving a plan", "job"],
     saveState: ["saving a state", "operator", "job"],
     recoverState: ["recovering a state", "agent"],
+  }),
+  ...allow(RepoService, {
+    createRepo: ["adding a repository", "admin of a pool"],
+    listRepos: ["listing repositories", "viewer"],
+    getRepo: ["showing a repository", "viewer"],
+    updateRepo: ["changing a repository", "admin of a pool"],
+    deleteRepo: ["deleting a repository", "admin of a pool"],
+    syncRepo: ["syncing a repository", "operator of a pool"],
+    allowPullRequest: ["allowing a pull request", "operator of a pool"],
   }),
   ...allow(SecretService, {
     setSecret: ["setting a secret", "admin of a pool"],

@@ -111,9 +111,9 @@ export function revokeToken(context: Context, user: User, { id, evict, force }: 
   });
 }
 
-/** The tokens that stand for the built-in agent, a person or a trust rule end only with those. */
+/** The tokens that stand for the built-in agent, a person, a repository or a trust rule end only with those. */
 function isInternal({ id, origin, trustRuleId }: TokenRow): boolean {
-  return origin === "built-in" || origin === "person" || id === trustRuleId;
+  return origin === "built-in" || origin === "person" || origin === "repo" || id === trustRuleId;
 }
 
 function summarizeToken(token: TokenRow): string {

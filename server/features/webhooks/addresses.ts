@@ -1,6 +1,6 @@
 import type { LookupFunction } from "node:net";
 import { refusal } from "../../../model/refusal.js";
-import { isLinkLocal } from "../../platform/network/link-local.js";
+import { createGuardedLookup, isLinkLocal } from "../../platform/network/link-local.js";
 import type { Resolve } from "../../platform/network/lookups.js";
 
 /**
@@ -15,21 +15,8 @@ export function parseReceiverUrl(text: string): URL {
   return url;
 }
 
-/**
- * Creates a DNS lookup that refuses link-local addresses. It checks the same answers that the socket then uses, so a
- * name cannot resolve differently between check and use.
- */
-export function createGuardedLookup(resolve: Resolve): LookupFunction {
-  return (name, options, done) => {
-    const fail = (error: Error) => done(error, []);
-    resolve(name, { ...options, all: true }).then((found) => {
-      const [first] = found;
-      if (!first) fail(new Error(`${name} has no address`));
-      else if (found.some(({ address }) => isLinkLocal(address))) fail(linkLocalError(`${name} resolves to`));
-      else if (options.all) done(null, found);
-      else done(null, first.address, first.family);
-    }, fail);
-  };
+export function createReceiverLookup(resolve: Resolve): LookupFunction {
+  return createGuardedLookup(resolve, (name) => linkLocalError(`${name} resolves to`));
 }
 
 /**

@@ -6,7 +6,7 @@ import { formatDuration } from "../../../model/units.js";
 import { VERSION } from "../../../model/version.js";
 import { pause } from "../../../model/waiting.js";
 import { LOOKUP_BEFORE_PROXY_MS, type Resolve, resolveHost } from "../../platform/network/lookups.js";
-import { createGuardedLookup, parseReceiverUrl, refuseLinkLocalName } from "./addresses.js";
+import { createReceiverLookup, parseReceiverUrl, refuseLinkLocalName } from "./addresses.js";
 
 export interface WebhookRequest {
   url: string;
@@ -59,7 +59,7 @@ export async function postWebhook(
  */
 async function chooseRoute(target: URL, resolve: Resolve, signal: AbortSignal): Promise<http.RequestOptions> {
   const proxy = target.protocol === "https:" && !isLoopback(target.hostname) && findProxy(target.href);
-  if (!proxy) return { agent: false, lookup: createGuardedLookup(resolve) };
+  if (!proxy) return { agent: false, lookup: createReceiverLookup(resolve) };
   await Promise.race([refuseLinkLocalName(target.hostname, resolve), pause(LOOKUP_BEFORE_PROXY_MS, signal)]);
   const { HttpsProxyAgent } = await import("https-proxy-agent");
   return { agent: new HttpsProxyAgent(proxy, { signal }) };

@@ -36,6 +36,10 @@ export const TABLES = [
   "data_key",
   "secrets",
   "signing_keys",
+  "repos",
+  "repo_pools",
+  "repo_heads",
+  "repo_deliveries",
   "workspaces",
   "deleted_workspaces",
   "earlier_secrets",
@@ -67,6 +71,9 @@ export const LOCAL_TABLES = [
   // A provider replaces a refresh token at each use, so a copy could only spoil its original's.
   "refresh_tokens",
   "deliveries",
+  // The forge has heard newer word than a backup would have.
+  "repo_statuses",
+  "repo_comments",
   "tunnels",
   "configuration_versions",
   "scalings",
@@ -156,6 +163,7 @@ export async function isInUse(tx: Transaction): Promise<boolean> {
       or exists (select from secrets) or exists (select from workspaces) or exists (select from webhooks)
       or exists (select from machine_specs) or exists (select from pools where name <> 'default')
       or exists (select from deleted_workspaces) or exists (select from tokens where origin is null)
+      or exists (select from repos)
       or exists (select from people) or exists (select from teams) or exists (select from trust_rules) ${as("used", "boolean")}`);
   return used;
 }
@@ -164,7 +172,7 @@ export async function isInUse(tx: Transaction): Promise<boolean> {
 export async function selectInstallationRows(tx: Transaction): Promise<Record<string, string[]>> {
   const own: Record<string, string[]> = await tx.one(sql`
     select array(select row_to_json(t)::text from tokens t
-        where origin not in ('person', 'trust-rule') and revoked_at is null)
+        where origin not in ('person', 'trust-rule', 'repo') and revoked_at is null)
         ${as("tokens", "text[]")},
       array(select row_to_json(c)::text from certificate c) ${as("certificate", "text[]")}`);
   for (const table of MACHINE_TABLES) {

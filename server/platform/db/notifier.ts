@@ -16,6 +16,7 @@ export type Topic =
   | "leader"
   | "agents"
   | "machines"
+  | "repos"
   | `agent:${string}`
   | `job:${string}`
   | `log:${string}`

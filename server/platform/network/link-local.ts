@@ -1,4 +1,5 @@
-import { BlockList, isIP } from "node:net";
+import { BlockList, isIP, type LookupFunction } from "node:net";
+import type { Resolve } from "./lookups.js";
 
 // Clouds hand out a machine's credentials at these addresses. The IPv4 rules match IPv4-mapped addresses too.
 const LINK_LOCAL = new BlockList();
@@ -17,4 +18,21 @@ export function isLinkLocal(host: string): boolean {
   const address = host.replace(/%.*/, "");
   const family = isIP(address);
   return family !== 0 && LINK_LOCAL.check(address, family === 4 ? "ipv4" : "ipv6");
+}
+
+/**
+ * Creates a DNS lookup that refuses link-local addresses. It checks the same answers that the socket then uses, so a
+ * name cannot resolve differently between check and use.
+ */
+export function createGuardedLookup(resolve: Resolve, createError: (name: string) => Error): LookupFunction {
+  return (name, options, done) => {
+    const fail = (error: Error) => done(error, []);
+    resolve(name, { ...options, all: true }).then((found) => {
+      const [first] = found;
+      if (!first) fail(new Error(`${name} has no address`));
+      else if (found.some(({ address }) => isLinkLocal(address))) fail(createError(name));
+      else if (options.all) done(null, found);
+      else done(null, first.address, first.family);
+    }, fail);
+  };
 }

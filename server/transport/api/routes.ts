@@ -21,6 +21,7 @@ import { JobService } from "../../../proto/gen/muster/v1/job_service_pb.js";
 import { MachineService } from "../../../proto/gen/muster/v1/machine_service_pb.js";
 import { PeopleService } from "../../../proto/gen/muster/v1/people_service_pb.js";
 import { PoolService } from "../../../proto/gen/muster/v1/pool_service_pb.js";
+import { RepoService } from "../../../proto/gen/muster/v1/repo_service_pb.js";
 import { ScheduleService } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../../../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
@@ -34,6 +35,7 @@ import { createAgentService, createFrequentAgentCalls } from "./agents.js";
 import { createAuditService } from "./audit.js";
 import { AUTH_RESULT, type Call } from "./authenticator.js";
 import { createBackupService } from "./backups.js";
+import type { ServerContext } from "./context.js";
 import { createFederationService } from "./federation.js";
 import { createFileService } from "./files.js";
 import { createFleetService } from "./fleet.js";
@@ -43,6 +45,7 @@ import { createMachineService } from "./machines.js";
 import { createPeopleService } from "./people.js";
 import { createPoolService } from "./pools.js";
 import { createReflectionService } from "./reflection.js";
+import { createRepoService } from "./repos.js";
 import { createScheduleService } from "./schedules.js";
 import { createSecretService } from "./secrets.js";
 import { createTerraformService } from "./terraform.js";
@@ -58,6 +61,7 @@ export const SERVICES: DescService[] = [
   TunnelService,
   ScheduleService,
   TerraformService,
+  RepoService,
   SecretService,
   IdentityService,
   FleetService,
@@ -106,13 +110,14 @@ export function createBudgetChooser(): BudgetChooser {
   };
 }
 
-export function addServices(router: ConnectRouter, context: Context, chooseBudget: BudgetChooser): void {
+export function addServices(router: ConnectRouter, context: ServerContext, chooseBudget: BudgetChooser): void {
   router
     .service(JobService, createJobService(context))
     .service(FileService, createFileService(context))
     .service(TunnelService, createTunnelService(context))
     .service(ScheduleService, createScheduleService(context))
     .service(TerraformService, createTerraformService(context))
+    .service(RepoService, createRepoService(context))
     .service(SecretService, createSecretService(context))
     .service(IdentityService, createIdentityService(context))
     .service(FleetService, createFleetService(context))

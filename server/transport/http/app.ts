@@ -21,6 +21,7 @@ import { addDownloads } from "./downloads.js";
 import { createFanOutSignal } from "./fan-out-signal.js";
 import type { Listener } from "./listener.js";
 import { addLogin } from "./login.js";
+import { addRepoEvents } from "./repo-events.js";
 import { addSession } from "./session.js";
 import { SessionCookie } from "./session-cookie.js";
 import { addTunnels } from "./tunnels.js";
@@ -64,6 +65,7 @@ export async function serveApp(listener: Listener, context: ServerContext, optio
   for (const method of ["LOCK", "UNLOCK"]) app.addHttpMethod(method, { hasBody: true });
   await app.register((scope) => addStateBackend(scope, context, authenticator));
   await app.register((scope) => addCloudApi(scope, context, authenticator, options));
+  await app.register((scope) => addRepoEvents(scope, context));
   await app.register((scope) => addDiscovery(scope, context));
   await app.register((scope) => addMetrics(scope, context, authenticator));
   const ownPin = options.certificate && computePin(options.certificate);

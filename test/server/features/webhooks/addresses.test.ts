@@ -1,7 +1,7 @@
 // Nothing here opens a socket or asks DNS.
 import { isIP } from "node:net";
 import { expect, it } from "vitest";
-import { createGuardedLookup, parseReceiverUrl } from "../../../../server/features/webhooks/addresses.js";
+import { createReceiverLookup, parseReceiverUrl } from "../../../../server/features/webhooks/addresses.js";
 
 it("refuses a link-local address in any spelling", () => {
   const hosts = [
@@ -24,7 +24,7 @@ it("accepts any other http or https URL", () => {
 it("refuses a name of which any address is link-local", async () => {
   const lookUp = (addresses: string[], all: boolean) =>
     new Promise((resolve) => {
-      const lookup = createGuardedLookup(async () => addresses.map((address) => ({ address, family: isIP(address) })));
+      const lookup = createReceiverLookup(async () => addresses.map((address) => ({ address, family: isIP(address) })));
       lookup("chat.example", { all }, (error, found) => resolve(error?.message ?? found));
     });
   for (const all of [true, false]) {

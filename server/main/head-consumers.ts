@@ -1,0 +1,4 @@
+import type { HeadConsumer } from "../features/repos/common/consumer.js";
+
+/** The features that act on pushes and pull requests, in the order of their sections in a comment. */
+export const HEAD_CONSUMERS: HeadConsumer[] = [];
