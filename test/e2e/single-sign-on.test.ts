@@ -137,7 +137,7 @@ it("takes a new colleague from their first sign-in to an apply, and then takes e
   expect(await staging.run(["state", "pull"], { env, code: 1 })).toMatch(/unauthorized/i);
   await sees("Your session has ended");
   await press("Continue with 127.0.0.1");
-  await sees("ana has been disabled in Muster");
+  await sees("you have been disabled here, as ana");
   expect(ana.readLog()).not.toContain(ana.clientSecret);
 });
 

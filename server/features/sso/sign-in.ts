@@ -59,7 +59,7 @@ export async function finishSignIn(context: PlatformContext, answer: ProviderAns
     async (tx) => {
       if (!(await store.useNonce(tx, flow.nonce))) throw usedError();
       const person = await findOrCreatePerson(tx, { issuer: identity.iss, subject: identity.sub }, claims);
-      if (person.disabledAt) throw refusal("forbidden", `${person.name} has been disabled in Muster; ask an admin`);
+      if (person.disabledAt) throw refusal("forbidden", `you have been disabled here, as ${person.name}; ask an admin`);
       store.recordSignIn(tx, person.id, readEmail(claims));
       confirmPerson(tx, person, listed ?? signed ?? []);
       if (refreshToken) {

@@ -129,7 +129,7 @@ it("ends a session after seven days, and keeps a disabled person out", async () 
   await rig.db.rows(sql`update sign_ins set expires_at = expires_at - interval '7 days'`);
   await expect(session.whoAmI()).rejects.toThrow("session has ended");
   await rig.admin.people.disablePerson({ name: "ana" });
-  await expect(signIn()).rejects.toThrow("403: ana has been disabled in Muster");
+  await expect(signIn()).rejects.toThrow("403: you have been disabled here, as ana");
   await rig.admin.people.enablePerson({ name: "ana" });
   expect(await (await signIn()).whoAmI()).toMatchObject({ userName: "ana" });
 });
