@@ -9,7 +9,8 @@ import { addRemoteCommand, type OutputOptions } from "../flags/remote.js";
 import { addSettings, readSettings } from "../flags/settings.js";
 import { acceptShortIds } from "../flags/short-ids.js";
 import { nonEmpty } from "../flags/values.js";
-import { printDone, printList, printOne } from "../output/print.js";
+import { printPoolList } from "../output/pool-lists.js";
+import { printDone, printOne } from "../output/print.js";
 import { AGENT } from "../output/views.js";
 
 const AGENT_ACTIONS = [
@@ -30,7 +31,8 @@ export function addAgentCommands(program: Command): void {
   addRemoteCommand(agent, "list", "List agents.")
     .option("--pool <pool>", "only in this pool", nonEmpty)
     .action(async (options: OutputOptions & { pool?: string }, command: Command) => {
-      printList(AGENT, (await connectFromFlags(command).fleet.listAgents({ pool: options.pool })).agents, options);
+      const muster = connectFromFlags(command);
+      await printPoolList(muster, AGENT, (await muster.fleet.listAgents({ pool: options.pool })).agents, options);
     });
 
   addRemoteCommand(agent, "show <id>", "Show an agent, with its latest events.").action(

@@ -5,7 +5,8 @@ import { addRemoteCommand, type OutputOptions } from "../flags/remote.js";
 import { acceptShortIds } from "../flags/short-ids.js";
 import { nonEmpty } from "../flags/values.js";
 import { MACHINE } from "../output/machines.js";
-import { printDone, printList } from "../output/print.js";
+import { printPoolList } from "../output/pool-lists.js";
+import { printDone } from "../output/print.js";
 
 const MACHINE_ACTIONS = [
   ["reboot", "rebootMachine", "rebooted", "Drain a machine, and reboot it. If its provider cannot, it is replaced."],
@@ -19,9 +20,11 @@ export function addMachineCommands(program: Command): void {
   addRemoteCommand(machine, "list", "List machines.")
     .option("--pool <pool>", "only in this pool", nonEmpty)
     .action(async (options: OutputOptions & { pool?: string }, command: Command) => {
-      printList(
+      const muster = connectFromFlags(command);
+      await printPoolList(
+        muster,
         MACHINE,
-        (await connectFromFlags(command).machines.listMachines({ pool: options.pool })).machines,
+        (await muster.machines.listMachines({ pool: options.pool })).machines,
         options,
       );
     });

@@ -9,7 +9,8 @@ import type { MachineSpec } from "../../proto/gen/muster/v1/machine_service_pb.j
 import { connectFromFlags } from "../flags/connect.js";
 import { addConnectionOptions, addRemoteCommand, type OutputOptions } from "../flags/remote.js";
 import { integer, nonEmpty, oneOf } from "../flags/values.js";
-import { printDone, printList, printOne } from "../output/print.js";
+import { printPoolList } from "../output/pool-lists.js";
+import { printDone, printOne } from "../output/print.js";
 import { POOL } from "../output/views.js";
 import { note, UsageError } from "../terminal/failure.js";
 
@@ -71,7 +72,8 @@ export function addPoolCommands(program: Command): void {
   );
 
   addRemoteCommand(pool, "list", "List pools.").action(async (options: OutputOptions, command: Command) => {
-    printList(POOL, (await connectFromFlags(command).pools.listPools({})).pools, options);
+    const muster = connectFromFlags(command);
+    await printPoolList(muster, POOL, (await muster.pools.listPools({})).pools, options);
   });
 
   addRemoteCommand(pool, "show <name>", "Show a pool.").action(

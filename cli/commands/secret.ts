@@ -7,7 +7,8 @@ import { connectFromFlags } from "../flags/connect.js";
 import { DEFAULT_POOL_HELP, readDefaultPool } from "../flags/default-pool.js";
 import { addConnectionOptions, addRemoteCommand, type OutputOptions } from "../flags/remote.js";
 import { nonEmpty } from "../flags/values.js";
-import { printDone, printList } from "../output/print.js";
+import { printPoolList } from "../output/pool-lists.js";
+import { printDone } from "../output/print.js";
 import { SECRET } from "../output/secrets.js";
 import { note, UsageError } from "../terminal/failure.js";
 import { askSecret } from "../terminal/prompts.js";
@@ -29,7 +30,8 @@ export function addSecretCommands(program: Command): void {
   addRemoteCommand(secret, "list", "List secrets, without their values.")
     .option("--pool <pool>", "only those of this pool", nonEmpty)
     .action(async (options: Options, command: Command) => {
-      printList(SECRET, (await connectFromFlags(command).secrets.listSecrets({ pool: options.pool })).secrets, options);
+      const muster = connectFromFlags(command);
+      await printPoolList(muster, SECRET, (await muster.secrets.listSecrets({ pool: options.pool })).secrets, options);
     });
 
   addConnectionOptions(secret.command("delete <name>"))

@@ -117,7 +117,9 @@ function isInternal({ id, origin, trustRuleId }: TokenRow): boolean {
 }
 
 function summarizeToken(token: TokenRow): string {
-  return `${quoted(token.name)}, for ${token.role ? describeScope(getScope(token)) : `agents in ${token.pools}`}`;
+  const reach = token.role ? describeScope(getScope(token)) : `agents in ${token.pools}`;
+  const isLimit = token.role !== null && token.person !== null;
+  return `${quoted(token.name)}, for ${isLimit ? `the rights of ${token.person?.name}, up to ` : ""}${reach}`;
 }
 
 /** A pool token has no role, and counts as an admin's, since it takes one to create it. */

@@ -84,7 +84,11 @@ export async function createLoginToken(
     parentId: parent.id,
     rootId: getRootTokenId(parent),
   });
-  const detail = `for ${clientId}, with the role ${role}`;
+  // A person's login has its role only as a limit, and an auditor must not read it as one that they have.
+  const rights = parent.person
+    ? `the rights of ${user.name}${role === "admin" ? "" : `, up to ${role}`}`
+    : `the role ${role}`;
+  const detail = `for ${clientId}, with ${rights}`;
   audit(tx, user, { action: "token.login", subject: id, pool: pools, detail });
   return { secret: withPin(secret, settings.pin), lifetimeMs };
 }

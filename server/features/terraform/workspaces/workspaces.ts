@@ -45,7 +45,7 @@ export async function findWorkspace(db: Queries, user: User, name: string, lock?
 export function noSuchWorkspace(name: string): Error {
   return refusal(
     "not_found",
-    `there is no workspace ${quoted(name)}; see "muster tf workspace list", or "muster tf workspace create"`,
+    `there is no workspace ${quoted(name)}, or you have no right on it; see "muster tf workspace list", or "muster tf workspace create"`,
   );
 }
 

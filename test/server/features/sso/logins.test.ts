@@ -49,6 +49,6 @@ it("ends a login for good even while its person is suspended, and ends no other 
   await signIn();
   await expect(first.whoAmI()).rejects.toThrow("was revoked");
   await second.whoAmI();
-  const login = "ana token.login for muster-cli, by code, with the role admin";
+  const login = "ana token.login for muster-cli, by code, with the rights of ana";
   expect(await listAudit("token.log")).toEqual([login, login, "ana token.logout"]);
 });
