@@ -9,6 +9,7 @@ import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
 import { JobService } from "../proto/gen/muster/v1/job_service_pb.js";
 import { MachineService } from "../proto/gen/muster/v1/machine_service_pb.js";
 import { PeopleService } from "../proto/gen/muster/v1/people_service_pb.js";
+import { PolicyService } from "../proto/gen/muster/v1/policy_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
 import { RepoService } from "../proto/gen/muster/v1/repo_service_pb.js";
 import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
@@ -55,6 +56,7 @@ export function connectBrowser(baseUrl: string, getSessionKey: () => string) {
     fleet: createClient(FleetService, transport),
     machines: createClient(MachineService, transport),
     people: createClient(PeopleService, transport),
+    policies: createClient(PolicyService, transport),
     pools: createClient(PoolService, transport),
     repos: createClient(RepoService, transport),
     schedules: createClient(ScheduleService, transport),

@@ -10,6 +10,7 @@ import { FleetService } from "../proto/gen/muster/v1/fleet_service_pb.js";
 import { IdentityService } from "../proto/gen/muster/v1/identity_service_pb.js";
 import { MachineService } from "../proto/gen/muster/v1/machine_service_pb.js";
 import { PeopleService } from "../proto/gen/muster/v1/people_service_pb.js";
+import { PolicyService } from "../proto/gen/muster/v1/policy_service_pb.js";
 import { PoolService } from "../proto/gen/muster/v1/pool_service_pb.js";
 import { RepoService } from "../proto/gen/muster/v1/repo_service_pb.js";
 import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
@@ -28,6 +29,7 @@ export interface Muster extends JobClient {
   readonly schedules: Client<typeof ScheduleService>;
   readonly terraform: Client<typeof TerraformService>;
   readonly repos: Client<typeof RepoService>;
+  readonly policies: Client<typeof PolicyService>;
   readonly secrets: Client<typeof SecretService>;
   readonly identity: Client<typeof IdentityService>;
   readonly fleet: Client<typeof FleetService>;
@@ -68,6 +70,7 @@ export function connect(options: ConnectOptions = {}): Muster {
     schedules: createClient(ScheduleService, transport),
     terraform: createClient(TerraformService, transport),
     repos: createClient(RepoService, transport),
+    policies: createClient(PolicyService, transport),
     secrets: createClient(SecretService, transport),
     identity: createClient(IdentityService, transport),
     fleet: createClient(FleetService, transport),

@@ -16,6 +16,7 @@ export * from "../proto/gen/muster/v1/log_pb.js";
 export * from "../proto/gen/muster/v1/machine_providers_pb.js";
 export * from "../proto/gen/muster/v1/machine_service_pb.js";
 export * from "../proto/gen/muster/v1/people_service_pb.js";
+export * from "../proto/gen/muster/v1/policy_service_pb.js";
 export * from "../proto/gen/muster/v1/pool_service_pb.js";
 export * from "../proto/gen/muster/v1/refusal_pb.js";
 export * from "../proto/gen/muster/v1/repo_service_pb.js";

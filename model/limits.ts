@@ -38,6 +38,13 @@ export const LIMITS = {
   stateBytes: 128 * MiB,
   /** The outputs of one state, when they are read without it. */
   outputBytes: 16 * MiB,
+  /** The files of one policy. */
+  policyBytes: MiB,
+  /** The JSON of a plan that policies check. conftest needs many times as much memory. */
+  policyPlanBytes: 64 * MiB,
+  /** What one run of conftest may take. */
+  policyMs: 30_000,
+  policyMemoryBytes: 2048 * MiB,
   /** How long a deleted workspace is kept. */
   undeleteDays: 30,
   secretBytes: 64 * KiB,

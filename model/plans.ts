@@ -25,6 +25,11 @@ export function formatPlanCounts(tally: PlanCounts): string {
   return tally.partial ? `${counts} (a partial plan)` : counts;
 }
 
+/** Whether a plan is made and could yet be applied, though that may take a policy's verdict or an override. */
+export function isPendingStatus(status: PlanStatus): boolean {
+  return status === PlanStatus.READY || status === PlanStatus.CHECKING || status === PlanStatus.BLOCKED;
+}
+
 export function describePlanChanges({ summary }: Plan): string {
   if (!summary) return "";
   if (!summary.hasChanges) return summary.partial ? "no changes in what it covers (a partial plan)" : "no changes";

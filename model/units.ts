@@ -51,5 +51,5 @@ export function formatSize(bytes: number): string {
 }
 
 export function counted(count: number, noun: string): string {
-  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+  return `${count} ${count === 1 ? noun : `${noun.replace(/(?<=[^aeou])y$/, "ie")}s`}`;
 }

@@ -3,6 +3,7 @@ import { addConnectionOptions, addRemoteCommand } from "../flags/remote.js";
 import { acceptShortIds } from "../flags/short-ids.js";
 import { integer, listed, nonEmpty } from "../flags/values.js";
 import { addPlanFlags, addSelectedJobFlags, PLAN_JOB_FLAGS, workspaceFlag } from "../terraform/flags.js";
+import { addPolicyCommands } from "./tf-policy.js";
 import { addWorkspaceCommands } from "./tf-workspace.js";
 
 // These modules are loaded on demand, so that they slow down the start of no other command.
@@ -14,6 +15,7 @@ export function addTerraformCommands(program: Command): void {
   const tf = program.command("tf").description("Plan and apply Terraform and OpenTofu on agents.");
   acceptShortIds(tf, "job");
   addWorkspaceCommands(tf);
+  addPolicyCommands(tf);
 
   addPlanningCommand(
     tf,
@@ -26,6 +28,7 @@ export function addTerraformCommands(program: Command): void {
   addPlanningCommand(tf, "apply [dir]", "Apply a saved plan, or else plan, ask and apply.")
     .option("--plan <id>", "apply exactly this plan, without asking", nonEmpty)
     .option("--auto-approve", "apply the new plan without asking")
+    .option("--override-policy <reason>", "as an admin of the pool, apply although a policy blocks the plan", nonEmpty)
     .action(async (folder, options, command) => (await loadRuns()).apply(folder, options, command));
 
   addRemoteCommand(tf, "show <id>", "Show a plan, by the ID of its job or of its apply.")

@@ -26,6 +26,7 @@ import {
 } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { note } from "../terminal/failure.js";
 import { formatAgo, formatTimestamp } from "./cells.js";
+import { tabulatePolicyResults } from "./policies.js";
 import { type Cell, type Columns, formatTable, printLines, type ResourceView } from "./print.js";
 
 const MAX_VALUE_LENGTH = 200;
@@ -35,6 +36,8 @@ const STATUSES: Record<PlanStatus, Cell> = {
   [PlanStatus.PLANNING]: { text: "planning", colour: "cyan" },
   [PlanStatus.FAILED]: { text: "failed", colour: "red" },
   [PlanStatus.READY]: { text: "changes pending", colour: "yellow" },
+  [PlanStatus.CHECKING]: { text: "checking policies", colour: "cyan" },
+  [PlanStatus.BLOCKED]: { text: "blocked by policy", colour: "red" },
   [PlanStatus.STALE]: { text: "stale", colour: "dim" },
   [PlanStatus.DISCARDED]: { text: "discarded", colour: "dim" },
   [PlanStatus.APPLYING]: { text: "applying", colour: "cyan" },
@@ -90,9 +93,12 @@ export const PLAN: ResourceView<typeof PlanSchema> = {
       summary && (summary.ownBackend ? "in its own backend" : stateVersion ? `version ${stateVersion}` : "none"),
     Planned: ({ createdAt, plannedBy }) => `${formatTimestamp(createdAt)} by ${plannedBy}`,
     "Approved by": (plan) => plan.approvedBy,
+    "Policies overridden": ({ policyOverride }) =>
+      policyOverride && { text: `by ${policyOverride.by}: ${policyOverride.reason}`, colour: "yellow" },
     Apply: ({ applyId, abortedApply }) => (abortedApply ? describeAbortedApply(abortedApply) : applyId),
   },
-  sections: ({ summary }) => ({
+  sections: ({ summary, policies }) => ({
+    Policies: tabulatePolicyResults(policies),
     Resources: listChanges(summary?.changes),
     Outputs: listChanges(summary?.outputs),
     "Deferred to a later plan": listChanges(summary?.deferred),

@@ -3,7 +3,7 @@ import type { Command } from "commander";
 import type { Muster } from "../../client/connect.js";
 import type { JobInit } from "../../client/job-client.js";
 import { EXIT } from "../../model/exit-codes.js";
-import { describePlanChanges } from "../../model/plans.js";
+import { describePlanChanges, isPendingStatus } from "../../model/plans.js";
 import { JobState, TerraformSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import { PlanStatus, type Workspace } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
@@ -16,6 +16,7 @@ import { askYesOrNo } from "../terminal/prompts.js";
 import { findCloudBlock, requireThisServer } from "./configuration/cloud-block.js";
 import { findGivenPlanFlag, type PlanFlags, readWorkspaceName, specFromFlags } from "./flags.js";
 import { printPlanJobFiles, uploadPlanJob } from "./plan-job.js";
+import { getCheckedPlan, notePolicyResults, reportBlockedPlan } from "./policies.js";
 import { getPlan, getWorkspace } from "./remote.js";
 import { TerraformRunner } from "./runner.js";
 
@@ -25,6 +26,7 @@ export interface RunOptions extends OutputOptions, PlanFlags {
   detailedExitcode?: boolean;
   plan?: string;
   autoApprove?: boolean;
+  overridePolicy?: string;
 }
 
 const EXIT_CHANGES = 2;
@@ -48,6 +50,7 @@ export async function plan(folder: string | undefined, options: RunOptions, comm
 
   const result = await runPlan(runner, spec, options);
   if (options.json) printOne(PLAN, result.plan, options);
+  if (result.plan.status === PlanStatus.BLOCKED) return reportBlockedPlan(result.plan);
   if (!result.hasChanges) return;
   const who = request.workspace.settings?.requireApproval ? "it, someone else runs" : "it";
   if (result.plan.status === PlanStatus.READY) note(`to apply ${who}: muster tf apply --plan ${result.plan.id}`);
@@ -59,7 +62,10 @@ export async function apply(folder: string | undefined, options: RunOptions, com
   if (options.plan === undefined) return planAndApply(folder ?? ".", options, command);
   const stray = folder === undefined ? (findGivenPlanFlag(command) ?? (options.dryRun && "--dry-run")) : "a folder";
   if (stray) throw new UsageError(`${stray} does not go with --plan, which is applied as it was made; leave it out`);
-  await runApply(new TerraformRunner(command), options.plan, options, command);
+  const runner = new TerraformRunner(command);
+  const plan = await getCheckedPlan(runner.muster, options.plan);
+  if (isPendingStatus(plan.status)) notePolicyResults(plan);
+  await runApply(runner, plan.id, options, command);
 }
 
 async function planAndApply(folder: string, options: RunOptions, command: Command): Promise<void> {
@@ -80,7 +86,9 @@ async function planAndApply(folder: string, options: RunOptions, command: Comman
   const spec = await uploadPlanJob(request);
   if (spec.kind.case === "terraform") spec.kind.value.forApply = true;
   const { plan, hasChanges } = await runPlan(runner, spec, options);
-  if (!hasChanges) return options.json ? printOne(PLAN, plan, options) : undefined;
+  const isBlocked = plan.status === PlanStatus.BLOCKED && !options.overridePolicy;
+  if (isBlocked) reportBlockedPlan(plan);
+  if (!hasChanges || isBlocked) return options.json ? printOne(PLAN, plan, options) : undefined;
   let isApproved = !runner.wasInterrupted;
   if (isApproved && needsPrompt) isApproved = await askYesOrNo(`Apply this plan to workspace ${name}?`);
   if (isApproved) return runApply(runner, plan.id, options, command);
@@ -107,10 +115,11 @@ async function chooseWorkspace(command: Command, folder: string): Promise<string
 /** Runs a plan to its end. `hasChanges` is false if it did not succeed. */
 async function runPlan(runner: TerraformRunner, spec: JobInit, { json, detach }: RunOptions) {
   const { id, state } = await runner.run("plan", spec, { isQuiet: json || detach });
-  const plan = await getPlan(runner.muster, id);
+  const plan = await getCheckedPlan(runner.muster, id);
   if (state !== JobState.SUCCEEDED) return { plan, hasChanges: false };
   if (!plan.summary) throw new Error(`plan ${id} cannot be applied: ${plan.reason}; plan again`);
   note(`plan ${id}: ${describePlanChanges(plan)}`);
+  notePolicyResults(plan);
   return { plan, hasChanges: plan.summary.hasChanges };
 }
 
@@ -119,7 +128,11 @@ async function runApply(runner: TerraformRunner, planId: string, options: RunOpt
   const jobSpec = await specFromFlags(command);
   const { workspace: planned } = await getPlan(muster, planId);
   // The server checks --workspace against the plan's workspace. MUSTER_WORKSPACE is only a default, and is ignored.
-  const value = create(TerraformSchema, { planId, workspace: readFlag(command, "workspace") ?? planned });
+  const value = create(TerraformSchema, {
+    planId,
+    workspace: readFlag(command, "workspace") ?? planned,
+    overridePolicy: options.overridePolicy,
+  });
   const spec: JobInit = { ...jobSpec, kind: { case: "terraform", value } };
   if (options.detach) return detach(muster, spec, options);
 

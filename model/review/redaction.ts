@@ -30,23 +30,9 @@ export interface PlanRedactor {
 
 /** Returns what to hide in each change of the plan, or with no change given, anywhere in it. */
 export function prepareRedaction(plan: EnginePlan, secrets: JobSecrets): (change?: EngineChange) => PlanRedactor {
-  const changes = [
-    ...[...(plan.resource_changes ?? []), ...(plan.resource_drift ?? [])].map(({ change }) => change),
-    ...(plan.deferred_changes ?? []).map(({ resource_change }) => resource_change.change),
-    ...Object.values(plan.output_changes ?? {}),
-  ];
-  const declared = plan.configuration?.root_module?.variables ?? {};
-  const listVariables = (isMarked: (name: string) => boolean) =>
-    Object.entries(plan.variables ?? {}).flatMap(([name, { value }]) => listMarked(value, isMarked(name)));
-  // The engine parses a secret that sets a map or a list, so its parts appear without the rest of it.
-  const fromSecrets = listVariables((name) => secrets.variables.includes(`TF_VAR_${name}`));
-  const marked = [
-    ...changes.flatMap(listMarkedSides),
-    ...listMarkedInState(plan.prior_state?.values?.root_module ?? {}),
-    ...(plan.action_invocations ?? []).flatMap((action) => listMarked(action.config_values, action.config_sensitive)),
-    ...listVariables((name) => declared[name]?.sensitive === true),
-    ...fromSecrets,
-  ].map(({ value }) => value);
+  const changes = listAllChanges(plan);
+  const fromSecrets = listFromSecrets(plan, secrets);
+  const marked = listSensitive(plan, secrets).map(({ value }) => value);
   const maskVariables = createMask(fromSecrets.map(({ value }) => value));
   const maskSecrets = (text: string) => maskVariables(secrets.mask(text));
   const earlier = changes.flatMap(({ before, after }) => findEarlierSecrets(before, after, maskSecrets));
@@ -67,8 +53,37 @@ export function prepareRedaction(plan: EnginePlan, secrets: JobSecrets): (change
   };
 }
 
+/** Lists every value of the plan, and every part of one, that is marked as sensitive or comes from a secret. */
+export function listSensitive(plan: EnginePlan, secrets: JobSecrets): Marked[] {
+  const declared = plan.configuration?.root_module?.variables ?? {};
+  return [
+    ...listAllChanges(plan).flatMap(listMarkedSides),
+    ...listMarkedInState(plan.prior_state?.values?.root_module ?? {}),
+    ...(plan.action_invocations ?? []).flatMap((action) => listMarked(action.config_values, action.config_sensitive)),
+    ...listVariables(plan, (name) => declared[name]?.sensitive === true),
+    ...listFromSecrets(plan, secrets),
+  ];
+}
+
+function listAllChanges(plan: EnginePlan): EngineChange[] {
+  return [
+    ...[...(plan.resource_changes ?? []), ...(plan.resource_drift ?? [])].map(({ change }) => change),
+    ...(plan.deferred_changes ?? []).map(({ resource_change }) => resource_change.change),
+    ...Object.values(plan.output_changes ?? {}),
+  ];
+}
+
+/** The engine parses a secret that sets a map or a list, so its parts appear without the rest of it. */
+function listFromSecrets(plan: EnginePlan, { variables }: JobSecrets): Marked[] {
+  return listVariables(plan, (name) => variables.includes(`TF_VAR_${name}`));
+}
+
+function listVariables({ variables }: EnginePlan, isMarked: (name: string) => boolean): Marked[] {
+  return Object.entries(variables ?? {}).flatMap(([name, { value }]) => listMarked(value, isMarked(name), "value"));
+}
+
 /** There are only two booleans, so one counts as a copy only under the same name. */
-function identifyCopy(value: unknown, key: string): string {
+export function identifyCopy(value: unknown, key: string): string {
   return JSON.stringify(typeof value === "boolean" ? [key, value] : value);
 }
 
@@ -134,7 +149,7 @@ function cutBetween(text: string, [first = "", ...rest]: string[]): string[] | u
 }
 
 /** A plan can have thousands of sensitive strings, so they are looked up by their first characters. */
-function createMask(sensitive: unknown[]): (text: string) => string {
+export function createMask(sensitive: unknown[]): (text: string) => string {
   const width = LIMITS.minMaskedBytes;
   const byStart = new Map<string, Set<string>>();
   for (const text of sensitive.map((value) => (typeof value === "string" ? (readNumber(value) ?? value) : ""))) {

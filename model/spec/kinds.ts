@@ -27,6 +27,7 @@ type KindValue<Name extends KindName> = Extract<JobSpec["kind"], { case: Name }>
 // The number is the revision of what plans and applies mean. It covers every field that existed at that revision.
 const TERRAFORM_2 = requireNewAgent("terraform-2", "to plan and apply for this server");
 const TERRAFORM_3 = requireNewAgent("terraform-3", "for a cloud block, or this plan's options");
+const PLAN_VERIFICATION = requireNewAgent("verify-plan", "to apply a plan under a policy");
 
 // Plans have a page and commands of their own, which show these fields.
 const PLAN_OPTION_FIELDS: FieldRules<Terraform_PlanOptions> = {
@@ -76,6 +77,8 @@ const TERRAFORM_FIELDS: FieldRules<Terraform> = {
   appliedWith: { agent: TERRAFORM_2, viewers: "value", display: "none" },
   appliedVersion: { agent: TERRAFORM_2, viewers: "value", display: "none" },
   plannedWith: { agent: TERRAFORM_2, viewers: "value", display: "none" },
+  overridePolicy: { agent: "server-only", viewers: "value", display: "none" },
+  verifyPlan: { agent: PLAN_VERIFICATION, viewers: "value", display: "none" },
 };
 
 export const KIND_RULES: { [Name in KindName]: KindRule<KindValue<Name>> } = {

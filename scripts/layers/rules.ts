@@ -41,9 +41,11 @@ export const RULES: Rules = {
       // A pool is shown and deleted with its machines and schedules, and rotating the key retires the signing key.
       admin: ["machines", "schedules", "identity"],
       // The API of a `cloud` block translates onto workspaces and plans.
-      cloud: ["terraform", "schedules"],
+      cloud: ["terraform", "policies", "schedules"],
       // A plan's identity token names its workspace.
       identity: ["terraform"],
+      // Policies read plans. Plans learn their verdicts through SQL functions.
+      policies: ["terraform"],
       // Disabling someone stops what they leave behind, and a workspace is reached by tokens and trust rules too.
       people: ["admin", "federation", "schedules", "terraform", "webhooks"],
       // The server reaches a connected repository with the same care as any that a job names.

@@ -6,6 +6,7 @@ import { scheduleOnce } from "../core/scheduler/pass.js";
 import { StalledPools } from "../core/scheduler/stalled-pools.js";
 import { releaseDelayedJobs } from "../core/state/job-store.js";
 import { createScalingPass } from "../features/machines/loop/scaling-pass.js";
+import { PolicyChecker } from "../features/policies/checker.js";
 import { createRepoPass } from "../features/repos/loop.js";
 import { removeOrphanedMirrors } from "../features/repos/mirror/folders.js";
 import { fireDueSchedules } from "../features/schedules/fire.js";
@@ -30,6 +31,7 @@ import type { ServerContext } from "../transport/api/context.js";
 const MAX_TICK_MS = 1000;
 const SEAL_MS = 2000;
 const STORAGE_MS = 2000;
+const POLICY_MS = 5000;
 const MAX_EXPIRY_WAIT_MS = 10_000;
 // Both run several times within the shortest step of a chart.
 const SAMPLE_MS = 3000;
@@ -97,7 +99,15 @@ export function startBackgroundLoops(context: ServerContext, loops: Loops, holde
   loops.start({ name: "machine", everyMs: tickMs, on: ["machines"], pass });
   // Every replica encrypts what is waiting, since the leader may be one that lacks the key.
   loops.start({ name: "sealing", everyMs: Math.min(SEAL_MS, settings.heartbeatMs), pass: () => sealOnce(context) });
-  // For the same reason, every replica submits the applies that are due.
+  // For the same reason, every replica checks plans against policies, and submits the applies that are due.
+  const checker = new PolicyChecker(context, loops.stopping);
+  loops.start({
+    name: "policy",
+    everyMs: POLICY_MS,
+    on: ["policies"],
+    isOptional: true,
+    pass: () => checker.startDueChecks(),
+  });
   loops.start({ name: "auto-apply", everyMs: tickMs, isOptional: true, pass: () => applyDuePlans(context) });
   const checks = settings.oidc && new ProviderChecks(context, settings.oidc);
   const checkMs = Math.min(CHECK_PASS_MS, settings.heartbeatMs / 2);

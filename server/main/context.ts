@@ -3,6 +3,7 @@
 import type { StorageContext } from "../base/storage/context.js";
 import { Storage } from "../base/storage/storage.js";
 import { pinCommits } from "../features/git/pin.js";
+import { noticeEndedPlans } from "../features/policies/checker.js";
 import { listTunnelOrders } from "../features/tunnels/orders.js";
 import { announceMoves } from "../features/webhooks/announce.js";
 import { announceDueApprovals, announcePipelines } from "../features/webhooks/announce-store.js";
@@ -15,9 +16,10 @@ import { KINDS } from "./kinds.js";
 
 export function createContext(platform: Omit<PlatformContext, "notifier"> & Partial<StorageContext>): ServerContext {
   const metrics = new ReplicaMetrics();
+  const notifier = platform.notifier ?? new Notifier(platform.db, platform.log);
   return {
     ...platform,
-    notifier: platform.notifier ?? new Notifier(platform.db, platform.log),
+    notifier,
     storage: platform.storage ?? new Storage(platform.db),
     liveJobs: new LiveJobCounter(),
     metrics,
@@ -29,6 +31,7 @@ export function createContext(platform: Omit<PlatformContext, "notifier"> & Part
       pinSpecs: pinCommits,
       onJobsMoved(tx, moves) {
         announceMoves(tx, moves);
+        noticeEndedPlans(tx, notifier, moves);
         tx.afterCommit(() => {
           for (const move of moves) metrics.countTransition(move);
         });

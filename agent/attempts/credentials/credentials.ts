@@ -6,9 +6,9 @@ import type { JobContext, PreparedJob } from "../../kinds/common/kind.js";
 import { hasPrivateFiles } from "../../kinds/kinds.js";
 import type { Journal } from "../../supervisor/common/journal.js";
 import { Mask } from "../../supervisor/log/mask.js";
+import { writePrivateFile } from "../../system/private-file.js";
 import { removeTree } from "../../system/remove-tree.js";
 import { keepIdentityTokensFresh, writeIdentityTokens } from "./identity-tokens.js";
-import { writePrivateFile } from "./private-file.js";
 import { deliverSecrets } from "./secrets.js";
 
 /** Replaces an attempt's secrets in a message with stars. */

@@ -4,7 +4,7 @@ import { backoffMs } from "../../../client/connection/retry.js";
 import { isRetryable } from "../../../model/refusal.js";
 import { pause } from "../../../model/waiting.js";
 import { IdentityService } from "../../../proto/gen/muster/v1/identity_service_pb.js";
-import { writePrivateFile } from "./private-file.js";
+import { writePrivateFile } from "../../system/private-file.js";
 
 export interface IdentityTokenRequest {
   transport: Transport;

@@ -1,6 +1,6 @@
 import { findMaskWarning } from "../../../model/secrets.js";
 import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
-import { writePrivateFile } from "./private-file.js";
+import { writePrivateFile } from "../../system/private-file.js";
 
 /** Returns the variables that carry a job's secrets, or the paths of their files in `folder`. It is safe to repeat. */
 export async function deliverSecrets(

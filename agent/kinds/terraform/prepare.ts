@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { mkdir, readdir, realpath, stat, writeFile } from "node:fs/promises";
 import { join, relative } from "node:path";
 import type { TfWorkspaceSelection } from "../../../model/local-states.js";
@@ -31,7 +32,7 @@ import { buildVariableArguments } from "./values/variables.js";
 const LOCAL_BACKEND = 'terraform {\n  backend "local" {}\n}\n';
 
 export async function prepare(context: JobContext): Promise<PreparedJob> {
-  const { planId, options } = getTerraformSpec(context.spec);
+  const { planId, options, verifyPlan } = getTerraformSpec(context.spec);
   const root = await fetchConfiguration(context);
   const selection = await checkEngineWorkspace(context, root);
   for (const name of [DATA_DIR, ERRORED_STATE]) await removeTree(join(context.folder, root, name));
@@ -56,9 +57,12 @@ export async function prepare(context: JobContext): Promise<PreparedJob> {
     stateDigest,
     tfWorkspace: getEngineWorkspace(context.spec),
     hclVariables: variables.hclVariables,
+    ...(verifyPlan && { shownMarker: `shown.${randomUUID()}` }),
   };
   return {
-    commands: manifest ? buildApplySteps(context, invocation, manifest) : buildPlanSteps(context, invocation),
+    commands: manifest
+      ? buildApplySteps(context, invocation, manifest, notes.shownMarker)
+      : buildPlanSteps(context, invocation),
     cwd: root,
     fixedPath: locateWorkspaceAlias(context),
     env: { ...serverAccess, ...buildEngineEnvironment(context) },

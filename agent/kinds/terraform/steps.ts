@@ -1,6 +1,7 @@
-import { relative } from "node:path";
+import { join, relative } from "node:path";
 import type { EngineProgram } from "../../engines/engines.js";
 import type { JobContext } from "../common/kind.js";
+import { buildVerifyStep } from "./apply/checked-plan.js";
 import { wrapInAlias } from "./common/alias.js";
 import { getTerraformSpec } from "./common/job.js";
 import { PLAN, PLAN_JSON } from "./common/layout.js";
@@ -34,13 +35,12 @@ export function buildPlanSteps(context: JobContext, invocation: EngineInvocation
     ...repeatFlag("target", targets),
     ...repeatFlag("replace", replace),
   ];
-  const show = ["show", "-json", ...invocation.variables.listArguments("show"), plan];
   return [
     wrapInAlias(context, buildInitCommand(invocation)),
     wrapInAlias(context, [engine.path, "plan", ...UNATTENDED, `-out=${plan}`, ...variables, ...choices], {
       kind: "chosen",
     }),
-    wrapInAlias(context, [engine.path, ...show], { output: relative(root, PLAN_JSON) }),
+    wrapInAlias(context, buildShowCommand(invocation), { output: relative(root, PLAN_JSON) }),
   ];
 }
 
@@ -48,14 +48,25 @@ export function buildApplySteps(
   context: JobContext,
   invocation: EngineInvocation,
   manifest: BundleManifest,
+  shownMarker: string | undefined,
 ): string[][] {
   const { engine, root } = invocation;
   const variables = invocation.variables.listArguments("apply");
   const alias = { kind: manifest.usesWorkspacePath ? "workspace" : "plan", needed: manifest.holdsAlias } as const;
+  // The path is absolute, since the plan's bundle may have made the root module a link.
+  const show = wrapInAlias(context, buildShowCommand(invocation), {
+    ...alias,
+    output: join(context.folder, PLAN_JSON),
+  });
   return [
-    [...buildInitCommand(invocation), "-lockfile=readonly"],
-    [engine.path, "apply", ...UNATTENDED, ...variables, relative(root, PLAN)],
-  ].map((argv) => wrapInAlias(context, argv, alias));
+    wrapInAlias(context, [...buildInitCommand(invocation), "-lockfile=readonly"], alias),
+    ...(shownMarker ? [show, buildVerifyStep(context, shownMarker)] : []),
+    wrapInAlias(context, [engine.path, "apply", ...UNATTENDED, ...variables, relative(root, PLAN)], alias),
+  ];
+}
+
+function buildShowCommand({ engine, root, variables }: EngineInvocation): string[] {
+  return [engine.path, "show", "-json", ...variables.listArguments("show"), relative(root, PLAN)];
 }
 
 function buildInitCommand({ engine, variables, backend }: EngineInvocation): string[] {

@@ -22,6 +22,7 @@ export const terraform: AgentKind = {
   async runAlongside(context) {
     await Promise.all([
       import("./state/server-relay.js").then(({ relayToServer }) => relayToServer(context)),
+      isApply(context.spec) && import("./apply/checked-plan.js").then(({ verifyPlan }) => verifyPlan(context)),
       isApply(context.spec) && import("./state/state.js").then(({ followState }) => followState(context)),
     ]);
   },

@@ -14,6 +14,7 @@ import { IdentityService } from "../../../proto/gen/muster/v1/identity_service_p
 import { JobService } from "../../../proto/gen/muster/v1/job_service_pb.js";
 import { MachineService } from "../../../proto/gen/muster/v1/machine_service_pb.js";
 import { PeopleService } from "../../../proto/gen/muster/v1/people_service_pb.js";
+import { PolicyService } from "../../../proto/gen/muster/v1/policy_service_pb.js";
 import { PoolService } from "../../../proto/gen/muster/v1/pool_service_pb.js";
 import { RepoService } from "../../../proto/gen/muster/v1/repo_service_pb.js";
 import { ScheduleService } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
@@ -104,6 +105,11 @@ const PERMISSIONS = new Map([
     deleteRepo: ["deleting a repository", "admin of a pool"],
     syncRepo: ["syncing a repository", "operator of a pool"],
     allowPullRequest: ["allowing a pull request", "operator of a pool"],
+  }),
+  ...allow(PolicyService, {
+    setPolicy: ["setting a policy", "admin of a pool"],
+    listPolicies: ["listing policies", "viewer"],
+    deletePolicy: ["deleting a policy", "admin of a pool"],
   }),
   ...allow(SecretService, {
     setSecret: ["setting a secret", "admin of a pool"],

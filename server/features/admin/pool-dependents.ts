@@ -14,6 +14,7 @@ export async function describePoolDependents(db: Queries, pool: string): Promise
     select array(select name::text from secrets where pool = ${pool} order by name) ${as("secret", "text[]")},
       array(select coalesce(nullif(name, ''), origin) from webhooks where pool = ${pool} order by created_at)
         ${as("webhook", "text[]")},
+      array(select name::text from policies where pool = ${pool} order by name) ${as("policy", "text[]")},
       array(select role || ' for ' || team from grants where pool = ${pool} order by team, id) ${as("grant", "text[]")}`);
   return Object.entries(namesByNoun)
     .filter(([, names]) => names.length > 0)

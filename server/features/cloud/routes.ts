@@ -5,6 +5,7 @@ import { PlanFile, TerraformService } from "../../../proto/gen/muster/v1/terrafo
 import type { Route, TicketPurpose } from "./protocol/call.js";
 import * as configurations from "./runs/configurations.js";
 import { readRunLog } from "./runs/logs.js";
+import { readPolicyOutput, showPolicyCheck } from "./runs/policy-checks.js";
 import * as runs from "./runs/runs.js";
 import { lockWorkspace, unlockWorkspace } from "./state/locks.js";
 import * as uploads from "./state/uploads.js";
@@ -62,6 +63,8 @@ export const CLOUD_ROUTES: Route[] = [
   route("POST", "/runs/:id/actions/apply", jobs.submitJobs, runs.applyRun),
   route("POST", "/runs/:id/actions/discard", tf.discardPlan, runs.discardRun),
   route("POST", "/runs/:id/actions/cancel", jobs.cancelJobs, runs.cancelRun),
+  route("GET", "/policy-checks/:id", tf.getPlan, showPolicyCheck),
+  route("GET", "/policy-checks/:id/output", tf.getPlan, readPolicyOutput),
   route("GET", "/plans/:id", jobs.readLogs, (call) => runs.showPhase(call, "plan")),
   route("GET", "/applies/:id", jobs.readLogs, (call) => runs.showPhase(call, "apply")),
   route("GET", "/plans/:id/json-output", tf.readPlan, (call) => runs.downloadPlanFile(call, PlanFile.JSON)),

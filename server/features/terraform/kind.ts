@@ -6,6 +6,7 @@ import { explainLock } from "./describe/lock.js";
 import { explainStaleness, isOwnPlan } from "./describe/plan.js";
 import { admitApply, admitPlan, findBackendConflict, requireTerraformSpec } from "./plans/admit.js";
 import { listAddressChanges } from "./plans/plans.js";
+import { explainLatePolicy } from "./plans/policy-gate.js";
 import { announceApply, announcePlan } from "./store/announce-store.js";
 import { adoptPlanIfInSync, recordApplyEnd, retractApplyEnd } from "./store/drift-store.js";
 import * as plans from "./store/plan-store.js";
@@ -31,14 +32,19 @@ export const terraformKind: JobKind = {
     const stored = requireTerraformSpec(spec);
     const request = { ...spec, env: {}, secrets: [], identities: {}, group: undefined };
     if (!stored.planId) return request;
-    return { ...request, inputs: [], kind: { case: "terraform", value: { ...stored, options: undefined } } };
+    // Whoever retries an apply has not given its override's reason.
+    return {
+      ...request,
+      inputs: [],
+      kind: { case: "terraform", value: { ...stored, options: undefined, overridePolicy: "" } },
+    };
   },
 
   async beforeStart(_context, tx, id, spec, agentLabels) {
     const terraform = requireTerraformSpec(spec);
     const workspace = await selectWorkspace(tx, terraform.workspace, "lock");
     if (!workspace) return `workspace ${terraform.workspace} has gone`;
-    if (terraform.planId) return startApply(tx, id, workspace);
+    if (terraform.planId) return startApply(tx, id, workspace, terraform.verifyPlan);
     const conflict = findBackendConflict(workspace, terraform);
     if (conflict) return conflict;
     return startPlan(tx, id, workspace, agentLabels);
@@ -48,7 +54,7 @@ export const terraformKind: JobKind = {
 
   async beforeRepeatedStart(tx, id) {
     const plan = await plans.selectPlan(tx, id);
-    return plan?.applyId === id ? explainStalePlan(plan) : undefined;
+    return plan?.applyId === id ? (explainStalePlan(plan) ?? explainLatePolicy(plan, true)) : undefined;
   },
 
   async undoStart(tx, id) {
@@ -101,10 +107,15 @@ async function startPlan(tx: Transaction, id: string, workspace: WorkspaceRow, {
 }
 
 /** Records the start of an apply and takes its workspace's lock, or returns why it must not start. */
-async function startApply(tx: Transaction, id: string, workspace: WorkspaceRow): Promise<string | undefined> {
+async function startApply(
+  tx: Transaction,
+  id: string,
+  workspace: WorkspaceRow,
+  verifiesPlan: boolean,
+): Promise<string | undefined> {
   const plan = await plans.selectPlan(tx, id);
   if (!plan) return "its plan has passed retention";
-  const problem = explainLock(workspace) ?? explainStalePlan(plan);
+  const problem = explainLock(workspace) ?? explainStalePlan(plan) ?? explainLatePolicy(plan, verifiesPlan);
   if (problem) return problem;
   const approvedBy = plan.approvedBy ?? "";
   const { stateVersion } = plan;

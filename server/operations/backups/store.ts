@@ -48,6 +48,8 @@ export const TABLES = [
   "states",
   "plans",
   "applies",
+  "policies",
+  "policy_checks",
   "audit_entries",
   "webhooks",
   "machine_specs",
@@ -103,6 +105,8 @@ const WIDE_TABLES = [
   "plans",
   "secrets",
   "earlier_secrets",
+  "policies",
+  "policy_checks",
 ];
 
 /**
@@ -164,6 +168,7 @@ export async function isInUse(tx: Transaction): Promise<boolean> {
       or exists (select from machine_specs) or exists (select from pools where name <> 'default')
       or exists (select from deleted_workspaces) or exists (select from tokens where origin is null)
       or exists (select from repos)
+      or exists (select from policies)
       or exists (select from people) or exists (select from teams) or exists (select from trust_rules) ${as("used", "boolean")}`);
   return used;
 }

@@ -17,6 +17,7 @@ export type Topic =
   | "agents"
   | "machines"
   | "repos"
+  | "policies"
   | `agent:${string}`
   | `job:${string}`
   | `log:${string}`

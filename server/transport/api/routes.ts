@@ -20,6 +20,7 @@ import { IdentityService } from "../../../proto/gen/muster/v1/identity_service_p
 import { JobService } from "../../../proto/gen/muster/v1/job_service_pb.js";
 import { MachineService } from "../../../proto/gen/muster/v1/machine_service_pb.js";
 import { PeopleService } from "../../../proto/gen/muster/v1/people_service_pb.js";
+import { PolicyService } from "../../../proto/gen/muster/v1/policy_service_pb.js";
 import { PoolService } from "../../../proto/gen/muster/v1/pool_service_pb.js";
 import { RepoService } from "../../../proto/gen/muster/v1/repo_service_pb.js";
 import { ScheduleService } from "../../../proto/gen/muster/v1/schedule_service_pb.js";
@@ -43,6 +44,7 @@ import { createIdentityService } from "./identity.js";
 import { createCancelJobs, createJobService, createSubmitJobs } from "./jobs.js";
 import { createMachineService } from "./machines.js";
 import { createPeopleService } from "./people.js";
+import { createPolicyService } from "./policies.js";
 import { createPoolService } from "./pools.js";
 import { createReflectionService } from "./reflection.js";
 import { createRepoService } from "./repos.js";
@@ -62,6 +64,7 @@ export const SERVICES: DescService[] = [
   ScheduleService,
   TerraformService,
   RepoService,
+  PolicyService,
   SecretService,
   IdentityService,
   FleetService,
@@ -118,6 +121,7 @@ export function addServices(router: ConnectRouter, context: ServerContext, choos
     .service(ScheduleService, createScheduleService(context))
     .service(TerraformService, createTerraformService(context))
     .service(RepoService, createRepoService(context))
+    .service(PolicyService, createPolicyService(context))
     .service(SecretService, createSecretService(context))
     .service(IdentityService, createIdentityService(context))
     .service(FleetService, createFleetService(context))

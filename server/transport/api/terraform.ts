@@ -2,8 +2,9 @@ import type { HandlerContext, ServiceImpl } from "@connectrpc/connect";
 import { refusal } from "../../../model/refusal.js";
 import type { TerraformService } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import type { Context } from "../../core/state/context.js";
+import { getPlanWithMessages } from "../../features/policies/results.js";
 import { emptySchedules, findRefusedTicks, moveSchedules } from "../../features/schedules/workspaces.js";
-import { discardPlan, getPlan, listPlans, readPlan, savePlan } from "../../features/terraform/plans/plans.js";
+import { discardPlan, listPlans, readPlan, savePlan } from "../../features/terraform/plans/plans.js";
 import { writePart } from "../../features/terraform/sealed/files.js";
 import { getOutputs } from "../../features/terraform/state/outputs.js";
 import { recoverState } from "../../features/terraform/state/recovery.js";
@@ -39,7 +40,7 @@ export function createTerraformService(context: Context): ServiceImpl<typeof Ter
     unlockWorkspace: async (request, call) => ({
       lock: await workspaces.unlockWorkspace(context, user(call), request),
     }),
-    getPlan: async ({ id }, call) => ({ plan: await getPlan(context, user(call), id) }),
+    getPlan: async ({ id }, call) => ({ plan: await getPlanWithMessages(context, user(call), id) }),
     listPlans: (request, call) => listPlans(context, user(call), request),
     discardPlan: async ({ id }, call) => ({ plan: await discardPlan(context, user(call), id) }),
     readPlan: (request, call) => readPlan(context, either(call), request),

@@ -1,10 +1,11 @@
-import { Check, Trash2 } from "lucide-preact";
-import { describePlanChanges } from "../../../model/plans.js";
+import { Check, ShieldOff, Trash2 } from "lucide-preact";
+import { describePlanChanges, isPendingStatus } from "../../../model/plans.js";
 import { destroysImport } from "../../../model/review/explain.js";
 import { printable } from "../../../model/text.js";
 import { counted } from "../../../model/units.js";
 import { type Plan, PlanStatus } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { Action } from "../../components/action.js";
+import { Field } from "../../components/form.js";
 import { Notice } from "../../components/notice.js";
 import { client } from "../../data/client.js";
 import { ChangeHeading } from "./changes.js";
@@ -14,9 +15,20 @@ export const PARTIAL_PLAN_NOTICE =
 
 const MAX_CHANGES_IN_DIALOG = 100;
 
-export function PlanActions({ plan, mayApply }: { plan: Plan; mayApply: boolean }) {
+interface PlanActionsProps {
+  plan: Plan;
+  mayApply: boolean;
+  mayOverride: boolean;
+}
+
+export function PlanActions({ plan, mayApply, mayOverride }: PlanActionsProps) {
   const { id, workspace, status, summary } = plan;
-  if (status !== PlanStatus.READY && status !== PlanStatus.STALE) return null;
+  if (!isPendingStatus(status) && status !== PlanStatus.STALE) return null;
+  const isOffered = mayApply && summary?.hasChanges && !plan.needsOtherApprover;
+  // There is no idempotency key. A plan is applied only once anyway, and after a cancel a key would return the canceled
+  // apply.
+  const submitApply = (overridePolicy?: string) =>
+    client.jobs.submitJobs({ jobs: [{ kind: { case: "terraform", value: { planId: id, overridePolicy } } }] });
   return (
     <>
       <Action
@@ -30,7 +42,31 @@ export function PlanActions({ plan, mayApply }: { plan: Plan; mayApply: boolean 
           run: () => client.terraform.discardPlan({ id }),
         }}
       />
-      {awaitsApply(plan) && mayApply && !plan.needsOtherApprover && (
+      {isOffered && status === PlanStatus.BLOCKED && mayOverride && (
+        <Action
+          label="Override and apply"
+          icon={ShieldOff}
+          confirmation={{
+            title: `Override policies, and apply to ${workspace}?`,
+            body: (
+              <>
+                <Notice tone="bad">{printable(plan.reason)}</Notice>
+                <Consequences plan={plan} />
+                <Field
+                  label="Reason"
+                  name="reason"
+                  hint="It is shown on the plan, and kept in the audit trail."
+                  required
+                />
+              </>
+            ),
+            verb: "Override and apply",
+            isDangerous: true,
+            run: (form) => submitApply(String(form.get("reason"))),
+          }}
+        />
+      )}
+      {isOffered && status === PlanStatus.READY && (
         <Action
           label="Apply"
           icon={Check}
@@ -40,9 +76,7 @@ export function PlanActions({ plan, mayApply }: { plan: Plan; mayApply: boolean 
             body: <Consequences plan={plan} />,
             verb: "Apply the plan",
             isDangerous: Boolean(summary?.destroy),
-            // There is no idempotency key. A plan is applied only once anyway, and after a cancel a key would return
-            // the canceled apply.
-            run: () => client.jobs.submitJobs({ jobs: [{ kind: { case: "terraform", value: { planId: id } } }] }),
+            run: () => submitApply(),
           }}
         />
       )}

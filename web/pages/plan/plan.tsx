@@ -13,6 +13,7 @@ import { Output } from "../job/job.js";
 import { awaitsApply, isPartial, PARTIAL_PLAN_NOTICE, PlanActions } from "./apply.js";
 import { Changes } from "./changes.js";
 import { Origin } from "./origin.js";
+import { PolicyResults } from "./policies.js";
 import { ChangeCounts, getPlanStyle, PlanBadge } from "./status.js";
 import { Warnings } from "./warnings.js";
 
@@ -57,7 +58,7 @@ export function PlanPage({ id }: { id: string }) {
       trail={[...trail, [workspace, `workspaces/${workspace}`]]}
       badge={<PlanBadge plan={plan} />}
       about={<code>{plan.id}</code>}
-      actions={mayManage && <PlanActions plan={plan} mayApply={mayApply} />}
+      actions={mayManage && <PlanActions plan={plan} mayApply={mayApply} mayOverride={hasRole("admin", { pool })} />}
     >
       {plan.reason && <Notice tone={getPlanStyle(plan).tone}>{printable(plan.reason)}</Notice>}
       {plan.abortedApply && (
@@ -94,6 +95,7 @@ export function PlanPage({ id }: { id: string }) {
         />
         {plan.options && <Origin options={plan.options} />}
       </Card>
+      <PolicyResults plan={plan} />
       {(plan.applyId || !summary) && log}
       {summary && <Warnings planId={plan.id} />}
       {summary && <Changes plan={plan} summary={summary} mayRead={mayManage} />}

@@ -7,6 +7,8 @@ const PLAN_STYLES: Record<PlanStatus, BadgeStyle> = {
   [PlanStatus.PLANNING]: { ...STATE_STYLES.running, label: "Planning" },
   [PlanStatus.FAILED]: STATE_STYLES.failed,
   [PlanStatus.READY]: { ...STATE_STYLES.queued, label: "Changes pending" },
+  [PlanStatus.CHECKING]: { ...STATE_STYLES.running, label: "Checking policies" },
+  [PlanStatus.BLOCKED]: { ...STATE_STYLES.failed, label: "Blocked by policy" },
   [PlanStatus.STALE]: { label: "Stale", tone: "quiet" },
   [PlanStatus.DISCARDED]: { ...STATE_STYLES.canceled, label: "Discarded" },
   [PlanStatus.APPLYING]: { ...STATE_STYLES.running, label: "Applying" },

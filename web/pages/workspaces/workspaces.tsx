@@ -15,6 +15,7 @@ import { useLive } from "../../data/live.js";
 import { hasRoleInPool } from "../../data/rights.js";
 import { PlanBadge } from "../plan/status.js";
 import { DeletedWorkspaces } from "./deleted.js";
+import { Policies } from "./policies.js";
 
 export function WorkspacesPage() {
   const { q = "" } = useAddress().query;
@@ -51,6 +52,7 @@ export function WorkspacesPage() {
       <Card flush>
         <Loaded live={live}>{() => <WorkspaceTable workspaces={workspaces} empty={empty} />}</Loaded>
       </Card>
+      <Policies />
       <DeletedWorkspaces />
     </Page>
   );

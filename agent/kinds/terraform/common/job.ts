@@ -22,6 +22,8 @@ export type TerraformNotes = {
   tfWorkspace?: string;
   /** The workspace's variables that the engine reads as HCL expressions. */
   hclVariables?: string[];
+  /** For an apply that verifies its plan: the file that says that the engine has printed the plan's JSON. */
+  shownMarker?: string;
 };
 
 export function getNotes({ notes }: JobContext): TerraformNotes {

@@ -1,8 +1,11 @@
+import { MiB } from "../../../../model/units.js";
+
 // The files in a job's folder. Muster's own are beside the configuration, so that no uploaded file can pose as one.
 export const CONFIG = "config";
 export const STATE = "terraform.tfstate";
 export const PLAN = "saved.tfplan";
 export const PLAN_JSON = "plan.json";
+export const MAX_PLAN_JSON_BYTES = 256 * MiB;
 /** A link to the folder of the job's secrets. */
 export const PRIVATE = "private";
 /** A folder with the server's certificate, if the engine needs it. */

@@ -3,7 +3,6 @@ import { create } from "@bufbuild/protobuf";
 import { withTempFile } from "../../../../client/files/temp-file.js";
 import { type EnginePlan, parseExactly } from "../../../../model/review/engine-plan.js";
 import { writeRedactedPlan } from "../../../../model/review/redacted-plan.js";
-import { MiB } from "../../../../model/units.js";
 import { Engine } from "../../../../proto/gen/muster/v1/job_pb.js";
 import { PlanSummarySchema } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { INNER_TEMP, locateAttemptRoot } from "../../../data-folder/layout.js";
@@ -12,7 +11,7 @@ import type { CollectContext, JobContext } from "../../common/kind.js";
 import { findPlanAlias, locateWorkspaceAlias } from "../common/alias.js";
 import { getNotes, getTerraformSpec } from "../common/job.js";
 import { readJobFile, resolveJobFolder } from "../common/job-files.js";
-import { PLAN_JSON } from "../common/layout.js";
+import { MAX_PLAN_JSON_BYTES, PLAN_JSON } from "../common/layout.js";
 import { openTransfer } from "../common/transfer.js";
 import { findLocalStatePath, requireDurableState } from "../state/local-backend.js";
 import { type BundleManifest, explainUnusablePlan, packBundle } from "./bundle.js";
@@ -20,14 +19,12 @@ import { refuseMovedPaths } from "./moved-paths.js";
 import { makeReview } from "./review.js";
 import { summarize } from "./summary.js";
 
-const MAX_JSON_BYTES = 256 * MiB;
-
 export async function savePlan(context: CollectContext): Promise<void> {
   const { engine, version, directory = "", acceptsNewPath, hclVariables } = getNotes(context);
   const { ownBackend, targets, refreshOnly, skipRefresh, cloudHostname } = getTerraformSpec(context.spec).options;
   const statePath = ownBackend ? await findLocalStatePath(context) : undefined;
   requireDurableState(context, statePath);
-  const json = await readJobFile(context.folder, PLAN_JSON, MAX_JSON_BYTES);
+  const json = await readJobFile(context.folder, PLAN_JSON, MAX_PLAN_JSON_BYTES);
   const shown = parsePlan(json);
   if (!json || !shown) throw new Error(`"${engine} show -json" did not print JSON; check TF_CLI_ARGS and any wrapper`);
   const alias = await findPlanAlias(context);

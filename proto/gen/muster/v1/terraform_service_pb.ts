@@ -15,7 +15,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file muster/v1/terraform_service.proto.
  */
 export const file_muster_v1_terraform_service: GenFile = /*@__PURE__*/
-  fileDesc("CiFtdXN0ZXIvdjEvdGVycmFmb3JtX3NlcnZpY2UucHJvdG8SCW11c3Rlci52MSKABAoRV29ya3NwYWNlU2V0dGluZ3MSFQoEcG9vbBgBIAEoCUIHukgEcgIYPxIpCgZlbmdpbmUYAiABKAsyGS5tdXN0ZXIudjEuRW5naW5lU2V0dGluZ3MSPQoDZW52GAMgAygLMiUubXVzdGVyLnYxLldvcmtzcGFjZVNldHRpbmdzLkVudkVudHJ5Qgm6SAaaAQMQ6AcSLwoHc2VjcmV0cxgEIAMoCzIULm11c3Rlci52MS5TZWNyZXRVc2VCCLpIBZIBAhBkEkoKCmlkZW50aXRpZXMYBSADKAsyLC5tdXN0ZXIudjEuV29ya3NwYWNlU2V0dGluZ3MuSWRlbnRpdGllc0VudHJ5Qgi6SAWaAQIQFBIjChBzaGFyZV9zdGF0ZV93aXRoGAYgAygJQgm6SAaSAQMQ6AcSGAoQcmVxdWlyZV9hcHByb3ZhbBgHIAEoCBIWCgR0YWdzGAggAygJQgi6SAWSAQIQZBISCgpzdGF0ZV9vbmx5GAkgASgIEiMKEXdvcmtpbmdfZGlyZWN0b3J5GAogASgJQgi6SAVyAyigHxoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjEKD0lkZW50aXRpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIusCCglXb3Jrc3BhY2USDAoEbmFtZRgBIAEoCRIuCghzZXR0aW5ncxgCIAEoCzIcLm11c3Rlci52MS5Xb3Jrc3BhY2VTZXR0aW5ncxIQCghyZXZpc2lvbhgDIAEoBRImCgRsb2NrGAQgASgLMhgubXVzdGVyLnYxLldvcmtzcGFjZUxvY2sSJgoFc3RhdGUYBSABKAsyFy5tdXN0ZXIudjEuU3RhdGVWZXJzaW9uEi4KCmNyZWF0ZWRfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiQKC2xhdGVzdF9wbGFuGAcgASgLMg8ubXVzdGVyLnYxLlBsYW4SNwoNcmVmdXNlZF90aWNrcxgIIAMoCzIgLm11c3Rlci52MS5Xb3Jrc3BhY2UuUmVmdXNlZFRpY2saLwoLUmVmdXNlZFRpY2sSEAoIc2NoZWR1bGUYASABKAkSDgoGcmVhc29uGAIgASgJItYBChBEZWxldGVkV29ya3NwYWNlEgoKAmlkGAEgASgFEgwKBG5hbWUYAiABKAkSDAoEcG9vbBgDIAEoCRImCgVzdGF0ZRgEIAEoCzIXLm11c3Rlci52MS5TdGF0ZVZlcnNpb24SEgoKZGVsZXRlZF9ieRgFIAEoCRIuCgpkZWxldGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpleHBpcmVzX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJ0Cg1Xb3Jrc3BhY2VMb2NrEg4KBnJlYXNvbhgBIAEoCRIOCgZqb2JfaWQYAiABKAkSDAoEaGVsZBgDIAEoCBIpCgVzaW5jZRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASCgoCaWQYBSABKAki3QEKDFN0YXRlVmVyc2lvbhIPCgd2ZXJzaW9uGAEgASgFEg4KBnNlcmlhbBgCIAEoAxIPCgdsaW5lYWdlGAMgASgJEhEKCXJlc291cmNlcxgEIAEoBRIMCgRzaXplGAUgASgDEg4KBmF1dGhvchgGIAEoCRIOCgZqb2JfaWQYByABKAkSFwoPcmVjb3ZlcnlfcmVhc29uGAggASgJEi4KCmNyZWF0ZWRfYXQYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKCXVuY291bnRlZBgKIAEoCCKoBAoEUGxhbhIKCgJpZBgBIAEoCRIRCgl3b3Jrc3BhY2UYAiABKAkSJQoGc3RhdHVzGAMgASgOMhUubXVzdGVyLnYxLlBsYW5TdGF0dXMSDgoGcmVhc29uGAQgASgJEicKB3N1bW1hcnkYBSABKAsyFi5tdXN0ZXIudjEuUGxhblN1bW1hcnkSDwoHZGVzdHJveRgGIAEoCBISCgpwbGFubmVkX2J5GAcgASgJEi4KCmNyZWF0ZWRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCGFwcGx5X2lkGAkgASgJEhMKC2FwcHJvdmVkX2J5GAogASgJEhUKDXN0YXRlX3ZlcnNpb24YCyABKAUSCwoDb3duGAwgASgIEhwKFG5lZWRzX290aGVyX2FwcHJvdmVyGA0gASgIEhQKDHJlZnJlc2hfb25seRgOIAEoCBISCgphdXRvX2FwcGx5GA8gASgIEjMKDWFib3J0ZWRfYXBwbHkYECABKAsyHC5tdXN0ZXIudjEuUGxhbi5BYm9ydGVkQXBwbHkSEAoIc2NoZWR1bGUYFCABKAkSMQoHb3B0aW9ucxgVIAEoCzIgLm11c3Rlci52MS5UZXJyYWZvcm0uUGxhbk9wdGlvbnMaPwoMQWJvcnRlZEFwcGx5EgoKAmlkGAEgASgJEhMKC2FwcHJvdmVkX2J5GAIgASgJEg4KBnJlYXNvbhgDIAEoCSKIBwoLUGxhblN1bW1hcnkSCwoDYWRkGAEgASgFEg4KBmNoYW5nZRgCIAEoBRIPCgdkZXN0cm95GAMgASgFEhMKC2hhc19jaGFuZ2VzGAQgASgIEjkKB2NoYW5nZXMYBSADKAsyHS5tdXN0ZXIudjEuUGxhblN1bW1hcnkuQ2hhbmdlQgm6SAaSAQMQ0A8SKwoGZW5naW5lGAYgASgOMhEubXVzdGVyLnYxLkVuZ2luZUIIukgFggECEAESOgoOZW5naW5lX3ZlcnNpb24YByABKAlCIrpIH3IdMhteWzAtOV1bMC05QS1aYS16ListXXswLDUwfSQSEwoLb3duX2JhY2tlbmQYCCABKAgSDgoGaW1wb3J0GBQgASgFEgwKBG1vdmUYFSABKAUSDgoGZm9yZ2V0GBYgASgFEgwKBHJlYWQYFyABKAUSDgoGaW52b2tlGBggASgFEhUKDWZhaWxlZF9jaGVja3MYGSABKAUSFAoHcGFydGlhbBgaIAEoCEgAiAEBEjkKB291dHB1dHMYGyADKAsyHS5tdXN0ZXIudjEuUGxhblN1bW1hcnkuQ2hhbmdlQgm6SAaSAQMQyAESNwoFZHJpZnQYHCADKAsyHS5tdXN0ZXIudjEuUGxhblN1bW1hcnkuQ2hhbmdlQgm6SAaSAQMQyAESOgoIZGVmZXJyZWQYHSADKAsyHS5tdXN0ZXIudjEuUGxhblN1bW1hcnkuQ2hhbmdlQgm6SAaSAQMQyAESIAoNaGNsX3ZhcmlhYmxlcxgeIAMoCUIJukgGkgEDEOgHGqUCCgZDaGFuZ2USGQoHYWRkcmVzcxgBIAEoCUIIukgFcgMY0A8SFwoGYWN0aW9uGAIgASgJQge6SARyAhhkEiAKCWltcG9ydF9pZBgDIAEoCUIIukgFcgMY9ANIAIgBARIiChBwcmV2aW91c19hZGRyZXNzGAQgASgJQgi6SAVyAxj0AxIXCgZyZWFzb24YBSABKAlCB7pIBHICGGQSIQoJZm9yY2VkX2J5GAYgAygJQg66SAuSAQgQFCIEcgIYZBIdChVjcmVhdGVfYmVmb3JlX2Rlc3Ryb3kYByABKAgSGAoHZGVwb3NlZBgIIAEoCUIHukgEcgIYZBIeCgx0cmlnZ2VyZWRfYnkYCSABKAlCCLpIBXIDGPQDQgwKCl9pbXBvcnRfaWRCCgoIX3BhcnRpYWwiYQoLV3JpdHRlbkZpbGUSKwoEbmFtZRgBIAEoCUIdukgachgyFl5bMC05QS1aYS16Xy1dezEsMTAwfSQSJQoGZGlnZXN0GAIgASgJQhW6SBJyEDIOXlswLTlhLWZdezY0fSQihgIKFkNyZWF0ZVdvcmtzcGFjZVJlcXVlc3QSuwEKBG5hbWUYASABKAlCrAG6SKgBugGkAQoOd29ya3NwYWNlX25hbWUSX211c3QgYmUgdXAgdG8gOTAgbGV0dGVycywgZGlnaXRzLCBkb3RzLCBkYXNoZXMgYW5kIHVuZGVyc2NvcmVzLCBzdGFydGluZyB3aXRoIGEgbGV0dGVyIG9yIGRpZ2l0GjF0aGlzLm1hdGNoZXMoJ15bQS1aYS16MC05XVtBLVphLXowLTkuXy1dezAsODl9JCcpEi4KCHNldHRpbmdzGAIgASgLMhwubXVzdGVyLnYxLldvcmtzcGFjZVNldHRpbmdzIkIKF0NyZWF0ZVdvcmtzcGFjZVJlc3BvbnNlEicKCXdvcmtzcGFjZRgBIAEoCzIULm11c3Rlci52MS5Xb3Jrc3BhY2UieAoWVXBkYXRlV29ya3NwYWNlUmVxdWVzdBIUCgRuYW1lGAEgASgJQga6SAPIAQESNgoIc2V0dGluZ3MYAiABKAsyHC5tdXN0ZXIudjEuV29ya3NwYWNlU2V0dGluZ3NCBrpIA8gBARIQCghyZXZpc2lvbhgDIAEoBSJCChdVcGRhdGVXb3Jrc3BhY2VSZXNwb25zZRInCgl3b3Jrc3BhY2UYASABKAsyFC5tdXN0ZXIudjEuV29ya3NwYWNlIisKE0dldFdvcmtzcGFjZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBIj8KFEdldFdvcmtzcGFjZVJlc3BvbnNlEicKCXdvcmtzcGFjZRgBIAEoCzIULm11c3Rlci52MS5Xb3Jrc3BhY2UiFwoVTGlzdFdvcmtzcGFjZXNSZXF1ZXN0IkIKFkxpc3RXb3Jrc3BhY2VzUmVzcG9uc2USKAoKd29ya3NwYWNlcxgBIAMoCzIULm11c3Rlci52MS5Xb3Jrc3BhY2UiPQoWRGVsZXRlV29ya3NwYWNlUmVxdWVzdBIUCgRuYW1lGAEgASgJQga6SAPIAQESDQoFZm9yY2UYAiABKAgiGQoXRGVsZXRlV29ya3NwYWNlUmVzcG9uc2UiHgocTGlzdERlbGV0ZWRXb3Jrc3BhY2VzUmVxdWVzdCJQCh1MaXN0RGVsZXRlZFdvcmtzcGFjZXNSZXNwb25zZRIvCgp3b3Jrc3BhY2VzGAEgAygLMhsubXVzdGVyLnYxLkRlbGV0ZWRXb3Jrc3BhY2UisAIKGFVuZGVsZXRlV29ya3NwYWNlUmVxdWVzdBIUCgRuYW1lGAEgASgJQga6SAPIAQESEwoCaWQYAiABKAVCB7pIBBoCKAAS0QEKCG5ld19uYW1lGAMgASgJQr4Buki6AboBtgEKEm5ld193b3Jrc3BhY2VfbmFtZRJfbXVzdCBiZSB1cCB0byA5MCBsZXR0ZXJzLCBkaWdpdHMsIGRvdHMsIGRhc2hlcyBhbmQgdW5kZXJzY29yZXMsIHN0YXJ0aW5nIHdpdGggYSBsZXR0ZXIgb3IgZGlnaXQaP3RoaXMgPT0gJycgfHwgdGhpcy5tYXRjaGVzKCdeW0EtWmEtejAtOV1bQS1aYS16MC05Ll8tXXswLDg5fSQnKRIVCgRwb29sGAQgASgJQge6SARyAhg/IkQKGVVuZGVsZXRlV29ya3NwYWNlUmVzcG9uc2USJwoJd29ya3NwYWNlGAEgASgLMhQubXVzdGVyLnYxLldvcmtzcGFjZSI/ChZVbmxvY2tXb3Jrc3BhY2VSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBARIPCgdsb2NrX2lkGAIgASgJIkEKF1VubG9ja1dvcmtzcGFjZVJlc3BvbnNlEiYKBGxvY2sYASABKAsyGC5tdXN0ZXIudjEuV29ya3NwYWNlTG9jayIkCg5HZXRQbGFuUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBIjAKD0dldFBsYW5SZXNwb25zZRIdCgRwbGFuGAEgASgLMg8ubXVzdGVyLnYxLlBsYW4idgoQTGlzdFBsYW5zUmVxdWVzdBIZCgl3b3Jrc3BhY2UYASABKAlCBrpIA8gBARIdCglwYWdlX3NpemUYAiABKAVCCrpIBxoFGOgHKAASKAoKcGFnZV90b2tlbhgDIAEoCUIUukgRcg8yDV5bMC05XXswLDE1fSQiTAoRTGlzdFBsYW5zUmVzcG9uc2USHgoFcGxhbnMYASADKAsyDy5tdXN0ZXIudjEuUGxhbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiKAoSRGlzY2FyZFBsYW5SZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQEiNAoTRGlzY2FyZFBsYW5SZXNwb25zZRIdCgRwbGFuGAEgASgLMg8ubXVzdGVyLnYxLlBsYW4ibQoPUmVhZFBsYW5SZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQESLQoEZmlsZRgCIAEoDjITLm11c3Rlci52MS5QbGFuRmlsZUIKukgHggEEEAEgABIXCgZvZmZzZXQYAyABKANCB7pIBCICKAAiLgoQUmVhZFBsYW5SZXNwb25zZRIMCgRkYXRhGAEgASgMEgwKBHNpemUYAiABKAMidgoRTGlzdFN0YXRlc1JlcXVlc3QSGQoJd29ya3NwYWNlGAEgASgJQga6SAPIAQESHQoJcGFnZV9zaXplGAIgASgFQgq6SAcaBRjoBygAEicKCnBhZ2VfdG9rZW4YAyABKAlCE7pIEHIOMgxeWzAtOV17MCw5fSQiVgoSTGlzdFN0YXRlc1Jlc3BvbnNlEicKBnN0YXRlcxgBIAMoCzIXLm11c3Rlci52MS5TdGF0ZVZlcnNpb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIlgKEFJlYWRTdGF0ZVJlcXVlc3QSEQoJd29ya3NwYWNlGAEgASgJEhgKB3ZlcnNpb24YAiABKAVCB7pIBBoCKAASFwoGb2Zmc2V0GAMgASgDQge6SAQiAigAIkAKEVJlYWRTdGF0ZVJlc3BvbnNlEgwKBGRhdGEYASABKAwSDAoEc2l6ZRgCIAEoAxIPCgd2ZXJzaW9uGAMgASgFIi4KEUdldE91dHB1dHNSZXF1ZXN0EhkKCXdvcmtzcGFjZRgBIAEoCUIGukgDyAEBIp0BChJHZXRPdXRwdXRzUmVzcG9uc2USNQoHb3V0cHV0cxgBIAMoCzIkLm11c3Rlci52MS5HZXRPdXRwdXRzUmVzcG9uc2UuT3V0cHV0GlAKBk91dHB1dBIMCgRuYW1lGAEgASgJEhEKCXNlbnNpdGl2ZRgCIAEoCBIRCgl0eXBlX2pzb24YAyABKAkSEgoKdmFsdWVfanNvbhgEIAEoCSJ0ChBXcml0ZVBhcnRSZXF1ZXN0EisKBG5hbWUYASABKAlCHbpIGnIYMhZeWzAtOUEtWmEtel8tXXsxLDEwMH0kEhoKBm51bWJlchgCIAEoBUIKukgHGgUQgCAoABIXCgRkYXRhGAMgASgMQgm6SAZ6BBiAgCAiEwoRV3JpdGVQYXJ0UmVzcG9uc2Ui8gEKD1NhdmVQbGFuUmVxdWVzdBIvCgdzdW1tYXJ5GAEgASgLMhYubXVzdGVyLnYxLlBsYW5TdW1tYXJ5Qga6SAPIAQESLAoEanNvbhgCIAEoCzIWLm11c3Rlci52MS5Xcml0dGVuRmlsZUIGukgDyAEBEi4KBmJ1bmRsZRgDIAEoCzIWLm11c3Rlci52MS5Xcml0dGVuRmlsZUIGukgDyAEBEiYKBnJldmlldxgEIAEoCzIWLm11c3Rlci52MS5Xcml0dGVuRmlsZRIoCghyZWRhY3RlZBgFIAEoCzIWLm11c3Rlci52MS5Xcml0dGVuRmlsZSISChBTYXZlUGxhblJlc3BvbnNlIqcBChBTYXZlU3RhdGVSZXF1ZXN0EhEKCXdvcmtzcGFjZRgBIAEoCRIsCgRmaWxlGAIgASgLMhYubXVzdGVyLnYxLldyaXR0ZW5GaWxlQga6SAPIAQESDQoFZm9yY2UYAyABKAgSDwoHZXJyb3JlZBgEIAEoCBIdChByZXBsYWNlc192ZXJzaW9uGAUgASgFSACIAQFCEwoRX3JlcGxhY2VzX3ZlcnNpb24iOwoRU2F2ZVN0YXRlUmVzcG9uc2USJgoFc3RhdGUYASABKAsyFy5tdXN0ZXIudjEuU3RhdGVWZXJzaW9uIpIBChNSZWNvdmVyU3RhdGVSZXF1ZXN0EisKBmpvYl9pZBgBIAEoCUIbukgYchYyFF5qb2JfWzAtOWEtel17MSw0Nn0kEigKCXdvcmtzcGFjZRgCIAEoCUIVukgSchAyDl5bIS1+XXswLDIwMH0kEiQKBGZpbGUYAyABKAsyFi5tdXN0ZXIudjEuV3JpdHRlbkZpbGUiUAoUUmVjb3ZlclN0YXRlUmVzcG9uc2USEQoJd29ya3NwYWNlGAEgASgJEg8KB3ZlcnNpb24YAiABKAUSFAoMaG9sZF9wZW5kaW5nGAMgASgIKq8CCgpQbGFuU3RhdHVzEhsKF1BMQU5fU1RBVFVTX1VOU1BFQ0lGSUVEEAASGAoUUExBTl9TVEFUVVNfUExBTk5JTkcQARIWChJQTEFOX1NUQVRVU19GQUlMRUQQAhIVChFQTEFOX1NUQVRVU19SRUFEWRADEhUKEVBMQU5fU1RBVFVTX1NUQUxFEAQSGQoVUExBTl9TVEFUVVNfRElTQ0FSREVEEAUSGAoUUExBTl9TVEFUVVNfQVBQTFlJTkcQBhIXChNQTEFOX1NUQVRVU19BUFBMSUVEEAcSHAoYUExBTl9TVEFUVVNfQVBQTFlfRkFJTEVEEAgSHgoaUExBTl9TVEFUVVNfQVBQTFlfQ0FOQ0VMRUQQCRIYChRQTEFOX1NUQVRVU19DQU5DRUxFRBAKKn0KCFBsYW5GaWxlEhkKFVBMQU5fRklMRV9VTlNQRUNJRklFRBAAEhIKDlBMQU5fRklMRV9KU09OEAESFAoQUExBTl9GSUxFX0JVTkRMRRACEhQKEFBMQU5fRklMRV9SRVZJRVcQAxIWChJQTEFOX0ZJTEVfUkVEQUNURUQQBDLZDAoQVGVycmFmb3JtU2VydmljZRJYCg9DcmVhdGVXb3Jrc3BhY2USIS5tdXN0ZXIudjEuQ3JlYXRlV29ya3NwYWNlUmVxdWVzdBoiLm11c3Rlci52MS5DcmVhdGVXb3Jrc3BhY2VSZXNwb25zZRJYCg9VcGRhdGVXb3Jrc3BhY2USIS5tdXN0ZXIudjEuVXBkYXRlV29ya3NwYWNlUmVxdWVzdBoiLm11c3Rlci52MS5VcGRhdGVXb3Jrc3BhY2VSZXNwb25zZRJUCgxHZXRXb3Jrc3BhY2USHi5tdXN0ZXIudjEuR2V0V29ya3NwYWNlUmVxdWVzdBofLm11c3Rlci52MS5HZXRXb3Jrc3BhY2VSZXNwb25zZSIDkAIBEloKDkxpc3RXb3Jrc3BhY2VzEiAubXVzdGVyLnYxLkxpc3RXb3Jrc3BhY2VzUmVxdWVzdBohLm11c3Rlci52MS5MaXN0V29ya3NwYWNlc1Jlc3BvbnNlIgOQAgESWAoPRGVsZXRlV29ya3NwYWNlEiEubXVzdGVyLnYxLkRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QaIi5tdXN0ZXIudjEuRGVsZXRlV29ya3NwYWNlUmVzcG9uc2USbwoVTGlzdERlbGV0ZWRXb3Jrc3BhY2VzEicubXVzdGVyLnYxLkxpc3REZWxldGVkV29ya3NwYWNlc1JlcXVlc3QaKC5tdXN0ZXIudjEuTGlzdERlbGV0ZWRXb3Jrc3BhY2VzUmVzcG9uc2UiA5ACARJeChFVbmRlbGV0ZVdvcmtzcGFjZRIjLm11c3Rlci52MS5VbmRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QaJC5tdXN0ZXIudjEuVW5kZWxldGVXb3Jrc3BhY2VSZXNwb25zZRJYCg9VbmxvY2tXb3Jrc3BhY2USIS5tdXN0ZXIudjEuVW5sb2NrV29ya3NwYWNlUmVxdWVzdBoiLm11c3Rlci52MS5VbmxvY2tXb3Jrc3BhY2VSZXNwb25zZRJFCgdHZXRQbGFuEhkubXVzdGVyLnYxLkdldFBsYW5SZXF1ZXN0GhoubXVzdGVyLnYxLkdldFBsYW5SZXNwb25zZSIDkAIBEksKCUxpc3RQbGFucxIbLm11c3Rlci52MS5MaXN0UGxhbnNSZXF1ZXN0GhwubXVzdGVyLnYxLkxpc3RQbGFuc1Jlc3BvbnNlIgOQAgESUQoLRGlzY2FyZFBsYW4SHS5tdXN0ZXIudjEuRGlzY2FyZFBsYW5SZXF1ZXN0Gh4ubXVzdGVyLnYxLkRpc2NhcmRQbGFuUmVzcG9uc2UiA5ACAhJKCghSZWFkUGxhbhIaLm11c3Rlci52MS5SZWFkUGxhblJlcXVlc3QaGy5tdXN0ZXIudjEuUmVhZFBsYW5SZXNwb25zZSIDkAIBMAESTgoKTGlzdFN0YXRlcxIcLm11c3Rlci52MS5MaXN0U3RhdGVzUmVxdWVzdBodLm11c3Rlci52MS5MaXN0U3RhdGVzUmVzcG9uc2UiA5ACARJNCglSZWFkU3RhdGUSGy5tdXN0ZXIudjEuUmVhZFN0YXRlUmVxdWVzdBocLm11c3Rlci52MS5SZWFkU3RhdGVSZXNwb25zZSIDkAIBMAESTgoKR2V0T3V0cHV0cxIcLm11c3Rlci52MS5HZXRPdXRwdXRzUmVxdWVzdBodLm11c3Rlci52MS5HZXRPdXRwdXRzUmVzcG9uc2UiA5ACARJLCglXcml0ZVBhcnQSGy5tdXN0ZXIudjEuV3JpdGVQYXJ0UmVxdWVzdBocLm11c3Rlci52MS5Xcml0ZVBhcnRSZXNwb25zZSIDkAICEkgKCFNhdmVQbGFuEhoubXVzdGVyLnYxLlNhdmVQbGFuUmVxdWVzdBobLm11c3Rlci52MS5TYXZlUGxhblJlc3BvbnNlIgOQAgISSwoJU2F2ZVN0YXRlEhsubXVzdGVyLnYxLlNhdmVTdGF0ZVJlcXVlc3QaHC5tdXN0ZXIudjEuU2F2ZVN0YXRlUmVzcG9uc2UiA5ACAhJUCgxSZWNvdmVyU3RhdGUSHi5tdXN0ZXIudjEuUmVjb3ZlclN0YXRlUmVxdWVzdBofLm11c3Rlci52MS5SZWNvdmVyU3RhdGVSZXNwb25zZSIDkAICYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_timestamp, file_muster_v1_job]);
+  fileDesc("CiFtdXN0ZXIvdjEvdGVycmFmb3JtX3NlcnZpY2UucHJvdG8SCW11c3Rlci52MSKABAoRV29ya3NwYWNlU2V0dGluZ3MSFQoEcG9vbBgBIAEoCUIHukgEcgIYPxIpCgZlbmdpbmUYAiABKAsyGS5tdXN0ZXIudjEuRW5naW5lU2V0dGluZ3MSPQoDZW52GAMgAygLMiUubXVzdGVyLnYxLldvcmtzcGFjZVNldHRpbmdzLkVudkVudHJ5Qgm6SAaaAQMQ6AcSLwoHc2VjcmV0cxgEIAMoCzIULm11c3Rlci52MS5TZWNyZXRVc2VCCLpIBZIBAhBkEkoKCmlkZW50aXRpZXMYBSADKAsyLC5tdXN0ZXIudjEuV29ya3NwYWNlU2V0dGluZ3MuSWRlbnRpdGllc0VudHJ5Qgi6SAWaAQIQFBIjChBzaGFyZV9zdGF0ZV93aXRoGAYgAygJQgm6SAaSAQMQ6AcSGAoQcmVxdWlyZV9hcHByb3ZhbBgHIAEoCBIWCgR0YWdzGAggAygJQgi6SAWSAQIQZBISCgpzdGF0ZV9vbmx5GAkgASgIEiMKEXdvcmtpbmdfZGlyZWN0b3J5GAogASgJQgi6SAVyAyigHxoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjEKD0lkZW50aXRpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIusCCglXb3Jrc3BhY2USDAoEbmFtZRgBIAEoCRIuCghzZXR0aW5ncxgCIAEoCzIcLm11c3Rlci52MS5Xb3Jrc3BhY2VTZXR0aW5ncxIQCghyZXZpc2lvbhgDIAEoBRImCgRsb2NrGAQgASgLMhgubXVzdGVyLnYxLldvcmtzcGFjZUxvY2sSJgoFc3RhdGUYBSABKAsyFy5tdXN0ZXIudjEuU3RhdGVWZXJzaW9uEi4KCmNyZWF0ZWRfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiQKC2xhdGVzdF9wbGFuGAcgASgLMg8ubXVzdGVyLnYxLlBsYW4SNwoNcmVmdXNlZF90aWNrcxgIIAMoCzIgLm11c3Rlci52MS5Xb3Jrc3BhY2UuUmVmdXNlZFRpY2saLwoLUmVmdXNlZFRpY2sSEAoIc2NoZWR1bGUYASABKAkSDgoGcmVhc29uGAIgASgJItYBChBEZWxldGVkV29ya3NwYWNlEgoKAmlkGAEgASgFEgwKBG5hbWUYAiABKAkSDAoEcG9vbBgDIAEoCRImCgVzdGF0ZRgEIAEoCzIXLm11c3Rlci52MS5TdGF0ZVZlcnNpb24SEgoKZGVsZXRlZF9ieRgFIAEoCRIuCgpkZWxldGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpleHBpcmVzX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJ0Cg1Xb3Jrc3BhY2VMb2NrEg4KBnJlYXNvbhgBIAEoCRIOCgZqb2JfaWQYAiABKAkSDAoEaGVsZBgDIAEoCBIpCgVzaW5jZRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASCgoCaWQYBSABKAki3QEKDFN0YXRlVmVyc2lvbhIPCgd2ZXJzaW9uGAEgASgFEg4KBnNlcmlhbBgCIAEoAxIPCgdsaW5lYWdlGAMgASgJEhEKCXJlc291cmNlcxgEIAEoBRIMCgRzaXplGAUgASgDEg4KBmF1dGhvchgGIAEoCRIOCgZqb2JfaWQYByABKAkSFwoPcmVjb3ZlcnlfcmVhc29uGAggASgJEi4KCmNyZWF0ZWRfYXQYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKCXVuY291bnRlZBgKIAEoCCKHBQoEUGxhbhIKCgJpZBgBIAEoCRIRCgl3b3Jrc3BhY2UYAiABKAkSJQoGc3RhdHVzGAMgASgOMhUubXVzdGVyLnYxLlBsYW5TdGF0dXMSDgoGcmVhc29uGAQgASgJEicKB3N1bW1hcnkYBSABKAsyFi5tdXN0ZXIudjEuUGxhblN1bW1hcnkSDwoHZGVzdHJveRgGIAEoCBISCgpwbGFubmVkX2J5GAcgASgJEi4KCmNyZWF0ZWRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCGFwcGx5X2lkGAkgASgJEhMKC2FwcHJvdmVkX2J5GAogASgJEhUKDXN0YXRlX3ZlcnNpb24YCyABKAUSCwoDb3duGAwgASgIEhwKFG5lZWRzX290aGVyX2FwcHJvdmVyGA0gASgIEhQKDHJlZnJlc2hfb25seRgOIAEoCBISCgphdXRvX2FwcGx5GA8gASgIEjMKDWFib3J0ZWRfYXBwbHkYECABKAsyHC5tdXN0ZXIudjEuUGxhbi5BYm9ydGVkQXBwbHkSEAoIc2NoZWR1bGUYFCABKAkSMQoHb3B0aW9ucxgVIAEoCzIgLm11c3Rlci52MS5UZXJyYWZvcm0uUGxhbk9wdGlvbnMSKQoIcG9saWNpZXMYKCADKAsyFy5tdXN0ZXIudjEuUG9saWN5UmVzdWx0EjIKD3BvbGljeV9vdmVycmlkZRgpIAEoCzIZLm11c3Rlci52MS5Qb2xpY3lPdmVycmlkZRo/CgxBYm9ydGVkQXBwbHkSCgoCaWQYASABKAkSEwoLYXBwcm92ZWRfYnkYAiABKAkSDgoGcmVhc29uGAMgASgJIuIBCgxQb2xpY3lSZXN1bHQSDgoGcG9saWN5GAEgASgJEhAKCGFkdmlzb3J5GAIgASgIEikKB291dGNvbWUYAyABKA4yGC5tdXN0ZXIudjEuUG9saWN5T3V0Y29tZRIxCghtZXNzYWdlcxgEIAMoCzIfLm11c3Rlci52MS5Qb2xpY3lSZXN1bHQuTWVzc2FnZRIYChBvbWl0dGVkX21lc3NhZ2VzGAUgASgFGjgKB01lc3NhZ2USDwoHd2FybmluZxgBIAEoCBIMCgR0ZXh0GAIgASgJEg4KBmRldGFpbBgDIAEoCSIsCg5Qb2xpY3lPdmVycmlkZRIKCgJieRgBIAEoCRIOCgZyZWFzb24YAiABKAkiiAcKC1BsYW5TdW1tYXJ5EgsKA2FkZBgBIAEoBRIOCgZjaGFuZ2UYAiABKAUSDwoHZGVzdHJveRgDIAEoBRITCgtoYXNfY2hhbmdlcxgEIAEoCBI5CgdjaGFuZ2VzGAUgAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDENAPEisKBmVuZ2luZRgGIAEoDjIRLm11c3Rlci52MS5FbmdpbmVCCLpIBYIBAhABEjoKDmVuZ2luZV92ZXJzaW9uGAcgASgJQiK6SB9yHTIbXlswLTldWzAtOUEtWmEtei4rLV17MCw1MH0kEhMKC293bl9iYWNrZW5kGAggASgIEg4KBmltcG9ydBgUIAEoBRIMCgRtb3ZlGBUgASgFEg4KBmZvcmdldBgWIAEoBRIMCgRyZWFkGBcgASgFEg4KBmludm9rZRgYIAEoBRIVCg1mYWlsZWRfY2hlY2tzGBkgASgFEhQKB3BhcnRpYWwYGiABKAhIAIgBARI5CgdvdXRwdXRzGBsgAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDEMgBEjcKBWRyaWZ0GBwgAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDEMgBEjoKCGRlZmVycmVkGB0gAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDEMgBEiAKDWhjbF92YXJpYWJsZXMYHiADKAlCCbpIBpIBAxDoBxqlAgoGQ2hhbmdlEhkKB2FkZHJlc3MYASABKAlCCLpIBXIDGNAPEhcKBmFjdGlvbhgCIAEoCUIHukgEcgIYZBIgCglpbXBvcnRfaWQYAyABKAlCCLpIBXIDGPQDSACIAQESIgoQcHJldmlvdXNfYWRkcmVzcxgEIAEoCUIIukgFcgMY9AMSFwoGcmVhc29uGAUgASgJQge6SARyAhhkEiEKCWZvcmNlZF9ieRgGIAMoCUIOukgLkgEIEBQiBHICGGQSHQoVY3JlYXRlX2JlZm9yZV9kZXN0cm95GAcgASgIEhgKB2RlcG9zZWQYCCABKAlCB7pIBHICGGQSHgoMdHJpZ2dlcmVkX2J5GAkgASgJQgi6SAVyAxj0A0IMCgpfaW1wb3J0X2lkQgoKCF9wYXJ0aWFsImEKC1dyaXR0ZW5GaWxlEisKBG5hbWUYASABKAlCHbpIGnIYMhZeWzAtOUEtWmEtel8tXXsxLDEwMH0kEiUKBmRpZ2VzdBgCIAEoCUIVukgSchAyDl5bMC05YS1mXXs2NH0kIoYCChZDcmVhdGVXb3Jrc3BhY2VSZXF1ZXN0ErsBCgRuYW1lGAEgASgJQqwBukioAboBpAEKDndvcmtzcGFjZV9uYW1lEl9tdXN0IGJlIHVwIHRvIDkwIGxldHRlcnMsIGRpZ2l0cywgZG90cywgZGFzaGVzIGFuZCB1bmRlcnNjb3Jlcywgc3RhcnRpbmcgd2l0aCBhIGxldHRlciBvciBkaWdpdBoxdGhpcy5tYXRjaGVzKCdeW0EtWmEtejAtOV1bQS1aYS16MC05Ll8tXXswLDg5fSQnKRIuCghzZXR0aW5ncxgCIAEoCzIcLm11c3Rlci52MS5Xb3Jrc3BhY2VTZXR0aW5ncyJCChdDcmVhdGVXb3Jrc3BhY2VSZXNwb25zZRInCgl3b3Jrc3BhY2UYASABKAsyFC5tdXN0ZXIudjEuV29ya3NwYWNlIngKFlVwZGF0ZVdvcmtzcGFjZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBEjYKCHNldHRpbmdzGAIgASgLMhwubXVzdGVyLnYxLldvcmtzcGFjZVNldHRpbmdzQga6SAPIAQESEAoIcmV2aXNpb24YAyABKAUiQgoXVXBkYXRlV29ya3NwYWNlUmVzcG9uc2USJwoJd29ya3NwYWNlGAEgASgLMhQubXVzdGVyLnYxLldvcmtzcGFjZSIrChNHZXRXb3Jrc3BhY2VSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBASI/ChRHZXRXb3Jrc3BhY2VSZXNwb25zZRInCgl3b3Jrc3BhY2UYASABKAsyFC5tdXN0ZXIudjEuV29ya3NwYWNlIhcKFUxpc3RXb3Jrc3BhY2VzUmVxdWVzdCJCChZMaXN0V29ya3NwYWNlc1Jlc3BvbnNlEigKCndvcmtzcGFjZXMYASADKAsyFC5tdXN0ZXIudjEuV29ya3NwYWNlIj0KFkRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBEg0KBWZvcmNlGAIgASgIIhkKF0RlbGV0ZVdvcmtzcGFjZVJlc3BvbnNlIh4KHExpc3REZWxldGVkV29ya3NwYWNlc1JlcXVlc3QiUAodTGlzdERlbGV0ZWRXb3Jrc3BhY2VzUmVzcG9uc2USLwoKd29ya3NwYWNlcxgBIAMoCzIbLm11c3Rlci52MS5EZWxldGVkV29ya3NwYWNlIrACChhVbmRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBEhMKAmlkGAIgASgFQge6SAQaAigAEtEBCghuZXdfbmFtZRgDIAEoCUK+AbpIugG6AbYBChJuZXdfd29ya3NwYWNlX25hbWUSX211c3QgYmUgdXAgdG8gOTAgbGV0dGVycywgZGlnaXRzLCBkb3RzLCBkYXNoZXMgYW5kIHVuZGVyc2NvcmVzLCBzdGFydGluZyB3aXRoIGEgbGV0dGVyIG9yIGRpZ2l0Gj90aGlzID09ICcnIHx8IHRoaXMubWF0Y2hlcygnXltBLVphLXowLTldW0EtWmEtejAtOS5fLV17MCw4OX0kJykSFQoEcG9vbBgEIAEoCUIHukgEcgIYPyJEChlVbmRlbGV0ZVdvcmtzcGFjZVJlc3BvbnNlEicKCXdvcmtzcGFjZRgBIAEoCzIULm11c3Rlci52MS5Xb3Jrc3BhY2UiPwoWVW5sb2NrV29ya3NwYWNlUmVxdWVzdBIUCgRuYW1lGAEgASgJQga6SAPIAQESDwoHbG9ja19pZBgCIAEoCSJBChdVbmxvY2tXb3Jrc3BhY2VSZXNwb25zZRImCgRsb2NrGAEgASgLMhgubXVzdGVyLnYxLldvcmtzcGFjZUxvY2siJAoOR2V0UGxhblJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBASIwCg9HZXRQbGFuUmVzcG9uc2USHQoEcGxhbhgBIAEoCzIPLm11c3Rlci52MS5QbGFuInYKEExpc3RQbGFuc1JlcXVlc3QSGQoJd29ya3NwYWNlGAEgASgJQga6SAPIAQESHQoJcGFnZV9zaXplGAIgASgFQgq6SAcaBRjoBygAEigKCnBhZ2VfdG9rZW4YAyABKAlCFLpIEXIPMg1eWzAtOV17MCwxNX0kIkwKEUxpc3RQbGFuc1Jlc3BvbnNlEh4KBXBsYW5zGAEgAygLMg8ubXVzdGVyLnYxLlBsYW4SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIigKEkRpc2NhcmRQbGFuUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBIjQKE0Rpc2NhcmRQbGFuUmVzcG9uc2USHQoEcGxhbhgBIAEoCzIPLm11c3Rlci52MS5QbGFuIm0KD1JlYWRQbGFuUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBEi0KBGZpbGUYAiABKA4yEy5tdXN0ZXIudjEuUGxhbkZpbGVCCrpIB4IBBBABIAASFwoGb2Zmc2V0GAMgASgDQge6SAQiAigAIi4KEFJlYWRQbGFuUmVzcG9uc2USDAoEZGF0YRgBIAEoDBIMCgRzaXplGAIgASgDInYKEUxpc3RTdGF0ZXNSZXF1ZXN0EhkKCXdvcmtzcGFjZRgBIAEoCUIGukgDyAEBEh0KCXBhZ2Vfc2l6ZRgCIAEoBUIKukgHGgUY6AcoABInCgpwYWdlX3Rva2VuGAMgASgJQhO6SBByDjIMXlswLTldezAsOX0kIlYKEkxpc3RTdGF0ZXNSZXNwb25zZRInCgZzdGF0ZXMYASADKAsyFy5tdXN0ZXIudjEuU3RhdGVWZXJzaW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJYChBSZWFkU3RhdGVSZXF1ZXN0EhEKCXdvcmtzcGFjZRgBIAEoCRIYCgd2ZXJzaW9uGAIgASgFQge6SAQaAigAEhcKBm9mZnNldBgDIAEoA0IHukgEIgIoACJAChFSZWFkU3RhdGVSZXNwb25zZRIMCgRkYXRhGAEgASgMEgwKBHNpemUYAiABKAMSDwoHdmVyc2lvbhgDIAEoBSIuChFHZXRPdXRwdXRzUmVxdWVzdBIZCgl3b3Jrc3BhY2UYASABKAlCBrpIA8gBASKdAQoSR2V0T3V0cHV0c1Jlc3BvbnNlEjUKB291dHB1dHMYASADKAsyJC5tdXN0ZXIudjEuR2V0T3V0cHV0c1Jlc3BvbnNlLk91dHB1dBpQCgZPdXRwdXQSDAoEbmFtZRgBIAEoCRIRCglzZW5zaXRpdmUYAiABKAgSEQoJdHlwZV9qc29uGAMgASgJEhIKCnZhbHVlX2pzb24YBCABKAkidAoQV3JpdGVQYXJ0UmVxdWVzdBIrCgRuYW1lGAEgASgJQh26SBpyGDIWXlswLTlBLVphLXpfLV17MSwxMDB9JBIaCgZudW1iZXIYAiABKAVCCrpIBxoFEIAgKAASFwoEZGF0YRgDIAEoDEIJukgGegQYgIAgIhMKEVdyaXRlUGFydFJlc3BvbnNlIvIBCg9TYXZlUGxhblJlcXVlc3QSLwoHc3VtbWFyeRgBIAEoCzIWLm11c3Rlci52MS5QbGFuU3VtbWFyeUIGukgDyAEBEiwKBGpzb24YAiABKAsyFi5tdXN0ZXIudjEuV3JpdHRlbkZpbGVCBrpIA8gBARIuCgZidW5kbGUYAyABKAsyFi5tdXN0ZXIudjEuV3JpdHRlbkZpbGVCBrpIA8gBARImCgZyZXZpZXcYBCABKAsyFi5tdXN0ZXIudjEuV3JpdHRlbkZpbGUSKAoIcmVkYWN0ZWQYBSABKAsyFi5tdXN0ZXIudjEuV3JpdHRlbkZpbGUiEgoQU2F2ZVBsYW5SZXNwb25zZSKnAQoQU2F2ZVN0YXRlUmVxdWVzdBIRCgl3b3Jrc3BhY2UYASABKAkSLAoEZmlsZRgCIAEoCzIWLm11c3Rlci52MS5Xcml0dGVuRmlsZUIGukgDyAEBEg0KBWZvcmNlGAMgASgIEg8KB2Vycm9yZWQYBCABKAgSHQoQcmVwbGFjZXNfdmVyc2lvbhgFIAEoBUgAiAEBQhMKEV9yZXBsYWNlc192ZXJzaW9uIjsKEVNhdmVTdGF0ZVJlc3BvbnNlEiYKBXN0YXRlGAEgASgLMhcubXVzdGVyLnYxLlN0YXRlVmVyc2lvbiKSAQoTUmVjb3ZlclN0YXRlUmVxdWVzdBIrCgZqb2JfaWQYASABKAlCG7pIGHIWMhReam9iX1swLTlhLXpdezEsNDZ9JBIoCgl3b3Jrc3BhY2UYAiABKAlCFbpIEnIQMg5eWyEtfl17MCwyMDB9JBIkCgRmaWxlGAMgASgLMhYubXVzdGVyLnYxLldyaXR0ZW5GaWxlIlAKFFJlY292ZXJTdGF0ZVJlc3BvbnNlEhEKCXdvcmtzcGFjZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgFEhQKDGhvbGRfcGVuZGluZxgDIAEoCCqbAQoNUG9saWN5T3V0Y29tZRIeChpQT0xJQ1lfT1VUQ09NRV9VTlNQRUNJRklFRBAAEhoKFlBPTElDWV9PVVRDT01FX1BFTkRJTkcQARIZChVQT0xJQ1lfT1VUQ09NRV9QQVNTRUQQAhIZChVQT0xJQ1lfT1VUQ09NRV9GQUlMRUQQAxIYChRQT0xJQ1lfT1VUQ09NRV9FUlJPUhAEKuICCgpQbGFuU3RhdHVzEhsKF1BMQU5fU1RBVFVTX1VOU1BFQ0lGSUVEEAASGAoUUExBTl9TVEFUVVNfUExBTk5JTkcQARIWChJQTEFOX1NUQVRVU19GQUlMRUQQAhIVChFQTEFOX1NUQVRVU19SRUFEWRADEhUKEVBMQU5fU1RBVFVTX1NUQUxFEAQSGQoVUExBTl9TVEFUVVNfRElTQ0FSREVEEAUSGAoUUExBTl9TVEFUVVNfQVBQTFlJTkcQBhIXChNQTEFOX1NUQVRVU19BUFBMSUVEEAcSHAoYUExBTl9TVEFUVVNfQVBQTFlfRkFJTEVEEAgSHgoaUExBTl9TVEFUVVNfQVBQTFlfQ0FOQ0VMRUQQCRIYChRQTEFOX1NUQVRVU19DQU5DRUxFRBAKEhgKFFBMQU5fU1RBVFVTX0NIRUNLSU5HEBQSFwoTUExBTl9TVEFUVVNfQkxPQ0tFRBAVKn0KCFBsYW5GaWxlEhkKFVBMQU5fRklMRV9VTlNQRUNJRklFRBAAEhIKDlBMQU5fRklMRV9KU09OEAESFAoQUExBTl9GSUxFX0JVTkRMRRACEhQKEFBMQU5fRklMRV9SRVZJRVcQAxIWChJQTEFOX0ZJTEVfUkVEQUNURUQQBDLZDAoQVGVycmFmb3JtU2VydmljZRJYCg9DcmVhdGVXb3Jrc3BhY2USIS5tdXN0ZXIudjEuQ3JlYXRlV29ya3NwYWNlUmVxdWVzdBoiLm11c3Rlci52MS5DcmVhdGVXb3Jrc3BhY2VSZXNwb25zZRJYCg9VcGRhdGVXb3Jrc3BhY2USIS5tdXN0ZXIudjEuVXBkYXRlV29ya3NwYWNlUmVxdWVzdBoiLm11c3Rlci52MS5VcGRhdGVXb3Jrc3BhY2VSZXNwb25zZRJUCgxHZXRXb3Jrc3BhY2USHi5tdXN0ZXIudjEuR2V0V29ya3NwYWNlUmVxdWVzdBofLm11c3Rlci52MS5HZXRXb3Jrc3BhY2VSZXNwb25zZSIDkAIBEloKDkxpc3RXb3Jrc3BhY2VzEiAubXVzdGVyLnYxLkxpc3RXb3Jrc3BhY2VzUmVxdWVzdBohLm11c3Rlci52MS5MaXN0V29ya3NwYWNlc1Jlc3BvbnNlIgOQAgESWAoPRGVsZXRlV29ya3NwYWNlEiEubXVzdGVyLnYxLkRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QaIi5tdXN0ZXIudjEuRGVsZXRlV29ya3NwYWNlUmVzcG9uc2USbwoVTGlzdERlbGV0ZWRXb3Jrc3BhY2VzEicubXVzdGVyLnYxLkxpc3REZWxldGVkV29ya3NwYWNlc1JlcXVlc3QaKC5tdXN0ZXIudjEuTGlzdERlbGV0ZWRXb3Jrc3BhY2VzUmVzcG9uc2UiA5ACARJeChFVbmRlbGV0ZVdvcmtzcGFjZRIjLm11c3Rlci52MS5VbmRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QaJC5tdXN0ZXIudjEuVW5kZWxldGVXb3Jrc3BhY2VSZXNwb25zZRJYCg9VbmxvY2tXb3Jrc3BhY2USIS5tdXN0ZXIudjEuVW5sb2NrV29ya3NwYWNlUmVxdWVzdBoiLm11c3Rlci52MS5VbmxvY2tXb3Jrc3BhY2VSZXNwb25zZRJFCgdHZXRQbGFuEhkubXVzdGVyLnYxLkdldFBsYW5SZXF1ZXN0GhoubXVzdGVyLnYxLkdldFBsYW5SZXNwb25zZSIDkAIBEksKCUxpc3RQbGFucxIbLm11c3Rlci52MS5MaXN0UGxhbnNSZXF1ZXN0GhwubXVzdGVyLnYxLkxpc3RQbGFuc1Jlc3BvbnNlIgOQAgESUQoLRGlzY2FyZFBsYW4SHS5tdXN0ZXIudjEuRGlzY2FyZFBsYW5SZXF1ZXN0Gh4ubXVzdGVyLnYxLkRpc2NhcmRQbGFuUmVzcG9uc2UiA5ACAhJKCghSZWFkUGxhbhIaLm11c3Rlci52MS5SZWFkUGxhblJlcXVlc3QaGy5tdXN0ZXIudjEuUmVhZFBsYW5SZXNwb25zZSIDkAIBMAESTgoKTGlzdFN0YXRlcxIcLm11c3Rlci52MS5MaXN0U3RhdGVzUmVxdWVzdBodLm11c3Rlci52MS5MaXN0U3RhdGVzUmVzcG9uc2UiA5ACARJNCglSZWFkU3RhdGUSGy5tdXN0ZXIudjEuUmVhZFN0YXRlUmVxdWVzdBocLm11c3Rlci52MS5SZWFkU3RhdGVSZXNwb25zZSIDkAIBMAESTgoKR2V0T3V0cHV0cxIcLm11c3Rlci52MS5HZXRPdXRwdXRzUmVxdWVzdBodLm11c3Rlci52MS5HZXRPdXRwdXRzUmVzcG9uc2UiA5ACARJLCglXcml0ZVBhcnQSGy5tdXN0ZXIudjEuV3JpdGVQYXJ0UmVxdWVzdBocLm11c3Rlci52MS5Xcml0ZVBhcnRSZXNwb25zZSIDkAICEkgKCFNhdmVQbGFuEhoubXVzdGVyLnYxLlNhdmVQbGFuUmVxdWVzdBobLm11c3Rlci52MS5TYXZlUGxhblJlc3BvbnNlIgOQAgISSwoJU2F2ZVN0YXRlEhsubXVzdGVyLnYxLlNhdmVTdGF0ZVJlcXVlc3QaHC5tdXN0ZXIudjEuU2F2ZVN0YXRlUmVzcG9uc2UiA5ACAhJUCgxSZWNvdmVyU3RhdGUSHi5tdXN0ZXIudjEuUmVjb3ZlclN0YXRlUmVxdWVzdBofLm11c3Rlci52MS5SZWNvdmVyU3RhdGVSZXNwb25zZSIDkAICYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_timestamp, file_muster_v1_job]);
 
 /**
  * What a workspace remembers, and gives to each of its plans.
@@ -483,6 +483,20 @@ export type Plan = Message<"muster.v1.Plan"> & {
    * @generated from field: muster.v1.Terraform.PlanOptions options = 21;
    */
   options?: Terraform_PlanOptions | undefined;
+
+  /**
+   * One for each policy that covers it, by name. Only GetPlan fills in their messages.
+   *
+   * @generated from field: repeated muster.v1.PolicyResult policies = 40;
+   */
+  policies: PolicyResult[];
+
+  /**
+   * Set if an admin has let its apply past a mandatory policy.
+   *
+   * @generated from field: muster.v1.PolicyOverride policy_override = 41;
+   */
+  policyOverride?: PolicyOverride | undefined;
 };
 
 /**
@@ -520,6 +534,104 @@ export type Plan_AbortedApply = Message<"muster.v1.Plan.AbortedApply"> & {
  */
 export const Plan_AbortedApplySchema: GenMessage<Plan_AbortedApply> = /*@__PURE__*/
   messageDesc(file_muster_v1_terraform_service, 5, 0);
+
+/**
+ * What one policy has found in a plan.
+ *
+ * @generated from message muster.v1.PolicyResult
+ */
+export type PolicyResult = Message<"muster.v1.PolicyResult"> & {
+  /**
+   * @generated from field: string policy = 1;
+   */
+  policy: string;
+
+  /**
+   * @generated from field: bool advisory = 2;
+   */
+  advisory: boolean;
+
+  /**
+   * @generated from field: muster.v1.PolicyOutcome outcome = 3;
+   */
+  outcome: PolicyOutcome;
+
+  /**
+   * The first 100, with failures before warnings.
+   *
+   * @generated from field: repeated muster.v1.PolicyResult.Message messages = 4;
+   */
+  messages: PolicyResult_Message[];
+
+  /**
+   * @generated from field: int32 omitted_messages = 5;
+   */
+  omittedMessages: number;
+};
+
+/**
+ * Describes the message muster.v1.PolicyResult.
+ * Use `create(PolicyResultSchema)` to create a new message.
+ */
+export const PolicyResultSchema: GenMessage<PolicyResult> = /*@__PURE__*/
+  messageDesc(file_muster_v1_terraform_service, 6);
+
+/**
+ * @generated from message muster.v1.PolicyResult.Message
+ */
+export type PolicyResult_Message = Message<"muster.v1.PolicyResult.Message"> & {
+  /**
+   * It comes from a `warn` rule, and fails nothing.
+   *
+   * @generated from field: bool warning = 1;
+   */
+  warning: boolean;
+
+  /**
+   * For anyone who can see the plan. If the message may depend on a sensitive value, this only says so.
+   *
+   * @generated from field: string text = 2;
+   */
+  text: string;
+
+  /**
+   * Such a message itself, with the values masked. Only operators and the plan's author get it.
+   *
+   * @generated from field: string detail = 3;
+   */
+  detail: string;
+};
+
+/**
+ * Describes the message muster.v1.PolicyResult.Message.
+ * Use `create(PolicyResult_MessageSchema)` to create a new message.
+ */
+export const PolicyResult_MessageSchema: GenMessage<PolicyResult_Message> = /*@__PURE__*/
+  messageDesc(file_muster_v1_terraform_service, 6, 0);
+
+/**
+ * An admin's decision to apply a plan that a policy blocks.
+ *
+ * @generated from message muster.v1.PolicyOverride
+ */
+export type PolicyOverride = Message<"muster.v1.PolicyOverride"> & {
+  /**
+   * @generated from field: string by = 1;
+   */
+  by: string;
+
+  /**
+   * @generated from field: string reason = 2;
+   */
+  reason: string;
+};
+
+/**
+ * Describes the message muster.v1.PolicyOverride.
+ * Use `create(PolicyOverrideSchema)` to create a new message.
+ */
+export const PolicyOverrideSchema: GenMessage<PolicyOverride> = /*@__PURE__*/
+  messageDesc(file_muster_v1_terraform_service, 7);
 
 /**
  * What a plan would do. It has no values, so viewers may read it.
@@ -649,7 +761,7 @@ export type PlanSummary = Message<"muster.v1.PlanSummary"> & {
  * Use `create(PlanSummarySchema)` to create a new message.
  */
 export const PlanSummarySchema: GenMessage<PlanSummary> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 6);
+  messageDesc(file_muster_v1_terraform_service, 8);
 
 /**
  * @generated from message muster.v1.PlanSummary.Change
@@ -721,7 +833,7 @@ export type PlanSummary_Change = Message<"muster.v1.PlanSummary.Change"> & {
  * Use `create(PlanSummary_ChangeSchema)` to create a new message.
  */
 export const PlanSummary_ChangeSchema: GenMessage<PlanSummary_Change> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 6, 0);
+  messageDesc(file_muster_v1_terraform_service, 8, 0);
 
 /**
  * A file whose parts have been written.
@@ -749,7 +861,7 @@ export type WrittenFile = Message<"muster.v1.WrittenFile"> & {
  * Use `create(WrittenFileSchema)` to create a new message.
  */
 export const WrittenFileSchema: GenMessage<WrittenFile> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 7);
+  messageDesc(file_muster_v1_terraform_service, 9);
 
 /**
  * @generated from message muster.v1.CreateWorkspaceRequest
@@ -771,7 +883,7 @@ export type CreateWorkspaceRequest = Message<"muster.v1.CreateWorkspaceRequest">
  * Use `create(CreateWorkspaceRequestSchema)` to create a new message.
  */
 export const CreateWorkspaceRequestSchema: GenMessage<CreateWorkspaceRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 8);
+  messageDesc(file_muster_v1_terraform_service, 10);
 
 /**
  * @generated from message muster.v1.CreateWorkspaceResponse
@@ -788,7 +900,7 @@ export type CreateWorkspaceResponse = Message<"muster.v1.CreateWorkspaceResponse
  * Use `create(CreateWorkspaceResponseSchema)` to create a new message.
  */
 export const CreateWorkspaceResponseSchema: GenMessage<CreateWorkspaceResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 9);
+  messageDesc(file_muster_v1_terraform_service, 11);
 
 /**
  * @generated from message muster.v1.UpdateWorkspaceRequest
@@ -817,7 +929,7 @@ export type UpdateWorkspaceRequest = Message<"muster.v1.UpdateWorkspaceRequest">
  * Use `create(UpdateWorkspaceRequestSchema)` to create a new message.
  */
 export const UpdateWorkspaceRequestSchema: GenMessage<UpdateWorkspaceRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 10);
+  messageDesc(file_muster_v1_terraform_service, 12);
 
 /**
  * @generated from message muster.v1.UpdateWorkspaceResponse
@@ -834,7 +946,7 @@ export type UpdateWorkspaceResponse = Message<"muster.v1.UpdateWorkspaceResponse
  * Use `create(UpdateWorkspaceResponseSchema)` to create a new message.
  */
 export const UpdateWorkspaceResponseSchema: GenMessage<UpdateWorkspaceResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 11);
+  messageDesc(file_muster_v1_terraform_service, 13);
 
 /**
  * @generated from message muster.v1.GetWorkspaceRequest
@@ -851,7 +963,7 @@ export type GetWorkspaceRequest = Message<"muster.v1.GetWorkspaceRequest"> & {
  * Use `create(GetWorkspaceRequestSchema)` to create a new message.
  */
 export const GetWorkspaceRequestSchema: GenMessage<GetWorkspaceRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 12);
+  messageDesc(file_muster_v1_terraform_service, 14);
 
 /**
  * @generated from message muster.v1.GetWorkspaceResponse
@@ -868,7 +980,7 @@ export type GetWorkspaceResponse = Message<"muster.v1.GetWorkspaceResponse"> & {
  * Use `create(GetWorkspaceResponseSchema)` to create a new message.
  */
 export const GetWorkspaceResponseSchema: GenMessage<GetWorkspaceResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 13);
+  messageDesc(file_muster_v1_terraform_service, 15);
 
 /**
  * @generated from message muster.v1.ListWorkspacesRequest
@@ -881,7 +993,7 @@ export type ListWorkspacesRequest = Message<"muster.v1.ListWorkspacesRequest"> &
  * Use `create(ListWorkspacesRequestSchema)` to create a new message.
  */
 export const ListWorkspacesRequestSchema: GenMessage<ListWorkspacesRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 14);
+  messageDesc(file_muster_v1_terraform_service, 16);
 
 /**
  * @generated from message muster.v1.ListWorkspacesResponse
@@ -898,7 +1010,7 @@ export type ListWorkspacesResponse = Message<"muster.v1.ListWorkspacesResponse">
  * Use `create(ListWorkspacesResponseSchema)` to create a new message.
  */
 export const ListWorkspacesResponseSchema: GenMessage<ListWorkspacesResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 15);
+  messageDesc(file_muster_v1_terraform_service, 17);
 
 /**
  * @generated from message muster.v1.DeleteWorkspaceRequest
@@ -922,7 +1034,7 @@ export type DeleteWorkspaceRequest = Message<"muster.v1.DeleteWorkspaceRequest">
  * Use `create(DeleteWorkspaceRequestSchema)` to create a new message.
  */
 export const DeleteWorkspaceRequestSchema: GenMessage<DeleteWorkspaceRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 16);
+  messageDesc(file_muster_v1_terraform_service, 18);
 
 /**
  * @generated from message muster.v1.DeleteWorkspaceResponse
@@ -935,7 +1047,7 @@ export type DeleteWorkspaceResponse = Message<"muster.v1.DeleteWorkspaceResponse
  * Use `create(DeleteWorkspaceResponseSchema)` to create a new message.
  */
 export const DeleteWorkspaceResponseSchema: GenMessage<DeleteWorkspaceResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 17);
+  messageDesc(file_muster_v1_terraform_service, 19);
 
 /**
  * @generated from message muster.v1.ListDeletedWorkspacesRequest
@@ -948,7 +1060,7 @@ export type ListDeletedWorkspacesRequest = Message<"muster.v1.ListDeletedWorkspa
  * Use `create(ListDeletedWorkspacesRequestSchema)` to create a new message.
  */
 export const ListDeletedWorkspacesRequestSchema: GenMessage<ListDeletedWorkspacesRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 18);
+  messageDesc(file_muster_v1_terraform_service, 20);
 
 /**
  * @generated from message muster.v1.ListDeletedWorkspacesResponse
@@ -965,7 +1077,7 @@ export type ListDeletedWorkspacesResponse = Message<"muster.v1.ListDeletedWorksp
  * Use `create(ListDeletedWorkspacesResponseSchema)` to create a new message.
  */
 export const ListDeletedWorkspacesResponseSchema: GenMessage<ListDeletedWorkspacesResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 19);
+  messageDesc(file_muster_v1_terraform_service, 21);
 
 /**
  * @generated from message muster.v1.UndeleteWorkspaceRequest
@@ -1003,7 +1115,7 @@ export type UndeleteWorkspaceRequest = Message<"muster.v1.UndeleteWorkspaceReque
  * Use `create(UndeleteWorkspaceRequestSchema)` to create a new message.
  */
 export const UndeleteWorkspaceRequestSchema: GenMessage<UndeleteWorkspaceRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 20);
+  messageDesc(file_muster_v1_terraform_service, 22);
 
 /**
  * @generated from message muster.v1.UndeleteWorkspaceResponse
@@ -1020,7 +1132,7 @@ export type UndeleteWorkspaceResponse = Message<"muster.v1.UndeleteWorkspaceResp
  * Use `create(UndeleteWorkspaceResponseSchema)` to create a new message.
  */
 export const UndeleteWorkspaceResponseSchema: GenMessage<UndeleteWorkspaceResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 21);
+  messageDesc(file_muster_v1_terraform_service, 23);
 
 /**
  * @generated from message muster.v1.UnlockWorkspaceRequest
@@ -1044,7 +1156,7 @@ export type UnlockWorkspaceRequest = Message<"muster.v1.UnlockWorkspaceRequest">
  * Use `create(UnlockWorkspaceRequestSchema)` to create a new message.
  */
 export const UnlockWorkspaceRequestSchema: GenMessage<UnlockWorkspaceRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 22);
+  messageDesc(file_muster_v1_terraform_service, 24);
 
 /**
  * @generated from message muster.v1.UnlockWorkspaceResponse
@@ -1063,7 +1175,7 @@ export type UnlockWorkspaceResponse = Message<"muster.v1.UnlockWorkspaceResponse
  * Use `create(UnlockWorkspaceResponseSchema)` to create a new message.
  */
 export const UnlockWorkspaceResponseSchema: GenMessage<UnlockWorkspaceResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 23);
+  messageDesc(file_muster_v1_terraform_service, 25);
 
 /**
  * @generated from message muster.v1.GetPlanRequest
@@ -1082,7 +1194,7 @@ export type GetPlanRequest = Message<"muster.v1.GetPlanRequest"> & {
  * Use `create(GetPlanRequestSchema)` to create a new message.
  */
 export const GetPlanRequestSchema: GenMessage<GetPlanRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 24);
+  messageDesc(file_muster_v1_terraform_service, 26);
 
 /**
  * @generated from message muster.v1.GetPlanResponse
@@ -1099,7 +1211,7 @@ export type GetPlanResponse = Message<"muster.v1.GetPlanResponse"> & {
  * Use `create(GetPlanResponseSchema)` to create a new message.
  */
 export const GetPlanResponseSchema: GenMessage<GetPlanResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 25);
+  messageDesc(file_muster_v1_terraform_service, 27);
 
 /**
  * @generated from message muster.v1.ListPlansRequest
@@ -1130,7 +1242,7 @@ export type ListPlansRequest = Message<"muster.v1.ListPlansRequest"> & {
  * Use `create(ListPlansRequestSchema)` to create a new message.
  */
 export const ListPlansRequestSchema: GenMessage<ListPlansRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 26);
+  messageDesc(file_muster_v1_terraform_service, 28);
 
 /**
  * @generated from message muster.v1.ListPlansResponse
@@ -1154,7 +1266,7 @@ export type ListPlansResponse = Message<"muster.v1.ListPlansResponse"> & {
  * Use `create(ListPlansResponseSchema)` to create a new message.
  */
 export const ListPlansResponseSchema: GenMessage<ListPlansResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 27);
+  messageDesc(file_muster_v1_terraform_service, 29);
 
 /**
  * @generated from message muster.v1.DiscardPlanRequest
@@ -1171,7 +1283,7 @@ export type DiscardPlanRequest = Message<"muster.v1.DiscardPlanRequest"> & {
  * Use `create(DiscardPlanRequestSchema)` to create a new message.
  */
 export const DiscardPlanRequestSchema: GenMessage<DiscardPlanRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 28);
+  messageDesc(file_muster_v1_terraform_service, 30);
 
 /**
  * @generated from message muster.v1.DiscardPlanResponse
@@ -1188,7 +1300,7 @@ export type DiscardPlanResponse = Message<"muster.v1.DiscardPlanResponse"> & {
  * Use `create(DiscardPlanResponseSchema)` to create a new message.
  */
 export const DiscardPlanResponseSchema: GenMessage<DiscardPlanResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 29);
+  messageDesc(file_muster_v1_terraform_service, 31);
 
 /**
  * @generated from message muster.v1.ReadPlanRequest
@@ -1215,7 +1327,7 @@ export type ReadPlanRequest = Message<"muster.v1.ReadPlanRequest"> & {
  * Use `create(ReadPlanRequestSchema)` to create a new message.
  */
 export const ReadPlanRequestSchema: GenMessage<ReadPlanRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 30);
+  messageDesc(file_muster_v1_terraform_service, 32);
 
 /**
  * @generated from message muster.v1.ReadPlanResponse
@@ -1239,7 +1351,7 @@ export type ReadPlanResponse = Message<"muster.v1.ReadPlanResponse"> & {
  * Use `create(ReadPlanResponseSchema)` to create a new message.
  */
 export const ReadPlanResponseSchema: GenMessage<ReadPlanResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 31);
+  messageDesc(file_muster_v1_terraform_service, 33);
 
 /**
  * @generated from message muster.v1.ListStatesRequest
@@ -1268,7 +1380,7 @@ export type ListStatesRequest = Message<"muster.v1.ListStatesRequest"> & {
  * Use `create(ListStatesRequestSchema)` to create a new message.
  */
 export const ListStatesRequestSchema: GenMessage<ListStatesRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 32);
+  messageDesc(file_muster_v1_terraform_service, 34);
 
 /**
  * @generated from message muster.v1.ListStatesResponse
@@ -1290,7 +1402,7 @@ export type ListStatesResponse = Message<"muster.v1.ListStatesResponse"> & {
  * Use `create(ListStatesResponseSchema)` to create a new message.
  */
 export const ListStatesResponseSchema: GenMessage<ListStatesResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 33);
+  messageDesc(file_muster_v1_terraform_service, 35);
 
 /**
  * @generated from message muster.v1.ReadStateRequest
@@ -1321,7 +1433,7 @@ export type ReadStateRequest = Message<"muster.v1.ReadStateRequest"> & {
  * Use `create(ReadStateRequestSchema)` to create a new message.
  */
 export const ReadStateRequestSchema: GenMessage<ReadStateRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 34);
+  messageDesc(file_muster_v1_terraform_service, 36);
 
 /**
  * @generated from message muster.v1.ReadStateResponse
@@ -1353,7 +1465,7 @@ export type ReadStateResponse = Message<"muster.v1.ReadStateResponse"> & {
  * Use `create(ReadStateResponseSchema)` to create a new message.
  */
 export const ReadStateResponseSchema: GenMessage<ReadStateResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 35);
+  messageDesc(file_muster_v1_terraform_service, 37);
 
 /**
  * @generated from message muster.v1.GetOutputsRequest
@@ -1370,7 +1482,7 @@ export type GetOutputsRequest = Message<"muster.v1.GetOutputsRequest"> & {
  * Use `create(GetOutputsRequestSchema)` to create a new message.
  */
 export const GetOutputsRequestSchema: GenMessage<GetOutputsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 36);
+  messageDesc(file_muster_v1_terraform_service, 38);
 
 /**
  * @generated from message muster.v1.GetOutputsResponse
@@ -1387,7 +1499,7 @@ export type GetOutputsResponse = Message<"muster.v1.GetOutputsResponse"> & {
  * Use `create(GetOutputsResponseSchema)` to create a new message.
  */
 export const GetOutputsResponseSchema: GenMessage<GetOutputsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 37);
+  messageDesc(file_muster_v1_terraform_service, 39);
 
 /**
  * @generated from message muster.v1.GetOutputsResponse.Output
@@ -1423,7 +1535,7 @@ export type GetOutputsResponse_Output = Message<"muster.v1.GetOutputsResponse.Ou
  * Use `create(GetOutputsResponse_OutputSchema)` to create a new message.
  */
 export const GetOutputsResponse_OutputSchema: GenMessage<GetOutputsResponse_Output> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 37, 0);
+  messageDesc(file_muster_v1_terraform_service, 39, 0);
 
 /**
  * @generated from message muster.v1.WritePartRequest
@@ -1456,7 +1568,7 @@ export type WritePartRequest = Message<"muster.v1.WritePartRequest"> & {
  * Use `create(WritePartRequestSchema)` to create a new message.
  */
 export const WritePartRequestSchema: GenMessage<WritePartRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 38);
+  messageDesc(file_muster_v1_terraform_service, 40);
 
 /**
  * @generated from message muster.v1.WritePartResponse
@@ -1469,7 +1581,7 @@ export type WritePartResponse = Message<"muster.v1.WritePartResponse"> & {
  * Use `create(WritePartResponseSchema)` to create a new message.
  */
 export const WritePartResponseSchema: GenMessage<WritePartResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 39);
+  messageDesc(file_muster_v1_terraform_service, 41);
 
 /**
  * @generated from message muster.v1.SavePlanRequest
@@ -1506,7 +1618,7 @@ export type SavePlanRequest = Message<"muster.v1.SavePlanRequest"> & {
  * Use `create(SavePlanRequestSchema)` to create a new message.
  */
 export const SavePlanRequestSchema: GenMessage<SavePlanRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 40);
+  messageDesc(file_muster_v1_terraform_service, 42);
 
 /**
  * @generated from message muster.v1.SavePlanResponse
@@ -1519,7 +1631,7 @@ export type SavePlanResponse = Message<"muster.v1.SavePlanResponse"> & {
  * Use `create(SavePlanResponseSchema)` to create a new message.
  */
 export const SavePlanResponseSchema: GenMessage<SavePlanResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 41);
+  messageDesc(file_muster_v1_terraform_service, 43);
 
 /**
  * @generated from message muster.v1.SaveStateRequest
@@ -1564,7 +1676,7 @@ export type SaveStateRequest = Message<"muster.v1.SaveStateRequest"> & {
  * Use `create(SaveStateRequestSchema)` to create a new message.
  */
 export const SaveStateRequestSchema: GenMessage<SaveStateRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 42);
+  messageDesc(file_muster_v1_terraform_service, 44);
 
 /**
  * @generated from message muster.v1.SaveStateResponse
@@ -1583,7 +1695,7 @@ export type SaveStateResponse = Message<"muster.v1.SaveStateResponse"> & {
  * Use `create(SaveStateResponseSchema)` to create a new message.
  */
 export const SaveStateResponseSchema: GenMessage<SaveStateResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 43);
+  messageDesc(file_muster_v1_terraform_service, 45);
 
 /**
  * @generated from message muster.v1.RecoverStateRequest
@@ -1614,7 +1726,7 @@ export type RecoverStateRequest = Message<"muster.v1.RecoverStateRequest"> & {
  * Use `create(RecoverStateRequestSchema)` to create a new message.
  */
 export const RecoverStateRequestSchema: GenMessage<RecoverStateRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 44);
+  messageDesc(file_muster_v1_terraform_service, 46);
 
 /**
  * @generated from message muster.v1.RecoverStateResponse
@@ -1645,7 +1757,47 @@ export type RecoverStateResponse = Message<"muster.v1.RecoverStateResponse"> & {
  * Use `create(RecoverStateResponseSchema)` to create a new message.
  */
 export const RecoverStateResponseSchema: GenMessage<RecoverStateResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 45);
+  messageDesc(file_muster_v1_terraform_service, 47);
+
+/**
+ * A mandatory policy blocks a plan unless it has passed.
+ *
+ * @generated from enum muster.v1.PolicyOutcome
+ */
+export enum PolicyOutcome {
+  /**
+   * @generated from enum value: POLICY_OUTCOME_UNSPECIFIED = 0;
+   */
+  UNSPECIFIED = 0,
+
+  /**
+   * @generated from enum value: POLICY_OUTCOME_PENDING = 1;
+   */
+  PENDING = 1,
+
+  /**
+   * @generated from enum value: POLICY_OUTCOME_PASSED = 2;
+   */
+  PASSED = 2,
+
+  /**
+   * @generated from enum value: POLICY_OUTCOME_FAILED = 3;
+   */
+  FAILED = 3,
+
+  /**
+   * It is broken or took too long, or the server has no conftest. Its one message says which.
+   *
+   * @generated from enum value: POLICY_OUTCOME_ERROR = 4;
+   */
+  ERROR = 4,
+}
+
+/**
+ * Describes the enum muster.v1.PolicyOutcome.
+ */
+export const PolicyOutcomeSchema: GenEnum<PolicyOutcome> = /*@__PURE__*/
+  enumDesc(file_muster_v1_terraform_service, 0);
 
 /**
  * Where a plan is in its life.
@@ -1719,13 +1871,27 @@ export enum PlanStatus {
    * @generated from enum value: PLAN_STATUS_CANCELED = 10;
    */
   CANCELED = 10,
+
+  /**
+   * It is made, and a mandatory policy has yet to check it.
+   *
+   * @generated from enum value: PLAN_STATUS_CHECKING = 20;
+   */
+  CHECKING = 20,
+
+  /**
+   * A mandatory policy has failed or could not run, so it can be applied only with `override_policy`.
+   *
+   * @generated from enum value: PLAN_STATUS_BLOCKED = 21;
+   */
+  BLOCKED = 21,
 }
 
 /**
  * Describes the enum muster.v1.PlanStatus.
  */
 export const PlanStatusSchema: GenEnum<PlanStatus> = /*@__PURE__*/
-  enumDesc(file_muster_v1_terraform_service, 0);
+  enumDesc(file_muster_v1_terraform_service, 1);
 
 /**
  * The files of a plan. The JSON and the bundle hold sensitive values in clear.
@@ -1771,7 +1937,7 @@ export enum PlanFile {
  * Describes the enum muster.v1.PlanFile.
  */
 export const PlanFileSchema: GenEnum<PlanFile> = /*@__PURE__*/
-  enumDesc(file_muster_v1_terraform_service, 1);
+  enumDesc(file_muster_v1_terraform_service, 2);
 
 /**
  * Workspaces, plans and state. Plans and applies are jobs, and are submitted to JobService. A workspace is reached

@@ -6,8 +6,10 @@ export interface Resource {
   type: string;
   id: string;
   attributes: Record<string, unknown>;
-  relationships?: Record<string, { data: { type: string; id: string } }>;
+  relationships?: Record<string, { data: Link | Link[] }>;
 }
+
+type Link = Pick<Resource, "type" | "id">;
 
 export interface Page {
   /** From 1. */

@@ -23,6 +23,7 @@ import { type Fields, readDocument } from "../protocol/requests.js";
 import { findByName, toWorkspaceId, toWorkspaceResource } from "../workspaces/resource.js";
 import { findConfiguration } from "./configurations.js";
 import { buildLogUrl } from "./logs.js";
+import { linkToPolicyChecks } from "./policy-checks.js";
 import { getRunStatus, type Phase } from "./status.js";
 
 const ACCEPTED: Answer = { status: 202 };
@@ -177,6 +178,7 @@ async function describeRun(call: Call, plan: PlanRow): Promise<Answer> {
       workspace: linkTo("workspaces", workspace.id),
       plan: linkTo("plans", id),
       apply: linkTo("applies", id),
+      "policy-checks": linkToPolicyChecks(plan),
     },
   };
   return { document: { data, included: [workspace, toPhaseResource(plan, "plan")] } };

@@ -1,4 +1,5 @@
 // A run is a plan with its apply. This says where one is, in the protocol's words.
+import { isPendingStatus } from "../../../../model/plans.js";
 import { PlanStatus } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { getPlanStatus } from "../../terraform/describe/plan.js";
 import { readSummaryOutline } from "../../terraform/sealed/messages.js";
@@ -30,10 +31,10 @@ export function getRunStatus(row: PlanRow): RunStatus {
     hasChanges,
     // At its prompt, an engine takes a run that is no longer confirmable to have been approved elsewhere. So a plan that
     // goes stale there stays confirmable, and the answer "yes" is refused with the reason.
-    isConfirmable: hasChanges && (run === "planned" || status === PlanStatus.READY || isAboutToAsk),
+    isConfirmable: hasChanges && (run === "planned" || isPendingStatus(status) || isAboutToAsk),
     isCancelable:
       status === PlanStatus.PLANNING || status === PlanStatus.APPLYING || (run === "planned" && row.forApply),
-    isDiscardable: status === PlanStatus.READY || status === PlanStatus.STALE,
+    isDiscardable: isPendingStatus(status) || status === PlanStatus.STALE,
   };
 }
 
@@ -57,6 +58,8 @@ function translate(row: PlanRow, status: PlanStatus, hasChanges: boolean): [stri
       return ["errored", "finished", "errored"];
     case PlanStatus.APPLY_CANCELED:
       return ["canceled", "finished", "canceled"];
+    case PlanStatus.CHECKING:
+    case PlanStatus.BLOCKED:
     case PlanStatus.READY:
     case PlanStatus.STALE:
     case PlanStatus.DISCARDED:
@@ -69,7 +72,8 @@ function translate(row: PlanRow, status: PlanStatus, hasChanges: boolean): [stri
 function translateUnapplied(row: PlanRow, status: PlanStatus, hasChanges: boolean): [string, PhaseStatus, PhaseStatus] {
   if (!hasChanges) return ["planned_and_finished", "finished", "unreachable"];
   const hasApplyFailed = row.lastApplyId !== null || row.autoApplyRefusal !== null;
-  if (hasApplyFailed || (row.autoApply && status !== PlanStatus.READY)) return ["errored", "finished", "errored"];
-  const awaitsAnswer = status === PlanStatus.READY || (status === PlanStatus.STALE && row.forApply);
+  const mayGoOn = status === PlanStatus.READY || status === PlanStatus.CHECKING;
+  if (hasApplyFailed || (row.autoApply && !mayGoOn)) return ["errored", "finished", "errored"];
+  const awaitsAnswer = isPendingStatus(status) || (status === PlanStatus.STALE && row.forApply);
   return awaitsAnswer ? ["planned", "finished", "pending"] : ["discarded", "finished", "unreachable"];
 }

@@ -4,7 +4,7 @@ import { refusal } from "../../../../model/refusal.js";
 import type { User } from "../../../base/access/callers.js";
 import type { Transaction } from "../../../platform/db/database.js";
 import { explainLock, readClientLock } from "../../terraform/describe/lock.js";
-import { refuseEngineUnderApproval } from "../../terraform/state/states.js";
+import { refuseUnreviewedEngine } from "../../terraform/state/states.js";
 import { clearLock, storeLock, type WorkspaceRow } from "../../terraform/store/workspace-store.js";
 import { auditUnlock, findWorkspace } from "../../terraform/workspaces/workspaces.js";
 import { type Answer, type Call, getUser } from "../protocol/call.js";
@@ -16,9 +16,9 @@ import { showWorkspace } from "../workspaces/workspaces.js";
 const CONFLICT = 409;
 
 export function lockWorkspace(call: Call): Promise<Answer> {
-  return changeLock(call, (tx, user, workspace) => {
+  return changeLock(call, async (tx, user, workspace) => {
     // The engine is stopped here, before it has changed anything that it could then not record.
-    refuseEngineUnderApproval(workspace);
+    await refuseUnreviewedEngine(tx, user, workspace);
     if (workspace.heldBecause) throw refusal("wrong_state", explainLock(workspace) ?? "");
     if (workspace.lockedAt) return explainLock(workspace);
     const { name, token } = user;
@@ -29,7 +29,7 @@ export function lockWorkspace(call: Call): Promise<Answer> {
 }
 
 export function unlockWorkspace(call: Call, isForced: boolean): Promise<Answer> {
-  return changeLock(call, (tx, user, workspace) => {
+  return changeLock(call, async (tx, user, workspace) => {
     // An engine repeats an unlock whose answer was lost.
     if (!workspace.lockedAt) return isForced ? `workspace ${workspace.name} is not locked` : undefined;
     // A hold is lifted only by someone who has been shown its cause.
@@ -49,7 +49,7 @@ export function findOwnLockId({ token }: User, workspace: WorkspaceRow): string 
 /** `change` returns a description of the conflict, if there is one. */
 async function changeLock(
   call: Call,
-  change: (tx: Transaction, user: User, workspace: WorkspaceRow) => string | undefined,
+  change: (tx: Transaction, user: User, workspace: WorkspaceRow) => Promise<string | undefined>,
 ): Promise<Answer> {
   const user = getUser(call);
   const { name } = await findRouteWorkspace(call);

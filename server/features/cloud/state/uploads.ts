@@ -53,7 +53,7 @@ export async function announceState(call: Call): Promise<Answer> {
     md5,
   };
   // The upload is checked again, but the engines show only the status of a refusal there.
-  requireWritableState(user, workspace, announced);
+  await requireWritableState(call.context.db, user, workspace, announced);
   requireSuccessor(current, { serial, lineage: lineage ?? current?.lineage ?? "" }, announced);
   const resource = { type: "state-versions", id: toStateId(name, serial) };
   if (inline) {

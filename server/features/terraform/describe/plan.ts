@@ -5,10 +5,11 @@ import { getUserId, listCreatorIds, type User } from "../../../base/access/calle
 import { toTimestamp } from "../../../platform/db/timestamps.js";
 import { readSettingsOutline, readSummaryOutline } from "../sealed/messages.js";
 import type { PlanRow } from "../store/plan-store.js";
+import { findPolicyStatus, listPolicyResults } from "./policies.js";
 
 /** The result has no list of changes, because reading that list needs the secret key. */
 export function describePlan(user: User, row: PlanRow): Plan {
-  const { id, workspace, destroy, refreshOnly, autoApply, stateVersion } = row;
+  const { id, workspace, destroy, refreshOnly, autoApply, stateVersion, policyOverride: override } = row;
   return create(PlanSchema, {
     id,
     workspace,
@@ -24,6 +25,8 @@ export function describePlan(user: User, row: PlanRow): Plan {
     applyId: row.applyId ?? "",
     approvedBy: row.approvedBy ?? "",
     abortedApply: row.abortedApply ?? undefined,
+    policies: listPolicyResults(row),
+    policyOverride: row.applyId && override ? { by: override.by, reason: override.reason } : undefined,
     own: isOwnPlan(user, row),
     needsOtherApprover: needsOtherApprover(user, row),
   });
@@ -63,6 +66,8 @@ export function getPlanStatus(plan: PlanRow): { status: PlanStatus; reason: stri
   if (!plan.summary) return is(PlanStatus.FAILED, "its job saved no plan");
   const staleness = explainStaleness(plan);
   if (staleness) return is(PlanStatus.STALE, staleness);
+  const underPolicy = findPolicyStatus(plan);
+  if (underPolicy) return underPolicy;
   return is(PlanStatus.READY, plan.autoApplyRefusal ? `the server could not apply it: ${plan.autoApplyRefusal}` : "");
 }
 

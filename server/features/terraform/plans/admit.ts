@@ -33,6 +33,7 @@ import { findWorkspace } from "../workspaces/workspaces.js";
 import { findDriftConfiguration } from "./drift.js";
 import { findEngineHistory } from "./engine-history.js";
 import { lockPlan } from "./plans.js";
+import { hasMandatoryPolicy, recordOverride, requireOverride } from "./policy-gate.js";
 
 // After one SIGINT the engine finishes its current operations and saves its state. A harsher signal can leave a created
 // resource out of the state.
@@ -48,6 +49,8 @@ export async function admitPlan(
   requested: Terraform,
 ): Promise<Admitted> {
   if (requested.options) checkPlanOptions(requested.options);
+  if (requested.overridePolicy || requested.verifyPlan)
+    throw refusal("invalid", "only an apply can override a policy, or verify its plan");
   const schedule = user.schedule ?? (retriedId ? ((await selectPlan(tx, retriedId))?.schedule ?? null) : null);
   if (spec.inputs.length === 0 && !schedule && !isTemplate)
     throw refusal("invalid", "a plan needs its configuration, as an input");
@@ -131,8 +134,9 @@ export async function admitApply(
     );
   const { status, reason } = getPlanStatus(plan);
   const cannotApply = (why: string) => refusal("wrong_state", `plan ${plan.id} cannot be applied: ${why}`);
-  if (status !== PlanStatus.READY || !plan.summary)
-    throw cannotApply(status === PlanStatus.PLANNING ? reason : `${reason}; plan again`);
+  if (status === PlanStatus.PLANNING || status === PlanStatus.CHECKING) throw cannotApply(reason);
+  const override = status === PlanStatus.BLOCKED ? requireOverride(user, plan, reason, requested) : undefined;
+  if ((status !== PlanStatus.READY && !override) || !plan.summary) throw cannotApply(`${reason}; plan again`);
   requireUsableWorkspace(workspace, spec.pool);
   if (needsOtherApprover(user, plan)) {
     const cause = isOwnPlan(user, plan) ? "is your own" : "comes from you, or from whoever created your token";
@@ -151,6 +155,8 @@ export async function admitApply(
     planId: plan.id,
     options,
     engine: { ...settings, engine, version },
+    overridePolicy: override?.reason ?? "",
+    verifyPlan: hasMandatoryPolicy(plan),
   };
   const { pool, env, secrets, identities, inputs, resources } = planned;
   return {
@@ -175,6 +181,7 @@ export async function admitApply(
       lowerWorkspaceTrust(tx, workspace.name, getTrust(user, workspace.pool) === "planner" ? "planner" : planTrust);
       const isClaimed = await claimPlanIfUnused(tx, plan.id, id, user.name);
       if (!isClaimed) throw cannotApply("it has an apply already");
+      recordOverride(tx, user, plan, override);
       closeQueueIfBusy(tx, plan.id);
       const detail = `in workspace ${workspace.name}, as job ${id}`;
       audit(tx, user, { action: "plan.apply", subject: plan.id, pool: workspace.pool, detail });

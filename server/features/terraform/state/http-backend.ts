@@ -12,7 +12,7 @@ import { recordRemoteStateRead } from "../store/staleness-store.js";
 import { selectState } from "../store/state-store.js";
 import { clearLock, selectWorkspace, storeLock, type WorkspaceRow } from "../store/workspace-store.js";
 import { auditUnlock, findWorkspace } from "../workspaces/workspaces.js";
-import { pushState, refuseEngineUnderApproval } from "./states.js";
+import { pushState, refuseUnreviewedEngine } from "./states.js";
 
 const MAX_LOCK_INFO_LENGTH = 10_000;
 
@@ -36,7 +36,7 @@ export async function postState(
   content: AsyncIterable<Buffer>,
   lockId?: string,
 ) {
-  refuseEngineUnderApproval(await findWorkspace(context.db, user, name));
+  await refuseUnreviewedEngine(context.db, user, await findWorkspace(context.db, user, name));
   const file = await writeStream(context, user, content);
   await pushState(context, user, { workspace: name, backend: "http", lockId }, file);
 }
@@ -51,7 +51,7 @@ export function lockState({ db }: Context, user: User, name: string, info: strin
     const workspace = await findWorkspace(tx, user, name, "lock");
     // An apply is refused here, before it has changed anything that it could then not record.
     if ((JSON.parse(info) as { Operation?: unknown }).Operation !== "OperationTypePlan")
-      refuseEngineUnderApproval(workspace);
+      await refuseUnreviewedEngine(tx, user, workspace);
     if (workspace.lockedAt) return readClientLock(workspace)?.ID === id ? undefined : formatLockInfo(workspace);
     storeLock(tx, name, user.name, { info });
     return undefined;

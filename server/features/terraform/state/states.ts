@@ -15,7 +15,7 @@ import { getTrust } from "../../../base/access/trust.js";
 import { audit } from "../../../base/audit/audit.js";
 import { lacksKey } from "../../../base/secrets/binding.js";
 import type { Context } from "../../../core/state/context.js";
-import type { Transaction } from "../../../platform/db/database.js";
+import type { Queries, Transaction } from "../../../platform/db/database.js";
 import { cutPage, DEFAULT_PAGE_SIZE } from "../../../platform/db/pages.js";
 import { explainLock, readClientLock } from "../describe/lock.js";
 import { describeState } from "../describe/state.js";
@@ -30,6 +30,7 @@ import {
   selectWorkspace,
   type WorkspaceRow,
 } from "../store/workspace-store.js";
+import { refuseUncheckedState } from "../workspaces/policy-reach.js";
 import { findWorkspace, noSuchWorkspace } from "../workspaces/workspaces.js";
 
 type WrittenFileRef = Pick<WrittenFile, "name" | "digest">;
@@ -87,7 +88,7 @@ export async function pushState(context: Context, user: User, push: StatePush, f
     return context.db.transaction(async (tx) => {
       const workspace = await findWorkspace(tx, user, name, "lock");
       const current = await store.selectState(tx, name, workspace.stateVersion);
-      requireWritableState(user, workspace, push);
+      await requireWritableState(tx, user, workspace, push);
       if (current?.digest === closed.digest) return describeState(current);
       const isForced = requireSuccessor(current, facts, push);
       lowerWorkspaceTrust(tx, name, getTrust(user, workspace.pool));
@@ -104,10 +105,15 @@ export async function pushState(context: Context, user: User, push: StatePush, f
   });
 }
 
-/** Refuses a push that would get round the workspace's approval, or someone else's lock. */
-export function requireWritableState(user: User, workspace: WorkspaceRow, { backend, lockId }: StatePush): void {
-  if (backend) refuseEngineUnderApproval(workspace);
-  else if (readSettingsOutline(workspace.settings).requireApproval)
+/** Refuses a push that would get round the workspace's approval or policies, or someone else's lock. */
+export async function requireWritableState(
+  db: Queries,
+  user: User,
+  workspace: WorkspaceRow,
+  { backend, lockId }: StatePush,
+) {
+  await (backend ? refuseUnreviewedEngine : refuseUncheckedState)(db, user, workspace);
+  if (readSettingsOutline(workspace.settings).requireApproval)
     requireRole(user, "admin", getWorkspacePlace(workspace), "pushing a state to a workspace that requires approval");
   const isOwnLock = lockId !== undefined && readClientLock(workspace)?.ID === lockId;
   if (workspace.lockedAt && !isOwnLock) throw refusal("wrong_state", explainLock(workspace) ?? "");
@@ -116,8 +122,9 @@ export function requireWritableState(user: User, workspace: WorkspaceRow, { back
 }
 
 /** An engine on a user's machine makes changes that nobody has reviewed. */
-export function refuseEngineUnderApproval({ name, settings }: WorkspaceRow): void {
-  if (!readSettingsOutline(settings).requireApproval) return;
+export async function refuseUnreviewedEngine(db: Queries, user: User, workspace: WorkspaceRow): Promise<void> {
+  const { name, settings } = workspace;
+  if (!readSettingsOutline(settings).requireApproval) return refuseUncheckedState(db, user, workspace);
   const remedy = `use import, moved and removed blocks in a plan, or ask an admin for "muster tf state push"`;
   throw refusal(
     "forbidden",

@@ -3,18 +3,23 @@
 import type { Ending } from "../../../../model/endings.js";
 import type { Transaction } from "../../../platform/db/database.js";
 import { sql } from "../../../platform/db/sql.js";
+import { PASSES_POLICIES } from "./policy-store.js";
 import { STALENESS } from "./staleness-store.js";
 
 const JOB_FACTS = sql`'id', j.id, 'name', j.name, 'pool', j.pool, 'submittedBy', j.submitted_by`;
 
-/** Records `plan-ready` or `drift` if the job that has just ended is a plan with changes that can be applied. */
+/**
+ * Records `plan-ready` or `drift` if the job that has just ended, or has just been checked, is a plan with changes that
+ * can be applied. Drift is reported whatever policies say.
+ */
 export function announcePlan(tx: Transaction, id: string): void {
   tx.write(sql`
     select announce(case when p.schedule is null then 'plan-ready' else 'drift' end,
       p.tally || jsonb_build_object(${JOB_FACTS}, 'workspace', p.workspace, 'schedule', p.schedule))
     from plans p, jobs j, workspaces w
     where p.id = ${id} and j.id = ${id} and w.name = p.workspace
-      and j.state = 'succeeded' and p.has_changes and ${STALENESS} is null`);
+      and j.state = 'succeeded' and p.has_changes and ${STALENESS} is null
+      and p.discarded_by is null and (p.schedule is not null or ${PASSES_POLICIES})`);
 }
 
 /**

@@ -1,13 +1,17 @@
 import { columns } from "../../../platform/db/columns.js";
 import type { Queries } from "../../../platform/db/database.js";
 import { sql } from "../../../platform/db/sql.js";
+import { IS_CHECKED } from "./policy-store.js";
+import { STALENESS } from "./staleness-store.js";
 
-/** Selects the plans that the server is to apply, and whose jobs have ended. */
+/** Selects the plans that the server is to apply, whose jobs have ended, and that wait for no policy. */
 export function selectDuePlans(db: Queries, limit: number) {
   return db.rows(sql`
     select ${columns("plans p", "id, workspace, token_id, has_changes")}, ${columns("jobs j", "state, canceled_by")}
-    from plans p, lateral (select state, canceled_by, ended_at from jobs where id = p.id offset 0) j
-    where p.auto_apply_due and j.ended_at is not null order by p.seq limit ${limit}`);
+    from plans p, lateral (select pool, state, canceled_by, ended_at from jobs where id = p.id offset 0) j, workspaces w
+    where p.auto_apply_due and j.ended_at is not null and w.name = p.workspace
+      and (j.state <> 'succeeded' or not p.has_changes or ${IS_CHECKED} or ${STALENESS} is not null)
+    order by p.seq limit ${limit}`);
 }
 
 /** Returns whether the plan was still due, which it is for only one caller. */

@@ -5,6 +5,7 @@ import type { PlaceFilter } from "../../../base/pools/access.js";
 import { as, columns, json } from "../../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
 import { allOf, type Row, type Sql, sql } from "../../../platform/db/sql.js";
+import { PASSES_POLICIES, POLICY_FACTS } from "./policy-store.js";
 import { STALENESS, SUPERSEDED_DRIFT } from "./staleness-store.js";
 import { WORKSPACE, type WorkspaceRow } from "./workspace-store.js";
 
@@ -41,6 +42,7 @@ const PLAN = sql`
     select json_build_object('id', id, 'approvedBy', submitted_by, 'reason', reason) from jobs
     where id = p.last_apply_id and p.apply_id is null
   ) ${as("aborted_apply", json<{ id: string; approvedBy: string; reason: string } | null>())},
+  ${POLICY_FACTS},
   ${STALENESS} ${as("staleness", "text | null")},
   ${SUPERSEDED_DRIFT} ${as("superseded_because", "text | null")}`;
 export type PlanRow = Row<typeof PLAN>;
@@ -93,7 +95,7 @@ export function selectPlansAwaitingApproval(db: Queries, places: PlaceFilter, li
       select ${columns("plans").untyped()} from plans where workspace = w.name and state_version = w.state_version
         and has_changes and apply_id is null and discarded_by is null offset 0
     ) p, ${PLAN_JOB}
-    where ${allOf(sql`j.state = 'succeeded' and ${STALENESS} is null`, places.toSql(sql`w.pool`, sql`w.name`))}
+    where ${allOf(sql`j.state = 'succeeded' and ${STALENESS} is null and ${PASSES_POLICIES}`, places.toSql(sql`w.pool`, sql`w.name`))}
     order by j.ended_at limit ${limit}`);
 }
 

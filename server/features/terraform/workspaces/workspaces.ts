@@ -32,6 +32,7 @@ import { countLiveWorkspaceJobs } from "../store/plan-store.js";
 import * as store from "../store/workspace-store.js";
 import { keepDroppedSecrets } from "./earlier-secrets.js";
 import { requireMayGive } from "./placement.js";
+import { refusePolicyEscape } from "./policy-reach.js";
 import { checkWorkspaceSettings } from "./rules.js";
 import { describeSettingsChange } from "./settings-change.js";
 import { markStaleIfSettingsDiffer } from "./staleness.js";
@@ -179,6 +180,7 @@ async function validateSettings(
   if (problem) throw refusal("invalid", problem, "settings.env");
   requireMayGive(user, before, { ...given, pool });
   await requireExistingPools(tx, [pool]);
+  await refusePolicyEscape(tx, user, name, before, { ...given, pool });
   // Only newly added secrets must exist. One that is missing already, as after an undelete, must not block other
   // changes.
   const kept = before?.pool === pool ? before.secrets : [];

@@ -14,7 +14,7 @@ const ADMINS = "admin owner";
 // Written out apart from the server's own table, so that a slip in either one shows.
 const REACH = {
   [READERS]:
-    "GetJob ListJobs FindJobIds GetBatchGrid GetJobGraph GetActivity ListConcerns GetTimeline WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListMachines ListSchedules GetSchedule GetWorkspace ListWorkspaces ListDeletedWorkspaces GetPlan ListPlans ListStates GetOutputs ListSecrets CreateSignInLink ApproveLogin GetDeviceLogin AnswerDeviceLogin ListTokens RevokeToken",
+    "GetJob ListJobs FindJobIds GetBatchGrid GetJobGraph GetActivity ListConcerns GetTimeline WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListMachines ListSchedules GetSchedule GetWorkspace ListWorkspaces ListDeletedWorkspaces GetPlan ListPlans ListStates GetOutputs ListPolicies ListSecrets CreateSignInLink ApproveLogin GetDeviceLogin AnswerDeviceLogin ListTokens RevokeToken",
   [`${READERS} job`]: "WhoAmI ListArtifacts ReadArtifacts",
   [PLANNERS]: "SubmitJobs PreviewJobs CancelJobs RetryJob DiscardPlan",
   [`${PLANNERS} job`]: "StartUpload WriteChunk FinishUpload ReadPlan",
@@ -24,7 +24,7 @@ const REACH = {
   [OPERATORS]:
     "ApproveJob RejectJob ReleaseJobs CreateTunnel ReadState CreateWorkspace UpdateWorkspace UnlockWorkspace PauseAgent ResumeAgent DrainAgent CreateSchedule UpdateSchedule RunSchedule PauseSchedule ResumeSchedule DeleteSchedule HandOverSchedule GetWorkspaceAccess",
   [ADMINS]:
-    "DeleteWorkspace UndeleteWorkspace DeleteJobs RemoveAgent CreatePool UpdatePool DeletePool RebootMachine ReplaceMachine CreateToken SetSecret DeleteSecret ListAuditEntries CreateWebhook ListWebhooks DeleteWebhook",
+    "DeleteWorkspace UndeleteWorkspace DeleteJobs RemoveAgent CreatePool UpdatePool DeletePool RebootMachine ReplaceMachine CreateToken SetPolicy DeletePolicy SetSecret DeleteSecret ListAuditEntries CreateWebhook ListWebhooks DeleteWebhook",
   owner:
     "Backup Restore ListPeople DisablePerson EnablePerson CreateTeam UpdateTeam ListTeams DeleteTeam CreateGrant ListGrants RevokeGrant CreateTrustRule UpdateTrustRule ListTrustRules DeleteTrustRule",
   job: "ReadInput SavePlan IssueIdentity",

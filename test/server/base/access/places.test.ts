@@ -13,6 +13,7 @@ import { newCloudRig } from "../../../support/cloud-rig.js";
 import { archiveOf, digestOf, uploadBytes } from "../../../support/files.js";
 import { newFleet } from "../../../support/machines.js";
 import { addPerson, type TestGrant } from "../../../support/people.js";
+import { NO_DELETES, useStandInConftest } from "../../../support/policies.js";
 import { verdictOn } from "../../../support/protocol.js";
 import { saveState, stateFile } from "../../../support/terraform-rig.js";
 
@@ -77,6 +78,15 @@ async function newWorld() {
   const tick = (await author.schedules.runSchedule({ name: "drift" })).pipeline.id;
   const receiver = { url: `${rig.url}/hook`, events: [WebhookEvent.LOST], pool: "default" };
   const webhook = (await admin.webhooks.createWebhook(receiver)).webhook.id;
+  useStandInConftest(rig.lab);
+  const policy = {
+    name: "no-deletes",
+    pool: "default",
+    workspaces: ["w"],
+    advisory: true,
+    files: { "a.rego": NO_DELETES },
+  };
+  await admin.policies.setPolicy(policy);
   const token = (await rig.userToken("viewer", ["default"])).token.id;
   const fleet = await newFleet({ min: 1 }, rig);
   await fleet.pass();
@@ -145,6 +155,7 @@ async function newWorld() {
     ListPools: [[inPool("viewer"), {}, '"default"']],
     GetPool: [[inPool("viewer"), { name: "default" }]],
     ListMachines: listed(machine, inPool("viewer", "auto")),
+    ListPolicies: [[onW("viewer"), {}, policy.name]],
     ListSecrets: listed("PROD_KEY"),
     ListSchedules: [
       [onW("viewer"), {}, "drift"],
@@ -205,6 +216,8 @@ async function newWorld() {
     SaveState: [[onW("operator"), { workspace: "w", file: { name: "state", digest: digestOf(stateFile(2)) } }]],
     DiscardPlan: [[onW("operator"), { id: plan }]],
     UndeleteWorkspace: [[inPool("admin"), { name: "gone" }]],
+    SetPolicy: [[inPool("admin"), policy]],
+    DeletePolicy: [[inPool("admin"), { name: policy.name }]],
     SetSecret: [[inPool("admin"), { pool: "default", name: "PROD_KEY", value: Buffer.from("other") }]],
     DeleteSecret: [[inPool("admin"), { pool: "default", name: "PROD_KEY" }]],
     PauseAgent: [[inPool("operator"), { id: agent.id }]],

@@ -11,6 +11,7 @@ import { all } from "../../../support/files.js";
 import { newKey } from "../../../support/issuer.js";
 import { newFleet } from "../../../support/machines.js";
 import { addPerson } from "../../../support/people.js";
+import { NO_DELETES, useStandInConftest } from "../../../support/policies.js";
 import { newRig, verdictOn } from "../../../support/protocol.js";
 import { ADMIN_TOKEN } from "../../../support/server.js";
 import { newTerraformRig, saveState, stateFile } from "../../../support/terraform-rig.js";
@@ -42,6 +43,8 @@ it("records each RPC that changes something, unless it is exempt", async () => {
   const fleetOfOne = await newFleet({ min: 1 }, rig);
   await fleetOfOne.pass();
   const [{ id: machine }] = await fleetOfOne.joinAll();
+  useStandInConftest(rig.lab);
+  const policy = { name: "p", workspaces: ["x"], files: { "a.rego": NO_DELETES } };
   await addPerson(rig, "ana");
   const grant = { team: "t", role: Role.VIEWER, place: { case: "pool" as const, value: "default" } };
   const rule = { name: "r", issuer: rig.url, audience: "a", subject: "s", scope: { role: Role.VIEWER } };
@@ -56,6 +59,8 @@ it("records each RPC that changes something, unless it is exempt", async () => {
     RevokeToken: [`token.revoke ${token?.id} `, () => tokens.revokeToken({ id: token?.id })],
     SetSecret: ["secret.set S default", () => secrets.setSecret({ name: "S", value: Buffer.from("hunter2") })],
     DeleteSecret: ["secret.delete S default", () => secrets.deleteSecret({ name: "S" })],
+    SetPolicy: ["policy.set p ", () => admin.policies.setPolicy(policy)],
+    DeletePolicy: ["policy.delete p ", () => admin.policies.deletePolicy({ name: "p" })],
     CreateSchedule: [
       "schedule.create s default",
       () => schedules.createSchedule({ name: "s", cron: "@daily", jobs: [TRUE] }),

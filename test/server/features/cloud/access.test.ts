@@ -20,6 +20,7 @@ const LEAST_ROLES = {
       (name) => `GET ${BY_ID}/${name}`,
     ),
     ...["stand-in-state", "state-versions", "state-versions/*"].map((path) => `GET /${path}`),
+    ...["policy-checks/:id", "policy-checks/:id/output"].map((path) => `GET /${path}`),
     ...["runs/:id", "runs/:id/run-events", "plans/:id", "applies/:id"].map((path) => `GET /${path}`),
   ],
   planner: [
