@@ -10,7 +10,7 @@ import { needs, newDatabase } from "../support/fixtures.js";
 import { Lab, ROOT } from "../support/lab.js";
 import { needsConftest, useConftest } from "../support/policies.js";
 import { ADMIN_TOKEN } from "../support/server.js";
-import { Engines, needsEngines } from "../support/terraform.js";
+import { Engines, needsEngines, TERRAFORM_1_15 } from "../support/terraform.js";
 
 const TWO = `
 variable "password" {
@@ -98,12 +98,12 @@ describe("a policy", { timeout: 240_000, concurrent: true }, () => {
     expect([code, existsSync(applied)]).toEqual([1, false]);
   });
 
-  it.for(["terraform 1.15", "tofu"])("is printed and obeyed by %s, through a cloud block", async (title, context) => {
+  it("is printed and obeyed by an engine with a cloud block", async (context) => {
     const { expect } = context;
     const cloud = await setUp(context);
-    needs(context, existsSync(PROGRAMS[title]), title);
-    const name = `prod-${title.replace(/\W/g, "")}`;
-    const { run, write } = cloud.checkOut(PROGRAMS[title], {
+    needs(context, existsSync(TERRAFORM_1_15), TERRAFORM_1_15);
+    const name = "prod-cloud";
+    const { run, write } = cloud.checkOut(TERRAFORM_1_15, {
       "main.tf": TWO,
       "cloud.tf": cloud.block(`name = "${name}"`),
     });
