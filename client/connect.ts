@@ -18,6 +18,7 @@ import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
 import { TunnelService } from "../proto/gen/muster/v1/tunnel_service_pb.js";
+import { VariableSetService } from "../proto/gen/muster/v1/variable_set_service_pb.js";
 import { WebhookService } from "../proto/gen/muster/v1/webhook_service_pb.js";
 import { type ConnectOptions, connectForJobs, type JobClient } from "./job-client.js";
 import { findEndpoint } from "./login.js";
@@ -31,6 +32,7 @@ export interface Muster extends JobClient {
   readonly repos: Client<typeof RepoService>;
   readonly policies: Client<typeof PolicyService>;
   readonly secrets: Client<typeof SecretService>;
+  readonly variableSets: Client<typeof VariableSetService>;
   readonly identity: Client<typeof IdentityService>;
   readonly fleet: Client<typeof FleetService>;
   readonly activity: Client<typeof ActivityService>;
@@ -72,6 +74,7 @@ export function connect(options: ConnectOptions = {}): Muster {
     repos: createClient(RepoService, transport),
     policies: createClient(PolicyService, transport),
     secrets: createClient(SecretService, transport),
+    variableSets: createClient(VariableSetService, transport),
     identity: createClient(IdentityService, transport),
     fleet: createClient(FleetService, transport),
     activity: createClient(ActivityService, transport),

@@ -27,6 +27,7 @@ export * from "../proto/gen/muster/v1/terraform_service_pb.js";
 export * from "../proto/gen/muster/v1/token_service_pb.js";
 export * from "../proto/gen/muster/v1/tunnel_pb.js";
 export * from "../proto/gen/muster/v1/tunnel_service_pb.js";
+export * from "../proto/gen/muster/v1/variable_set_service_pb.js";
 export * from "../proto/gen/muster/v1/webhook_service_pb.js";
 export { connect, type Muster } from "./connect.js";
 export type { Downloaded, DownloadOptions } from "./files/artifacts.js";

@@ -68,6 +68,24 @@ export function describePlanKind({ destroy, refreshOnly }: Plan): string {
   return refreshOnly ? "Refresh-only plan" : "Plan";
 }
 
+/** Says who made the plan, and what set it off if they did not do it by hand. */
+export function describePlanOrigin({ plannedBy, schedule, afterWorkspace }: Plan): string {
+  if (schedule) return `${plannedBy}, through schedule ${schedule}`;
+  return afterWorkspace ? `${plannedBy}, after ${afterWorkspace}` : plannedBy;
+}
+
+export function describeAutoApply({ settings }: Workspace): string {
+  if (!settings?.autoApply) return "";
+  return settings.requireApproval ? "On, but approval is required" : "On";
+}
+
+/** Lists why the plans that applies have set off are not made yet. */
+export function listDuePlanNotices({ duePlans }: Workspace): string[] {
+  return duePlans
+    .filter(({ reason }) => reason !== "")
+    .map(({ upstream, reason }) => `an apply in workspace ${upstream} has set off a plan, but ${reason}`);
+}
+
 /** Names the program that asked for a plan through a `cloud` block or a `remote` backend, if one did. */
 export function formatCaller({ callerEngine, callerVersion }: Terraform_PlanOptions): string {
   return callerEngine ? `${toEngineName(callerEngine)} ${callerVersion}`.trim() : "";

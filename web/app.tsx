@@ -26,6 +26,7 @@ import { PlanPage } from "./pages/plan/plan.js";
 import { SchedulePage } from "./pages/schedules/schedule.js";
 import { SchedulesPage } from "./pages/schedules/schedules.js";
 import { ReplacedSessionPage, SignInPage } from "./pages/sign-in.js";
+import { PlansPage } from "./pages/workspaces/plans.js";
 import { WorkspacePage } from "./pages/workspaces/workspace.js";
 import { WorkspacesPage } from "./pages/workspaces/workspaces.js";
 import { Reconnecting } from "./shell/connection.js";
@@ -42,6 +43,14 @@ const PoolsPage = loadLazily(async () => (await import("./pages/pools.js")).Pool
 const SecretsPage = loadLazily(async () => (await import("./pages/secrets.js")).SecretsPage);
 const TokensPage = loadLazily(async () => (await import("./pages/tokens/tokens.js")).TokensPage);
 const TrustRulesPage = loadLazily(async () => (await import("./pages/tokens/trust-rules.js")).TrustRulesPage);
+const VariableSetsPage = loadLazily(
+  async () => (await import("./pages/variable-sets/variable-sets.js")).VariableSetsPage,
+);
+const VariableSetPage = loadLazily(async () => (await import("./pages/variable-sets/variable-set.js")).VariableSetPage);
+const NewVariableSetPage = loadLazily(async () => (await import("./pages/variable-sets/form.js")).NewVariableSetPage);
+const VariableSetSettingsPage = loadLazily(
+  async () => (await import("./pages/variable-sets/form.js")).VariableSetSettingsPage,
+);
 const WebhooksPage = loadLazily(async () => (await import("./pages/webhooks.js")).WebhooksPage);
 const NewWorkspacePage = loadLazily(
   async () => (await import("./pages/workspaces/settings/settings.js")).NewWorkspacePage,
@@ -66,7 +75,12 @@ const ROUTES: Record<string, (id: string) => ComponentChildren> = {
   "workspaces/_new": () => <NewWorkspacePage />,
   "workspaces/:id/settings": (name) => <WorkspaceSettingsPage name={name} />,
   "workspaces/:id": (name) => <WorkspacePage name={name} />,
+  plans: () => <PlansPage />,
   "plans/:id": (id) => <PlanPage id={id} />,
+  "variable-sets": () => <VariableSetsPage />,
+  "variable-sets/_new": () => <NewVariableSetPage />,
+  "variable-sets/:id/settings": (name) => <VariableSetSettingsPage name={name} />,
+  "variable-sets/:id": (name) => <VariableSetPage name={name} />,
   schedules: () => <SchedulesPage />,
   "schedules/:id": (name) => <SchedulePage name={name} />,
   secrets: () => <SecretsPage />,

@@ -1,17 +1,14 @@
 import { type Command, Option } from "commander";
 import { addRemoteCommand } from "../flags/remote.js";
 import { integer, listed, nonEmpty, oneOf } from "../flags/values.js";
-import { addSelectedJobFlags, repeatablePair } from "../terraform/flags.js";
+import { addUnsetVariableFlags, addVariableFlags, repeatablePair } from "../terraform/flags.js";
 
 const SETTINGS_GROUP = "Settings:";
 const UNSET_FLAGS = {
-  "--unset-var <name>": "forget a variable",
-  "--unset-env <name>": "forget an environment variable",
-  "--unset-secret <variable>": "forget the secret, or secret file, of a variable",
-  "--unset-identity <variable>": "forget an identity",
   "--unset-backend-config <name>": "forget a backend setting",
   "--unshare-state-with <workspace>": "stop sharing the state with a workspace",
   "--untag <tag>": "remove a tag",
+  "--unset-after <workspace>": "stop planning after a workspace",
 };
 
 const loadActions = () => import("../terraform/workspaces.js");
@@ -29,9 +26,10 @@ export function addWorkspaceCommands(tf: Command): void {
     .optionsGroup("Unsetting:")
     .option("--no-require-approval", "let whoever planned apply; needs an admin")
     .option("--no-state-only", "run plans and applies on agents again")
+    .option("--no-auto-apply", "let those plans wait for someone to apply them")
+    .option("--no-drift", "delete its drift schedule")
     .action(async (name, options, command) => (await loadActions()).setWorkspace(name, options, command));
-  for (const [flags, help] of Object.entries(UNSET_FLAGS))
-    set.option(flags, `${help}; may be repeated`, listed(nonEmpty));
+  addUnsetVariableFlags(set, UNSET_FLAGS);
 
   addRemoteCommand(workspace, "show [name]", "Show a workspace, with the address of its http backend.").action(
     async (name, options, command) => (await loadActions()).showWorkspace(name, options, command),
@@ -68,8 +66,6 @@ function addSettingFlags(command: Command): Command {
     ),
     new Option("--engine-version <version>", 'a version, a constraint such as "~> 1.9", or any').argParser(nonEmpty),
     new Option("--tf-workspace <name>", "the engine's own named workspace (at first: default)").argParser(nonEmpty),
-    repeatablePair("--var <name=value>", "set a Terraform variable, as the engine's -var does"),
-    repeatablePair("--hcl-var <name=expression>", "set a variable to an HCL expression, whatever its declared type"),
     repeatablePair("--backend-config <name=value>", "set an argument of the configuration's own backend"),
     new Option(
       "--share-state-with <workspace>",
@@ -79,6 +75,13 @@ function addSettingFlags(command: Command): Command {
     new Option("--tag <key[=value]>", "add a tag, by which a cloud block can select it; may be repeated").argParser(
       listed(nonEmpty),
     ),
+    new Option("--after <workspace>", "plan after each successful apply of that workspace; may be repeated").argParser(
+      listed(nonEmpty),
+    ),
+    new Option("--auto-apply", "apply the plans that the server sets off, other than drift plans"),
+    new Option("--drift <cron>", "plan the last applied configuration at these times, such as @daily").argParser(
+      nonEmpty,
+    ),
     new Option("--state-only", "only store the state, while the engine runs on the user's machine"),
     new Option(
       "--working-directory <path>",
@@ -86,5 +89,5 @@ function addSettingFlags(command: Command): Command {
     ).argParser(nonEmpty),
   ];
   for (const flag of flags) command.addOption(flag.helpGroup(SETTINGS_GROUP));
-  return addSelectedJobFlags(command, ["pool", "env", "env-file", "secret", "secret-file", "identity"], SETTINGS_GROUP);
+  return addVariableFlags(command, SETTINGS_GROUP, ["pool"]);
 }

@@ -4,6 +4,7 @@ import { acceptShortIds } from "../flags/short-ids.js";
 import { integer, listed, nonEmpty } from "../flags/values.js";
 import { addPlanFlags, addSelectedJobFlags, PLAN_JOB_FLAGS, workspaceFlag } from "../terraform/flags.js";
 import { addPolicyCommands } from "./tf-policy.js";
+import { addVariableSetCommands } from "./tf-varset.js";
 import { addWorkspaceCommands } from "./tf-workspace.js";
 
 // These modules are loaded on demand, so that they slow down the start of no other command.
@@ -11,11 +12,14 @@ const loadRuns = () => import("../terraform/runs.js");
 const loadHistory = () => import("../terraform/history.js");
 const loadState = () => import("../terraform/state.js");
 
+const NOT_FOR_DESTROY = ["destroy", "refresh-only", "replace"];
+
 export function addTerraformCommands(program: Command): void {
   const tf = program.command("tf").description("Plan and apply Terraform and OpenTofu on agents.");
   acceptShortIds(tf, "job");
   addWorkspaceCommands(tf);
   addPolicyCommands(tf);
+  addVariableSetCommands(tf);
 
   addPlanningCommand(
     tf,
@@ -30,6 +34,23 @@ export function addTerraformCommands(program: Command): void {
     .option("--auto-approve", "apply the new plan without asking")
     .option("--override-policy <reason>", "as an admin of the pool, apply although a policy blocks the plan", nonEmpty)
     .action(async (folder, options, command) => (await loadRuns()).apply(folder, options, command));
+
+  addPlanningCommand(
+    tf,
+    "destroy [dir]",
+    "Plan to destroy all that is in the state, ask, and apply that.",
+    NOT_FOR_DESTROY,
+  )
+    .option("--auto-approve", "apply the plan without asking")
+    .action(async (folder, options, command) =>
+      (await loadRuns()).apply(folder, { ...options, destroy: true }, command),
+    );
+
+  addPagingFlags(
+    addRemoteCommand(tf, "plans", "List the plans of all workspaces, newest first.")
+      .option("--pending", "only those with changes that can still be applied")
+      .addOption(workspaceFlag("only those of this workspace")),
+  ).action(async (options, command) => (await loadHistory()).listPlans(options, command));
 
   addRemoteCommand(tf, "show <id>", "Show a plan, by the ID of its job or of its apply.")
     .option("--engine-json", "print what the engine's show -json did, sensitive values included")
@@ -51,7 +72,11 @@ export function addTerraformCommands(program: Command): void {
     addWorkspaceCommand(tf, "history", "List plans with their applies, and the versions of the state, newest first."),
   ).action(async (options, command) => (await loadHistory()).history(options, command));
 
-  addWorkspaceCommand(tf, "unlock", "Free a workspace that is held, or locked through the http backend.")
+  addWorkspaceCommand(tf, "lock", "Lock a workspace, so that nothing is applied in it and nobody writes its state.")
+    .option("--reason <text>", "what to tell whoever finds it locked", nonEmpty)
+    .action(async (options, command) => (await import("../terraform/workspaces.js")).lock(options, command));
+
+  addWorkspaceCommand(tf, "unlock", "Free a workspace that is held, or locked by a person or an engine.")
     .option("--lock <id>", "only if this is still its lock, as tf workspace show names it")
     .option("-y, --yes", "do not ask before freeing one that is held")
     .action(async (options, command) => (await import("../terraform/workspaces.js")).unlock(options, command));
@@ -88,11 +113,11 @@ function addWorkspaceCommand(parent: Command, usage: string, description: string
   return addRemoteCommand(parent, usage, description).addOption(workspaceFlag());
 }
 
-function addPlanningCommand(parent: Command, usage: string, description: string): Command {
+function addPlanningCommand(parent: Command, usage: string, description: string, except?: string[]): Command {
   const command = addWorkspaceCommand(parent, usage, description)
     .option("-d, --detach", "print the job's ID, and do not follow it")
     .option("--dry-run", "list the files that would be sent, and submit nothing");
-  return addSelectedJobFlags(addPlanFlags(command), PLAN_JOB_FLAGS, "Its job:");
+  return addSelectedJobFlags(addPlanFlags(command, except), PLAN_JOB_FLAGS, "Its job:");
 }
 
 function addPagingFlags(command: Command): Command {

@@ -1,11 +1,14 @@
 import {
   describeAbortedApply,
+  describeAutoApply,
   describeEmptyPlan,
   describePlanChanges,
+  describePlanOrigin,
   formatCaller,
   formatCommit,
   formatWorkspaceEngine,
   listDriftProblems,
+  listDuePlanNotices,
   toEngineName,
 } from "../../model/plans.js";
 import { countResources, describeResources, formatResourceCount } from "../../model/resource-count.js";
@@ -28,6 +31,7 @@ import { note } from "../terminal/failure.js";
 import { formatAgo, formatTimestamp } from "./cells.js";
 import { tabulatePolicyResults } from "./policies.js";
 import { type Cell, type Columns, formatTable, printLines, type ResourceView } from "./print.js";
+import { formatInheritedVariables } from "./variable-sets.js";
 
 const MAX_VALUE_LENGTH = 200;
 
@@ -77,6 +81,7 @@ export const PLAN: ResourceView<typeof PlanSchema> = {
     "Failed checks": ({ summary }) =>
       summary?.failedChecks ? { text: String(summary.failedChecks), colour: "yellow" } : "",
     Schedule: (plan) => plan.schedule,
+    After: ({ afterWorkspace, afterApplyId }) => afterApplyId && `apply ${afterApplyId} in workspace ${afterWorkspace}`,
     "Asked for by": ({ options }) => options && formatCaller(options),
     Folder: ({ options }) => options?.source?.folder || options?.directory,
     Commit: ({ options }) => options?.source && formatCommit(options.source),
@@ -104,6 +109,18 @@ export const PLAN: ResourceView<typeof PlanSchema> = {
     "Deferred to a later plan": listChanges(summary?.deferred),
     "Changed outside Terraform": listChanges(summary?.drift),
   }),
+};
+
+export const PLAN_OF_ANY_WORKSPACE: ResourceView<typeof PlanSchema> = {
+  ...PLAN,
+  columns: {
+    PLAN: (plan) => plan.id,
+    WORKSPACE: (plan) => plan.workspace,
+    CREATED: (plan) => formatAgo(plan.createdAt),
+    STATUS: planStatusCell,
+    CHANGES: describePlanChanges,
+    "PLANNED BY": describePlanOrigin,
+  },
 };
 
 const STATE_COLUMNS: Columns<StateVersion> = {
@@ -149,6 +166,11 @@ export function buildWorkspaceView(url: string): ResourceView<typeof WorkspaceSc
       Status: lockCell,
       Reason: ({ lock }) => lock?.reason,
       Lock: ({ lock }) => lock?.id,
+      "Auto-apply": (workspace) => describeAutoApply(workspace).toLowerCase(),
+      After: ({ settings }) => settings?.after.join(", "),
+      Before: ({ dependents }) => dependents.join(", "),
+      Due: (workspace) => listDuePlanNotices(workspace).join(". "),
+      "Drift schedule": ({ settings, driftSchedule }) => driftSchedule && `${driftSchedule}, at ${settings?.drift}`,
       Drift: (workspace) => listDriftProblems(workspace).join(". "),
       State: ({ state }) =>
         state
@@ -158,15 +180,16 @@ export function buildWorkspaceView(url: string): ResourceView<typeof WorkspaceSc
       "HTTP backend": ({ name }) => buildStateUrl(url, name),
       Created: ({ createdAt }) => formatTimestamp(createdAt),
     },
-    sections: ({ settings }) => ({
-      Variables: formatPairs(settings?.engine?.variables),
-      Environment: formatPairs(settings?.env),
+    sections: (workspace) => ({
+      Variables: formatPairs(workspace.settings?.engine?.variables),
+      Environment: formatPairs(workspace.settings?.env),
       Secrets: formatTable(
         { VARIABLE: (use) => use.variable, SECRET: (use) => use.name, AS: (use) => (use.asFile ? "file" : "value") },
-        settings?.secrets ?? [],
+        workspace.settings?.secrets ?? [],
       ),
-      Identities: formatPairs(settings?.identities, "AUDIENCE"),
-      "Backend settings": formatPairs(settings?.engine?.backendConfig),
+      Identities: formatPairs(workspace.settings?.identities, "AUDIENCE"),
+      "Backend settings": formatPairs(workspace.settings?.engine?.backendConfig),
+      "From variable sets": formatInheritedVariables(workspace),
     }),
   };
 }

@@ -3,7 +3,7 @@ import { Command, Option } from "commander";
 import { type Pair, parsePair } from "../../model/readers/values.js";
 import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import { readFlag } from "../flags/settings.js";
-import { distinctPairs, nonEmpty, type Parser } from "../flags/values.js";
+import { distinctPairs, listed, nonEmpty, type Parser } from "../flags/values.js";
 import { addJobFlags, buildJobFromFlags } from "../specs/flags.js";
 import { UsageError } from "../terminal/failure.js";
 
@@ -51,9 +51,31 @@ export function findGivenPlanFlag(command: Command): string | undefined {
   return buildPlanFlags().find((flag) => command.getOptionValue(flag.attributeName()) !== undefined)?.long;
 }
 
-export function addPlanFlags(command: Command): Command {
-  for (const flag of buildPlanFlags()) command.addOption(flag.helpGroup("Plan:"));
+export function addPlanFlags(command: Command, except: string[] = []): Command {
+  for (const flag of buildPlanFlags()) if (!except.includes(flag.name())) command.addOption(flag.helpGroup("Plan:"));
   return command;
+}
+
+/** Adds the flags by which a workspace or a variable set is given variables, and the named flags of `run`. */
+export function addVariableFlags(command: Command, heading: string, jobFlags: string[]): Command {
+  const flags = [
+    repeatablePair("--var <name=value>", "set a Terraform variable, as the engine's -var does"),
+    repeatablePair("--hcl-var <name=expression>", "set a variable to an HCL expression, whatever its declared type"),
+  ];
+  for (const flag of flags) command.addOption(flag.helpGroup(heading));
+  return addSelectedJobFlags(command, [...jobFlags, "env", "env-file", "secret", "secret-file", "identity"], heading);
+}
+
+/** Adds the flags that take those variables away again, and others like them. */
+export function addUnsetVariableFlags(command: Command, others: Record<string, string> = {}): void {
+  const all = {
+    "--unset-var <name>": "forget a variable",
+    "--unset-env <name>": "forget an environment variable",
+    "--unset-secret <variable>": "forget the secret, or secret file, of a variable",
+    "--unset-identity <variable>": "forget an identity",
+    ...others,
+  };
+  for (const [flags, help] of Object.entries(all)) command.option(flags, `${help}; may be repeated`, listed(nonEmpty));
 }
 
 /** Adds the named flags of `run` to another command. `specFromFlags` reads them. */

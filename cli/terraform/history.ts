@@ -1,12 +1,12 @@
 import type { Command } from "commander";
 import type { Muster } from "../../client/connect.js";
 import { requireField } from "../../client/connection/replies.js";
-import { listDriftProblems } from "../../model/plans.js";
+import { listDriftProblems, listDuePlanNotices } from "../../model/plans.js";
 import { PlanFile } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import type { OutputOptions } from "../flags/remote.js";
 import { printDone, printList, printOne } from "../output/print.js";
-import { PLAN, printHistory, printRaw, STATE_VERSION } from "../output/terraform.js";
+import { PLAN, PLAN_OF_ANY_WORKSPACE, printHistory, printRaw, STATE_VERSION } from "../output/terraform.js";
 import { note } from "../terminal/failure.js";
 import { readWorkspaceName } from "./flags.js";
 import { downloadWhole, getPlan, getWorkspace } from "./remote.js";
@@ -38,21 +38,35 @@ export async function discard(id: string, options: OutputOptions, command: Comma
 export async function history(options: Paging, command: Command): Promise<void> {
   const workspace = readWorkspaceName(command);
   const muster = connectFromFlags(command);
-  const plans = await fetchNewest(options, async (page) => {
-    const { plans, nextPageToken } = await muster.terraform.listPlans({ workspace, ...page });
-    return [plans, nextPageToken];
-  });
+  const plans = await fetchPlans(muster.terraform, { workspace }, options);
   if (options.json) return printList(PLAN, plans, options);
   const found = await getWorkspace(muster, workspace);
   const { lock, state } = found;
   printHistory(plans, await fetchStates(muster.terraform, workspace, options), state);
   if (lock) note(lock.reason);
-  for (const problem of listDriftProblems(found)) note(problem);
+  for (const problem of [...listDriftProblems(found), ...listDuePlanNotices(found)]) note(problem);
+}
+
+export async function listPlans(options: Paging & { pending?: boolean; workspace?: string }, command: Command) {
+  const { pending, workspace, limit, all } = options;
+  const { terraform } = connectFromFlags(command);
+  // One more than is shown tells whether the list is complete.
+  const plans = await fetchPlans(terraform, { pending, workspace }, { limit: limit + 1, all });
+  const view = pending ? { ...PLAN_OF_ANY_WORKSPACE, none: "no plan is pending" } : PLAN_OF_ANY_WORKSPACE;
+  printList(view, all ? plans : plans.slice(0, limit), options);
+  if (!all && plans.length > limit) note(`those are the newest ${limit}; for the rest, add --all`);
 }
 
 export async function listStates(options: Paging, command: Command): Promise<void> {
   const workspace = readWorkspaceName(command);
   printList(STATE_VERSION, await fetchStates(connectFromFlags(command).terraform, workspace, options), options);
+}
+
+function fetchPlans(service: Muster["terraform"], filter: { workspace?: string; pending?: boolean }, paging: Paging) {
+  return fetchNewest(paging, async (page) => {
+    const { plans, nextPageToken } = await service.listPlans({ ...filter, ...page });
+    return [plans, nextPageToken];
+  });
 }
 
 function fetchStates(service: Muster["terraform"], workspace: string, paging: Paging) {

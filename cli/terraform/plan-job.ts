@@ -4,6 +4,7 @@ import type { Muster } from "../../client/connect.js";
 import { decodePath } from "../../client/files/paths.js";
 import type { WalkEntry } from "../../client/files/walk.js";
 import { printable } from "../../model/text.js";
+import { getPlanSettings } from "../../model/variable-sets.js";
 import { Engine, type JobSpec, TerraformSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import { PreviewSchema } from "../../proto/gen/muster/v1/job_service_pb.js";
 import type { Workspace } from "../../proto/gen/muster/v1/terraform_service_pb.js";
@@ -99,7 +100,7 @@ async function withPlanJob<T>(
   return withVarFiles(flags.varFile ?? [], async (varFiles) => {
     const values = Object.fromEntries(flags.var ?? []);
     const files = varFiles.map(({ source }) => decodePath(source));
-    const sources = { workspace: workspace.settings, workspaceName: workspace.name, files, values };
+    const sources = { workspace: getPlanSettings(workspace), workspaceName: workspace.name, files, values };
     const configuration = await findConfiguration(folder, engine, flags.include ?? [], sources);
     const { cloudBlock } = configuration;
     if (cloudBlock) {

@@ -73,14 +73,15 @@ async function planAndApply(folder: string, options: RunOptions, command: Comman
   const needsPrompt = !options.autoApprove && !options.dryRun;
   if (needsPrompt && (!process.stdin.isTTY || options.json || options.detach)) {
     const cause = process.stdin.isTTY ? "--json and --detach hide the plan" : "there is no terminal to ask on";
-    throw new UsageError(`${cause}; add --auto-approve, or apply a saved plan with --plan ID`);
+    throw new UsageError(`${cause}; add --auto-approve, or apply a saved plan with: muster tf apply --plan ID`);
   }
   const runner = new TerraformRunner(command);
   const { muster } = runner;
   const request = { muster, command, folder, workspace: await getWorkspace(muster, name), flags: options };
   if (options.dryRun) return printPlanJobFiles(request, options);
+  const planCommand = options.destroy ? "muster tf plan --destroy" : "muster tf plan";
   if (request.workspace.settings?.requireApproval)
-    throw new Error(`workspace ${name} requires approval; run "muster tf plan", and have someone else apply that`);
+    throw new Error(`workspace ${name} requires approval; run "${planCommand}", and have someone else apply that`);
 
   await noteEarlierRun(muster, request.workspace);
   const spec = await uploadPlanJob(request);
@@ -90,7 +91,10 @@ async function planAndApply(folder: string, options: RunOptions, command: Comman
   if (isBlocked) reportBlockedPlan(plan);
   if (!hasChanges || isBlocked) return options.json ? printOne(PLAN, plan, options) : undefined;
   let isApproved = !runner.wasInterrupted;
-  if (isApproved && needsPrompt) isApproved = await askYesOrNo(`Apply this plan to workspace ${name}?`);
+  const question = options.destroy
+    ? `Destroy these resources of workspace ${name}?`
+    : `Apply this plan to workspace ${name}?`;
+  if (isApproved && needsPrompt) isApproved = await askYesOrNo(question);
   if (isApproved) return runApply(runner, plan.id, options, command);
   await muster.terraform.discardPlan({ id: plan.id });
   note(`nothing was applied, and plan ${plan.id} is discarded`);

@@ -7,27 +7,32 @@ import { LIMITS } from "../../model/limits.js";
 import type { Pair } from "../../model/readers/values.js";
 import { refusalOf } from "../../model/refusal.js";
 import { countResources, describeResources } from "../../model/resource-count.js";
-import { quoted } from "../../model/text.js";
+import { pickValues } from "../../model/variable-sets.js";
 import { Engine, EngineSettingsSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import { GetWorkspaceAccessResponseSchema } from "../../proto/gen/muster/v1/people_service_pb.js";
 import { type WorkspaceSettings, WorkspaceSettingsSchema } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { readDefaultPool } from "../flags/default-pool.js";
-import { isConnectionOption, type OutputOptions } from "../flags/remote.js";
+import type { OutputOptions } from "../flags/remote.js";
 import { formatWorkspaceAccess } from "../output/people.js";
 import { printDone, printJson, printLines, printList, printOne, toProtoJson } from "../output/print.js";
 import { buildWorkspaceView, DELETED_WORKSPACE } from "../output/terraform.js";
-import { note, UsageError } from "../terminal/failure.js";
+import { note } from "../terminal/failure.js";
 import { confirm } from "../terminal/prompts.js";
 import { readWorkspaceName, specFromFlags } from "./flags.js";
 import { getWorkspace } from "./remote.js";
+import {
+  applyVariableFlags,
+  mergeList,
+  mergeMap,
+  requireSomethingToSet,
+  type VariableFlags,
+} from "./variable-flags.js";
 
-export interface SettingFlags extends OutputOptions {
+export interface SettingFlags extends OutputOptions, VariableFlags {
   engine?: keyof typeof ENGINES;
   engineVersion?: string;
   tfWorkspace?: string;
-  var?: Pair[];
-  hclVar?: Pair[];
   backendConfig?: Pair[];
   shareStateWith?: string[];
   requireApproval?: boolean;
@@ -35,10 +40,10 @@ export interface SettingFlags extends OutputOptions {
   stateOnly?: boolean;
   workingDirectory?: string;
   untag?: string[];
-  unsetVar?: string[];
-  unsetEnv?: string[];
-  unsetSecret?: string[];
-  unsetIdentity?: string[];
+  after?: string[];
+  unsetAfter?: string[];
+  drift?: string | false;
+  autoApply?: boolean;
   unsetBackendConfig?: string[];
   unshareStateWith?: string[];
 }
@@ -57,9 +62,7 @@ export async function createWorkspace(name: string, flags: SettingFlags, command
 }
 
 export async function setWorkspace(name: string, flags: SettingFlags, command: Command): Promise<void> {
-  const settingFlags = command.options.filter((flag) => !isConnectionOption(flag) && flag.long !== "--json");
-  if (settingFlags.every((flag) => command.getOptionValue(flag.attributeName()) === undefined))
-    throw new UsageError("there is nothing to set; see: muster tf workspace set --help");
+  requireSomethingToSet("workspace", command);
   const spec = await specFromFlags(command);
   const muster = connectFromFlags(command);
   let before = await getWorkspace(muster, name);
@@ -125,6 +128,14 @@ export async function undeleteWorkspace(
   );
 }
 
+export async function lock(options: OutputOptions & { reason?: string }, command: Command): Promise<void> {
+  const name = readWorkspaceName(command);
+  const muster = connectFromFlags(command);
+  await muster.terraform.lockWorkspace({ name, reason: options.reason });
+  if (options.json) printOne(buildWorkspaceView(muster.url), await getWorkspace(muster, name), options);
+  else note(`locked workspace ${name}; to free it: muster tf unlock --workspace ${name}`);
+}
+
 export async function unlock(options: DestructiveOptions & { lock?: string }, command: Command): Promise<void> {
   const name = readWorkspaceName(command);
   const muster = connectFromFlags(command);
@@ -146,60 +157,45 @@ export async function unlock(options: DestructiveOptions & { lock?: string }, co
 function applySettingFlags(before: WorkspaceSettings, flags: SettingFlags, spec: JobSpec): WorkspaceSettings {
   const settings = clone(WorkspaceSettingsSchema, before);
   const engine = settings.engine ?? create(EngineSettingsSchema);
-  const byVariable = (uses: JobSpec["secrets"]) => Object.fromEntries(uses.map((use) => [use.variable, use]));
-  const asKeys = (names: string[] = []) => Object.fromEntries(names.map((name) => [name, name]));
-  const fromPairs = (pairs: Pair[] = []) => Object.fromEntries(pairs);
 
   if (flags.engine) engine.engine = ENGINES[flags.engine];
   if (flags.engineVersion) engine.version = flags.engineVersion === "any" ? "" : flags.engineVersion;
   if (flags.tfWorkspace) engine.tfWorkspace = flags.tfWorkspace === DEFAULT_TF_WORKSPACE ? "" : flags.tfWorkspace;
   if (flags.workingDirectory)
     settings.workingDirectory = posix.normalize(flags.workingDirectory).replace(/^\.\/?$|(?<=.)\/$/, "");
-  const [texts, expressions] = [fromPairs(flags.var), fromPairs(flags.hclVar)];
-  const twice = Object.keys(texts).find((name) => Object.hasOwn(expressions, name));
-  if (twice !== undefined) throw new UsageError(`both --var and --hcl-var set ${quoted(twice)}; leave one out`);
-  engine.variables = mergeSettings("variable", engine.variables, flags.unsetVar, { ...texts, ...expressions });
-  const earlier = engine.hclVariables.filter((name) => !Object.hasOwn(texts, name) && !flags.unsetVar?.includes(name));
-  engine.hclVariables = [...new Set([...earlier, ...Object.keys(expressions)])];
-  engine.backendConfig = mergeSettings(
+  const { variables, hclVariables, env, secrets, identities } = applyVariableFlags(
+    "workspace",
+    pickValues(settings),
+    flags,
+    spec,
+  );
+  const backend = Object.fromEntries(flags.backendConfig ?? []);
+  const backendConfig = mergeMap(
+    "workspace",
     "backend setting",
     engine.backendConfig,
     flags.unsetBackendConfig,
-    fromPairs(flags.backendConfig),
+    backend,
   );
-  const secrets = mergeSettings(
-    "secret in variable",
-    byVariable(settings.secrets),
-    flags.unsetSecret,
-    byVariable(spec.secrets),
-  );
-  const readers = mergeSettings(
-    "state shared with",
-    asKeys(settings.shareStateWith),
-    flags.unshareStateWith,
-    asKeys(flags.shareStateWith),
-  );
+  const { shareStateWith, tags, after, drift } = settings;
   return Object.assign(settings, {
-    engine,
+    engine: { ...engine, variables, hclVariables, backendConfig },
     pool: spec.pool || settings.pool,
-    env: mergeSettings("environment variable", settings.env, flags.unsetEnv, spec.env),
-    secrets: Object.values(secrets),
-    identities: mergeSettings("identity", settings.identities, flags.unsetIdentity, spec.identities),
-    shareStateWith: Object.values(readers),
+    env,
+    secrets,
+    identities,
+    shareStateWith: mergeList(
+      "workspace",
+      "state shared with",
+      shareStateWith,
+      flags.unshareStateWith,
+      flags.shareStateWith,
+    ),
     requireApproval: flags.requireApproval ?? settings.requireApproval,
-    tags: Object.values(mergeSettings("tag", asKeys(settings.tags), flags.untag, asKeys(flags.tag))),
+    tags: mergeList("workspace", "tag", tags, flags.untag, flags.tag),
     stateOnly: flags.stateOnly ?? settings.stateOnly,
+    after: mergeList("workspace", "--after", after, flags.unsetAfter, flags.after),
+    autoApply: flags.autoApply ?? settings.autoApply,
+    drift: flags.drift === false ? "" : (flags.drift ?? drift),
   });
-}
-
-function mergeSettings<T>(
-  what: string,
-  before: Record<string, T>,
-  unset: string[] | undefined,
-  added: Record<string, T>,
-) {
-  const missing = unset?.find((name) => !Object.hasOwn(before, name));
-  if (missing !== undefined)
-    throw new UsageError(`the workspace has no ${what} ${quoted(missing)}; see: muster tf workspace show`);
-  return { ...Object.fromEntries(Object.entries(before).filter(([name]) => !unset?.includes(name))), ...added };
 }

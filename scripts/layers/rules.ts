@@ -41,11 +41,15 @@ export const RULES: Rules = {
       // A pool is shown and deleted with its machines and schedules, and rotating the key retires the signing key.
       admin: ["machines", "schedules", "identity"],
       // The API of a `cloud` block translates onto workspaces and plans.
-      cloud: ["terraform", "policies", "schedules"],
+      cloud: ["terraform", "policies"],
       // A plan's identity token names its workspace.
       identity: ["terraform"],
       // Policies read plans. Plans learn their verdicts through SQL functions.
       policies: ["terraform"],
+      // These extend workspaces. A drift setting is a schedule, and a trigger's owner is chosen as a schedule's is.
+      "variable-sets": ["terraform"],
+      "run-triggers": ["terraform", "schedules"],
+      drift: ["terraform", "schedules"],
       // Disabling someone stops what they leave behind, and a workspace is reached by tokens and trust rules too.
       people: ["admin", "federation", "schedules", "terraform", "webhooks"],
       // The server reaches a connected repository with the same care as any that a job names.

@@ -9,6 +9,7 @@ import { createScalingPass } from "../features/machines/loop/scaling-pass.js";
 import { PolicyChecker } from "../features/policies/checker.js";
 import { createRepoPass } from "../features/repos/loop.js";
 import { removeOrphanedMirrors } from "../features/repos/mirror/folders.js";
+import { fireDueTriggers } from "../features/run-triggers/fire.js";
 import { fireDueSchedules } from "../features/schedules/fire.js";
 import { CHECK_PASS_MS, ProviderChecks } from "../features/sso/checks.js";
 import { applyDuePlans } from "../features/terraform/plans/auto-apply.js";
@@ -99,7 +100,7 @@ export function startBackgroundLoops(context: ServerContext, loops: Loops, holde
   loops.start({ name: "machine", everyMs: tickMs, on: ["machines"], pass });
   // Every replica encrypts what is waiting, since the leader may be one that lacks the key.
   loops.start({ name: "sealing", everyMs: Math.min(SEAL_MS, settings.heartbeatMs), pass: () => sealOnce(context) });
-  // For the same reason, every replica checks plans against policies, and submits the applies that are due.
+  // For the same reason, every replica checks plans against policies, and submits the applies and plans that are due.
   const checker = new PolicyChecker(context, loops.stopping);
   loops.start({
     name: "policy",
@@ -112,5 +113,6 @@ export function startBackgroundLoops(context: ServerContext, loops: Loops, holde
   const checks = settings.oidc && new ProviderChecks(context, settings.oidc);
   const checkMs = Math.min(CHECK_PASS_MS, settings.heartbeatMs / 2);
   if (checks) loops.start({ name: "sign-on", everyMs: checkMs, isOptional: true, pass: () => checks.checkOnce() });
+  loops.start({ name: "run trigger", everyMs: tickMs, isOptional: true, pass: () => fireDueTriggers(context) });
   return leadership;
 }

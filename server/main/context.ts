@@ -13,6 +13,7 @@ import type { PlatformContext } from "../platform/context.js";
 import { Notifier } from "../platform/db/notifier.js";
 import type { ServerContext } from "../transport/api/context.js";
 import { KINDS } from "./kinds.js";
+import { WORKSPACE_EXTENSIONS } from "./workspace-extensions.js";
 
 export function createContext(platform: Omit<PlatformContext, "notifier"> & Partial<StorageContext>): ServerContext {
   const metrics = new ReplicaMetrics();
@@ -27,6 +28,7 @@ export function createContext(platform: Omit<PlatformContext, "notifier"> & Part
     allocatesAtSubmission: true,
     kinds: KINDS,
     loadHeadConsumers: async () => (await import("./head-consumers.js")).HEAD_CONSUMERS,
+    workspaceExtensions: WORKSPACE_EXTENSIONS,
     hooks: {
       pinSpecs: pinCommits,
       onJobsMoved(tx, moves) {

@@ -67,6 +67,9 @@ it("remembers a workspace's settings, changes only those named, and forgets each
     shareStateWith: ["x", "y"],
     requireApproval: true,
     ...{ tags: ["app", "env=prod"], stateOnly: false, workingDirectory: "envs/prod" },
+    after: [],
+    drift: "",
+    autoApply: false,
   });
   expect((await tf(["workspace", "show", "w"])).stdout).toContain(`  ${server.url}/terraform/state/w\n`);
   expect((await tf(["workspace", "list"])).stdout).toMatch(/^w +far +tofu ~> 1\.9 +free$/m);
@@ -209,4 +212,38 @@ it("lists what would be uploaded, submits it to the workspace's pool, and cancel
   });
   expect(await plan.stop("SIGINT")).toBe(130);
   expect((await server.job(id)).is).toBe("canceled");
+});
+
+it("manages variable sets, links, drift and the lock", async () => {
+  const { server, tf } = await newWorkspace("--var=size=own");
+  const run = async (...args: string[]) => {
+    const { code, stdout, stderr } = await tf(args);
+    return `${code} ${stdout}${stderr}`;
+  };
+  const { terraform, variableSets } = server.client;
+  await terraform.createWorkspace({ name: "up" });
+  const values = { variables: { size: "1", gone: "1" }, env: { A: "1" } };
+  await variableSets.createVariableSet({ variableSet: { name: "s", workspacePatterns: ["old"], values } });
+  const change = ["--workspace=w,u*", "--unset-workspace=old", "--unset-var=gone", "--hcl-var=zones=[1]"];
+  expect(await run("varset", "set", "s", ...change)).toMatch(/^0 .*used by 2 workspaces/);
+  await run("workspace", "set", "w", "--after=up", "--drift=@daily");
+  const [set, list, shown, used, locked] = await Promise.all([
+    run("varset", "show", "s"),
+    run("varset", "list"),
+    run("workspace", "show", "w"),
+    run("varset", "delete", "s"),
+    run("lock", "--reason=freeze"),
+  ]);
+  expect(set).toMatch(
+    /Used by +up, w\n.* {2}A +environment +1\n {2}size +variable +1\n {2}zones +HCL variable +\[1\]\n$/s,
+  );
+  expect(list).toMatch(/^s +default +3 +w, u\* +2 /m);
+  expect(shown).toMatch(/After +up\n.*w-drift, at @daily.*s +size +variable +\(the workspace overrides it\)/s);
+  expect(used).toMatch(/^1 .*used by up, w, .*add --force/);
+  expect(locked).toMatch(/^0 .*locked workspace w/);
+  await run("workspace", "set", "w", "--unset-after=up", "--no-drift");
+  expect((await terraform.getWorkspace({ name: "w" })).workspace).toMatchObject({
+    settings: { after: [], drift: "" },
+    lock: { reason: expect.stringContaining("freeze") },
+  });
 });

@@ -96,6 +96,8 @@ it("offers a viewer no action, and no value of a plan", async (context) => {
     "run",
     "job-failed",
     "workspaces",
+    "plans",
+    "variable-sets",
     "workspace",
     "plan",
   ]) {

@@ -161,7 +161,7 @@ it("gives someone with rights only on workspaces a home, and just what they may 
   expect(menu.map((text) => text.trim())).toEqual(["Overview", "Jobs", "Workspaces", "Schedules", "Tokens"]);
   for (const address of ["jobs", "schedules", "workspaces", "workspaces/app-prod", "workspaces/app-prod/settings"])
     expect(await listActions(address), address).toEqual([]);
-  expect(await listActions("workspaces/app-staging")).toEqual(["Settings"]);
+  expect(await listActions("workspaces/app-staging")).toEqual(["Lock", "Settings"]);
   await tab.visit("agents");
   await sees("It needs a role in a whole pool");
 

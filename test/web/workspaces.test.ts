@@ -103,3 +103,41 @@ it("saves only what was edited, and asks before it replaces a colleague's change
   const merged = { a: "mine", c: variables.c, d: "theirs", e: "added" };
   expect(await read()).toEqual({ ...theirs, engine: { ...theirs.engine, variables: merged, hclVariables: ["d"] } });
 });
+
+it("creates a variable set, shows whom it reaches, and links and locks a workspace", async (context) => {
+  const { server, page, press, follow, fill, row, sees, isAccessible } = await open(context);
+  const { terraform, variableSets } = server.client;
+  await terraform.createWorkspace({ name: "eu-app", settings: { engine: { variables: { size: "own" } } } });
+  await terraform.createWorkspace({ name: "eu-net" });
+  await page.goto("variable-sets");
+  await follow("New variable set");
+  await fill({ Name: "eu" });
+  await press("Add pattern");
+  await fill({ "Text of pattern 1": "eu-?" });
+  await press("Add variable");
+  await fill({ "Name of variable 1": "size", "Value of variable 1": "large" });
+  await press("Create the variable set");
+  await sees("is not a pattern of workspaces");
+  await fill({ "Text of pattern 1": "eu-*" });
+  await press("Create the variable set");
+  await follow("Settings");
+  await fill({ Description: "Europe" });
+  await press("Save");
+  await row("large").waitFor();
+  await isAccessible();
+  const { variableSet } = await variableSets.getVariableSet({ name: "eu" });
+  expect(variableSet).toMatchObject({ description: "Europe", values: { variables: { size: "large" } } });
+
+  await follow("eu-app");
+  await row("The workspace overrides it").waitFor();
+  await follow("Settings");
+  await press("Add upstream workspace");
+  await fill({ "Name of upstream workspace 1": "eu-net", Drift: "@daily" });
+  await press("Save");
+  await press("Lock");
+  await fill({ Reason: "freeze" });
+  await press("Lock the workspace");
+  await sees('for "freeze"');
+  const { workspace } = await terraform.getWorkspace({ name: "eu-app" });
+  expect(workspace.settings).toMatchObject({ after: ["eu-net"], drift: "@daily" });
+});

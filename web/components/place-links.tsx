@@ -9,3 +9,15 @@ export function PoolLink({ pool }: { pool: string }) {
 export function AgentLink({ pool, agentId, agentName }: Record<"pool" | "agentId" | "agentName", string>) {
   return hasRole("viewer", { pool }) ? <a href={`agents/${agentId}`}>{agentName}</a> : <span>{agentName}</span>;
 }
+
+export function WorkspaceLinks({ names }: { names: string[] }) {
+  return (
+    <span class="row">
+      {names.map((name) => (
+        <a key={name} href={`workspaces/${name}`}>
+          {name}
+        </a>
+      ))}
+    </span>
+  );
+}

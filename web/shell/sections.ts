@@ -1,7 +1,9 @@
 import {
   Boxes,
+  Braces,
   CalendarClock,
   Cloud,
+  FileDiff,
   KeyRound,
   Layers,
   LayoutDashboard,
@@ -42,6 +44,7 @@ export const SECTIONS: Section[][] = [
     { path: "jobs", label: "Jobs", Icon: ListChecks },
     { path: "pipelines", label: "Pipelines", Icon: Workflow },
     { path: "workspaces", label: "Workspaces", Icon: Layers },
+    { path: "plans", label: "Plans", Icon: FileDiff },
     { path: "schedules", label: "Schedules", Icon: CalendarClock },
   ],
   [
@@ -49,6 +52,7 @@ export const SECTIONS: Section[][] = [
     { path: "pools", label: "Pools", Icon: Boxes, needs: POOL },
     { path: "machines", label: "Machines", Icon: Cloud, needs: POOL },
     { path: "secrets", label: "Secrets", Icon: LockKeyhole, needs: POOL },
+    { path: "variable-sets", label: "Variable sets", Icon: Braces, needs: POOL },
     { path: "webhooks", label: "Webhooks", Icon: Webhook, needs: POOL_ADMIN },
   ],
   [

@@ -19,6 +19,7 @@ import { SourceClient, SourceError } from "./source-client.js";
 import { VariableReader } from "./source-variables.js";
 import { getName, readDetails, type SourceWorkspace } from "./source-workspace.js";
 import { compareStates, readSourceState, type Servers } from "./state.js";
+import { importSets } from "./variable-sets.js";
 
 export interface ImportOptions {
   from: string;
@@ -115,8 +116,10 @@ async function importWorkspace(job: Import, workspace: SourceWorkspace): Promise
   const state = await readSourceState(source, workspace);
   const standing = state && (existing?.state ? await compareStates(job, name, existing.state, state) : "behind");
   const translated = translateSettings(workspace, details, job);
-  const { settings, ...changes } = mergeSettings(workspace, translated, existing?.settings, details.variables);
 
+  const sets = await importSets(job, workspace, details.plainSets);
+  const own = details.variables.filter(({ set }) => !sets.some(({ id }) => id === set?.id));
+  const { settings, ...changes } = mergeSettings(workspace, translated, existing?.settings, own);
   if (!existing) await muster.terraform.createWorkspace({ name, settings });
   if (state && standing === "behind") {
     const replacesVersion = existing?.state?.version ?? 0;
@@ -130,10 +133,11 @@ async function importWorkspace(job: Import, workspace: SourceWorkspace): Promise
   return {
     ...changes,
     name,
+    sets,
     isNew: !existing,
     isLocked: workspace.attributes.locked === true,
     state: state && standing && { standing, serial: state.serial, resources: state.resources },
-    omissions: [...details.omissions, ...changes.omissions],
+    omissions: [...details.omissions, ...changes.omissions, ...sets.flatMap(({ omissions }) => omissions)],
     unsharedWith: details.readers.filter((reader) => !settings.shareStateWith.includes(reader)),
   };
 }

@@ -6,10 +6,13 @@ import { note } from "../../terminal/failure.js";
 import type { MergedSettings } from "./settings.js";
 import { toEnvironmentName } from "./source-variables.js";
 import type { StateStanding } from "./state.js";
+import type { ImportedSet } from "./variable-sets.js";
 
 export interface ImportedWorkspace extends Omit<MergedSettings, "settings"> {
   name: string;
   isNew: boolean;
+  /** The variable sets that it has here too. The values of its other sets have become its own. */
+  sets: ImportedSet[];
   /** Whether it is locked at the source. */
   isLocked: boolean;
   /** The source's state, and how Muster's stood to it before the import. */
@@ -26,11 +29,12 @@ interface Scope {
 
 type Row = { name: string; text: string };
 
-export function printImported({ name, isNew, isLocked, state, added }: ImportedWorkspace): void {
+export function printImported({ name, isNew, isLocked, state, added, sets }: ImportedWorkspace): void {
   const variables = isNew
     ? `created with ${counted(added.length, "variable")}`
     : added.length > 0 && `added ${added.map(({ key }) => key).join(", ")}`;
-  const parts = [variables, describeState(state), isLocked && "it is locked there, as during a run"];
+  const shared = sets.length > 0 && `uses variable set ${sets.map((set) => set.name).join(", ")}`;
+  const parts = [variables, shared, describeState(state), isLocked && "it is locked there, as during a run"];
   printLines([printable(`${name}: ${parts.filter(Boolean).join("; ")}`)]);
 }
 
@@ -56,15 +60,26 @@ export function printSummary({ organization, pool, product }: Scope, imported: I
   printSection(
     "Different here, and kept",
     { WORKSPACE: ({ name }) => name, SETTING: ({ text }) => text },
-    collect(({ kept }) => kept),
+    collect(({ kept, sets }) => [
+      ...kept,
+      ...sets.flatMap((set) => set.kept.map((text) => `${text} of set ${set.name}`)),
+    ]),
   );
-  const missing = imported.flatMap(({ name, missing }) => missing.map((variable) => ({ name, variable })));
+  const sets = new Map(imported.flatMap((workspace) => workspace.sets).map((set) => [set.id, set]));
+  const missing = [
+    ...imported.flatMap(({ name, missing }) =>
+      missing.map((variable) => ({ name, variable, set: variable.set?.name })),
+    ),
+    ...[...sets.values()].flatMap(({ name, missing }) =>
+      missing.map((variable) => ({ name: "", variable, set: name })),
+    ),
+  ];
   printSection(
     "Sensitive variables, to set by hand",
     {
       WORKSPACE: ({ name }) => name,
       VARIABLE: ({ variable }) => toEnvironmentName(variable),
-      "VARIABLE SET": ({ variable }) => variable.set?.name,
+      "VARIABLE SET": ({ set }) => set,
     },
     missing,
   );
@@ -73,6 +88,8 @@ export function printSummary({ organization, pool, product }: Scope, imported: I
       `muster secret set NAME --pool ${pool}`,
       "muster tf workspace set WORKSPACE --secret VARIABLE=NAME",
     ];
+    if (missing.some(({ name }) => name === ""))
+      commands.push("muster tf varset set SET --secret VARIABLE=NAME  # for a row without a workspace");
     printLines(["", "To set one:", ...commands.map((line) => `  ${line}`)]);
   }
 
@@ -82,7 +99,7 @@ export function printSummary({ organization, pool, product }: Scope, imported: I
   if (pool !== organization) note(`a cloud block now needs: organization = "${pool}"`);
   const unread =
     product === "Muster"
-      ? "--require-approval, --identity, --backend-config, --tf-workspace, schedules"
+      ? "--require-approval, --identity, --backend-config, --tf-workspace, --after, schedules"
       : "teams' access, projects, policies, run tasks";
   note(`never imported: ${unread}, past runs and earlier states`);
 }

@@ -7,7 +7,13 @@ export interface SourceVariable {
   value: string | undefined;
   isHcl: boolean;
   /** The variable set that it comes from, if any. */
-  set?: { name: string; hasPriority: boolean };
+  set?: { id: string; name: string; hasPriority: boolean };
+}
+
+export interface SourceSet {
+  id: string;
+  name: string;
+  variables: SourceVariable[];
 }
 
 interface VariableAttributes {
@@ -28,18 +34,31 @@ export class VariableReader {
 
   constructor(private readonly source: SourceClient) {}
 
-  async read(workspaceId: string): Promise<{ variables: SourceVariable[]; areSetsKnown: boolean }> {
+  /**
+   * `plainSets` are those that work in Muster as they do there: they have no priority over the workspace, and share no
+   * variable with another of its sets.
+   */
+  async read(
+    workspaceId: string,
+  ): Promise<{ variables: SourceVariable[]; plainSets: SourceSet[]; areSetsKnown: boolean }> {
     const path = `workspaces/${encodeURIComponent(workspaceId)}`;
     const own = toVariables(await this.source.list(`${path}/vars`));
     const sets: VariableSet[] | undefined = await this.source.listIfOffered(`${path}/varsets`);
     const [above, below]: [SourceVariable[], SourceVariable[]] = [[], []];
     for (const set of sortByPrecedence(sets ?? [], workspaceId))
       (set.attributes.priority ? above : below).push(...(await this.#readSet(set)));
-    return { variables: dropOverridden([...above, ...own, ...below]), areSetsKnown: sets !== undefined };
+    const plainSets = (sets ?? [])
+      .filter(({ id, attributes }) => !attributes.priority && !overlapsOthers(id, [...above, ...below]))
+      .map(({ id, attributes }) => ({
+        id,
+        name: attributes.name ?? id,
+        variables: dropOverridden(this.#sets.get(id) ?? []),
+      }));
+    return { variables: dropOverridden([...above, ...own, ...below]), plainSets, areSetsKnown: sets !== undefined };
   }
 
   async #readSet({ id, attributes }: VariableSet): Promise<SourceVariable[]> {
-    const set = { name: attributes.name ?? id, hasPriority: attributes.priority === true };
+    const set = { id, name: attributes.name ?? id, hasPriority: attributes.priority === true };
     const variables =
       this.#sets.get(id) ??
       toVariables(await this.source.list(`varsets/${encodeURIComponent(id)}/relationships/vars`), set);
@@ -51,6 +70,11 @@ export class VariableReader {
 /** The name under which a variable would be in a run's environment. Two variables with the same one conflict. */
 export function toEnvironmentName({ category, key }: Pick<SourceVariable, "category" | "key">): string {
   return category === "env" ? key : VARIABLE_PREFIX + key;
+}
+
+function overlapsOthers(setId: string, all: SourceVariable[]): boolean {
+  const names = new Set(all.filter(({ set }) => set?.id === setId).map(toEnvironmentName));
+  return all.some((variable) => variable.set?.id !== setId && names.has(toEnvironmentName(variable)));
 }
 
 function toVariables(resources: Resource<VariableAttributes>[], set?: SourceVariable["set"]): SourceVariable[] {

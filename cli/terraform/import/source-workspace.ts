@@ -1,5 +1,5 @@
 import { listRelated, type Resource, type SourceClient } from "./source-client.js";
-import type { SourceVariable, VariableReader } from "./source-variables.js";
+import type { SourceSet, SourceVariable, VariableReader } from "./source-variables.js";
 
 export type SourceWorkspace = Resource<{
   name: string;
@@ -26,6 +26,7 @@ export type SourceWorkspace = Resource<{
 /** What the source keeps about a workspace, besides its own attributes and its state. */
 export interface SourceDetails {
   variables: SourceVariable[];
+  plainSets: SourceSet[];
   /** Each is `key` or `key=value`. */
   tags: string[];
   /** The workspaces that may read its state. */
@@ -50,7 +51,7 @@ export async function readDetails(
     throw new Error(`${source.host} does not show its variables to this token; use one that may read them`);
   const listOptional = <Attributes>(path: string) =>
     source.listIfOffered<Attributes>(`workspaces/${encodeURIComponent(id)}/${path}`);
-  const { variables, areSetsKnown } = await variableReader.read(id);
+  const { variables, plainSets, areSetsKnown } = await variableReader.read(id);
   // The effective tags include those that the workspace inherits from its project.
   const bindings =
     (await listOptional<{ key: string; value: string }>("effective-tag-bindings")) ??
@@ -65,11 +66,12 @@ export async function readDetails(
   const omissions = [
     ...listOmittedAttributes(workspace),
     !areSetsKnown && !("muster-engine" in attributes) && "any variable sets, which this token could not list",
-    triggers?.length && "its run triggers; start its plans from CI",
+    triggers?.length && "its run triggers; see --after",
     notifications?.length && "its notifications; see: muster webhook create",
   ];
   return {
     variables,
+    plainSets,
     tags: [...new Set([...plain, ...pairs])].sort(),
     readers: (readers ?? []).map(getName).filter((name) => name !== getName(workspace)),
     omissions: omissions.filter((omission) => typeof omission === "string"),
@@ -81,10 +83,10 @@ function listOmittedAttributes(workspace: SourceWorkspace) {
   const repository = attributes["vcs-repo"];
   return [
     repository && `its link to repository ${repository.identifier}; run terraform from your CI`,
-    attributes["auto-apply"] && "auto-apply; use -auto-approve",
+    attributes["auto-apply"] && "auto-apply; use -auto-approve, or see --auto-apply",
     attributes["execution-mode"] === "agent" && "its agent pool; it runs on the agents of its Muster pool",
     attributes["allow-destroy-plan"] === false && "its ban on destroy plans; see --require-approval",
-    attributes["assessments-enabled"] && "health assessments; see: muster schedule create --workspace",
+    attributes["assessments-enabled"] && "health assessments; see --drift",
     (attributes["auto-destroy-at"] || attributes["auto-destroy-activity-duration"]) && "its automatic destruction",
     attributes["project-remote-state"] && "the sharing of its state with its whole project; see --share-state-with",
     listRelated(workspace, "ssh-key").length > 0 && "its SSH key for modules; give the agents one, or use a secret",

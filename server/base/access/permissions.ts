@@ -22,6 +22,7 @@ import { SecretService } from "../../../proto/gen/muster/v1/secret_service_pb.js
 import { TerraformService } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../../proto/gen/muster/v1/token_service_pb.js";
 import { TunnelService } from "../../../proto/gen/muster/v1/tunnel_service_pb.js";
+import { VariableSetService } from "../../../proto/gen/muster/v1/variable_set_service_pb.js";
 import { WebhookService } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
 import { type Caller, isPersonPresent, type User } from "./callers.js";
 import { describeHolder, describeRights, listWholePools, ownsServer } from "./rights.js";
@@ -84,6 +85,7 @@ const PERMISSIONS = new Map([
     deleteWorkspace: ["deleting a workspace", "admin"],
     listDeletedWorkspaces: ["listing deleted workspaces", "viewer"],
     undeleteWorkspace: ["undeleting a workspace", "admin of a pool"],
+    lockWorkspace: ["locking a workspace", "operator"],
     unlockWorkspace: ["unlocking a workspace", "operator"],
     getPlan: ["showing a plan", "viewer"],
     listPlans: ["listing plans", "viewer"],
@@ -115,6 +117,13 @@ const PERMISSIONS = new Map([
     setSecret: ["setting a secret", "admin of a pool"],
     listSecrets: ["listing secrets", "viewer"],
     deleteSecret: ["deleting a secret", "admin of a pool"],
+  }),
+  ...allow(VariableSetService, {
+    createVariableSet: ["creating a variable set", "operator of a pool"],
+    updateVariableSet: ["changing a variable set", "operator of a pool"],
+    getVariableSet: ["showing a variable set", "viewer"],
+    listVariableSets: ["listing variable sets", "viewer"],
+    deleteVariableSet: ["deleting a variable set", "operator of a pool"],
   }),
   ...allow(IdentityService, { issueIdentity: ["getting an identity token", "job"] }),
   ...allow(FleetService, {

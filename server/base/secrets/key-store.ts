@@ -45,7 +45,7 @@ export async function replaceDataKey(tx: Transaction, { wrapped, fingerprint }: 
 export async function deleteAllEncrypted(tx: Transaction): Promise<void> {
   await tx.script(`
     delete from data_key; delete from secrets; delete from webhooks; delete from certificate where sealed_key is not null;
-    delete from workspaces; delete from deleted_workspaces; delete from sealed_files;
+    delete from workspaces; delete from deleted_workspaces; delete from variable_sets; delete from sealed_files;
     delete from submissions where sealed; delete from refresh_tokens; delete from tokens where origin = 'repo';
     update log_records set sealed = false, data = null where sealed and object is null`);
   await replaceSealedSegmentsWithGaps(tx);

@@ -12,6 +12,7 @@ const MAX_NAMES_SHOWN = 20;
 export async function describePoolDependents(db: Queries, pool: string): Promise<string> {
   const namesByNoun = await db.one(sql`
     select array(select name::text from secrets where pool = ${pool} order by name) ${as("secret", "text[]")},
+      array(select name::text from variable_sets where pool = ${pool} order by name) ${as("variable_set", "text[]")},
       array(select coalesce(nullif(name, ''), origin) from webhooks where pool = ${pool} order by created_at)
         ${as("webhook", "text[]")},
       array(select name::text from policies where pool = ${pool} order by name) ${as("policy", "text[]")},
@@ -20,7 +21,7 @@ export async function describePoolDependents(db: Queries, pool: string): Promise
     .filter(([, names]) => names.length > 0)
     .map(([noun, names]) => {
       const shown = names.length > MAX_NAMES_SHOWN ? [...names.slice(0, MAX_NAMES_SHOWN), "..."] : names;
-      return `${counted(names.length, noun)} (${shown.join(", ")})`;
+      return `${counted(names.length, noun.replace("variableSet", "variable set"))} (${shown.join(", ")})`;
     })
     .join(" and ");
 }

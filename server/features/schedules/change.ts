@@ -82,6 +82,24 @@ export async function changeScheduleOwner(
   });
 }
 
+/** Gives the schedule new times within the caller's transaction. It submits as the user from then on. */
+export async function takeOverAndRetime(
+  context: Context,
+  tx: Transaction,
+  user: User,
+  before: store.ScheduleRow,
+  cron: string,
+): Promise<void> {
+  const { id, name, timezone, allowOverlap, pools } = await lockIfUnchanged(tx, before);
+  const jobs = await loadJobs(createCipherSource(context, tx), tx, before);
+  const templates = jobs.map((job) => ({ ...job, isTemplate: true }));
+  await admitJobs(context, tx, user, templates);
+  const nextTickAt = computeNextTick({ cron, timezone }, await selectNow(tx));
+  await store.storeScheduleTiming(tx, id, { cron, timezone, allowOverlap, nextTickAt });
+  await store.storeScheduleToken(tx, id, chooseScheduleTokenId(user));
+  audit(tx, user, { action: "schedule.set", subject: name, pool: pools, detail: "times" });
+}
+
 /** Submits the jobs as a tick would, even during a pause, and returns their pipeline. The next tick stays as it is. */
 export async function runSchedule(context: Context, caller: User, name: string): Promise<Job> {
   const { db } = context;

@@ -8,7 +8,7 @@ import { createCipherSource } from "../../base/secrets/cipher.js";
 import type { Context } from "../../core/state/context.js";
 import { showSpec } from "../../core/state/specs.js";
 import { selectNow } from "../../platform/db/clock.js";
-import type { Database, Queries } from "../../platform/db/database.js";
+import type { Database, Queries, Transaction } from "../../platform/db/database.js";
 import { mapInSlices } from "../../platform/pacing/slices.js";
 import { computeNextTick } from "./cron.js";
 import { describeSchedule, describeTick, explainDeadToken } from "./describe.js";
@@ -58,11 +58,12 @@ export function resumeSchedule(db: Database, user: User, name: string): Promise<
 }
 
 export function deleteSchedule(db: Database, user: User, name: string): Promise<void> {
-  return db.transaction(async (tx) => {
-    const row = await findSchedule(tx, user, name);
-    await store.deleteScheduleWithSpecs(tx, row.id);
-    audit(tx, user, { action: "schedule.delete", subject: row.name, pool: row.pools });
-  });
+  return db.transaction(async (tx) => removeSchedule(tx, user, await findSchedule(tx, user, name)));
+}
+
+export async function removeSchedule(tx: Transaction, user: User, row: store.ScheduleRow): Promise<void> {
+  await store.deleteScheduleWithSpecs(tx, row.id);
+  audit(tx, user, { action: "schedule.delete", subject: row.name, pool: row.pools });
 }
 
 /** One that the user may not see is reported as not found, so that its existence does not leak. */

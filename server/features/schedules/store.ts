@@ -57,6 +57,10 @@ export function selectSchedulesOfUser(db: Queries, userId: string): Promise<Sche
   return db.rows(sql`${SCHEDULES} where t.user_id = ${userId} order by s.name`);
 }
 
+export function selectSchedulesByName(db: Queries, names: string[]): Promise<ScheduleRow[]> {
+  return db.rows(sql`${SCHEDULES} where s.name = any(${names})`);
+}
+
 /** A match by ID wins over one by name, so that nobody can hijack a schedule by using its ID as a name. */
 export function selectSchedule(db: Queries, nameOrId: string) {
   return db.first(sql`${SCHEDULES} where s.id = ${nameOrId} or s.name = ${nameOrId} order by s.id <> ${nameOrId}`);

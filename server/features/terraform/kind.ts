@@ -100,7 +100,7 @@ async function startPlan(tx: Transaction, id: string, workspace: WorkspaceRow, {
   if (workspace.heldBecause) return explainLock(workspace);
   // A drift plan that ran during or after a newer apply would report that apply's changes as drift.
   const plan = await plans.selectPlan(tx, id);
-  const superseded = plan?.schedule && (explainLock(workspace) ?? plan.supersededBecause);
+  const superseded = (plan?.schedule && explainLock(workspace)) || plan?.supersededBecause;
   if (superseded) return superseded;
   plans.storePlanStart(tx, id, workspace, { ...(os && { os }), ...(arch && { arch }) });
   return undefined;

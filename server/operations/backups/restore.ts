@@ -10,6 +10,7 @@ import { markAllObjectsForDeletion } from "../../base/storage/catalog.js";
 import { Storage } from "../../base/storage/storage.js";
 import { releaseAllJobs, withholdUnfinishedJobs } from "../../core/state/release-store.js";
 import { reconcileRestoredMachines } from "../../features/machines/store.js";
+import { markRestoredTriggersSeen } from "../../features/run-triggers/store.js";
 import { skipRestoredTicks } from "../../features/schedules/stalls.js";
 import { keepNewerStates } from "../../features/terraform/state/restored-states.js";
 import { suspendDriftAfterRestore } from "../../features/terraform/store/drift-store.js";
@@ -117,6 +118,7 @@ function replaceContent(
     const heldWorkspaces = await keepNewerStates(tx, targetKey.row, listKeys(keys));
     await holdRestoredWorkspaces(tx, applyLocks);
     markRestoredPlansStale(tx);
+    markRestoredTriggersSeen(tx);
     suspendDriftAfterRestore(tx);
     const awaitingRelease = runWaiting ? 0 : await withholdUnfinishedJobs(tx);
     if (runWaiting) releaseAllJobs(tx);

@@ -43,6 +43,8 @@ export const TABLES = [
   "workspaces",
   "deleted_workspaces",
   "earlier_secrets",
+  "variable_sets",
+  "run_triggers",
   "sealed_files",
   "sealed_parts",
   "states",
@@ -101,6 +103,7 @@ const WIDE_TABLES = [
   "blob_chunks",
   "workspaces",
   "deleted_workspaces",
+  "variable_sets",
   "sealed_parts",
   "plans",
   "secrets",
@@ -165,6 +168,7 @@ export async function isInUse(tx: Transaction): Promise<boolean> {
   const { used } = await tx.one(sql`
     select exists (select from jobs) or exists (select from schedules)
       or exists (select from secrets) or exists (select from workspaces) or exists (select from webhooks)
+      or exists (select from variable_sets)
       or exists (select from machine_specs) or exists (select from pools where name <> 'default')
       or exists (select from deleted_workspaces) or exists (select from tokens where origin is null)
       or exists (select from repos)

@@ -473,6 +473,8 @@ export const TABLES = {
     last_apply_id: "text | null",
     redacted_file_id: "bigint | null",
     policy_override: "jsonb | null",
+    after_workspace: "text | null",
+    after_apply_id: "text | null",
   },
   policies: {
     name: "text",
@@ -585,6 +587,14 @@ export const TABLES = {
     failing_since: "timestamptz | null",
     paused_until: "timestamptz | null",
     skips_missed: "boolean",
+  },
+  run_triggers: {
+    workspace: "text",
+    upstream: "text",
+    token_id: "text",
+    seen_apply_id: "text | null",
+    reason: "text",
+    retry_at: "timestamptz | null",
   },
   scalings: {
     pool: "text",
@@ -785,6 +795,17 @@ export const TABLES = {
     group_name: "text",
     opens_at: "timestamptz",
   },
+  variable_sets: {
+    name: "text",
+    pool: "text",
+    description: "text",
+    patterns: "text[]",
+    contents: "bytea",
+    trust: "'operator' | 'admin' | 'owner'",
+    revision: "integer",
+    updated_by: "text",
+    updated_at: "timestamptz",
+  },
   webhooks: {
     id: "text",
     origin: "text",
@@ -817,5 +838,6 @@ export const TABLES = {
     drift_spec_id: "text | null",
     drift_state_version: "integer",
     drift_obstacle: "text | null",
+    last_success_id: "text | null",
   },
 } as const;

@@ -28,6 +28,7 @@ import { SecretService } from "../../../proto/gen/muster/v1/secret_service_pb.js
 import { TerraformService } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../../proto/gen/muster/v1/token_service_pb.js";
 import { TunnelService } from "../../../proto/gen/muster/v1/tunnel_service_pb.js";
+import { VariableSetService } from "../../../proto/gen/muster/v1/variable_set_service_pb.js";
 import { WebhookService } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
 import { isPublic } from "../../base/access/permissions.js";
 import type { Context } from "../../core/state/context.js";
@@ -53,6 +54,7 @@ import { createSecretService } from "./secrets.js";
 import { createTerraformService } from "./terraform.js";
 import { createTokenService } from "./tokens.js";
 import { createTunnelService } from "./tunnels.js";
+import { createVariableSetService } from "./variable-sets.js";
 import { createWebhookService } from "./webhooks.js";
 import { BodyBudget } from "./wire/body-budget.js";
 import { withPacedCoding } from "./wire/handler.js";
@@ -65,6 +67,7 @@ export const SERVICES: DescService[] = [
   TerraformService,
   RepoService,
   PolicyService,
+  VariableSetService,
   SecretService,
   IdentityService,
   FleetService,
@@ -122,6 +125,7 @@ export function addServices(router: ConnectRouter, context: ServerContext, choos
     .service(TerraformService, createTerraformService(context))
     .service(RepoService, createRepoService(context))
     .service(PolicyService, createPolicyService(context))
+    .service(VariableSetService, createVariableSetService(context))
     .service(SecretService, createSecretService(context))
     .service(IdentityService, createIdentityService(context))
     .service(FleetService, createFleetService(context))

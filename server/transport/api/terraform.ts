@@ -3,7 +3,7 @@ import { refusal } from "../../../model/refusal.js";
 import type { TerraformService } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import type { Context } from "../../core/state/context.js";
 import { getPlanWithMessages } from "../../features/policies/results.js";
-import { emptySchedules, findRefusedTicks, moveSchedules } from "../../features/schedules/workspaces.js";
+import { findRefusedTicks } from "../../features/schedules/workspaces.js";
 import { discardPlan, listPlans, readPlan, savePlan } from "../../features/terraform/plans/plans.js";
 import { writePart } from "../../features/terraform/sealed/files.js";
 import { getOutputs } from "../../features/terraform/state/outputs.js";
@@ -14,6 +14,7 @@ import {
   listDeletedWorkspaces,
   undeleteWorkspace,
 } from "../../features/terraform/workspaces/deleted-workspaces.js";
+import { lockWorkspace, unlockWorkspace } from "../../features/terraform/workspaces/locks.js";
 import * as workspaces from "../../features/terraform/workspaces/workspaces.js";
 import { getCaller } from "./authenticator.js";
 
@@ -25,21 +26,18 @@ export function createTerraformService(context: Context): ServiceImpl<typeof Ter
       workspace: await workspaces.createWorkspace(context, user(call), request),
     }),
     updateWorkspace: async (request, call) => ({
-      workspace: await workspaces.updateWorkspace(context, user(call), request, moveSchedules),
+      workspace: await workspaces.updateWorkspace(context, user(call), request),
     }),
     async getWorkspace({ name }, call) {
       const workspace = await workspaces.getWorkspace(context, user(call), name);
       return { workspace: { ...workspace, refusedTicks: await findRefusedTicks(context.db, user(call), name) } };
     },
     listWorkspaces: async (_request, call) => ({ workspaces: await workspaces.listWorkspaces(context, user(call)) }),
-    deleteWorkspace: (request, call) => deleteWorkspace(context, user(call), request, emptySchedules).then(() => ({})),
+    deleteWorkspace: (request, call) => deleteWorkspace(context, user(call), request).then(() => ({})),
     listDeletedWorkspaces: async (_request, call) => ({ workspaces: await listDeletedWorkspaces(context, user(call)) }),
-    undeleteWorkspace: async (request, call) => ({
-      workspace: await undeleteWorkspace(context, user(call), request),
-    }),
-    unlockWorkspace: async (request, call) => ({
-      lock: await workspaces.unlockWorkspace(context, user(call), request),
-    }),
+    undeleteWorkspace: async (request, call) => ({ workspace: await undeleteWorkspace(context, user(call), request) }),
+    lockWorkspace: async (request, call) => ({ lock: await lockWorkspace(context, user(call), request) }),
+    unlockWorkspace: async (request, call) => ({ lock: await unlockWorkspace(context, user(call), request) }),
     getPlan: async ({ id }, call) => ({ plan: await getPlanWithMessages(context, user(call), id) }),
     listPlans: (request, call) => listPlans(context, user(call), request),
     discardPlan: async ({ id }, call) => ({ plan: await discardPlan(context, user(call), id) }),

@@ -32,6 +32,18 @@ export async function planInfrastructure(server: TestServer, planner: Muster) {
   await server.agent(new Engines(lab).agent({ pool: "infra", name: "deployer" }));
   for (const name of ["storefront-prod", "storefront-staging", "network"])
     await client.terraform.createWorkspace({ name, settings: { pool: "infra", engine: { engine: Engine.TOFU } } });
+  const sets = {
+    "eu-defaults": { workspacePatterns: ["*"], values: { variables: { region: "eu-west-1", zones: '["a", "b"]' } } },
+    storefront: {
+      description: "What every environment of the shop needs",
+      workspacePatterns: ["storefront-*"],
+      values: { env: { TF_LOG_PROVIDER: "off" }, variables: { domain: "shop.example.com" } },
+    },
+  };
+  for (const [name, set] of Object.entries(sets))
+    await client.variableSets.createVariableSet({ variableSet: { name, pool: "infra", ...set } });
+  const settings = { pool: "infra", engine: { engine: Engine.TOFU }, after: ["network"], drift: "0 4 1 1 *" };
+  await client.terraform.updateWorkspace({ name: "storefront-prod", settings });
 
   const run = async (by: Muster, value: object, inputs: string[] = []) => {
     const { id } = await by.submit({ kind: { case: "terraform", value }, inputs });

@@ -85,6 +85,7 @@ export function PlanPage({ id }: { id: string }) {
             Planned: <Time at={plan.createdAt} />,
             By: plan.plannedBy,
             Schedule: plan.schedule && <a href={`schedules/${plan.schedule}`}>{plan.schedule}</a>,
+            After: plan.afterApplyId && <a href={`plans/${plan.afterApplyId}`}>{plan.afterWorkspace}</a>,
             "Approved by": plan.approvedBy,
             Logs: (
               <span class="row">

@@ -1,5 +1,12 @@
 import { FileDiff, LockOpen, Settings } from "lucide-preact";
-import { describePlanKind, formatWorkspaceEngine, listDriftProblems } from "../../../model/plans.js";
+import {
+  describeAutoApply,
+  describePlanKind,
+  describePlanOrigin,
+  formatWorkspaceEngine,
+  listDriftProblems,
+  listDuePlanNotices,
+} from "../../../model/plans.js";
 import { formatResourceCount } from "../../../model/resource-count.js";
 import { formatCommandLine, printable } from "../../../model/text.js";
 import { formatSize } from "../../../model/units.js";
@@ -12,7 +19,7 @@ import { Facts } from "../../components/facts.js";
 import { Choice } from "../../components/filters.js";
 import { Notice } from "../../components/notice.js";
 import { Card, Loaded, Page, Pending } from "../../components/page.js";
-import { PoolLink } from "../../components/place-links.js";
+import { PoolLink, WorkspaceLinks } from "../../components/place-links.js";
 import { NameCell, Pager, Table } from "../../components/table.js";
 import { Time } from "../../components/time.js";
 import { useAddress } from "../../data/address.js";
@@ -22,6 +29,8 @@ import { hasRole } from "../../data/rights.js";
 import { ChangeCounts, PlanBadge } from "../plan/status.js";
 import { WorkspaceAccess } from "./access.js";
 import { DeleteWorkspace } from "./delete.js";
+import { InheritedVariables } from "./inherited.js";
+import { LockWorkspace } from "./lock.js";
 import { Outputs } from "./outputs.js";
 import { LockBadge } from "./workspaces.js";
 
@@ -36,7 +45,7 @@ export function WorkspacePage({ name }: { name: string }) {
         <Pending error={error} />
       </Page>
     );
-  const { settings, lock, state } = workspace;
+  const { settings, lock, state, dependents, driftSchedule } = workspace;
   const place = { pool: settings?.pool ?? "", workspace: name };
   const isOperator = hasRole("operator", place);
   return (
@@ -47,6 +56,7 @@ export function WorkspacePage({ name }: { name: string }) {
       actions={
         isOperator && (
           <>
+            <LockWorkspace workspace={workspace} />
             <Unlock workspace={workspace} />
             <a class="button" href={`workspaces/${name}/settings`}>
               <Settings /> Settings
@@ -61,7 +71,7 @@ export function WorkspacePage({ name }: { name: string }) {
           {printable(lock.reason)} {lock.jobId && <a href={`jobs/${lock.jobId}`}>See the apply</a>}
         </Notice>
       )}
-      {listDriftProblems(workspace).map((problem) => (
+      {[...listDriftProblems(workspace), ...listDuePlanNotices(workspace)].map((problem) => (
         <Notice key={problem} tone="warn">
           {printable(problem)}
         </Notice>
@@ -77,6 +87,10 @@ export function WorkspacePage({ name }: { name: string }) {
             State: state ? `Version ${state.version}` : "None here",
             Runs: settings?.stateOnly && "On users' machines",
             Approval: !settings?.stateOnly && (settings?.requireApproval ? "By someone else" : "By any operator"),
+            "Auto-apply": describeAutoApply(workspace),
+            After: settings?.after.length ? <WorkspaceLinks names={settings.after} /> : undefined,
+            Before: dependents.length > 0 && <WorkspaceLinks names={dependents} />,
+            Drift: driftSchedule && <a href={`schedules/${driftSchedule}`}>{settings?.drift}</a>,
             Tags: settings?.tags.join(", "),
             "Working directory": printable(settings?.workingDirectory ?? ""),
             "Shared with": settings?.shareStateWith.join(", "),
@@ -104,6 +118,7 @@ export function WorkspacePage({ name }: { name: string }) {
           <Plans workspace={name} pageToken={page} mayPlan={hasRole("planner", place)} />
         )}
       </Card>
+      <InheritedVariables workspace={workspace} />
       {isOperator && <WorkspaceAccess workspace={name} />}
     </Page>
   );
@@ -155,7 +170,7 @@ function Plans({ mayPlan, ...request }: { workspace: string; pageToken: string; 
                 title: "Plan",
                 kind: "main",
                 cell: (plan) => (
-                  <NameCell name={`${describePlanKind(plan)} by ${plan.plannedBy}`} link={`plans/${plan.id}`}>
+                  <NameCell name={`${describePlanKind(plan)} by ${describePlanOrigin(plan)}`} link={`plans/${plan.id}`}>
                     {plan.id}
                   </NameCell>
                 ),

@@ -9,13 +9,15 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Engine, EngineSettings, SecretUse, Terraform_PlanOptions } from "./job_pb.js";
 import { file_muster_v1_job } from "./job_pb.js";
+import type { VariableSet } from "./variable_set_service_pb.js";
+import { file_muster_v1_variable_set_service } from "./variable_set_service_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file muster/v1/terraform_service.proto.
  */
 export const file_muster_v1_terraform_service: GenFile = /*@__PURE__*/
-  fileDesc("CiFtdXN0ZXIvdjEvdGVycmFmb3JtX3NlcnZpY2UucHJvdG8SCW11c3Rlci52MSKABAoRV29ya3NwYWNlU2V0dGluZ3MSFQoEcG9vbBgBIAEoCUIHukgEcgIYPxIpCgZlbmdpbmUYAiABKAsyGS5tdXN0ZXIudjEuRW5naW5lU2V0dGluZ3MSPQoDZW52GAMgAygLMiUubXVzdGVyLnYxLldvcmtzcGFjZVNldHRpbmdzLkVudkVudHJ5Qgm6SAaaAQMQ6AcSLwoHc2VjcmV0cxgEIAMoCzIULm11c3Rlci52MS5TZWNyZXRVc2VCCLpIBZIBAhBkEkoKCmlkZW50aXRpZXMYBSADKAsyLC5tdXN0ZXIudjEuV29ya3NwYWNlU2V0dGluZ3MuSWRlbnRpdGllc0VudHJ5Qgi6SAWaAQIQFBIjChBzaGFyZV9zdGF0ZV93aXRoGAYgAygJQgm6SAaSAQMQ6AcSGAoQcmVxdWlyZV9hcHByb3ZhbBgHIAEoCBIWCgR0YWdzGAggAygJQgi6SAWSAQIQZBISCgpzdGF0ZV9vbmx5GAkgASgIEiMKEXdvcmtpbmdfZGlyZWN0b3J5GAogASgJQgi6SAVyAyigHxoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGjEKD0lkZW50aXRpZXNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIusCCglXb3Jrc3BhY2USDAoEbmFtZRgBIAEoCRIuCghzZXR0aW5ncxgCIAEoCzIcLm11c3Rlci52MS5Xb3Jrc3BhY2VTZXR0aW5ncxIQCghyZXZpc2lvbhgDIAEoBRImCgRsb2NrGAQgASgLMhgubXVzdGVyLnYxLldvcmtzcGFjZUxvY2sSJgoFc3RhdGUYBSABKAsyFy5tdXN0ZXIudjEuU3RhdGVWZXJzaW9uEi4KCmNyZWF0ZWRfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEiQKC2xhdGVzdF9wbGFuGAcgASgLMg8ubXVzdGVyLnYxLlBsYW4SNwoNcmVmdXNlZF90aWNrcxgIIAMoCzIgLm11c3Rlci52MS5Xb3Jrc3BhY2UuUmVmdXNlZFRpY2saLwoLUmVmdXNlZFRpY2sSEAoIc2NoZWR1bGUYASABKAkSDgoGcmVhc29uGAIgASgJItYBChBEZWxldGVkV29ya3NwYWNlEgoKAmlkGAEgASgFEgwKBG5hbWUYAiABKAkSDAoEcG9vbBgDIAEoCRImCgVzdGF0ZRgEIAEoCzIXLm11c3Rlci52MS5TdGF0ZVZlcnNpb24SEgoKZGVsZXRlZF9ieRgFIAEoCRIuCgpkZWxldGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIuCgpleHBpcmVzX2F0GAcgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCJ0Cg1Xb3Jrc3BhY2VMb2NrEg4KBnJlYXNvbhgBIAEoCRIOCgZqb2JfaWQYAiABKAkSDAoEaGVsZBgDIAEoCBIpCgVzaW5jZRgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASCgoCaWQYBSABKAki3QEKDFN0YXRlVmVyc2lvbhIPCgd2ZXJzaW9uGAEgASgFEg4KBnNlcmlhbBgCIAEoAxIPCgdsaW5lYWdlGAMgASgJEhEKCXJlc291cmNlcxgEIAEoBRIMCgRzaXplGAUgASgDEg4KBmF1dGhvchgGIAEoCRIOCgZqb2JfaWQYByABKAkSFwoPcmVjb3ZlcnlfcmVhc29uGAggASgJEi4KCmNyZWF0ZWRfYXQYCSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhEKCXVuY291bnRlZBgKIAEoCCKHBQoEUGxhbhIKCgJpZBgBIAEoCRIRCgl3b3Jrc3BhY2UYAiABKAkSJQoGc3RhdHVzGAMgASgOMhUubXVzdGVyLnYxLlBsYW5TdGF0dXMSDgoGcmVhc29uGAQgASgJEicKB3N1bW1hcnkYBSABKAsyFi5tdXN0ZXIudjEuUGxhblN1bW1hcnkSDwoHZGVzdHJveRgGIAEoCBISCgpwbGFubmVkX2J5GAcgASgJEi4KCmNyZWF0ZWRfYXQYCCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhAKCGFwcGx5X2lkGAkgASgJEhMKC2FwcHJvdmVkX2J5GAogASgJEhUKDXN0YXRlX3ZlcnNpb24YCyABKAUSCwoDb3duGAwgASgIEhwKFG5lZWRzX290aGVyX2FwcHJvdmVyGA0gASgIEhQKDHJlZnJlc2hfb25seRgOIAEoCBISCgphdXRvX2FwcGx5GA8gASgIEjMKDWFib3J0ZWRfYXBwbHkYECABKAsyHC5tdXN0ZXIudjEuUGxhbi5BYm9ydGVkQXBwbHkSEAoIc2NoZWR1bGUYFCABKAkSMQoHb3B0aW9ucxgVIAEoCzIgLm11c3Rlci52MS5UZXJyYWZvcm0uUGxhbk9wdGlvbnMSKQoIcG9saWNpZXMYKCADKAsyFy5tdXN0ZXIudjEuUG9saWN5UmVzdWx0EjIKD3BvbGljeV9vdmVycmlkZRgpIAEoCzIZLm11c3Rlci52MS5Qb2xpY3lPdmVycmlkZRo/CgxBYm9ydGVkQXBwbHkSCgoCaWQYASABKAkSEwoLYXBwcm92ZWRfYnkYAiABKAkSDgoGcmVhc29uGAMgASgJIuIBCgxQb2xpY3lSZXN1bHQSDgoGcG9saWN5GAEgASgJEhAKCGFkdmlzb3J5GAIgASgIEikKB291dGNvbWUYAyABKA4yGC5tdXN0ZXIudjEuUG9saWN5T3V0Y29tZRIxCghtZXNzYWdlcxgEIAMoCzIfLm11c3Rlci52MS5Qb2xpY3lSZXN1bHQuTWVzc2FnZRIYChBvbWl0dGVkX21lc3NhZ2VzGAUgASgFGjgKB01lc3NhZ2USDwoHd2FybmluZxgBIAEoCBIMCgR0ZXh0GAIgASgJEg4KBmRldGFpbBgDIAEoCSIsCg5Qb2xpY3lPdmVycmlkZRIKCgJieRgBIAEoCRIOCgZyZWFzb24YAiABKAkiiAcKC1BsYW5TdW1tYXJ5EgsKA2FkZBgBIAEoBRIOCgZjaGFuZ2UYAiABKAUSDwoHZGVzdHJveRgDIAEoBRITCgtoYXNfY2hhbmdlcxgEIAEoCBI5CgdjaGFuZ2VzGAUgAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDENAPEisKBmVuZ2luZRgGIAEoDjIRLm11c3Rlci52MS5FbmdpbmVCCLpIBYIBAhABEjoKDmVuZ2luZV92ZXJzaW9uGAcgASgJQiK6SB9yHTIbXlswLTldWzAtOUEtWmEtei4rLV17MCw1MH0kEhMKC293bl9iYWNrZW5kGAggASgIEg4KBmltcG9ydBgUIAEoBRIMCgRtb3ZlGBUgASgFEg4KBmZvcmdldBgWIAEoBRIMCgRyZWFkGBcgASgFEg4KBmludm9rZRgYIAEoBRIVCg1mYWlsZWRfY2hlY2tzGBkgASgFEhQKB3BhcnRpYWwYGiABKAhIAIgBARI5CgdvdXRwdXRzGBsgAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDEMgBEjcKBWRyaWZ0GBwgAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDEMgBEjoKCGRlZmVycmVkGB0gAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDEMgBEiAKDWhjbF92YXJpYWJsZXMYHiADKAlCCbpIBpIBAxDoBxqlAgoGQ2hhbmdlEhkKB2FkZHJlc3MYASABKAlCCLpIBXIDGNAPEhcKBmFjdGlvbhgCIAEoCUIHukgEcgIYZBIgCglpbXBvcnRfaWQYAyABKAlCCLpIBXIDGPQDSACIAQESIgoQcHJldmlvdXNfYWRkcmVzcxgEIAEoCUIIukgFcgMY9AMSFwoGcmVhc29uGAUgASgJQge6SARyAhhkEiEKCWZvcmNlZF9ieRgGIAMoCUIOukgLkgEIEBQiBHICGGQSHQoVY3JlYXRlX2JlZm9yZV9kZXN0cm95GAcgASgIEhgKB2RlcG9zZWQYCCABKAlCB7pIBHICGGQSHgoMdHJpZ2dlcmVkX2J5GAkgASgJQgi6SAVyAxj0A0IMCgpfaW1wb3J0X2lkQgoKCF9wYXJ0aWFsImEKC1dyaXR0ZW5GaWxlEisKBG5hbWUYASABKAlCHbpIGnIYMhZeWzAtOUEtWmEtel8tXXsxLDEwMH0kEiUKBmRpZ2VzdBgCIAEoCUIVukgSchAyDl5bMC05YS1mXXs2NH0kIoYCChZDcmVhdGVXb3Jrc3BhY2VSZXF1ZXN0ErsBCgRuYW1lGAEgASgJQqwBukioAboBpAEKDndvcmtzcGFjZV9uYW1lEl9tdXN0IGJlIHVwIHRvIDkwIGxldHRlcnMsIGRpZ2l0cywgZG90cywgZGFzaGVzIGFuZCB1bmRlcnNjb3Jlcywgc3RhcnRpbmcgd2l0aCBhIGxldHRlciBvciBkaWdpdBoxdGhpcy5tYXRjaGVzKCdeW0EtWmEtejAtOV1bQS1aYS16MC05Ll8tXXswLDg5fSQnKRIuCghzZXR0aW5ncxgCIAEoCzIcLm11c3Rlci52MS5Xb3Jrc3BhY2VTZXR0aW5ncyJCChdDcmVhdGVXb3Jrc3BhY2VSZXNwb25zZRInCgl3b3Jrc3BhY2UYASABKAsyFC5tdXN0ZXIudjEuV29ya3NwYWNlIngKFlVwZGF0ZVdvcmtzcGFjZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBEjYKCHNldHRpbmdzGAIgASgLMhwubXVzdGVyLnYxLldvcmtzcGFjZVNldHRpbmdzQga6SAPIAQESEAoIcmV2aXNpb24YAyABKAUiQgoXVXBkYXRlV29ya3NwYWNlUmVzcG9uc2USJwoJd29ya3NwYWNlGAEgASgLMhQubXVzdGVyLnYxLldvcmtzcGFjZSIrChNHZXRXb3Jrc3BhY2VSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBASI/ChRHZXRXb3Jrc3BhY2VSZXNwb25zZRInCgl3b3Jrc3BhY2UYASABKAsyFC5tdXN0ZXIudjEuV29ya3NwYWNlIhcKFUxpc3RXb3Jrc3BhY2VzUmVxdWVzdCJCChZMaXN0V29ya3NwYWNlc1Jlc3BvbnNlEigKCndvcmtzcGFjZXMYASADKAsyFC5tdXN0ZXIudjEuV29ya3NwYWNlIj0KFkRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBEg0KBWZvcmNlGAIgASgIIhkKF0RlbGV0ZVdvcmtzcGFjZVJlc3BvbnNlIh4KHExpc3REZWxldGVkV29ya3NwYWNlc1JlcXVlc3QiUAodTGlzdERlbGV0ZWRXb3Jrc3BhY2VzUmVzcG9uc2USLwoKd29ya3NwYWNlcxgBIAMoCzIbLm11c3Rlci52MS5EZWxldGVkV29ya3NwYWNlIrACChhVbmRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBEhMKAmlkGAIgASgFQge6SAQaAigAEtEBCghuZXdfbmFtZRgDIAEoCUK+AbpIugG6AbYBChJuZXdfd29ya3NwYWNlX25hbWUSX211c3QgYmUgdXAgdG8gOTAgbGV0dGVycywgZGlnaXRzLCBkb3RzLCBkYXNoZXMgYW5kIHVuZGVyc2NvcmVzLCBzdGFydGluZyB3aXRoIGEgbGV0dGVyIG9yIGRpZ2l0Gj90aGlzID09ICcnIHx8IHRoaXMubWF0Y2hlcygnXltBLVphLXowLTldW0EtWmEtejAtOS5fLV17MCw4OX0kJykSFQoEcG9vbBgEIAEoCUIHukgEcgIYPyJEChlVbmRlbGV0ZVdvcmtzcGFjZVJlc3BvbnNlEicKCXdvcmtzcGFjZRgBIAEoCzIULm11c3Rlci52MS5Xb3Jrc3BhY2UiPwoWVW5sb2NrV29ya3NwYWNlUmVxdWVzdBIUCgRuYW1lGAEgASgJQga6SAPIAQESDwoHbG9ja19pZBgCIAEoCSJBChdVbmxvY2tXb3Jrc3BhY2VSZXNwb25zZRImCgRsb2NrGAEgASgLMhgubXVzdGVyLnYxLldvcmtzcGFjZUxvY2siJAoOR2V0UGxhblJlcXVlc3QSEgoCaWQYASABKAlCBrpIA8gBASIwCg9HZXRQbGFuUmVzcG9uc2USHQoEcGxhbhgBIAEoCzIPLm11c3Rlci52MS5QbGFuInYKEExpc3RQbGFuc1JlcXVlc3QSGQoJd29ya3NwYWNlGAEgASgJQga6SAPIAQESHQoJcGFnZV9zaXplGAIgASgFQgq6SAcaBRjoBygAEigKCnBhZ2VfdG9rZW4YAyABKAlCFLpIEXIPMg1eWzAtOV17MCwxNX0kIkwKEUxpc3RQbGFuc1Jlc3BvbnNlEh4KBXBsYW5zGAEgAygLMg8ubXVzdGVyLnYxLlBsYW4SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIigKEkRpc2NhcmRQbGFuUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBIjQKE0Rpc2NhcmRQbGFuUmVzcG9uc2USHQoEcGxhbhgBIAEoCzIPLm11c3Rlci52MS5QbGFuIm0KD1JlYWRQbGFuUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBEi0KBGZpbGUYAiABKA4yEy5tdXN0ZXIudjEuUGxhbkZpbGVCCrpIB4IBBBABIAASFwoGb2Zmc2V0GAMgASgDQge6SAQiAigAIi4KEFJlYWRQbGFuUmVzcG9uc2USDAoEZGF0YRgBIAEoDBIMCgRzaXplGAIgASgDInYKEUxpc3RTdGF0ZXNSZXF1ZXN0EhkKCXdvcmtzcGFjZRgBIAEoCUIGukgDyAEBEh0KCXBhZ2Vfc2l6ZRgCIAEoBUIKukgHGgUY6AcoABInCgpwYWdlX3Rva2VuGAMgASgJQhO6SBByDjIMXlswLTldezAsOX0kIlYKEkxpc3RTdGF0ZXNSZXNwb25zZRInCgZzdGF0ZXMYASADKAsyFy5tdXN0ZXIudjEuU3RhdGVWZXJzaW9uEhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSJYChBSZWFkU3RhdGVSZXF1ZXN0EhEKCXdvcmtzcGFjZRgBIAEoCRIYCgd2ZXJzaW9uGAIgASgFQge6SAQaAigAEhcKBm9mZnNldBgDIAEoA0IHukgEIgIoACJAChFSZWFkU3RhdGVSZXNwb25zZRIMCgRkYXRhGAEgASgMEgwKBHNpemUYAiABKAMSDwoHdmVyc2lvbhgDIAEoBSIuChFHZXRPdXRwdXRzUmVxdWVzdBIZCgl3b3Jrc3BhY2UYASABKAlCBrpIA8gBASKdAQoSR2V0T3V0cHV0c1Jlc3BvbnNlEjUKB291dHB1dHMYASADKAsyJC5tdXN0ZXIudjEuR2V0T3V0cHV0c1Jlc3BvbnNlLk91dHB1dBpQCgZPdXRwdXQSDAoEbmFtZRgBIAEoCRIRCglzZW5zaXRpdmUYAiABKAgSEQoJdHlwZV9qc29uGAMgASgJEhIKCnZhbHVlX2pzb24YBCABKAkidAoQV3JpdGVQYXJ0UmVxdWVzdBIrCgRuYW1lGAEgASgJQh26SBpyGDIWXlswLTlBLVphLXpfLV17MSwxMDB9JBIaCgZudW1iZXIYAiABKAVCCrpIBxoFEIAgKAASFwoEZGF0YRgDIAEoDEIJukgGegQYgIAgIhMKEVdyaXRlUGFydFJlc3BvbnNlIvIBCg9TYXZlUGxhblJlcXVlc3QSLwoHc3VtbWFyeRgBIAEoCzIWLm11c3Rlci52MS5QbGFuU3VtbWFyeUIGukgDyAEBEiwKBGpzb24YAiABKAsyFi5tdXN0ZXIudjEuV3JpdHRlbkZpbGVCBrpIA8gBARIuCgZidW5kbGUYAyABKAsyFi5tdXN0ZXIudjEuV3JpdHRlbkZpbGVCBrpIA8gBARImCgZyZXZpZXcYBCABKAsyFi5tdXN0ZXIudjEuV3JpdHRlbkZpbGUSKAoIcmVkYWN0ZWQYBSABKAsyFi5tdXN0ZXIudjEuV3JpdHRlbkZpbGUiEgoQU2F2ZVBsYW5SZXNwb25zZSKnAQoQU2F2ZVN0YXRlUmVxdWVzdBIRCgl3b3Jrc3BhY2UYASABKAkSLAoEZmlsZRgCIAEoCzIWLm11c3Rlci52MS5Xcml0dGVuRmlsZUIGukgDyAEBEg0KBWZvcmNlGAMgASgIEg8KB2Vycm9yZWQYBCABKAgSHQoQcmVwbGFjZXNfdmVyc2lvbhgFIAEoBUgAiAEBQhMKEV9yZXBsYWNlc192ZXJzaW9uIjsKEVNhdmVTdGF0ZVJlc3BvbnNlEiYKBXN0YXRlGAEgASgLMhcubXVzdGVyLnYxLlN0YXRlVmVyc2lvbiKSAQoTUmVjb3ZlclN0YXRlUmVxdWVzdBIrCgZqb2JfaWQYASABKAlCG7pIGHIWMhReam9iX1swLTlhLXpdezEsNDZ9JBIoCgl3b3Jrc3BhY2UYAiABKAlCFbpIEnIQMg5eWyEtfl17MCwyMDB9JBIkCgRmaWxlGAMgASgLMhYubXVzdGVyLnYxLldyaXR0ZW5GaWxlIlAKFFJlY292ZXJTdGF0ZVJlc3BvbnNlEhEKCXdvcmtzcGFjZRgBIAEoCRIPCgd2ZXJzaW9uGAIgASgFEhQKDGhvbGRfcGVuZGluZxgDIAEoCCqbAQoNUG9saWN5T3V0Y29tZRIeChpQT0xJQ1lfT1VUQ09NRV9VTlNQRUNJRklFRBAAEhoKFlBPTElDWV9PVVRDT01FX1BFTkRJTkcQARIZChVQT0xJQ1lfT1VUQ09NRV9QQVNTRUQQAhIZChVQT0xJQ1lfT1VUQ09NRV9GQUlMRUQQAxIYChRQT0xJQ1lfT1VUQ09NRV9FUlJPUhAEKuICCgpQbGFuU3RhdHVzEhsKF1BMQU5fU1RBVFVTX1VOU1BFQ0lGSUVEEAASGAoUUExBTl9TVEFUVVNfUExBTk5JTkcQARIWChJQTEFOX1NUQVRVU19GQUlMRUQQAhIVChFQTEFOX1NUQVRVU19SRUFEWRADEhUKEVBMQU5fU1RBVFVTX1NUQUxFEAQSGQoVUExBTl9TVEFUVVNfRElTQ0FSREVEEAUSGAoUUExBTl9TVEFUVVNfQVBQTFlJTkcQBhIXChNQTEFOX1NUQVRVU19BUFBMSUVEEAcSHAoYUExBTl9TVEFUVVNfQVBQTFlfRkFJTEVEEAgSHgoaUExBTl9TVEFUVVNfQVBQTFlfQ0FOQ0VMRUQQCRIYChRQTEFOX1NUQVRVU19DQU5DRUxFRBAKEhgKFFBMQU5fU1RBVFVTX0NIRUNLSU5HEBQSFwoTUExBTl9TVEFUVVNfQkxPQ0tFRBAVKn0KCFBsYW5GaWxlEhkKFVBMQU5fRklMRV9VTlNQRUNJRklFRBAAEhIKDlBMQU5fRklMRV9KU09OEAESFAoQUExBTl9GSUxFX0JVTkRMRRACEhQKEFBMQU5fRklMRV9SRVZJRVcQAxIWChJQTEFOX0ZJTEVfUkVEQUNURUQQBDLZDAoQVGVycmFmb3JtU2VydmljZRJYCg9DcmVhdGVXb3Jrc3BhY2USIS5tdXN0ZXIudjEuQ3JlYXRlV29ya3NwYWNlUmVxdWVzdBoiLm11c3Rlci52MS5DcmVhdGVXb3Jrc3BhY2VSZXNwb25zZRJYCg9VcGRhdGVXb3Jrc3BhY2USIS5tdXN0ZXIudjEuVXBkYXRlV29ya3NwYWNlUmVxdWVzdBoiLm11c3Rlci52MS5VcGRhdGVXb3Jrc3BhY2VSZXNwb25zZRJUCgxHZXRXb3Jrc3BhY2USHi5tdXN0ZXIudjEuR2V0V29ya3NwYWNlUmVxdWVzdBofLm11c3Rlci52MS5HZXRXb3Jrc3BhY2VSZXNwb25zZSIDkAIBEloKDkxpc3RXb3Jrc3BhY2VzEiAubXVzdGVyLnYxLkxpc3RXb3Jrc3BhY2VzUmVxdWVzdBohLm11c3Rlci52MS5MaXN0V29ya3NwYWNlc1Jlc3BvbnNlIgOQAgESWAoPRGVsZXRlV29ya3NwYWNlEiEubXVzdGVyLnYxLkRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QaIi5tdXN0ZXIudjEuRGVsZXRlV29ya3NwYWNlUmVzcG9uc2USbwoVTGlzdERlbGV0ZWRXb3Jrc3BhY2VzEicubXVzdGVyLnYxLkxpc3REZWxldGVkV29ya3NwYWNlc1JlcXVlc3QaKC5tdXN0ZXIudjEuTGlzdERlbGV0ZWRXb3Jrc3BhY2VzUmVzcG9uc2UiA5ACARJeChFVbmRlbGV0ZVdvcmtzcGFjZRIjLm11c3Rlci52MS5VbmRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QaJC5tdXN0ZXIudjEuVW5kZWxldGVXb3Jrc3BhY2VSZXNwb25zZRJYCg9VbmxvY2tXb3Jrc3BhY2USIS5tdXN0ZXIudjEuVW5sb2NrV29ya3NwYWNlUmVxdWVzdBoiLm11c3Rlci52MS5VbmxvY2tXb3Jrc3BhY2VSZXNwb25zZRJFCgdHZXRQbGFuEhkubXVzdGVyLnYxLkdldFBsYW5SZXF1ZXN0GhoubXVzdGVyLnYxLkdldFBsYW5SZXNwb25zZSIDkAIBEksKCUxpc3RQbGFucxIbLm11c3Rlci52MS5MaXN0UGxhbnNSZXF1ZXN0GhwubXVzdGVyLnYxLkxpc3RQbGFuc1Jlc3BvbnNlIgOQAgESUQoLRGlzY2FyZFBsYW4SHS5tdXN0ZXIudjEuRGlzY2FyZFBsYW5SZXF1ZXN0Gh4ubXVzdGVyLnYxLkRpc2NhcmRQbGFuUmVzcG9uc2UiA5ACAhJKCghSZWFkUGxhbhIaLm11c3Rlci52MS5SZWFkUGxhblJlcXVlc3QaGy5tdXN0ZXIudjEuUmVhZFBsYW5SZXNwb25zZSIDkAIBMAESTgoKTGlzdFN0YXRlcxIcLm11c3Rlci52MS5MaXN0U3RhdGVzUmVxdWVzdBodLm11c3Rlci52MS5MaXN0U3RhdGVzUmVzcG9uc2UiA5ACARJNCglSZWFkU3RhdGUSGy5tdXN0ZXIudjEuUmVhZFN0YXRlUmVxdWVzdBocLm11c3Rlci52MS5SZWFkU3RhdGVSZXNwb25zZSIDkAIBMAESTgoKR2V0T3V0cHV0cxIcLm11c3Rlci52MS5HZXRPdXRwdXRzUmVxdWVzdBodLm11c3Rlci52MS5HZXRPdXRwdXRzUmVzcG9uc2UiA5ACARJLCglXcml0ZVBhcnQSGy5tdXN0ZXIudjEuV3JpdGVQYXJ0UmVxdWVzdBocLm11c3Rlci52MS5Xcml0ZVBhcnRSZXNwb25zZSIDkAICEkgKCFNhdmVQbGFuEhoubXVzdGVyLnYxLlNhdmVQbGFuUmVxdWVzdBobLm11c3Rlci52MS5TYXZlUGxhblJlc3BvbnNlIgOQAgISSwoJU2F2ZVN0YXRlEhsubXVzdGVyLnYxLlNhdmVTdGF0ZVJlcXVlc3QaHC5tdXN0ZXIudjEuU2F2ZVN0YXRlUmVzcG9uc2UiA5ACAhJUCgxSZWNvdmVyU3RhdGUSHi5tdXN0ZXIudjEuUmVjb3ZlclN0YXRlUmVxdWVzdBofLm11c3Rlci52MS5SZWNvdmVyU3RhdGVSZXNwb25zZSIDkAICYgZwcm90bzM", [file_buf_validate_validate, file_google_protobuf_timestamp, file_muster_v1_job]);
+  fileDesc("CiFtdXN0ZXIvdjEvdGVycmFmb3JtX3NlcnZpY2UucHJvdG8SCW11c3Rlci52MSLGBAoRV29ya3NwYWNlU2V0dGluZ3MSFQoEcG9vbBgBIAEoCUIHukgEcgIYPxIpCgZlbmdpbmUYAiABKAsyGS5tdXN0ZXIudjEuRW5naW5lU2V0dGluZ3MSPQoDZW52GAMgAygLMiUubXVzdGVyLnYxLldvcmtzcGFjZVNldHRpbmdzLkVudkVudHJ5Qgm6SAaaAQMQ6AcSLwoHc2VjcmV0cxgEIAMoCzIULm11c3Rlci52MS5TZWNyZXRVc2VCCLpIBZIBAhBkEkoKCmlkZW50aXRpZXMYBSADKAsyLC5tdXN0ZXIudjEuV29ya3NwYWNlU2V0dGluZ3MuSWRlbnRpdGllc0VudHJ5Qgi6SAWaAQIQFBIjChBzaGFyZV9zdGF0ZV93aXRoGAYgAygJQgm6SAaSAQMQ6AcSGAoQcmVxdWlyZV9hcHByb3ZhbBgHIAEoCBIWCgR0YWdzGAggAygJQgi6SAWSAQIQZBISCgpzdGF0ZV9vbmx5GAkgASgIEiMKEXdvcmtpbmdfZGlyZWN0b3J5GAogASgJQgi6SAVyAyigHxIXCgVhZnRlchgyIAMoCUIIukgFkgECEGQSFwoFZHJpZnQYMyABKAlCCLpIBXIDGPQDEhIKCmF1dG9fYXBwbHkYNCABKAgaKgoIRW52RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARoxCg9JZGVudGl0aWVzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASK1BAoJV29ya3NwYWNlEgwKBG5hbWUYASABKAkSLgoIc2V0dGluZ3MYAiABKAsyHC5tdXN0ZXIudjEuV29ya3NwYWNlU2V0dGluZ3MSEAoIcmV2aXNpb24YAyABKAUSJgoEbG9jaxgEIAEoCzIYLm11c3Rlci52MS5Xb3Jrc3BhY2VMb2NrEiYKBXN0YXRlGAUgASgLMhcubXVzdGVyLnYxLlN0YXRlVmVyc2lvbhIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIkCgtsYXRlc3RfcGxhbhgHIAEoCzIPLm11c3Rlci52MS5QbGFuEjcKDXJlZnVzZWRfdGlja3MYCCADKAsyIC5tdXN0ZXIudjEuV29ya3NwYWNlLlJlZnVzZWRUaWNrEi0KDXZhcmlhYmxlX3NldHMYMiADKAsyFi5tdXN0ZXIudjEuVmFyaWFibGVTZXQSEgoKZGVwZW5kZW50cxgzIAMoCRIvCglkdWVfcGxhbnMYNCADKAsyHC5tdXN0ZXIudjEuV29ya3NwYWNlLkR1ZVBsYW4SFgoOZHJpZnRfc2NoZWR1bGUYNSABKAkaLwoLUmVmdXNlZFRpY2sSEAoIc2NoZWR1bGUYASABKAkSDgoGcmVhc29uGAIgASgJGjwKB0R1ZVBsYW4SEAoIdXBzdHJlYW0YASABKAkSDgoGcmVhc29uGAIgASgJEg8KB3JlZnVzZWQYAyABKAgi1gEKEERlbGV0ZWRXb3Jrc3BhY2USCgoCaWQYASABKAUSDAoEbmFtZRgCIAEoCRIMCgRwb29sGAMgASgJEiYKBXN0YXRlGAQgASgLMhcubXVzdGVyLnYxLlN0YXRlVmVyc2lvbhISCgpkZWxldGVkX2J5GAUgASgJEi4KCmRlbGV0ZWRfYXQYBiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmV4cGlyZXNfYXQYByABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wInQKDVdvcmtzcGFjZUxvY2sSDgoGcmVhc29uGAEgASgJEg4KBmpvYl9pZBgCIAEoCRIMCgRoZWxkGAMgASgIEikKBXNpbmNlGAQgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIKCgJpZBgFIAEoCSLdAQoMU3RhdGVWZXJzaW9uEg8KB3ZlcnNpb24YASABKAUSDgoGc2VyaWFsGAIgASgDEg8KB2xpbmVhZ2UYAyABKAkSEQoJcmVzb3VyY2VzGAQgASgFEgwKBHNpemUYBSABKAMSDgoGYXV0aG9yGAYgASgJEg4KBmpvYl9pZBgHIAEoCRIXCg9yZWNvdmVyeV9yZWFzb24YCCABKAkSLgoKY3JlYXRlZF9hdBgJIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEQoJdW5jb3VudGVkGAogASgIIrgFCgRQbGFuEgoKAmlkGAEgASgJEhEKCXdvcmtzcGFjZRgCIAEoCRIlCgZzdGF0dXMYAyABKA4yFS5tdXN0ZXIudjEuUGxhblN0YXR1cxIOCgZyZWFzb24YBCABKAkSJwoHc3VtbWFyeRgFIAEoCzIWLm11c3Rlci52MS5QbGFuU3VtbWFyeRIPCgdkZXN0cm95GAYgASgIEhIKCnBsYW5uZWRfYnkYByABKAkSLgoKY3JlYXRlZF9hdBgIIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASEAoIYXBwbHlfaWQYCSABKAkSEwoLYXBwcm92ZWRfYnkYCiABKAkSFQoNc3RhdGVfdmVyc2lvbhgLIAEoBRILCgNvd24YDCABKAgSHAoUbmVlZHNfb3RoZXJfYXBwcm92ZXIYDSABKAgSFAoMcmVmcmVzaF9vbmx5GA4gASgIEhIKCmF1dG9fYXBwbHkYDyABKAgSMwoNYWJvcnRlZF9hcHBseRgQIAEoCzIcLm11c3Rlci52MS5QbGFuLkFib3J0ZWRBcHBseRIQCghzY2hlZHVsZRgUIAEoCRIxCgdvcHRpb25zGBUgASgLMiAubXVzdGVyLnYxLlRlcnJhZm9ybS5QbGFuT3B0aW9ucxIpCghwb2xpY2llcxgoIAMoCzIXLm11c3Rlci52MS5Qb2xpY3lSZXN1bHQSMgoPcG9saWN5X292ZXJyaWRlGCkgASgLMhkubXVzdGVyLnYxLlBvbGljeU92ZXJyaWRlEhcKD2FmdGVyX3dvcmtzcGFjZRgyIAEoCRIWCg5hZnRlcl9hcHBseV9pZBgzIAEoCRo/CgxBYm9ydGVkQXBwbHkSCgoCaWQYASABKAkSEwoLYXBwcm92ZWRfYnkYAiABKAkSDgoGcmVhc29uGAMgASgJIuIBCgxQb2xpY3lSZXN1bHQSDgoGcG9saWN5GAEgASgJEhAKCGFkdmlzb3J5GAIgASgIEikKB291dGNvbWUYAyABKA4yGC5tdXN0ZXIudjEuUG9saWN5T3V0Y29tZRIxCghtZXNzYWdlcxgEIAMoCzIfLm11c3Rlci52MS5Qb2xpY3lSZXN1bHQuTWVzc2FnZRIYChBvbWl0dGVkX21lc3NhZ2VzGAUgASgFGjgKB01lc3NhZ2USDwoHd2FybmluZxgBIAEoCBIMCgR0ZXh0GAIgASgJEg4KBmRldGFpbBgDIAEoCSIsCg5Qb2xpY3lPdmVycmlkZRIKCgJieRgBIAEoCRIOCgZyZWFzb24YAiABKAkiiAcKC1BsYW5TdW1tYXJ5EgsKA2FkZBgBIAEoBRIOCgZjaGFuZ2UYAiABKAUSDwoHZGVzdHJveRgDIAEoBRITCgtoYXNfY2hhbmdlcxgEIAEoCBI5CgdjaGFuZ2VzGAUgAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDENAPEisKBmVuZ2luZRgGIAEoDjIRLm11c3Rlci52MS5FbmdpbmVCCLpIBYIBAhABEjoKDmVuZ2luZV92ZXJzaW9uGAcgASgJQiK6SB9yHTIbXlswLTldWzAtOUEtWmEtei4rLV17MCw1MH0kEhMKC293bl9iYWNrZW5kGAggASgIEg4KBmltcG9ydBgUIAEoBRIMCgRtb3ZlGBUgASgFEg4KBmZvcmdldBgWIAEoBRIMCgRyZWFkGBcgASgFEg4KBmludm9rZRgYIAEoBRIVCg1mYWlsZWRfY2hlY2tzGBkgASgFEhQKB3BhcnRpYWwYGiABKAhIAIgBARI5CgdvdXRwdXRzGBsgAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDEMgBEjcKBWRyaWZ0GBwgAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDEMgBEjoKCGRlZmVycmVkGB0gAygLMh0ubXVzdGVyLnYxLlBsYW5TdW1tYXJ5LkNoYW5nZUIJukgGkgEDEMgBEiAKDWhjbF92YXJpYWJsZXMYHiADKAlCCbpIBpIBAxDoBxqlAgoGQ2hhbmdlEhkKB2FkZHJlc3MYASABKAlCCLpIBXIDGNAPEhcKBmFjdGlvbhgCIAEoCUIHukgEcgIYZBIgCglpbXBvcnRfaWQYAyABKAlCCLpIBXIDGPQDSACIAQESIgoQcHJldmlvdXNfYWRkcmVzcxgEIAEoCUIIukgFcgMY9AMSFwoGcmVhc29uGAUgASgJQge6SARyAhhkEiEKCWZvcmNlZF9ieRgGIAMoCUIOukgLkgEIEBQiBHICGGQSHQoVY3JlYXRlX2JlZm9yZV9kZXN0cm95GAcgASgIEhgKB2RlcG9zZWQYCCABKAlCB7pIBHICGGQSHgoMdHJpZ2dlcmVkX2J5GAkgASgJQgi6SAVyAxj0A0IMCgpfaW1wb3J0X2lkQgoKCF9wYXJ0aWFsImEKC1dyaXR0ZW5GaWxlEisKBG5hbWUYASABKAlCHbpIGnIYMhZeWzAtOUEtWmEtel8tXXsxLDEwMH0kEiUKBmRpZ2VzdBgCIAEoCUIVukgSchAyDl5bMC05YS1mXXs2NH0kIoYCChZDcmVhdGVXb3Jrc3BhY2VSZXF1ZXN0ErsBCgRuYW1lGAEgASgJQqwBukioAboBpAEKDndvcmtzcGFjZV9uYW1lEl9tdXN0IGJlIHVwIHRvIDkwIGxldHRlcnMsIGRpZ2l0cywgZG90cywgZGFzaGVzIGFuZCB1bmRlcnNjb3Jlcywgc3RhcnRpbmcgd2l0aCBhIGxldHRlciBvciBkaWdpdBoxdGhpcy5tYXRjaGVzKCdeW0EtWmEtejAtOV1bQS1aYS16MC05Ll8tXXswLDg5fSQnKRIuCghzZXR0aW5ncxgCIAEoCzIcLm11c3Rlci52MS5Xb3Jrc3BhY2VTZXR0aW5ncyJCChdDcmVhdGVXb3Jrc3BhY2VSZXNwb25zZRInCgl3b3Jrc3BhY2UYASABKAsyFC5tdXN0ZXIudjEuV29ya3NwYWNlIngKFlVwZGF0ZVdvcmtzcGFjZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBEjYKCHNldHRpbmdzGAIgASgLMhwubXVzdGVyLnYxLldvcmtzcGFjZVNldHRpbmdzQga6SAPIAQESEAoIcmV2aXNpb24YAyABKAUiQgoXVXBkYXRlV29ya3NwYWNlUmVzcG9uc2USJwoJd29ya3NwYWNlGAEgASgLMhQubXVzdGVyLnYxLldvcmtzcGFjZSIrChNHZXRXb3Jrc3BhY2VSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBASI/ChRHZXRXb3Jrc3BhY2VSZXNwb25zZRInCgl3b3Jrc3BhY2UYASABKAsyFC5tdXN0ZXIudjEuV29ya3NwYWNlIhcKFUxpc3RXb3Jrc3BhY2VzUmVxdWVzdCJCChZMaXN0V29ya3NwYWNlc1Jlc3BvbnNlEigKCndvcmtzcGFjZXMYASADKAsyFC5tdXN0ZXIudjEuV29ya3NwYWNlIj0KFkRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBEg0KBWZvcmNlGAIgASgIIhkKF0RlbGV0ZVdvcmtzcGFjZVJlc3BvbnNlIh4KHExpc3REZWxldGVkV29ya3NwYWNlc1JlcXVlc3QiUAodTGlzdERlbGV0ZWRXb3Jrc3BhY2VzUmVzcG9uc2USLwoKd29ya3NwYWNlcxgBIAMoCzIbLm11c3Rlci52MS5EZWxldGVkV29ya3NwYWNlIrACChhVbmRlbGV0ZVdvcmtzcGFjZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBEhMKAmlkGAIgASgFQge6SAQaAigAEtEBCghuZXdfbmFtZRgDIAEoCUK+AbpIugG6AbYBChJuZXdfd29ya3NwYWNlX25hbWUSX211c3QgYmUgdXAgdG8gOTAgbGV0dGVycywgZGlnaXRzLCBkb3RzLCBkYXNoZXMgYW5kIHVuZGVyc2NvcmVzLCBzdGFydGluZyB3aXRoIGEgbGV0dGVyIG9yIGRpZ2l0Gj90aGlzID09ICcnIHx8IHRoaXMubWF0Y2hlcygnXltBLVphLXowLTldW0EtWmEtejAtOS5fLV17MCw4OX0kJykSFQoEcG9vbBgEIAEoCUIHukgEcgIYPyJEChlVbmRlbGV0ZVdvcmtzcGFjZVJlc3BvbnNlEicKCXdvcmtzcGFjZRgBIAEoCzIULm11c3Rlci52MS5Xb3Jrc3BhY2UiRgoUTG9ja1dvcmtzcGFjZVJlcXVlc3QSFAoEbmFtZRgBIAEoCUIGukgDyAEBEhgKBnJlYXNvbhgCIAEoCUIIukgFcgMY9AMiPwoVTG9ja1dvcmtzcGFjZVJlc3BvbnNlEiYKBGxvY2sYASABKAsyGC5tdXN0ZXIudjEuV29ya3NwYWNlTG9jayI/ChZVbmxvY2tXb3Jrc3BhY2VSZXF1ZXN0EhQKBG5hbWUYASABKAlCBrpIA8gBARIPCgdsb2NrX2lkGAIgASgJIkEKF1VubG9ja1dvcmtzcGFjZVJlc3BvbnNlEiYKBGxvY2sYASABKAsyGC5tdXN0ZXIudjEuV29ya3NwYWNlTG9jayIkCg5HZXRQbGFuUmVxdWVzdBISCgJpZBgBIAEoCUIGukgDyAEBIjAKD0dldFBsYW5SZXNwb25zZRIdCgRwbGFuGAEgASgLMg8ubXVzdGVyLnYxLlBsYW4ifwoQTGlzdFBsYW5zUmVxdWVzdBIRCgl3b3Jrc3BhY2UYASABKAkSHQoJcGFnZV9zaXplGAIgASgFQgq6SAcaBRjoBygAEigKCnBhZ2VfdG9rZW4YAyABKAlCFLpIEXIPMg1eWzAtOV17MCwxNX0kEg8KB3BlbmRpbmcYMiABKAgiTAoRTGlzdFBsYW5zUmVzcG9uc2USHgoFcGxhbnMYASADKAsyDy5tdXN0ZXIudjEuUGxhbhIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkiKAoSRGlzY2FyZFBsYW5SZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQEiNAoTRGlzY2FyZFBsYW5SZXNwb25zZRIdCgRwbGFuGAEgASgLMg8ubXVzdGVyLnYxLlBsYW4ibQoPUmVhZFBsYW5SZXF1ZXN0EhIKAmlkGAEgASgJQga6SAPIAQESLQoEZmlsZRgCIAEoDjITLm11c3Rlci52MS5QbGFuRmlsZUIKukgHggEEEAEgABIXCgZvZmZzZXQYAyABKANCB7pIBCICKAAiLgoQUmVhZFBsYW5SZXNwb25zZRIMCgRkYXRhGAEgASgMEgwKBHNpemUYAiABKAMidgoRTGlzdFN0YXRlc1JlcXVlc3QSGQoJd29ya3NwYWNlGAEgASgJQga6SAPIAQESHQoJcGFnZV9zaXplGAIgASgFQgq6SAcaBRjoBygAEicKCnBhZ2VfdG9rZW4YAyABKAlCE7pIEHIOMgxeWzAtOV17MCw5fSQiVgoSTGlzdFN0YXRlc1Jlc3BvbnNlEicKBnN0YXRlcxgBIAMoCzIXLm11c3Rlci52MS5TdGF0ZVZlcnNpb24SFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIlgKEFJlYWRTdGF0ZVJlcXVlc3QSEQoJd29ya3NwYWNlGAEgASgJEhgKB3ZlcnNpb24YAiABKAVCB7pIBBoCKAASFwoGb2Zmc2V0GAMgASgDQge6SAQiAigAIkAKEVJlYWRTdGF0ZVJlc3BvbnNlEgwKBGRhdGEYASABKAwSDAoEc2l6ZRgCIAEoAxIPCgd2ZXJzaW9uGAMgASgFIi4KEUdldE91dHB1dHNSZXF1ZXN0EhkKCXdvcmtzcGFjZRgBIAEoCUIGukgDyAEBIp0BChJHZXRPdXRwdXRzUmVzcG9uc2USNQoHb3V0cHV0cxgBIAMoCzIkLm11c3Rlci52MS5HZXRPdXRwdXRzUmVzcG9uc2UuT3V0cHV0GlAKBk91dHB1dBIMCgRuYW1lGAEgASgJEhEKCXNlbnNpdGl2ZRgCIAEoCBIRCgl0eXBlX2pzb24YAyABKAkSEgoKdmFsdWVfanNvbhgEIAEoCSJ0ChBXcml0ZVBhcnRSZXF1ZXN0EisKBG5hbWUYASABKAlCHbpIGnIYMhZeWzAtOUEtWmEtel8tXXsxLDEwMH0kEhoKBm51bWJlchgCIAEoBUIKukgHGgUQgCAoABIXCgRkYXRhGAMgASgMQgm6SAZ6BBiAgCAiEwoRV3JpdGVQYXJ0UmVzcG9uc2Ui8gEKD1NhdmVQbGFuUmVxdWVzdBIvCgdzdW1tYXJ5GAEgASgLMhYubXVzdGVyLnYxLlBsYW5TdW1tYXJ5Qga6SAPIAQESLAoEanNvbhgCIAEoCzIWLm11c3Rlci52MS5Xcml0dGVuRmlsZUIGukgDyAEBEi4KBmJ1bmRsZRgDIAEoCzIWLm11c3Rlci52MS5Xcml0dGVuRmlsZUIGukgDyAEBEiYKBnJldmlldxgEIAEoCzIWLm11c3Rlci52MS5Xcml0dGVuRmlsZRIoCghyZWRhY3RlZBgFIAEoCzIWLm11c3Rlci52MS5Xcml0dGVuRmlsZSISChBTYXZlUGxhblJlc3BvbnNlIqcBChBTYXZlU3RhdGVSZXF1ZXN0EhEKCXdvcmtzcGFjZRgBIAEoCRIsCgRmaWxlGAIgASgLMhYubXVzdGVyLnYxLldyaXR0ZW5GaWxlQga6SAPIAQESDQoFZm9yY2UYAyABKAgSDwoHZXJyb3JlZBgEIAEoCBIdChByZXBsYWNlc192ZXJzaW9uGAUgASgFSACIAQFCEwoRX3JlcGxhY2VzX3ZlcnNpb24iOwoRU2F2ZVN0YXRlUmVzcG9uc2USJgoFc3RhdGUYASABKAsyFy5tdXN0ZXIudjEuU3RhdGVWZXJzaW9uIpIBChNSZWNvdmVyU3RhdGVSZXF1ZXN0EisKBmpvYl9pZBgBIAEoCUIbukgYchYyFF5qb2JfWzAtOWEtel17MSw0Nn0kEigKCXdvcmtzcGFjZRgCIAEoCUIVukgSchAyDl5bIS1+XXswLDIwMH0kEiQKBGZpbGUYAyABKAsyFi5tdXN0ZXIudjEuV3JpdHRlbkZpbGUiUAoUUmVjb3ZlclN0YXRlUmVzcG9uc2USEQoJd29ya3NwYWNlGAEgASgJEg8KB3ZlcnNpb24YAiABKAUSFAoMaG9sZF9wZW5kaW5nGAMgASgIKpsBCg1Qb2xpY3lPdXRjb21lEh4KGlBPTElDWV9PVVRDT01FX1VOU1BFQ0lGSUVEEAASGgoWUE9MSUNZX09VVENPTUVfUEVORElORxABEhkKFVBPTElDWV9PVVRDT01FX1BBU1NFRBACEhkKFVBPTElDWV9PVVRDT01FX0ZBSUxFRBADEhgKFFBPTElDWV9PVVRDT01FX0VSUk9SEAQq4gIKClBsYW5TdGF0dXMSGwoXUExBTl9TVEFUVVNfVU5TUEVDSUZJRUQQABIYChRQTEFOX1NUQVRVU19QTEFOTklORxABEhYKElBMQU5fU1RBVFVTX0ZBSUxFRBACEhUKEVBMQU5fU1RBVFVTX1JFQURZEAMSFQoRUExBTl9TVEFUVVNfU1RBTEUQBBIZChVQTEFOX1NUQVRVU19ESVNDQVJERUQQBRIYChRQTEFOX1NUQVRVU19BUFBMWUlORxAGEhcKE1BMQU5fU1RBVFVTX0FQUExJRUQQBxIcChhQTEFOX1NUQVRVU19BUFBMWV9GQUlMRUQQCBIeChpQTEFOX1NUQVRVU19BUFBMWV9DQU5DRUxFRBAJEhgKFFBMQU5fU1RBVFVTX0NBTkNFTEVEEAoSGAoUUExBTl9TVEFUVVNfQ0hFQ0tJTkcQFBIXChNQTEFOX1NUQVRVU19CTE9DS0VEEBUqfQoIUGxhbkZpbGUSGQoVUExBTl9GSUxFX1VOU1BFQ0lGSUVEEAASEgoOUExBTl9GSUxFX0pTT04QARIUChBQTEFOX0ZJTEVfQlVORExFEAISFAoQUExBTl9GSUxFX1JFVklFVxADEhYKElBMQU5fRklMRV9SRURBQ1RFRBAEMq0NChBUZXJyYWZvcm1TZXJ2aWNlElgKD0NyZWF0ZVdvcmtzcGFjZRIhLm11c3Rlci52MS5DcmVhdGVXb3Jrc3BhY2VSZXF1ZXN0GiIubXVzdGVyLnYxLkNyZWF0ZVdvcmtzcGFjZVJlc3BvbnNlElgKD1VwZGF0ZVdvcmtzcGFjZRIhLm11c3Rlci52MS5VcGRhdGVXb3Jrc3BhY2VSZXF1ZXN0GiIubXVzdGVyLnYxLlVwZGF0ZVdvcmtzcGFjZVJlc3BvbnNlElQKDEdldFdvcmtzcGFjZRIeLm11c3Rlci52MS5HZXRXb3Jrc3BhY2VSZXF1ZXN0Gh8ubXVzdGVyLnYxLkdldFdvcmtzcGFjZVJlc3BvbnNlIgOQAgESWgoOTGlzdFdvcmtzcGFjZXMSIC5tdXN0ZXIudjEuTGlzdFdvcmtzcGFjZXNSZXF1ZXN0GiEubXVzdGVyLnYxLkxpc3RXb3Jrc3BhY2VzUmVzcG9uc2UiA5ACARJYCg9EZWxldGVXb3Jrc3BhY2USIS5tdXN0ZXIudjEuRGVsZXRlV29ya3NwYWNlUmVxdWVzdBoiLm11c3Rlci52MS5EZWxldGVXb3Jrc3BhY2VSZXNwb25zZRJvChVMaXN0RGVsZXRlZFdvcmtzcGFjZXMSJy5tdXN0ZXIudjEuTGlzdERlbGV0ZWRXb3Jrc3BhY2VzUmVxdWVzdBooLm11c3Rlci52MS5MaXN0RGVsZXRlZFdvcmtzcGFjZXNSZXNwb25zZSIDkAIBEl4KEVVuZGVsZXRlV29ya3NwYWNlEiMubXVzdGVyLnYxLlVuZGVsZXRlV29ya3NwYWNlUmVxdWVzdBokLm11c3Rlci52MS5VbmRlbGV0ZVdvcmtzcGFjZVJlc3BvbnNlElIKDUxvY2tXb3Jrc3BhY2USHy5tdXN0ZXIudjEuTG9ja1dvcmtzcGFjZVJlcXVlc3QaIC5tdXN0ZXIudjEuTG9ja1dvcmtzcGFjZVJlc3BvbnNlElgKD1VubG9ja1dvcmtzcGFjZRIhLm11c3Rlci52MS5VbmxvY2tXb3Jrc3BhY2VSZXF1ZXN0GiIubXVzdGVyLnYxLlVubG9ja1dvcmtzcGFjZVJlc3BvbnNlEkUKB0dldFBsYW4SGS5tdXN0ZXIudjEuR2V0UGxhblJlcXVlc3QaGi5tdXN0ZXIudjEuR2V0UGxhblJlc3BvbnNlIgOQAgESSwoJTGlzdFBsYW5zEhsubXVzdGVyLnYxLkxpc3RQbGFuc1JlcXVlc3QaHC5tdXN0ZXIudjEuTGlzdFBsYW5zUmVzcG9uc2UiA5ACARJRCgtEaXNjYXJkUGxhbhIdLm11c3Rlci52MS5EaXNjYXJkUGxhblJlcXVlc3QaHi5tdXN0ZXIudjEuRGlzY2FyZFBsYW5SZXNwb25zZSIDkAICEkoKCFJlYWRQbGFuEhoubXVzdGVyLnYxLlJlYWRQbGFuUmVxdWVzdBobLm11c3Rlci52MS5SZWFkUGxhblJlc3BvbnNlIgOQAgEwARJOCgpMaXN0U3RhdGVzEhwubXVzdGVyLnYxLkxpc3RTdGF0ZXNSZXF1ZXN0Gh0ubXVzdGVyLnYxLkxpc3RTdGF0ZXNSZXNwb25zZSIDkAIBEk0KCVJlYWRTdGF0ZRIbLm11c3Rlci52MS5SZWFkU3RhdGVSZXF1ZXN0GhwubXVzdGVyLnYxLlJlYWRTdGF0ZVJlc3BvbnNlIgOQAgEwARJOCgpHZXRPdXRwdXRzEhwubXVzdGVyLnYxLkdldE91dHB1dHNSZXF1ZXN0Gh0ubXVzdGVyLnYxLkdldE91dHB1dHNSZXNwb25zZSIDkAIBEksKCVdyaXRlUGFydBIbLm11c3Rlci52MS5Xcml0ZVBhcnRSZXF1ZXN0GhwubXVzdGVyLnYxLldyaXRlUGFydFJlc3BvbnNlIgOQAgISSAoIU2F2ZVBsYW4SGi5tdXN0ZXIudjEuU2F2ZVBsYW5SZXF1ZXN0GhsubXVzdGVyLnYxLlNhdmVQbGFuUmVzcG9uc2UiA5ACAhJLCglTYXZlU3RhdGUSGy5tdXN0ZXIudjEuU2F2ZVN0YXRlUmVxdWVzdBocLm11c3Rlci52MS5TYXZlU3RhdGVSZXNwb25zZSIDkAICElQKDFJlY292ZXJTdGF0ZRIeLm11c3Rlci52MS5SZWNvdmVyU3RhdGVSZXF1ZXN0Gh8ubXVzdGVyLnYxLlJlY292ZXJTdGF0ZVJlc3BvbnNlIgOQAgJiBnByb3RvMw", [file_buf_validate_validate, file_google_protobuf_timestamp, file_muster_v1_job, file_muster_v1_variable_set_service]);
 
 /**
  * What a workspace remembers, and gives to each of its plans.
@@ -87,6 +89,27 @@ export type WorkspaceSettings = Message<"muster.v1.WorkspaceSettings"> & {
    * @generated from field: string working_directory = 10;
    */
   workingDirectory: string;
+
+  /**
+   * Each successful apply in one of these workspaces sets off a plan here, as the user who added that name.
+   *
+   * @generated from field: repeated string after = 50;
+   */
+  after: string[];
+
+  /**
+   * The cron expression of its drift schedule. Changing it creates, changes or deletes that schedule.
+   *
+   * @generated from field: string drift = 51;
+   */
+  drift: string;
+
+  /**
+   * The server applies the plans that it sets off by itself, other than drift plans, unless approval is required.
+   *
+   * @generated from field: bool auto_apply = 52;
+   */
+  autoApply: boolean;
 };
 
 /**
@@ -153,6 +176,32 @@ export type Workspace = Message<"muster.v1.Workspace"> & {
    * @generated from field: repeated muster.v1.Workspace.RefusedTick refused_ticks = 8;
    */
   refusedTicks: Workspace_RefusedTick[];
+
+  /**
+   * The sets that match it, with only their names and values. ListWorkspaces leaves them out.
+   *
+   * @generated from field: repeated muster.v1.VariableSet variable_sets = 50;
+   */
+  variableSets: VariableSet[];
+
+  /**
+   * Those of the caller's workspaces that come after this one.
+   *
+   * @generated from field: repeated string dependents = 51;
+   */
+  dependents: string[];
+
+  /**
+   * @generated from field: repeated muster.v1.Workspace.DuePlan due_plans = 52;
+   */
+  duePlans: Workspace_DuePlan[];
+
+  /**
+   * The name of the schedule that `drift` stands for.
+   *
+   * @generated from field: string drift_schedule = 53;
+   */
+  driftSchedule: string;
 };
 
 /**
@@ -183,6 +232,39 @@ export type Workspace_RefusedTick = Message<"muster.v1.Workspace.RefusedTick"> &
  */
 export const Workspace_RefusedTickSchema: GenMessage<Workspace_RefusedTick> = /*@__PURE__*/
   messageDesc(file_muster_v1_terraform_service, 1, 0);
+
+/**
+ * A plan that an apply in the workspace `upstream` has set off, and that has not been submitted yet.
+ *
+ * @generated from message muster.v1.Workspace.DuePlan
+ */
+export type Workspace_DuePlan = Message<"muster.v1.Workspace.DuePlan"> & {
+  /**
+   * @generated from field: string upstream = 1;
+   */
+  upstream: string;
+
+  /**
+   * Empty until the server has looked at it.
+   *
+   * @generated from field: string reason = 2;
+   */
+  reason: string;
+
+  /**
+   * It was refused, and is tried again. Otherwise it only waits for another run or for a lock.
+   *
+   * @generated from field: bool refused = 3;
+   */
+  refused: boolean;
+};
+
+/**
+ * Describes the message muster.v1.Workspace.DuePlan.
+ * Use `create(Workspace_DuePlanSchema)` to create a new message.
+ */
+export const Workspace_DuePlanSchema: GenMessage<Workspace_DuePlan> = /*@__PURE__*/
+  messageDesc(file_muster_v1_terraform_service, 1, 1);
 
 /**
  * A workspace that can be undeleted.
@@ -255,7 +337,7 @@ export type WorkspaceLock = Message<"muster.v1.WorkspaceLock"> & {
   reason: string;
 
   /**
-   * The apply. Empty for a lock that an engine on a user's machine has taken.
+   * The apply. Empty for a lock that a person, or an engine on their machine, has taken.
    *
    * @generated from field: string job_id = 2;
    */
@@ -497,6 +579,18 @@ export type Plan = Message<"muster.v1.Plan"> & {
    * @generated from field: muster.v1.PolicyOverride policy_override = 41;
    */
   policyOverride?: PolicyOverride | undefined;
+
+  /**
+   * The workspace whose apply set it off, if one did, and that apply.
+   *
+   * @generated from field: string after_workspace = 50;
+   */
+  afterWorkspace: string;
+
+  /**
+   * @generated from field: string after_apply_id = 51;
+   */
+  afterApplyId: string;
 };
 
 /**
@@ -1135,6 +1229,47 @@ export const UndeleteWorkspaceResponseSchema: GenMessage<UndeleteWorkspaceRespon
   messageDesc(file_muster_v1_terraform_service, 23);
 
 /**
+ * @generated from message muster.v1.LockWorkspaceRequest
+ */
+export type LockWorkspaceRequest = Message<"muster.v1.LockWorkspaceRequest"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * Whoever finds the workspace locked is told this.
+   *
+   * @generated from field: string reason = 2;
+   */
+  reason: string;
+};
+
+/**
+ * Describes the message muster.v1.LockWorkspaceRequest.
+ * Use `create(LockWorkspaceRequestSchema)` to create a new message.
+ */
+export const LockWorkspaceRequestSchema: GenMessage<LockWorkspaceRequest> = /*@__PURE__*/
+  messageDesc(file_muster_v1_terraform_service, 24);
+
+/**
+ * @generated from message muster.v1.LockWorkspaceResponse
+ */
+export type LockWorkspaceResponse = Message<"muster.v1.LockWorkspaceResponse"> & {
+  /**
+   * @generated from field: muster.v1.WorkspaceLock lock = 1;
+   */
+  lock?: WorkspaceLock | undefined;
+};
+
+/**
+ * Describes the message muster.v1.LockWorkspaceResponse.
+ * Use `create(LockWorkspaceResponseSchema)` to create a new message.
+ */
+export const LockWorkspaceResponseSchema: GenMessage<LockWorkspaceResponse> = /*@__PURE__*/
+  messageDesc(file_muster_v1_terraform_service, 25);
+
+/**
  * @generated from message muster.v1.UnlockWorkspaceRequest
  */
 export type UnlockWorkspaceRequest = Message<"muster.v1.UnlockWorkspaceRequest"> & {
@@ -1156,7 +1291,7 @@ export type UnlockWorkspaceRequest = Message<"muster.v1.UnlockWorkspaceRequest">
  * Use `create(UnlockWorkspaceRequestSchema)` to create a new message.
  */
 export const UnlockWorkspaceRequestSchema: GenMessage<UnlockWorkspaceRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 24);
+  messageDesc(file_muster_v1_terraform_service, 26);
 
 /**
  * @generated from message muster.v1.UnlockWorkspaceResponse
@@ -1175,7 +1310,7 @@ export type UnlockWorkspaceResponse = Message<"muster.v1.UnlockWorkspaceResponse
  * Use `create(UnlockWorkspaceResponseSchema)` to create a new message.
  */
 export const UnlockWorkspaceResponseSchema: GenMessage<UnlockWorkspaceResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 25);
+  messageDesc(file_muster_v1_terraform_service, 27);
 
 /**
  * @generated from message muster.v1.GetPlanRequest
@@ -1194,7 +1329,7 @@ export type GetPlanRequest = Message<"muster.v1.GetPlanRequest"> & {
  * Use `create(GetPlanRequestSchema)` to create a new message.
  */
 export const GetPlanRequestSchema: GenMessage<GetPlanRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 26);
+  messageDesc(file_muster_v1_terraform_service, 28);
 
 /**
  * @generated from message muster.v1.GetPlanResponse
@@ -1211,13 +1346,15 @@ export type GetPlanResponse = Message<"muster.v1.GetPlanResponse"> & {
  * Use `create(GetPlanResponseSchema)` to create a new message.
  */
 export const GetPlanResponseSchema: GenMessage<GetPlanResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 27);
+  messageDesc(file_muster_v1_terraform_service, 29);
 
 /**
  * @generated from message muster.v1.ListPlansRequest
  */
 export type ListPlansRequest = Message<"muster.v1.ListPlansRequest"> & {
   /**
+   * Empty means all that the caller may see.
+   *
    * @generated from field: string workspace = 1;
    */
   workspace: string;
@@ -1235,6 +1372,13 @@ export type ListPlansRequest = Message<"muster.v1.ListPlansRequest"> & {
    * @generated from field: string page_token = 3;
    */
   pageToken: string;
+
+  /**
+   * Only those that have changes, and have not been applied, been discarded or gone stale.
+   *
+   * @generated from field: bool pending = 50;
+   */
+  pending: boolean;
 };
 
 /**
@@ -1242,7 +1386,7 @@ export type ListPlansRequest = Message<"muster.v1.ListPlansRequest"> & {
  * Use `create(ListPlansRequestSchema)` to create a new message.
  */
 export const ListPlansRequestSchema: GenMessage<ListPlansRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 28);
+  messageDesc(file_muster_v1_terraform_service, 30);
 
 /**
  * @generated from message muster.v1.ListPlansResponse
@@ -1266,7 +1410,7 @@ export type ListPlansResponse = Message<"muster.v1.ListPlansResponse"> & {
  * Use `create(ListPlansResponseSchema)` to create a new message.
  */
 export const ListPlansResponseSchema: GenMessage<ListPlansResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 29);
+  messageDesc(file_muster_v1_terraform_service, 31);
 
 /**
  * @generated from message muster.v1.DiscardPlanRequest
@@ -1283,7 +1427,7 @@ export type DiscardPlanRequest = Message<"muster.v1.DiscardPlanRequest"> & {
  * Use `create(DiscardPlanRequestSchema)` to create a new message.
  */
 export const DiscardPlanRequestSchema: GenMessage<DiscardPlanRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 30);
+  messageDesc(file_muster_v1_terraform_service, 32);
 
 /**
  * @generated from message muster.v1.DiscardPlanResponse
@@ -1300,7 +1444,7 @@ export type DiscardPlanResponse = Message<"muster.v1.DiscardPlanResponse"> & {
  * Use `create(DiscardPlanResponseSchema)` to create a new message.
  */
 export const DiscardPlanResponseSchema: GenMessage<DiscardPlanResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 31);
+  messageDesc(file_muster_v1_terraform_service, 33);
 
 /**
  * @generated from message muster.v1.ReadPlanRequest
@@ -1327,7 +1471,7 @@ export type ReadPlanRequest = Message<"muster.v1.ReadPlanRequest"> & {
  * Use `create(ReadPlanRequestSchema)` to create a new message.
  */
 export const ReadPlanRequestSchema: GenMessage<ReadPlanRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 32);
+  messageDesc(file_muster_v1_terraform_service, 34);
 
 /**
  * @generated from message muster.v1.ReadPlanResponse
@@ -1351,7 +1495,7 @@ export type ReadPlanResponse = Message<"muster.v1.ReadPlanResponse"> & {
  * Use `create(ReadPlanResponseSchema)` to create a new message.
  */
 export const ReadPlanResponseSchema: GenMessage<ReadPlanResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 33);
+  messageDesc(file_muster_v1_terraform_service, 35);
 
 /**
  * @generated from message muster.v1.ListStatesRequest
@@ -1380,7 +1524,7 @@ export type ListStatesRequest = Message<"muster.v1.ListStatesRequest"> & {
  * Use `create(ListStatesRequestSchema)` to create a new message.
  */
 export const ListStatesRequestSchema: GenMessage<ListStatesRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 34);
+  messageDesc(file_muster_v1_terraform_service, 36);
 
 /**
  * @generated from message muster.v1.ListStatesResponse
@@ -1402,7 +1546,7 @@ export type ListStatesResponse = Message<"muster.v1.ListStatesResponse"> & {
  * Use `create(ListStatesResponseSchema)` to create a new message.
  */
 export const ListStatesResponseSchema: GenMessage<ListStatesResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 35);
+  messageDesc(file_muster_v1_terraform_service, 37);
 
 /**
  * @generated from message muster.v1.ReadStateRequest
@@ -1433,7 +1577,7 @@ export type ReadStateRequest = Message<"muster.v1.ReadStateRequest"> & {
  * Use `create(ReadStateRequestSchema)` to create a new message.
  */
 export const ReadStateRequestSchema: GenMessage<ReadStateRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 36);
+  messageDesc(file_muster_v1_terraform_service, 38);
 
 /**
  * @generated from message muster.v1.ReadStateResponse
@@ -1465,7 +1609,7 @@ export type ReadStateResponse = Message<"muster.v1.ReadStateResponse"> & {
  * Use `create(ReadStateResponseSchema)` to create a new message.
  */
 export const ReadStateResponseSchema: GenMessage<ReadStateResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 37);
+  messageDesc(file_muster_v1_terraform_service, 39);
 
 /**
  * @generated from message muster.v1.GetOutputsRequest
@@ -1482,7 +1626,7 @@ export type GetOutputsRequest = Message<"muster.v1.GetOutputsRequest"> & {
  * Use `create(GetOutputsRequestSchema)` to create a new message.
  */
 export const GetOutputsRequestSchema: GenMessage<GetOutputsRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 38);
+  messageDesc(file_muster_v1_terraform_service, 40);
 
 /**
  * @generated from message muster.v1.GetOutputsResponse
@@ -1499,7 +1643,7 @@ export type GetOutputsResponse = Message<"muster.v1.GetOutputsResponse"> & {
  * Use `create(GetOutputsResponseSchema)` to create a new message.
  */
 export const GetOutputsResponseSchema: GenMessage<GetOutputsResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 39);
+  messageDesc(file_muster_v1_terraform_service, 41);
 
 /**
  * @generated from message muster.v1.GetOutputsResponse.Output
@@ -1535,7 +1679,7 @@ export type GetOutputsResponse_Output = Message<"muster.v1.GetOutputsResponse.Ou
  * Use `create(GetOutputsResponse_OutputSchema)` to create a new message.
  */
 export const GetOutputsResponse_OutputSchema: GenMessage<GetOutputsResponse_Output> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 39, 0);
+  messageDesc(file_muster_v1_terraform_service, 41, 0);
 
 /**
  * @generated from message muster.v1.WritePartRequest
@@ -1568,7 +1712,7 @@ export type WritePartRequest = Message<"muster.v1.WritePartRequest"> & {
  * Use `create(WritePartRequestSchema)` to create a new message.
  */
 export const WritePartRequestSchema: GenMessage<WritePartRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 40);
+  messageDesc(file_muster_v1_terraform_service, 42);
 
 /**
  * @generated from message muster.v1.WritePartResponse
@@ -1581,7 +1725,7 @@ export type WritePartResponse = Message<"muster.v1.WritePartResponse"> & {
  * Use `create(WritePartResponseSchema)` to create a new message.
  */
 export const WritePartResponseSchema: GenMessage<WritePartResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 41);
+  messageDesc(file_muster_v1_terraform_service, 43);
 
 /**
  * @generated from message muster.v1.SavePlanRequest
@@ -1618,7 +1762,7 @@ export type SavePlanRequest = Message<"muster.v1.SavePlanRequest"> & {
  * Use `create(SavePlanRequestSchema)` to create a new message.
  */
 export const SavePlanRequestSchema: GenMessage<SavePlanRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 42);
+  messageDesc(file_muster_v1_terraform_service, 44);
 
 /**
  * @generated from message muster.v1.SavePlanResponse
@@ -1631,7 +1775,7 @@ export type SavePlanResponse = Message<"muster.v1.SavePlanResponse"> & {
  * Use `create(SavePlanResponseSchema)` to create a new message.
  */
 export const SavePlanResponseSchema: GenMessage<SavePlanResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 43);
+  messageDesc(file_muster_v1_terraform_service, 45);
 
 /**
  * @generated from message muster.v1.SaveStateRequest
@@ -1676,7 +1820,7 @@ export type SaveStateRequest = Message<"muster.v1.SaveStateRequest"> & {
  * Use `create(SaveStateRequestSchema)` to create a new message.
  */
 export const SaveStateRequestSchema: GenMessage<SaveStateRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 44);
+  messageDesc(file_muster_v1_terraform_service, 46);
 
 /**
  * @generated from message muster.v1.SaveStateResponse
@@ -1695,7 +1839,7 @@ export type SaveStateResponse = Message<"muster.v1.SaveStateResponse"> & {
  * Use `create(SaveStateResponseSchema)` to create a new message.
  */
 export const SaveStateResponseSchema: GenMessage<SaveStateResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 45);
+  messageDesc(file_muster_v1_terraform_service, 47);
 
 /**
  * @generated from message muster.v1.RecoverStateRequest
@@ -1726,7 +1870,7 @@ export type RecoverStateRequest = Message<"muster.v1.RecoverStateRequest"> & {
  * Use `create(RecoverStateRequestSchema)` to create a new message.
  */
 export const RecoverStateRequestSchema: GenMessage<RecoverStateRequest> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 46);
+  messageDesc(file_muster_v1_terraform_service, 48);
 
 /**
  * @generated from message muster.v1.RecoverStateResponse
@@ -1757,7 +1901,7 @@ export type RecoverStateResponse = Message<"muster.v1.RecoverStateResponse"> & {
  * Use `create(RecoverStateResponseSchema)` to create a new message.
  */
 export const RecoverStateResponseSchema: GenMessage<RecoverStateResponse> = /*@__PURE__*/
-  messageDesc(file_muster_v1_terraform_service, 47);
+  messageDesc(file_muster_v1_terraform_service, 49);
 
 /**
  * A mandatory policy blocks a plan unless it has passed.
@@ -2017,7 +2161,17 @@ export const TerraformService: GenService<{
     output: typeof UndeleteWorkspaceResponseSchema;
   },
   /**
-   * Frees a workspace that is held, or locked by an engine on a user's machine. It does not stop a running apply.
+   * Takes the lock of a free workspace, so that nothing is applied in it and nobody writes its state.
+   *
+   * @generated from rpc muster.v1.TerraformService.LockWorkspace
+   */
+  lockWorkspace: {
+    methodKind: "unary";
+    input: typeof LockWorkspaceRequestSchema;
+    output: typeof LockWorkspaceResponseSchema;
+  },
+  /**
+   * Frees a workspace that is held, or locked by anything but a running apply.
    *
    * @generated from rpc muster.v1.TerraformService.UnlockWorkspace
    */
@@ -2037,7 +2191,7 @@ export const TerraformService: GenService<{
     output: typeof GetPlanResponseSchema;
   },
   /**
-   * Lists a workspace's plans without their changes, newest first.
+   * Lists the plans of one workspace or of all, without their changes, newest first.
    *
    * @generated from rpc muster.v1.TerraformService.ListPlans
    */

@@ -1,3 +1,4 @@
+import { getPlanSettings } from "../../../../model/variable-sets.js";
 import { hasRole } from "../../../base/access/rights.js";
 import { getWorkspacePlace } from "../../terraform/store/workspace-store.js";
 import { getWorkspace } from "../../terraform/workspaces/workspaces.js";
@@ -11,10 +12,11 @@ const PREFIX = "TF_VAR_";
 export async function listVariables(call: Call): Promise<Answer> {
   const user = getUser(call);
   const row = await findRouteWorkspace(call);
-  const { settings, latestPlan } = await getWorkspace(call.context, user, row.name);
+  const workspace = await getWorkspace(call.context, user, row.name);
+  const settings = getPlanSettings(workspace);
   const { variables = {}, hclVariables = [] } = settings?.engine ?? {};
   // A variable's declared type can make it an expression too, and only a plan has seen that.
-  const expressions = new Set([...hclVariables, ...(latestPlan?.summary?.hclVariables ?? [])]);
+  const expressions = new Set([...hclVariables, ...(workspace.latestPlan?.summary?.hclVariables ?? [])]);
   const toResource = (category: "terraform" | "env", key: string, given?: string): Resource => {
     const value = given !== undefined && hasRole(user, "operator", getWorkspacePlace(row)) ? given : null;
     const hcl = category === "terraform" && (given === undefined || expressions.has(key));

@@ -9,12 +9,10 @@ import {
   WorkspaceSettingsSchema,
 } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { requireExistingPools, requirePartOfPool } from "../../../base/pools/access.js";
-import { createCipherSource } from "../../../base/secrets/cipher.js";
-import { emptySchedules, moveSchedules } from "../../schedules/workspaces.js";
-import { openSettings, readSettingsOutline } from "../../terraform/sealed/messages.js";
+import { readSettingsOutline } from "../../terraform/sealed/messages.js";
 import { selectAccessibleWorkspaces } from "../../terraform/store/workspace-store.js";
 import { deleteWorkspace } from "../../terraform/workspaces/deleted-workspaces.js";
-import { createWorkspace, updateWorkspace } from "../../terraform/workspaces/workspaces.js";
+import { createWorkspace, getWorkspace, updateWorkspace } from "../../terraform/workspaces/workspaces.js";
 import { type Answer, type Call, getUser } from "../protocol/call.js";
 import { NO_CONTENT, readPage, toAnswer, toListAnswer, toPageAnswer } from "../protocol/documents.js";
 import { type Fields, readDocument } from "../protocol/requests.js";
@@ -80,12 +78,7 @@ export async function setWorkspace(call: Call): Promise<Answer> {
 
 export async function removeWorkspace(call: Call, force: boolean): Promise<Answer> {
   const { name } = await findRouteWorkspace(call);
-  await deleteWorkspace(
-    call.context,
-    getUser(call),
-    create(DeleteWorkspaceRequestSchema, { name, force }),
-    emptySchedules,
-  );
+  await deleteWorkspace(call.context, getUser(call), create(DeleteWorkspaceRequestSchema, { name, force }));
   return NO_CONTENT;
 }
 
@@ -120,13 +113,17 @@ async function requireOrganization(call: Call): Promise<string> {
 
 async function changeSettings(call: Call, change: (settings: WorkspaceSettings, name: string) => void): Promise<void> {
   const { context } = call;
-  const { name, revision, settings: stored } = await findRouteWorkspace(call);
-  const before = await openSettings(createCipherSource(context, context.db), stored);
+  const { name } = await findRouteWorkspace(call);
+  const { revision, settings: before = create(WorkspaceSettingsSchema) } = await getWorkspace(
+    context,
+    getUser(call),
+    name,
+  );
   const settings = clone(WorkspaceSettingsSchema, before);
   change(settings, name);
   if (equals(WorkspaceSettingsSchema, before, settings)) return;
   const request = await call.validate(UpdateWorkspaceRequestSchema, { name, revision, settings });
-  await updateWorkspace(context, getUser(call), request, moveSchedules);
+  await updateWorkspace(context, getUser(call), request);
 }
 
 function applySettings({ program }: Call, data: Fields, settings: WorkspaceSettings): void {

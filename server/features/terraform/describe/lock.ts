@@ -18,11 +18,14 @@ export function describeLock(row: WorkspaceRow): WorkspaceLock | undefined {
   });
 }
 
-/** What is recorded of a lock that an engine on a user's machine has taken, in the `http` backend's format. */
+/** What is recorded of a lock that a person, or an engine on their machine, has taken, in the `http` backend's format. */
 export interface ClientLock {
   ID: string;
   /** A `cloud` block sends no ID with its later requests, so its lock is known by the token that took it. */
   TokenID?: string;
+  /** Set by `muster tf lock`, with its reason. */
+  ByHand?: boolean;
+  Info?: string;
 }
 
 export function readClientLock({ lockInfo }: WorkspaceRow): ClientLock | undefined {
@@ -37,6 +40,11 @@ export function explainLock(row: WorkspaceRow): string | undefined {
     return `workspace ${name} is held: apply ${lockJobId} ${heldBecause}; wait for its agent, or check what it changed and run: ${unlock}`;
   }
   if (lockJobId) return `workspace ${name} is locked by apply ${lockJobId}`;
-  const route = readClientLock(row)?.TokenID ? "a cloud block" : "the http backend";
+  const lock = readClientLock(row);
+  if (lock?.ByHand) {
+    const reason = lock.Info ? `, for ${JSON.stringify(lock.Info)}` : "";
+    return `workspace ${name} is locked by ${lockedBy}${reason}; ask them, or run: ${unlock}`;
+  }
+  const route = lock?.TokenID ? "a cloud block" : "the http backend";
   return lockedBy ? `workspace ${name} is locked by ${lockedBy}, through ${route}; wait, or run: ${unlock}` : undefined;
 }

@@ -21,6 +21,8 @@ export function describePlan(user: User, row: PlanRow): Plan {
     summary: row.summary ? readSummaryOutline(row.summary) : undefined,
     plannedBy: row.submittedBy,
     schedule: row.schedule ?? "",
+    afterWorkspace: row.afterWorkspace ?? "",
+    afterApplyId: row.afterApplyId ?? "",
     createdAt: toTimestamp(row.createdAt),
     applyId: row.applyId ?? "",
     approvedBy: row.approvedBy ?? "",

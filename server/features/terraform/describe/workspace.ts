@@ -10,6 +10,7 @@ import { createCipherSource } from "../../../base/secrets/cipher.js";
 import type { Context } from "../../../core/state/context.js";
 import { only, type Queries } from "../../../platform/db/database.js";
 import { toTimestamp } from "../../../platform/db/timestamps.js";
+import { listVariableSets } from "../extensions/inheritance.js";
 import { openSettings, readSettingsOutline } from "../sealed/messages.js";
 import { type PlanRow, selectLatestPlans } from "../store/plan-store.js";
 import { type StateRow, selectCurrentStates } from "../store/state-store.js";
@@ -24,7 +25,9 @@ export async function describeWorkspace(
   user: User,
   row: WorkspaceRow,
 ): Promise<Workspace> {
-  return only(await describeWorkspaces(context, db, user, [row]));
+  const workspace = only(await describeWorkspaces(context, db, user, [row]));
+  const getCipher = hasRole(user, "operator", getWorkspacePlace(row)) ? createCipherSource(context, db) : undefined;
+  return { ...workspace, variableSets: await listVariableSets(context, db, row, getCipher) };
 }
 
 export async function describeWorkspaces(
@@ -44,6 +47,7 @@ export async function describeWorkspaces(
       : readSettingsOutline(row.settings);
     workspaces.push(toWorkspace(user, row, settings, states.get(row.name), plans.get(row.name)));
   }
+  for (const extension of context.workspaceExtensions) await extension.describe?.(db, user, workspaces);
   return workspaces;
 }
 

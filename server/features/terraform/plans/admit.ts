@@ -16,21 +16,21 @@ import { hasRole, requireRole } from "../../../base/access/rights.js";
 import { getTrust, minTrust } from "../../../base/access/trust.js";
 import { audit } from "../../../base/audit/audit.js";
 import { mayUseDigests } from "../../../base/blobs/inputs.js";
-import { createCipherSource } from "../../../base/secrets/cipher.js";
 import type { Context } from "../../../core/state/context.js";
 import type { Admitted, SubmittedJob } from "../../../core/state/kinds.js";
 import { findSpec } from "../../../core/state/specs.js";
 import type { Transaction } from "../../../platform/db/database.js";
 import { explainLock } from "../describe/lock.js";
 import { getPlanStatus, isOwnPlan, needsOtherApprover } from "../describe/plan.js";
-import { openSettings, readSettingsOutline, readSummaryOutline } from "../sealed/messages.js";
+import { openPlanSettings } from "../extensions/inheritance.js";
+import { readSettingsOutline, readSummaryOutline } from "../sealed/messages.js";
 import { areWorkspaceInputs } from "../store/input-store.js";
 import { claimPlanIfUnused, insertPlan, selectPlan } from "../store/plan-store.js";
 import { APPLY_GROUP_PREFIX, closeQueueIfBusy, PLAN_GROUP_PREFIX } from "../store/queue-store.js";
 import { getWorkspacePlace, lowerWorkspaceTrust, type WorkspaceRow } from "../store/workspace-store.js";
 import { checkPlanOptions } from "../workspaces/rules.js";
 import { findWorkspace } from "../workspaces/workspaces.js";
-import { findDriftConfiguration } from "./drift.js";
+import { findLastApplied } from "./drift.js";
 import { findEngineHistory } from "./engine-history.js";
 import { lockPlan } from "./plans.js";
 import { hasMandatoryPolicy, recordOverride, requireOverride } from "./policy-gate.js";
@@ -61,7 +61,7 @@ export async function admitPlan(
   if (readSettingsOutline(workspace.settings).stateOnly) throw stateOnlyError(workspace);
   if (requested.autoApply && (schedule || isTemplate)) throw refusal("invalid", "a schedule's plans are never applied");
   const submitted = { inputs: spec.inputs, options: requested.options ?? create(Terraform_PlanOptionsSchema) };
-  const { inputs, options } = schedule ? await findDriftConfiguration(context, tx, workspace, submitted) : submitted;
+  const { inputs, options } = schedule ? await findLastApplied(context, tx, workspace, submitted) : submitted;
   const place = getWorkspacePlace(workspace);
   const isOperator = hasRole(user, "operator", place);
   const mayUseInputs =
@@ -69,7 +69,7 @@ export async function admitPlan(
     (isOperator && (await areWorkspaceInputs(tx, workspace, inputs)));
   if (!mayUseInputs)
     throw refusal("forbidden", "only a pool's operator can name an input that it has not uploaded itself");
-  const settings = await openSettings(createCipherSource(context, tx), workspace.settings);
+  const settings = await openPlanSettings(context, tx, workspace);
   const { env, secrets, identities, requireApproval } = settings;
   const engine = { ...(settings.engine ?? create(EngineSettingsSchema)) };
   if (options.cloudHostname) engine.tfWorkspace ||= workspace.name;

@@ -13,17 +13,18 @@ export interface PlanInputs {
 }
 
 /**
- * Returns what a drift plan is to plan: the workspace's last applied files and variables, or the schedule's own if
- * nothing has ever been applied.
+ * Returns the workspace's last applied files and variables, or those of `scheduled` if nothing has ever been applied.
+ * `purpose` completes the refusal "has no configuration to".
  */
-export async function findDriftConfiguration(
+export async function findLastApplied(
   context: Context,
   db: Queries,
   { name, driftSpecId, driftObstacle }: WorkspaceRow,
   scheduled: PlanInputs,
+  purpose = "check for drift",
 ): Promise<PlanInputs> {
   const refuse = (why: string, remedy = "apply one, or plan one that has no changes") =>
-    refusal("wrong_state", `workspace ${name} has no configuration to check for drift, as ${why}; ${remedy}`);
+    refusal("wrong_state", `workspace ${name} has no configuration to ${purpose}, as ${why}; ${remedy}`);
   if (driftObstacle) throw refuse(driftObstacle);
   if (!driftSpecId && scheduled.inputs.length === 0) throw refuse("nothing has been applied in it");
   if (!driftSpecId) return scheduled;

@@ -88,10 +88,12 @@ export async function listAddressChanges(context: Context, id: string) {
   };
 }
 
-export async function listPlans({ db }: Context, user: User, { workspace, pageSize, pageToken }: ListPlansRequest) {
-  await findWorkspace(db, user, workspace);
+export async function listPlans({ db }: Context, user: User, request: ListPlansRequest) {
+  const { workspace, pending, pageSize, pageToken } = request;
+  if (workspace) await findWorkspace(db, user, workspace);
   const size = pageSize || DEFAULT_PAGE_SIZE;
-  const rows = await selectPlanPage(db, workspace, Number(pageToken || Number.MAX_SAFE_INTEGER), size + 1);
+  const beforeSeq = Number(pageToken || Number.MAX_SAFE_INTEGER);
+  const rows = await selectPlanPage(db, user, { workspace, pending, beforeSeq }, size + 1);
   const { items, nextPageToken } = cutPage(rows, size, ({ seq }) => seq);
   return { plans: items.map((row) => describePlan(user, row)), nextPageToken };
 }

@@ -22,8 +22,9 @@ const SETTINGS_LABEL = "workspace settings";
 // Summaries are encrypted because a resource's address can contain a variable's value as its instance key.
 const SUMMARY = new SealedMessage(PlanSummarySchema, redactSummary);
 
+/** It leaves out the settings that extensions keep in tables of their own. */
 export function sealSettings(cipher: Cipher, settings: WorkspaceSettings): Buffer {
-  return SETTINGS.seal(cipher, settings, SETTINGS_LABEL);
+  return SETTINGS.seal(cipher, { ...settings, after: [], drift: "" }, SETTINGS_LABEL);
 }
 
 export function openSettings(getCipher: CipherSource, stored: Buffer): Promise<WorkspaceSettings> {

@@ -11,7 +11,8 @@ import { selectTerraformRun } from "../store/plan-store.js";
 import { recordRemoteStateRead } from "../store/staleness-store.js";
 import { selectState } from "../store/state-store.js";
 import { clearLock, selectWorkspace, storeLock, type WorkspaceRow } from "../store/workspace-store.js";
-import { auditUnlock, findWorkspace } from "../workspaces/workspaces.js";
+import { auditUnlock } from "../workspaces/locks.js";
+import { findWorkspace } from "../workspaces/workspaces.js";
 import { pushState, refuseUnreviewedEngine } from "./states.js";
 
 const MAX_LOCK_INFO_LENGTH = 10_000;

@@ -10,8 +10,8 @@ import { createCallerCipherSource } from "../../../base/secrets/cipher.js";
 import { openSecrets } from "../../../base/secrets/uses.js";
 import type { Context } from "../../../core/state/context.js";
 import { Pacer } from "../../../platform/pacing/slices.js";
+import { readPlanSettingsOutline } from "../extensions/inheritance.js";
 import { readSealedFile } from "../sealed/files.js";
-import { readSettingsOutline } from "../sealed/messages.js";
 import { recordRemoteStateRead } from "../store/staleness-store.js";
 import { selectState } from "../store/state-store.js";
 import { getWorkspacePlace, type WorkspaceRow } from "../store/workspace-store.js";
@@ -93,9 +93,11 @@ async function findConfidential(context: Context, workspace: WorkspaceRow, outpu
 }
 
 /** Returns the values of its secrets, present and past. Without all of them, no output can be shown to be safe. */
-async function openWorkspaceSecrets(context: Context, { name, pool, settings }: WorkspaceRow): Promise<Buffer[]> {
+async function openWorkspaceSecrets(context: Context, workspace: WorkspaceRow): Promise<Buffer[]> {
   const { db } = context;
-  const spec = create(JobSpecSchema, { pool, secrets: readSettingsOutline(settings).secrets });
+  const { name, pool } = workspace;
+  const { secrets } = await readPlanSettingsOutline(context, db, workspace);
+  const spec = create(JobSpecSchema, { pool, secrets });
   const { values, problem } = (await openSecrets(context, db, [spec]))(spec);
   if (problem !== undefined) throw refusal("wrong_state", problem);
   const earlier = await openAllEarlierSecrets(context, db, name);

@@ -17,6 +17,7 @@ export function recordApplyEnd(tx: Transaction, applyId: string, succeeded: bool
   const isRefresh = sql`exists (select from plans where apply_id = ${applyId} and refresh_only)`;
   tx.write(sql`
     update workspaces set apply_count = apply_count + 1,
+      last_success_id = case when ${isComplete} then ${applyId} else last_success_id end,
       drift_spec_id = case when ${isComplete} and not ${isRefresh} then ${applyId} else drift_spec_id end,
       drift_state_version = case
         when ${isComplete} and (not ${isRefresh} or drift_state_version = (select state_version from applies where id = ${applyId}))

@@ -1,6 +1,8 @@
 import type { Ending } from "../../../../model/endings.js";
 import type { PlanCounts } from "../../../../model/plans.js";
 import type { Labels } from "../../../../model/resources.js";
+import type { User } from "../../../base/access/callers.js";
+import { isAccessible } from "../../../base/access/rights.js";
 import type { PlaceFilter } from "../../../base/pools/access.js";
 import { as, columns, json } from "../../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
@@ -25,6 +27,7 @@ const PLAN = sql`
   ${columns("plans p", "id, seq, workspace, token_id, destroy, schedule, state_version, platform, summary")},
   ${columns("plans p", "json_file_id, bundle_file_id, review_file_id, discarded_by, apply_id, approved_by")},
   ${columns("plans p", "redacted_file_id, refresh_only, for_apply, auto_apply, auto_apply_refusal, last_apply_id")},
+  ${columns("plans p", "after_workspace, after_apply_id")},
   ${columns("jobs j", "pool, state, reason, submitted_by, trust, created_at")},
   coalesce(j.ended_at > now() - interval '5 seconds', false) ${as("has_just_ended", "boolean")},
   ${columns("workspaces w", "pool as workspace_pool, settings as workspace_settings")},
@@ -57,6 +60,11 @@ const PLAN_JOB = sql`
     select pool, state, reason, submitted_by, trust, created_at, ended_at, demand, retry_of from jobs where id = p.id offset 0
   ) j`;
 
+/** Whether the plan has changes and may still be applied. */
+const IS_PENDING = sql`
+  p.has_changes and p.apply_id is null and p.discarded_by is null and p.state_version = w.state_version
+    and j.state = 'succeeded' and ${STALENESS} is null`;
+
 const NO_FILES = sql`json_file_id = null, bundle_file_id = null, review_file_id = null, redacted_file_id = null`;
 
 function selectPlansWhere(db: Queries, rest: Sql): Promise<PlanRow[]> {
@@ -71,11 +79,22 @@ export async function selectPlan(db: Queries, id: string): Promise<PlanRow | und
   return (await selectPlansWhere(db, sql`p.id = coalesce((select id from plans where apply_id = ${id}), ${id})`))[0];
 }
 
-export function selectPlanPage(db: Queries, workspace: string, beforeSeq: number, limit: number): Promise<PlanRow[]> {
-  return selectPlansWhere(
-    db,
-    sql`p.workspace = ${workspace} and p.seq < ${beforeSeq} order by p.seq desc limit ${limit}`,
+interface PlanFilter {
+  /** Empty means every workspace that the user can access. */
+  workspace: string;
+  pending: boolean;
+  beforeSeq: number;
+}
+
+export function selectPlanPage(db: Queries, user: User, filter: PlanFilter, limit: number): Promise<PlanRow[]> {
+  const { workspace, pending, beforeSeq } = filter;
+  const accessible = sql`select name from workspaces where ${isAccessible(user, sql`pool`, sql`name`)}`;
+  const conditions = allOf(
+    workspace ? sql`p.workspace = ${workspace}` : sql`p.workspace in (${accessible})`,
+    pending && IS_PENDING,
+    sql`p.seq < ${beforeSeq}`,
   );
+  return selectPlansWhere(db, sql`${conditions} order by p.seq desc limit ${limit}`);
 }
 
 export function selectLatestPlans(db: Queries, workspaces: string[]): Promise<PlanRow[]> {
@@ -95,7 +114,7 @@ export function selectPlansAwaitingApproval(db: Queries, places: PlaceFilter, li
       select ${columns("plans").untyped()} from plans where workspace = w.name and state_version = w.state_version
         and has_changes and apply_id is null and discarded_by is null offset 0
     ) p, ${PLAN_JOB}
-    where ${allOf(sql`j.state = 'succeeded' and ${STALENESS} is null and ${PASSES_POLICIES}`, places.toSql(sql`w.pool`, sql`w.name`))}
+    where ${allOf(IS_PENDING, PASSES_POLICIES, places.toSql(sql`w.pool`, sql`w.name`))}
     order by j.ended_at limit ${limit}`);
 }
 

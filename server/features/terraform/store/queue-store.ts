@@ -6,7 +6,7 @@
 import { closeGroups, reopenGroups } from "../../../core/state/group-store.js";
 import { as } from "../../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
-import { sql } from "../../../platform/db/sql.js";
+import { type Sql, sql } from "../../../platform/db/sql.js";
 
 export const PLAN_GROUP_PREFIX = "runs of ";
 export const APPLY_GROUP_PREFIX = "apply ";
@@ -28,6 +28,11 @@ const IS_BUSY = sql`(
   )
 )`;
 
+/** Whether the workspace `w` has an apply, or a plan that the server is to apply with no person's approval. */
+export const IS_APPLYING = sql`(
+  exists (select from ${LIVE_APPLIES}) or exists (select from plans where workspace = w.name and auto_apply_due)
+)`;
+
 const REOPEN_IDLE = reopenGroups(sql`
   starts_with(v.group_name, ${PLAN_GROUP_PREFIX}) and not exists (
     select from workspaces w where w.name = substr(v.group_name, ${PLAN_GROUP_PREFIX.length + 1}::integer) and ${IS_BUSY}
@@ -35,11 +40,22 @@ const REOPEN_IDLE = reopenGroups(sql`
 
 /** Call it in the transaction that submits or ends a plan, or that submits its apply. */
 export function closeQueueIfBusy(tx: Transaction, planId: string): void {
+  closeQueue(tx, sql`(select workspace from plans where id = ${planId})`);
+}
+
+export function closeWorkspaceQueueIfBusy(tx: Transaction, workspace: string): void {
+  closeQueue(tx, sql`${workspace}`);
+}
+
+function closeQueue(tx: Transaction, workspace: Sql): void {
   closeGroups(
     tx,
-    sql`select w.pool, ${PLAN_GROUP_PREFIX}::text || w.name from workspaces w
-      where w.name = (select workspace from plans where id = ${planId}) and ${IS_BUSY}`,
+    sql`select w.pool, ${PLAN_GROUP_PREFIX}::text || w.name from workspaces w where w.name = ${workspace} and ${IS_BUSY}`,
   );
+}
+
+export async function isApplying(db: Queries, workspace: string): Promise<boolean> {
+  return (await db.rows(sql`select from workspaces w where w.name = ${workspace} and ${IS_APPLYING}`)).length > 0;
 }
 
 /** Selects the oldest of the workspace's applies that have not ended. */

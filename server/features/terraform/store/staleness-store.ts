@@ -11,20 +11,24 @@ const MOVED_REMOTE_STATE = sql`(
   where remote.value::integer is distinct from (select state_version from workspaces where name = remote.key)
 )`;
 
+/** Whether the plan `p` is of its workspace's last applied configuration, as a drift plan is. */
+const IS_OF_LAST_APPLY = sql`(p.schedule is not null or p.drift_spec_id is not null)`;
+
 /**
- * SQL for why the drift plan `p` is not based on what its workspace `w` last applied. It is null if the plan is up to
- * date.
+ * SQL for why such a plan `p` is not based on what its workspace `w` has last applied by now. It is null if the plan is
+ * up to date.
  */
 export const SUPERSEDED_DRIFT = sql`
-  case when p.schedule is not null and w.drift_spec_id is distinct from p.id
+  case when ${IS_OF_LAST_APPLY} and w.drift_spec_id is distinct from p.id
     and (w.drift_obstacle is not null or w.drift_spec_id is distinct from p.drift_spec_id
       or w.lock_job_id <> coalesce(p.apply_id, ''))
-  then 'it looks for drift from a configuration that is no longer its workspace''s latest' end`;
+  then case when p.schedule is null then 'it is of' else 'it looks for drift from' end
+    || ' a configuration that is no longer its workspace''s latest' end`;
 
 // A pushed state may come from a newer configuration. Applying the last applied configuration would destroy the newer
 // one's resources.
 const DESTROYS_PUSHED_STATE = sql`
-  p.schedule is not null and not p.destroy and p.state_version <> w.drift_state_version
+  ${IS_OF_LAST_APPLY} and not p.destroy and p.state_version <> w.drift_state_version
     and (p.tally ->> 'destroy')::integer > 0`;
 
 /**

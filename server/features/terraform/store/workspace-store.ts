@@ -13,8 +13,8 @@ declare module "../../../platform/db/columns.js" {
 }
 
 /**
- * A workspace is free, locked or held. While `locked_at` is set, it is locked by an apply (`lock_job_id`) or by a client
- * of the http backend (`lock_info`). With `held_because` too it is held: its state may be missing changes, so nothing
+ * A workspace is free, locked or held. While `locked_at` is set, it is locked by an apply (`lock_job_id`) or by a person
+ * or an engine (`lock_info`). With `held_because` too it is held: its state may be missing changes, so nothing
  * runs in it until the apply's agent reports or an operator unlocks it.
  */
 export const WORKSPACE = columns("workspaces");
@@ -43,6 +43,15 @@ export function selectWorkspace(db: Queries, name: string, lock?: "lock"): Promi
 export function selectWorkspaces(db: Queries, pools: string[] | null): Promise<WorkspaceRow[]> {
   const filter = allOf(pools && sql`pool = any(${pools})`);
   return db.rows(sql`select ${WORKSPACE} from workspaces where ${filter} order by name`);
+}
+
+export function selectWorkspaceNames(db: Queries, pools: string[] | null) {
+  const filter = allOf(pools && sql`pool = any(${pools})`);
+  return db.rows(sql`select ${columns("workspaces", "name, pool")} from workspaces where ${filter} order by name`);
+}
+
+export function lockWorkspaces(tx: Queries, names: string[]): Promise<WorkspaceRow[]> {
+  return tx.rows(sql`select ${WORKSPACE} from workspaces where name = any(${names}) order by name for no key update`);
 }
 
 export function selectAccessibleWorkspaces(db: Queries, user: User): Promise<WorkspaceRow[]> {

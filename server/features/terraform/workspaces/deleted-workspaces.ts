@@ -20,24 +20,19 @@ import type { Transaction } from "../../../platform/db/database.js";
 import { toTimestamp } from "../../../platform/db/timestamps.js";
 import { describeState } from "../describe/state.js";
 import { describeWorkspace } from "../describe/workspace.js";
-import { openSettings } from "../sealed/messages.js";
+import { runOnSaved, SETTINGS_LOCK } from "../extensions/extension.js";
+import { readPlanSettingsOutline } from "../extensions/inheritance.js";
+import { openSettings, readSettingsOutline } from "../sealed/messages.js";
 import * as store from "../store/deleted-workspace-store.js";
 import { selectState } from "../store/state-store.js";
 import { lowerTrustAfterPoolMove, lowerWorkspaceTrust } from "../store/workspace-store.js";
+import { keepDroppedSecrets } from "./earlier-secrets.js";
 import { findWorkspace, insertWorkspace, requireIdleWorkspace } from "./workspaces.js";
 
 const KEPT_MS = LIMITS.undeleteDays * 86_400_000;
 const SEE_LIST = "see: muster tf workspace list --deleted";
 
-/** Lets another feature drop what it keeps of a workspace, such as the files of its drift schedules. */
-type OnDelete = (context: Context, tx: Transaction, workspace: string) => Promise<void>;
-
-export function deleteWorkspace(
-  context: Context,
-  user: User,
-  { name, force }: DeleteWorkspaceRequest,
-  onDelete: OnDelete,
-): Promise<void> {
+export function deleteWorkspace(context: Context, user: User, { name, force }: DeleteWorkspaceRequest): Promise<void> {
   return context.db.transaction(async (tx) => {
     const row = await findWorkspace(tx, user, name, "lock");
     await requireIdleWorkspace(tx, row);
@@ -50,12 +45,15 @@ export function deleteWorkspace(
           : "destroy them first, or add --force to forget them";
       throw refusal("wrong_state", `the state of workspace ${name} has ${forgotten}; ${remedy}`);
     }
+    for (const extension of context.workspaceExtensions) await extension.beforeDeleted?.(context, tx, user, row);
+    // Its state may hold the secrets of variable sets that no longer match it when it is undeleted.
+    const inherited = await readPlanSettingsOutline(context, tx, row);
+    await keepDroppedSecrets(tx, name, inherited, readSettingsOutline(row.settings));
     await store.moveToDeleted(tx, name, user.name);
     detachJobsFromWorkspace(tx, name);
-    await onDelete(context, tx, name);
     const detail = forgotten ? `forgot ${forgotten}` : "";
     audit(tx, user, { action: "workspace.delete", subject: name, pool: row.pool, detail });
-  });
+  }, SETTINGS_LOCK);
 }
 
 export async function listDeletedWorkspaces({ db }: Context, user: User) {
@@ -94,11 +92,12 @@ export function undeleteWorkspace(context: Context, user: User, request: Undelet
     const row = await store.moveFromDeleted(tx, deleted, name);
     if (pool !== deleted.pool) lowerTrustAfterPoolMove(tx, name);
     lowerWorkspaceTrust(tx, name, getTrust(user, pool));
+    await runOnSaved(context, tx, user, { row, before: undefined, after: { ...settings, pool } });
     const pools = [...new Set([deleted.pool ?? pool, pool])];
     const detail = name === deleted.name ? "" : `it was named ${deleted.name}`;
     audit(tx, user, { action: "workspace.undelete", subject: name, pool: pools, detail });
     return describeWorkspace(context, tx, user, row);
-  });
+  }, SETTINGS_LOCK);
 }
 
 /** Removes one workspace that can no longer be undeleted, and returns whether there was one. */

@@ -1,22 +1,25 @@
 // A state keeps the value that a secret had at the last apply, and the next plan prints it as `"old" -> "new"`. So when
 // a secret is replaced or removed, its earlier value is kept, and the workspace's jobs mask it too.
+
 import type { JobSpec, SecretUse } from "../../../../proto/gen/muster/v1/job_pb.js";
 import type { WorkspaceSettings } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { createCipherSource } from "../../../base/secrets/cipher.js";
-import { type BeforeSecretReplaced, formatSecretLabel } from "../../../base/secrets/secrets.js";
+import { formatSecretLabel } from "../../../base/secrets/secrets.js";
 import type { SecretId } from "../../../base/secrets/store.js";
 import type { Context } from "../../../core/state/context.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
-import { readSettingsOutline } from "../sealed/messages.js";
+import { readPlanSettingsOutline } from "../extensions/inheritance.js";
 import { insertEarlierSecret, selectAllEarlierSecrets, selectEarlierSecrets } from "../store/earlier-secret-store.js";
 import { selectWorkspaces } from "../store/workspace-store.js";
 
-export const keepReplacedSecret: BeforeSecretReplaced = async (tx, { pool, name }) => {
+/** Call it while the secret still has its old value. */
+export async function keepReplacedSecret(context: Context, tx: Transaction, { pool, name }: SecretId): Promise<void> {
   for (const workspace of await selectWorkspaces(tx, [pool])) {
-    const uses = readSettingsOutline(workspace.settings).secrets.filter((use) => use.name === name);
+    const { secrets } = await readPlanSettingsOutline(context, tx, workspace);
+    const uses = secrets.filter((use) => use.name === name);
     await keepValues(tx, workspace.name, uses);
   }
-};
+}
 
 /** Keeps the values of the secrets that a workspace stops using. Call it before the new settings are stored. */
 export function keepDroppedSecrets(tx: Transaction, name: string, before: WorkspaceSettings, after: WorkspaceSettings) {

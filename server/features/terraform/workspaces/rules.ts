@@ -1,9 +1,20 @@
+import { create, equals } from "@bufbuild/protobuf";
+import { findEnvironmentProblem } from "../../../../model/engine-environment.js";
 import { LIMITS } from "../../../../model/limits.js";
 import { refusal } from "../../../../model/refusal.js";
 import { quoted } from "../../../../model/text.js";
 import { formatSize } from "../../../../model/units.js";
-import type { EngineSettings, Terraform_PlanOptions } from "../../../../proto/gen/muster/v1/job_pb.js";
+import {
+  type EngineSettings,
+  JobSpecSchema,
+  type SecretUse,
+  SecretUseSchema,
+  type Terraform_PlanOptions,
+} from "../../../../proto/gen/muster/v1/job_pb.js";
 import type { WorkspaceSettings } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
+import { checkSecrets } from "../../../base/secrets/uses.js";
+import { checkEnvironment } from "../../../core/submit/check-spec.js";
+import type { Queries } from "../../../platform/db/database.js";
 
 const IDENTIFIER = /^[\p{L}_][\p{L}\p{N}_-]*$/u;
 const CONSTRAINT = /^\s*(=|!=|[<>]=?|~>)?\s*v?\d+(\.\d+){0,2}(-[\w.]+)?\s*$/;
@@ -25,7 +36,9 @@ export function checkPlanOptions(options: Terraform_PlanOptions): void {
   checkVariables(options.variables, [...options.targets, ...options.replace, ...options.varFiles]);
 }
 
-export function checkWorkspaceSettings(settings: WorkspaceSettings): void {
+/** Refuses settings that would get every plan of the workspace refused. */
+export function checkWorkspaceSettings(workspace: string, settings: WorkspaceSettings): void {
+  checkEnvironment(settings);
   const { tags, workingDirectory, stateOnly, requireApproval, engine } = settings;
   const badTag = tags.find((tag) => !TAG.test(tag));
   if (badTag !== undefined)
@@ -43,6 +56,14 @@ export function checkWorkspaceSettings(settings: WorkspaceSettings): void {
       "settings.state_only",
     );
   if (engine) checkEngineSettings(engine);
+  const problem = findEnvironmentProblem(settings.env, workspace, engine?.tfWorkspace ?? "");
+  if (problem) throw refusal("invalid", problem, "settings.env");
+}
+
+/** Only newly added secrets must exist. One that is missing already, as after an undelete, must not block other changes. */
+export function checkAddedSecrets(db: Queries, pool: string, before: SecretUse[], after: SecretUse[]): Promise<void> {
+  const added = after.filter((use) => !before.some((old) => equals(SecretUseSchema, old, use)));
+  return checkSecrets(db, [create(JobSpecSchema, { pool, secrets: added })], "settings.secrets");
 }
 
 function checkEngineSettings(engine: EngineSettings): void {

@@ -23,6 +23,8 @@ function flatten(settings: WorkspaceSettings): Map<string, unknown> {
     "require-approval": settings.requireApproval,
     "state-only": settings.stateOnly,
     "working-directory": settings.workingDirectory,
+    drift: settings.drift,
+    "auto-apply": settings.autoApply,
   };
   const keyed: Record<string, Record<string, unknown> | undefined> = {
     var: Object.fromEntries(
@@ -32,6 +34,7 @@ function flatten(settings: WorkspaceSettings): Map<string, unknown> {
       ]),
     ),
     tag: Object.fromEntries(settings.tags.map((tag) => [tag, true])),
+    after: Object.fromEntries(settings.after.map((name) => [name, true])),
     env: settings.env,
     secret: Object.fromEntries(settings.secrets.map(({ variable, name, asFile }) => [variable, [name, asFile]])),
     identity: settings.identities,

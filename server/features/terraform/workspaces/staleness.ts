@@ -9,16 +9,17 @@ import { markPlansStale } from "../store/staleness-store.js";
 
 // No plan depends on these settings. A change to any other, including one that is added later, makes the workspace's
 // plans stale.
-const IRRELEVANT = { shareStateWith: [], requireApproval: false, tags: [] };
+const IRRELEVANT = { shareStateWith: [], requireApproval: false, tags: [], after: [], drift: "", autoApply: false };
 
 export function markStaleIfSettingsDiffer(
   tx: Transaction,
   workspace: string,
   before: WorkspaceSettings,
   after: WorkspaceSettings,
+  because = "the settings of its workspace have changed",
 ): void {
   if (!equals(WorkspaceSettingsSchema, keepRelevant(before), keepRelevant(after)))
-    markPlansStale(tx, workspace, "the settings of its workspace have changed");
+    markPlansStale(tx, workspace, because);
 }
 
 /**

@@ -1,12 +1,10 @@
-import { create, equals } from "@bufbuild/protobuf";
-import { findEnvironmentProblem } from "../../../../model/engine-environment.js";
+import { create } from "@bufbuild/protobuf";
 import { refusal } from "../../../../model/refusal.js";
 import { quoted } from "../../../../model/text.js";
 import { counted } from "../../../../model/units.js";
-import { JobSpecSchema, SecretUseSchema } from "../../../../proto/gen/muster/v1/job_pb.js";
+import { inheritVariables } from "../../../../model/variable-sets.js";
 import {
   type CreateWorkspaceRequest,
-  type UnlockWorkspaceRequest,
   type UpdateWorkspaceRequest,
   type Workspace,
   type WorkspaceSettings,
@@ -19,13 +17,13 @@ import { audit } from "../../../base/audit/audit.js";
 import { getDefaultPool, requireExistingPools } from "../../../base/pools/access.js";
 import { createCipherSource, loadCipher } from "../../../base/secrets/cipher.js";
 import type { FindSecretUsers } from "../../../base/secrets/secrets.js";
-import { checkSecrets } from "../../../base/secrets/uses.js";
 import type { Context } from "../../../core/state/context.js";
-import { checkEnvironment } from "../../../core/submit/check-spec.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
-import { describeLock, explainLock } from "../describe/lock.js";
+import { explainLock } from "../describe/lock.js";
 import { describeWorkspace, describeWorkspaces } from "../describe/workspace.js";
-import { openSettings, readSettingsOutline, sealSettings } from "../sealed/messages.js";
+import { runOnSaved, SETTINGS_LOCK } from "../extensions/extension.js";
+import { listVariableSets } from "../extensions/inheritance.js";
+import { readSettingsOutline, sealSettings } from "../sealed/messages.js";
 import { selectDeletedWorkspaces } from "../store/deleted-workspace-store.js";
 import { suspendDrift } from "../store/drift-store.js";
 import { countLiveWorkspaceJobs } from "../store/plan-store.js";
@@ -33,7 +31,7 @@ import * as store from "../store/workspace-store.js";
 import { keepDroppedSecrets } from "./earlier-secrets.js";
 import { requireMayGive } from "./placement.js";
 import { refusePolicyEscape } from "./policy-reach.js";
-import { checkWorkspaceSettings } from "./rules.js";
+import { checkAddedSecrets, checkWorkspaceSettings } from "./rules.js";
 import { describeSettingsChange } from "./settings-change.js";
 import { markStaleIfSettingsDiffer } from "./staleness.js";
 
@@ -58,9 +56,10 @@ export function createWorkspace(context: Context, user: User, request: CreateWor
     const row = await insertWorkspace(context, tx, user, name, validated);
     if (!row) throw refusal("already_exists", `workspace ${name} already exists`);
     store.lowerWorkspaceTrust(tx, name, getTrust(user, row.pool));
+    await runOnSaved(context, tx, user, { row, before: undefined, after: validated });
     audit(tx, user, { action: "workspace.create", subject: name, pool: row.pool });
     return describeWorkspace(context, tx, user, row);
-  });
+  }, SETTINGS_LOCK);
 }
 
 /** Returns undefined if the name is taken. */
@@ -77,26 +76,24 @@ export async function insertWorkspace(
     settings.pool,
     sealSettings(await loadCipher(context, tx), settings),
   );
-  if (row) await requireNoForeignShare(tx, user, name);
+  if (!row) return undefined;
+  await requireNoForeignShare(tx, user, name);
   return row;
 }
 
-/** Lets another feature move what belongs to a workspace, such as its drift schedules, to the workspace's new pool. */
-type OnPoolMove = (context: Context, tx: Transaction, workspace: string, pool: string) => Promise<void>;
-
-export function updateWorkspace(
-  context: Context,
-  user: User,
-  request: UpdateWorkspaceRequest,
-  onPoolMove: OnPoolMove,
-): Promise<Workspace> {
+export function updateWorkspace(context: Context, user: User, request: UpdateWorkspaceRequest): Promise<Workspace> {
   const { db } = context;
   const { name, revision, settings = create(WorkspaceSettingsSchema) } = request;
   return db.transaction(async (tx) => {
     const row = await findWorkspace(tx, user, name, "lock");
     if (revision !== 0 && revision !== row.revision)
       throw refusal("wrong_state", `workspace ${name} was changed meanwhile; try again`);
-    const before = await openSettings(createCipherSource(context, tx), row.settings);
+    const { settings: before = create(WorkspaceSettingsSchema), variableSets } = await describeWorkspace(
+      context,
+      tx,
+      user,
+      row,
+    );
     if (before.requireApproval && !settings.requireApproval)
       requireRole(user, "admin", store.getWorkspacePlace(row), "turning approval off");
     const validated = await validateSettings(tx, user, name, settings, before);
@@ -105,16 +102,19 @@ export function updateWorkspace(
       await requireIdleWorkspace(tx, row);
       store.lowerTrustAfterPoolMove(tx, name);
       suspendDrift(tx, name, "it has moved to another pool");
-      await onPoolMove(context, tx, name, pool);
     }
-    await keepDroppedSecrets(tx, name, before, validated);
-    markStaleIfSettingsDiffer(tx, name, before, validated);
+    const newSets = await listVariableSets(context, tx, { name, pool }, createCipherSource(context, tx));
+    const [old, current] = [inheritVariables(before, variableSets), inheritVariables(validated, newSets)];
+    await keepDroppedSecrets(tx, name, old, current);
+    markStaleIfSettingsDiffer(tx, name, old, current);
     const detail = describeSettingsChange(before, validated);
     audit(tx, user, { action: "workspace.set", subject: name, pool: [...new Set([row.pool, pool])], detail });
     store.lowerWorkspaceTrust(tx, name, getTrust(user, pool));
     const bytes = sealSettings(await loadCipher(context, tx), validated);
-    return describeWorkspace(context, tx, user, await store.storeSettings(tx, name, pool, bytes));
-  });
+    const saved = await store.storeSettings(tx, name, pool, bytes);
+    await runOnSaved(context, tx, user, { row: saved, before, after: validated });
+    return describeWorkspace(context, tx, user, saved);
+  }, SETTINGS_LOCK);
 }
 
 export async function getWorkspace(context: Context, user: User, name: string): Promise<Workspace> {
@@ -133,35 +133,6 @@ export const findWorkspacesUsing: FindSecretUsers = async (tx, { pool, name }) =
   return users.map((row) => `workspace ${row.name}`);
 };
 
-export function unlockWorkspace({ db, log }: Context, user: User, { name, lockId }: UnlockWorkspaceRequest) {
-  return db.transaction(async (tx) => {
-    const row = await findWorkspace(tx, user, name, "lock");
-    const lock = describeLock(row);
-    if (lock && lockId && lock.id !== lockId)
-      throw refusal("wrong_state", `the lock ${quoted(lockId)} has gone, and nothing was unlocked; now ${lock.reason}`);
-    if (row.lockJobId && !row.heldBecause)
-      throw refusal(
-        "wrong_state",
-        `${explainLock(row)}, which is running; wait, or run: muster job cancel ${row.lockJobId}`,
-      );
-    store.clearLock(tx, name);
-    if (row.lockedAt) {
-      auditUnlock(tx, user, row);
-      tx.afterCommit(() => log.warn(`workspace ${name} was unlocked by ${user.name}`));
-    }
-    return lock;
-  });
-}
-
-export function auditUnlock(
-  tx: Transaction,
-  user: User,
-  { name, pool, lockJobId, lockedBy }: store.WorkspaceRow,
-): void {
-  const detail = lockJobId ? `it was held by apply ${lockJobId}` : `it was locked by ${lockedBy}`;
-  audit(tx, user, { action: "workspace.unlock", subject: name, pool, detail });
-}
-
 async function validateSettings(
   tx: Transaction,
   user: User,
@@ -169,24 +140,16 @@ async function validateSettings(
   given: WorkspaceSettings,
   before?: WorkspaceSettings,
 ): Promise<WorkspaceSettings> {
-  const { env, secrets, identities, engine } = given;
+  const { secrets, engine } = given;
   const pool = given.pool || getDefaultPool(user);
   if ([given, engine, ...secrets].some((message) => message?.$unknown?.length))
     throw refusal("invalid", "the workspace asks for something that this server does not know; upgrade the server");
-  // Settings that would get every plan refused are refused here already.
-  checkEnvironment({ env, secrets, identities });
-  checkWorkspaceSettings(given);
-  const problem = findEnvironmentProblem(env, name, engine?.tfWorkspace ?? "");
-  if (problem) throw refusal("invalid", problem, "settings.env");
+  checkWorkspaceSettings(name, given);
   requireMayGive(user, before, { ...given, pool });
   await requireExistingPools(tx, [pool]);
   await refusePolicyEscape(tx, user, name, before, { ...given, pool });
-  // Only newly added secrets must exist. One that is missing already, as after an undelete, must not block other
-  // changes.
-  const kept = before?.pool === pool ? before.secrets : [];
-  const added = secrets.filter((use) => !kept.some((old) => equals(SecretUseSchema, old, use)));
-  await checkSecrets(tx, [create(JobSpecSchema, { pool, secrets: added })], "settings.secrets");
-  return { ...given, pool, tags: [...new Set(given.tags)] };
+  await checkAddedSecrets(tx, pool, before?.pool === pool ? before.secrets : [], secrets);
+  return { ...given, pool, tags: [...new Set(given.tags)], after: [...new Set(given.after)] };
 }
 
 /**

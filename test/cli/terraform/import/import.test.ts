@@ -42,6 +42,35 @@ async function newImport(product: "hcp" | "otf") {
   };
 }
 
+it("makes a variable set of each that no other overlaps, and keeps what was changed here on a repeat", async () => {
+  const { admin, routes, add, run, get } = await newImport("hcp");
+  await admin.variableSets.createVariableSet({ variableSet: { name: "taken", pool: "acme" } });
+  add("app", {}, [variable("region", "own")]);
+  add("web");
+  const sets = [resource("varset-1", { name: "AWS / prod" }), resource("varset-2", { name: "taken" })];
+  routes["workspaces/app/varsets"] = sets;
+  routes["workspaces/web/varsets"] = sets;
+  const key = variable("AWS_KEY", null, { category: "env", sensitive: true });
+  routes["varsets/varset-1/relationships/vars"] = [variable("region", "eu"), key];
+  routes["varsets/varset-2/relationships/vars"] = [variable("size", "2")];
+
+  const { code, stdout, stderr } = await run();
+  expect(code, stderr).toBe(0);
+  expect(stdout).toContain("web: created with 1 variable; uses variable set AWS-prod;");
+  expect(stdout.match(/^ +AWS_KEY +AWS-prod$/gm)).toHaveLength(1);
+  const getSet = async (name: string) => (await admin.variableSets.getVariableSet({ name })).variableSet;
+  const set = await getSet("AWS-prod");
+  expect(set).toMatchObject({ usedBy: ["app", "web"], values: { variables: { region: "eu" } } });
+  expect((await getSet("taken")).usedBy).toEqual([]);
+  expect((await get("app")).settings.engine.variables).toEqual({ region: "own", size: "2" });
+  expect((await get("web")).settings.engine.variables).toEqual({ size: "2" });
+
+  set.values.variables.region = "us";
+  const { variableSet: changed } = await admin.variableSets.updateVariableSet({ variableSet: set });
+  expect((await run()).stdout).toMatch(/web +--var region of set AWS-prod/);
+  expect(await getSet("AWS-prod")).toEqual(changed);
+});
+
 it("copies HCP Terraform's workspaces, and lists what it could not", async () => {
   const { admin, source, routes, add, run, get, stateOf } = await newImport("hcp");
   await admin.terraform.createWorkspace({ name: "stranger" });

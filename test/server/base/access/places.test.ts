@@ -60,6 +60,7 @@ async function newWorld() {
   for (const name of ["mine", "gone"]) await terraform.createWorkspace({ name });
   await terraform.deleteWorkspace({ name: "gone" });
   await admin.secrets.setSecret({ name: "PROD_KEY", value: Buffer.from("hunter2") });
+  await admin.variableSets.createVariableSet({ variableSet: { name: "common" } });
   await saveState(admin, stateFile(1, { outputs: { address: { type: "string", value: "10.1.2.3" } } }));
   const plan = await cloud.plan();
   await rig.submit({ artifacts: ["out"] });
@@ -167,7 +168,13 @@ async function newWorld() {
     GetWorkspace: [[onW("viewer"), { name: "w" }]],
     GetWorkspaceAccess: [[onW("operator"), { workspace: "w" }]],
     GetPlan: [[onW("viewer"), { id: plan }]],
-    ListPlans: [[onW("viewer"), { workspace: "w" }]],
+    ListPlans: [
+      [onW("viewer"), { workspace: "w" }],
+      [onW("viewer"), {}, plan],
+      [onW("viewer"), { pending: true }, plan],
+    ],
+    GetVariableSet: [[inPool("viewer"), { name: "common" }]],
+    ListVariableSets: listed("common"),
     ListStates: [[onW("viewer"), { workspace: "w" }]],
     GetOutputs: [[onW("viewer"), { workspace: "w" }]],
     ReadPlan: [[onW("operator"), { id: plan, file: 1 }]],
@@ -212,6 +219,10 @@ async function newWorld() {
     DeleteSchedule: ofSchedules("operator"),
     CreateWorkspace: [[inPool("operator"), { name: "mine-too", settings: { pool: "default" } }]],
     UpdateWorkspace: [[onW("operator"), { name: "w", settings: { pool: "default" } }]],
+    CreateVariableSet: [[inPool("operator"), { variableSet: { name: "more", pool: "default" } }]],
+    UpdateVariableSet: [[inPool("operator"), { variableSet: { name: "common" } }]],
+    DeleteVariableSet: [[inPool("operator"), { name: "common" }]],
+    LockWorkspace: [[onW("operator"), { name: "w" }]],
     UnlockWorkspace: [[onW("operator"), { name: "w" }]],
     SaveState: [[onW("operator"), { workspace: "w", file: { name: "state", digest: digestOf(stateFile(2)) } }]],
     DiscardPlan: [[onW("operator"), { id: plan }]],

@@ -110,6 +110,16 @@ it("records each RPC that changes something, unless it is exempt", async () => {
       "workspace.unlock v default",
       () => fetch(`${rig.url}/terraform/state/v`, lock).then(() => terraform.unlockWorkspace({ name: "v" })),
     ],
+    LockWorkspace: ["workspace.lock w default", () => terraform.lockWorkspace({ name: "w" })],
+    CreateVariableSet: [
+      "variable-set.create s default",
+      () => admin.variableSets.createVariableSet({ variableSet: { name: "s" } }),
+    ],
+    UpdateVariableSet: [
+      "variable-set.set s default",
+      () => admin.variableSets.updateVariableSet({ variableSet: { name: "s", values: { env: { A: "hunter2" } } } }),
+    ],
+    DeleteVariableSet: ["variable-set.delete s default", () => admin.variableSets.deleteVariableSet({ name: "s" })],
     DeleteWorkspace: ["workspace.delete v default", () => terraform.deleteWorkspace({ name: "v" })],
     UndeleteWorkspace: ["workspace.undelete v default", () => terraform.undeleteWorkspace({ name: "v" })],
     // That this adds exactly one entry shows that those made since the backup have survived it, once each.

@@ -13,6 +13,7 @@ import { blameField } from "../../../data/field-error.js";
 import { readText } from "../../../data/form-values.js";
 import { SLOW_POLL_MS, useLive } from "../../../data/live.js";
 import { hasRole, hasRoleInPool } from "../../../data/rights.js";
+import { AUTOMATION } from "./automation.js";
 import { CREDENTIALS } from "./credentials.js";
 import { applyEdits, listConflicts, listEdits } from "./edits.js";
 import { ENGINE } from "./engine.js";
@@ -21,7 +22,7 @@ import type { SectionProps } from "./section.js";
 import { STATE } from "./state.js";
 import { VARIABLES } from "./variables.js";
 
-const SECTIONS = [GENERAL, ENGINE, VARIABLES, CREDENTIALS, STATE];
+const SECTIONS = [GENERAL, ENGINE, VARIABLES, CREDENTIALS, AUTOMATION, STATE];
 const SETTINGS = SECTIONS.flatMap(({ settings }) => settings);
 const TRAIL: [string, string][] = [["Workspaces", "workspaces"]];
 

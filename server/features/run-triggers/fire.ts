@@ -1,0 +1,136 @@
+// Submits the plans that applies have set off. An apply's end makes a trigger due, and the transaction that stores the
+// plan makes it seen, so a crash or a second replica can neither lose a plan nor repeat one.
+import { setTimeout } from "node:timers/promises";
+import { create } from "@bufbuild/protobuf";
+import { getErrorMessage } from "../../../model/errors.js";
+import { refusal, refusalOf } from "../../../model/refusal.js";
+import { JobSpecSchema, Terraform_PlanOptionsSchema } from "../../../proto/gen/muster/v1/job_pb.js";
+import { JobService } from "../../../proto/gen/muster/v1/job_service_pb.js";
+import { toUser, type User } from "../../base/access/callers.js";
+import { authorize } from "../../base/access/permissions.js";
+import { hasRole } from "../../base/access/rights.js";
+import { lockToken } from "../../base/access/store.js";
+import { lacksKey } from "../../base/secrets/binding.js";
+import type { Context } from "../../core/state/context.js";
+import { storeJobs } from "../../core/submit/store-jobs.js";
+import { validateJobs } from "../../core/submit/validate.js";
+import { only, type Transaction } from "../../platform/db/database.js";
+import type { SubmitPlan } from "../terraform/extensions/extension.js";
+import { findLastApplied } from "../terraform/plans/drift.js";
+import { readSettingsOutline } from "../terraform/sealed/messages.js";
+import { isApplying } from "../terraform/store/queue-store.js";
+import { getWorkspacePlace, selectWorkspace, type WorkspaceRow } from "../terraform/store/workspace-store.js";
+import { canSeeUpstream } from "./extension.js";
+import { findAncestors } from "./graph.js";
+import * as store from "./store.js";
+
+const RETRY_MS = 10_000;
+const MAX_PASS_MS = 1000;
+
+/** The workspaces whose plans each replica is submitting. */
+const underWay = new WeakMap<Context, Set<string>>();
+
+/** Returns whether more plans may be due. */
+export async function fireDueTriggers(context: Context, maxPassMs = MAX_PASS_MS): Promise<boolean> {
+  const { db, settings } = context;
+  const all = await store.selectTriggerStatuses(db);
+  if (all.length === 0 || (await lacksKey(db, settings))) return false;
+  const submitting = underWay.get(context) ?? new Set();
+  underWay.set(context, submitting);
+  const started = performance.now();
+  for (const workspace of new Set(all.map((trigger) => trigger.workspace))) {
+    // One plan serves all the applies that a workspace has been waiting with.
+    const due = all.filter((trigger) => trigger.workspace === workspace && trigger.isDue);
+    const first = due.find(({ isPostponed }) => !isPostponed);
+    if (!first || submitting.has(workspace)) continue;
+    const wait = explainWait(all, first);
+    if (first.hasUnstartedPlan) await store.markSeenIfUnchanged(db, due);
+    else if (wait) await recordWait(context, due, wait);
+    else {
+      submitting.add(workspace);
+      const submission = submitPlan(context, first, due)
+        .catch((error) => recordFailure(context, first, error))
+        .catch((error) => context.log.warn(`workspace ${workspace} was not planned: ${getErrorMessage(error)}`))
+        .finally(() => submitting.delete(workspace));
+      // A configuration that is slow to fetch holds up no other workspace, and does not make the loop count as stalled.
+      await Promise.race([submission, setTimeout(maxPassMs, undefined, { ref: false })]);
+      if (performance.now() - started > maxPassMs) return true;
+    }
+  }
+  return false;
+}
+
+/**
+ * A workspace waits for each one above it that is about to change, so that the foot of a diamond is planned once. It
+ * waits for no person, and so for no plan that needs approval and no workspace that is locked by hand.
+ */
+function explainWait(all: store.TriggerStatus[], own: store.TriggerStatus): string | undefined {
+  if (own.isFrozen) return "it waits until the workspace is unlocked";
+  if (own.isApplying) return "it waits for the workspace's own apply";
+  const ancestors = findAncestors(all, own.workspace);
+  const isChanging = all.some(
+    ({ workspace, upstream, isDue, isFrozen, retryAt, isUpstreamApplying }) =>
+      (ancestors.has(upstream) && isUpstreamApplying) || (ancestors.has(workspace) && isDue && !isFrozen && !retryAt),
+  );
+  return isChanging ? "it waits for a run in a workspace that it comes after" : undefined;
+}
+
+async function recordWait({ db }: Context, due: store.TriggerStatus[], reason: string): Promise<void> {
+  const changed = due.filter((trigger) => !trigger.isPostponed && trigger.reason !== reason);
+  for (const trigger of changed) await store.storeReasonIfUnchanged(db, trigger, reason);
+}
+
+async function submitPlan(context: Context, cause: store.TriggerRow, due: store.TriggerRow[]): Promise<void> {
+  const read = await selectWorkspace(context.db, cause.workspace);
+  if (!read) return;
+  const submitLatest = await prepareLatest(context, read);
+  await context.db.transaction(async (tx) => {
+    const owner = await lockOwner(tx, cause);
+    const workspace = await selectWorkspace(tx, cause.workspace, "lock");
+    if (workspace?.revision !== read.revision || workspace.lockedAt || (await isApplying(tx, workspace.name))) return;
+    const isFirst = await store.markSeenIfUnchanged(tx, due);
+    if (!isFirst) return;
+    if (!hasRole(owner, "operator", getWorkspacePlace(workspace)) || !canSeeUpstream(owner, cause))
+      throw refusal("forbidden", `${owner.name}, who linked the two, no longer has the rights for that`);
+    if (submitLatest) store.storePlanCause(tx, await submitLatest(tx), cause, null);
+    else store.storePlanCause(tx, await submitLastApplied(context, tx, owner, workspace), cause, workspace.driftSpecId);
+  });
+}
+
+async function prepareLatest(context: Context, workspace: WorkspaceRow): Promise<SubmitPlan | undefined> {
+  for (const extension of context.workspaceExtensions) {
+    const submit = await extension.preparePlan?.(context, workspace);
+    if (submit) return submit;
+  }
+  return undefined;
+}
+
+async function submitLastApplied(context: Context, tx: Transaction, owner: User, workspace: WorkspaceRow) {
+  const none = { inputs: [], options: create(Terraform_PlanOptionsSchema) };
+  const { inputs, options } = await findLastApplied(context, tx, workspace, none, "plan");
+  const { autoApply } = readSettingsOutline(workspace.settings);
+  const value = { workspace: workspace.name, options, autoApply };
+  const { jobs } = await validateJobs([create(JobSpecSchema, { inputs, kind: { case: "terraform", value } })]);
+  return only(await storeJobs(context, tx, owner, jobs)).id;
+}
+
+async function lockOwner(tx: Transaction, { tokenId }: store.TriggerRow): Promise<User> {
+  const token = await lockToken(tx, tokenId, "share");
+  if (!token) throw refusal("forbidden", "the token that linked the two has been deleted");
+  try {
+    return authorize(toUser(token), JobService.method.submitJobs);
+  } catch {
+    // The refusal's own remedy, such as to log in again, is for the token's holder, and not for whoever reads this.
+    throw refusal("forbidden", `${token.person?.name ?? token.name}, who linked the two, can no longer plan`);
+  }
+}
+
+async function recordFailure({ db, log }: Context, trigger: store.TriggerRow, error: unknown): Promise<void> {
+  const { workspace, upstream } = trigger;
+  const message = getErrorMessage(error);
+  const takeOver = `take the link over with: muster tf workspace set ${workspace} --after ${upstream}`;
+  const refused = refusalOf(error) === "forbidden" ? `${message}; ${takeOver}` : message;
+  const reason = refusalOf(error) ? refused : "the server failed at it, and tries again; see the server's log";
+  if (reason !== trigger.reason) log.warn(`workspace ${workspace} was not planned after ${upstream}: ${message}`);
+  await store.storeReasonIfUnchanged(db, trigger, reason, RETRY_MS);
+}

@@ -1,0 +1,6 @@
+import { driftExtension } from "../features/drift/extension.js";
+import { runTriggerExtension } from "../features/run-triggers/extension.js";
+import type { WorkspaceExtension } from "../features/terraform/extensions/extension.js";
+import { variableSetExtension } from "../features/variable-sets/extension.js";
+
+export const WORKSPACE_EXTENSIONS: WorkspaceExtension[] = [variableSetExtension, runTriggerExtension, driftExtension];
