@@ -53,7 +53,8 @@ spec:
             timeoutSeconds: 5
           resources:
             requests: { cpu: 250m, memory: 256Mi }
-            limits: { memory: 1Gi }
+            # The server needs 1Gi, and each of two policies that run at once may take 2Gi.
+            limits: { memory: 5Gi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -61,11 +62,14 @@ spec:
           volumeMounts:
             - { name: secrets, mountPath: /etc/muster, readOnly: true }
             - { name: data, mountPath: /var/lib/muster }
+            - { name: temp, mountPath: /tmp }
       volumes:
         - name: secrets
           secret: { secretName: muster-server, defaultMode: 0440 }
         # The first replica writes the first admin token here. All that must last is in the database.
         - name: data
+          emptyDir: {}
+        - name: temp
           emptyDir: {}
 ---
 apiVersion: v1

@@ -48,8 +48,11 @@ interface RuleResult {
 
 const MAX_OUTPUT_BYTES = 16 * MiB;
 const NOT_FOUND = 127;
-// The limit on processor time ends a conftest whose server has been killed. Only Linux enforces the one on memory.
-const LAUNCH = `ulimit -t ${(10 * LIMITS.policyMs) / 1000}; ulimit -d ${LIMITS.policyMemoryBytes / KiB} 2>/dev/null; exec conftest "$@"`;
+// The limit on processor time ends a conftest whose server has been killed. Only Linux enforces the one on memory, and on
+// a machine with less than that, it is to kill conftest and not the server or its database.
+const LAUNCH = `ulimit -t ${(10 * LIMITS.policyMs) / 1000}
+{ ulimit -d ${LIMITS.policyMemoryBytes / KiB}; echo 1000 >/proc/self/oom_score_adj; } 2>/dev/null
+exec conftest "$@"`;
 const ARGUMENTS = [
   ["test", "-", "--parser=json", "--output=json", "--no-color", "--no-fail", "--all-namespaces"],
   ["--policy=policy", "--policy=guard.rego", "--data=policy", "--capabilities=capabilities.json"],
