@@ -12,3 +12,6 @@ export function getErrorCode(error: unknown): string | undefined {
   if (!(error instanceof Error)) return undefined;
   return "code" in error && typeof error.code === "string" ? error.code : getErrorCode(error.cause);
 }
+
+/** A mistake in what a user has typed or written. The command line has an exit code of its own for it. */
+export class UsageError extends Error {}

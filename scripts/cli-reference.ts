@@ -3,7 +3,7 @@ import { readFileSync, writeFileSync } from "node:fs";
 import type { Command, Option } from "commander";
 import { isConnectionOption } from "../cli/flags/remote.js";
 import { createProgram } from "../cli/program.js";
-import { OPTIONS_BY_HEADING } from "../cli/specs/options.js";
+import { OPTIONS_BY_HEADING } from "../model/options/options.js";
 
 const PAGE = new URL("../docs/cli.md", import.meta.url);
 const MARKER = "<!-- The rest of this page is written by `npm run generate`. -->";

@@ -1,10 +1,10 @@
 import { basename } from "node:path";
 import type { Command } from "commander";
+import { VARIABLE } from "../../model/options/value-types.js";
 import { parseName } from "../../model/readers/job-values.js";
 import { printable, truncate } from "../../model/text.js";
 import { addRemoteCommand } from "../flags/remote.js";
 import { nonEmpty, onlyOnce, parser } from "../flags/values.js";
-import { VARIABLE } from "../specs/value-types.js";
 import { type RequestedJob, type SubmitFlags, submitAndFollow } from "../submitting/submit.js";
 import { addSubmitFlags } from "./run.js";
 
@@ -44,6 +44,6 @@ async function submit(file: string, flags: FileFlags, command: Command): Promise
 
 /** Imports the YAML parser on demand, so that other commands start without it. */
 export async function loadJobFile(file: string, only?: string[]): Promise<RequestedJob[]> {
-  const { readJobFile } = await import("../specs/job-file/read.js");
+  const { readJobFile } = await import("../specs/job-file.js");
   return readJobFile(file, only);
 }

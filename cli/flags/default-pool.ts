@@ -1,4 +1,4 @@
-export const DEFAULT_POOL_HELP = "default: MUSTER_POOL, or the token's only pool, or default";
+export { DEFAULT_POOL_HELP } from "../../model/options/default-pool.js";
 
 /** The pool for whatever names none. If it is empty, the server chooses. */
 export function readDefaultPool(): string {

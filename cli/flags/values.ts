@@ -1,10 +1,17 @@
 import { resolve } from "node:path";
 import { InvalidArgumentError } from "commander";
 import { normalizeUrl } from "../../client/connection/transport.js";
-import { parseBoolean } from "../../model/booleans.js";
 import { getErrorMessage } from "../../model/errors.js";
-import { type Pair, parseDurationWithin, parseInteger, parseNonEmpty, toRecord } from "../../model/readers/values.js";
-import { formatSize, parseSize } from "../../model/units.js";
+import {
+  type Pair,
+  parseChoice,
+  parseDurationWithin,
+  parseInteger,
+  parseNonEmpty,
+  parseSizeFrom,
+  parseSwitch,
+  toRecord,
+} from "../../model/readers/values.js";
 
 export type Parser<T> = (text: string) => T;
 
@@ -27,30 +34,18 @@ export function integer(min: number, max: number): Parser<number> {
   return parser((text) => parseInteger(text, min, max));
 }
 
-export const trueOrFalse = parser((text) => {
-  const value = parseBoolean(text);
-  if (value === undefined) throw new Error("expected true or false");
-  return value;
-});
+export const trueOrFalse = parser(parseSwitch);
 
 export function duration(minMs: number, maxDays: number): Parser<number> {
   return parser((text) => parseDurationWithin(text, minMs, maxDays));
 }
 
 export function size(minBytes: number): Parser<number> {
-  return parser((text) => {
-    const bytes = parseSize(text);
-    if (bytes < minBytes) throw new Error(`expected at least ${formatSize(minBytes)}`);
-    return bytes;
-  });
+  return parser((text) => parseSizeFrom(text, minBytes));
 }
 
 export function oneOf<const Choice extends string>(choices: readonly Choice[]): Parser<Choice> {
-  const parse = parser((text) => {
-    const choice = choices.find((name) => name.toLowerCase() === text.trim().toLowerCase());
-    if (!choice) throw new Error(`expected one of ${choices.join(", ")}`);
-    return choice;
-  });
+  const parse = parser((text) => parseChoice(text, choices));
   return withCompletions(choices, parse);
 }
 

@@ -1,12 +1,12 @@
 import { type Command, Option } from "commander";
+import { buildJob, type GivenOption } from "../../model/options/build.js";
+import type { JobEdit, JobOption } from "../../model/options/option.js";
+import { OPTIONS_BY_HEADING } from "../../model/options/options.js";
 import { describeAmbiguity, findAmbiguousArgument } from "../../model/spec/placeholders.js";
 import { onlyOnce, parser, withCompletions } from "../flags/values.js";
 import type { RequestedJob } from "../submitting/submit.js";
 import { UsageError } from "../terminal/failure.js";
-import { buildJob, type GivenOption } from "./build.js";
 import { LocalFiles } from "./local-files.js";
-import type { JobEdit, JobOption } from "./option.js";
-import { OPTIONS_BY_HEADING } from "./options.js";
 
 class JobFlag extends Option {
   constructor(readonly option: JobOption) {

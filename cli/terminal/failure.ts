@@ -1,12 +1,11 @@
 import { CommanderError } from "commander";
-import { getErrorMessage } from "../../model/errors.js";
+import { getErrorMessage, UsageError } from "../../model/errors.js";
 import { EXIT } from "../../model/exit-codes.js";
 import { refusalOf } from "../../model/refusal.js";
 import { printable } from "../../model/text.js";
 import { progressLine } from "./progress-line.js";
 
-/** A mistake in the command line, which has an exit code of its own. */
-export class UsageError extends Error {}
+export { UsageError };
 
 let failureCode: number = EXIT.failure;
 let usageCode: number = EXIT.usage;

@@ -1,12 +1,13 @@
 import type { Command } from "commander";
 import { LIMITS } from "../../model/limits.js";
+import { getDisplayName, STDIN } from "../../model/readers/text.js";
 import { countResources, describeResources } from "../../model/resource-count.js";
 import { scanStateFacts } from "../../model/state-file.js";
 import { connectFromFlags } from "../flags/connect.js";
 import type { OutputOptions } from "../flags/remote.js";
 import { printDone } from "../output/print.js";
 import { printRaw, STATE_VERSION } from "../output/terraform.js";
-import { getDisplayName, readExactText, STDIN } from "../specs/text-files.js";
+import { readExactText } from "../specs/text-files.js";
 import { UsageError } from "../terminal/failure.js";
 import { readWorkspaceName } from "./flags.js";
 import { downloadWhole, getWorkspace, withTransfer } from "./remote.js";

@@ -1,6 +1,7 @@
 // How typed text becomes a value, on the command line, in files and in the dashboard's forms alike.
+import { parseBoolean } from "../booleans.js";
 import { quoted } from "../text.js";
-import { formatDuration, parseDuration } from "../units.js";
+import { formatDuration, formatSize, parseDuration, parseSize } from "../units.js";
 
 export type Pair<Value = string> = [name: string, value: Value];
 
@@ -17,6 +18,24 @@ export function parseDurationWithin(text: string, minMs: number, maxDays: number
   const ms = parseDuration(text);
   if (ms < minMs || ms > maxDays * DAY_MS) throw new Error(`expected ${formatDuration(minMs)} to ${maxDays}d`);
   return ms;
+}
+
+export function parseSizeFrom(text: string, minBytes: number): number {
+  const bytes = parseSize(text);
+  if (bytes < minBytes) throw new Error(`expected at least ${formatSize(minBytes)}`);
+  return bytes;
+}
+
+export function parseSwitch(text: string): boolean {
+  const value = parseBoolean(text);
+  if (value === undefined) throw new Error("expected true or false");
+  return value;
+}
+
+export function parseChoice<const Choice extends string>(text: string, choices: readonly Choice[]): Choice {
+  const choice = choices.find((name) => name.toLowerCase() === text.trim().toLowerCase());
+  if (!choice) throw new Error(`expected one of ${choices.join(", ")}`);
+  return choice;
 }
 
 /** An unset shell variable must not pass for "use the default", or for "everything". */

@@ -9,6 +9,10 @@ export type Axis = Pair<string[]>;
 
 const LISTED_VALUE = new RegExp(String.raw`\s*(?:(${QUOTED_VALUE})\s*|([^,]*)),`, "gy");
 const ONE_MEMBER: Sweep = { variables: [], rows: [[]] };
+const MOST: { members: number; expandedBytes: number } = {
+  members: LIMITS.jobsPerSubmission,
+  expandedBytes: LIMITS.requestBytes,
+};
 
 /** Reads NAME=A,B. A value with a comma goes in double quotes. */
 export function parseAxis(text: string): Axis {
@@ -33,18 +37,18 @@ export function formatAxisValues(values: string[]): string {
  * Returns the fields of a batch that has a member for each combination of the axes' values, and of `base`'s rows. The
  * last axis changes fastest.
  */
-export function expandMatrix(axes: Axis[], base = ONE_MEMBER): { variables: string[]; items: string[] } {
+export function expandMatrix(axes: Axis[], base = ONE_MEMBER, limits = MOST): { variables: string[]; items: string[] } {
   const variables = [...base.variables, ...axes.map(([name]) => name)];
   const problem = findNamesProblem(variables);
   if (problem) throw new Error(problem);
   const count = axes.reduce((product, [, values]) => product * values.length, base.rows.length);
-  if (count > LIMITS.jobsPerSubmission)
-    throw new Error(`that makes ${count} members, and the limit is ${LIMITS.jobsPerSubmission}; split it`);
+  if (count > limits.members)
+    throw new Error(`that makes ${count} members, and the limit is ${limits.members}; split it`);
   let items = base.rows.map((row) => formatItem(base.variables, row));
   for (const [name, values] of axes) {
     const assignments = values.map((value) => formatItem([name], [value]));
-    if (sumLengths(items) * values.length + sumLengths(assignments) * items.length > LIMITS.requestBytes)
-      throw new Error(`the members' variables pass the limit of ${formatSize(LIMITS.requestBytes)}; split the batch`);
+    if (sumLengths(items) * values.length + sumLengths(assignments) * items.length > limits.expandedBytes)
+      throw new Error(`the members' variables pass the limit of ${formatSize(limits.expandedBytes)}; split the batch`);
     items = items.flatMap((item) => assignments.map((assignment) => (item ? `${item} ${assignment}` : assignment)));
   }
   return { variables, items };

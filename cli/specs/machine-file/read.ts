@@ -1,11 +1,12 @@
 import { fromJson } from "@bufbuild/protobuf";
 import { getErrorMessage } from "../../../model/errors.js";
+import { code, findClosest } from "../../../model/job-file/suggest.js";
+import { LineError, type MapEntry, type Node, parseTree } from "../../../model/job-file/tree.js";
+import { createFileError } from "../../../model/readers/text.js";
 import { refusedField } from "../../../model/refusal.js";
 import { KiB } from "../../../model/units.js";
 import { type MachineSpec, MachineSpecSchema } from "../../../proto/gen/muster/v1/machine_service_pb.js";
-import { code, findClosest } from "../job-file/suggest.js";
-import { LineError, type MapEntry, type Node, parseTree } from "../job-file/tree.js";
-import { createFileError, readDocument } from "../text-files.js";
+import { readDocument } from "../text-files.js";
 import { normalizeKey, readMessage } from "./values.js";
 
 const MAX_FILE_BYTES = 256 * KiB;

@@ -1,13 +1,13 @@
 import { type DescField, type DescMessage, type JsonObject, type JsonValue, ScalarType } from "@bufbuild/protobuf";
 import { DurationSchema, StructSchema } from "@bufbuild/protobuf/wkt";
 import { getErrorMessage } from "../../../model/errors.js";
+import { code, findClosest } from "../../../model/job-file/suggest.js";
+import { indexByKey, isNull, LineError, type MapEntry, type Node, type Text } from "../../../model/job-file/tree.js";
 import { parseLabel, parseResource } from "../../../model/resources.js";
 import { quoted } from "../../../model/text.js";
 import { parseSize } from "../../../model/units.js";
 import { MachineAgentSchema } from "../../../proto/gen/muster/v1/machine_service_pb.js";
 import { duration, integer, trueOrFalse } from "../../flags/values.js";
-import { code, findClosest } from "../job-file/suggest.js";
-import { indexByKey, isNull, LineError, type MapEntry, type Node, type Text } from "../job-file/tree.js";
 
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)$/;
 const { labels: LABELS, resources: RESOURCES } = MachineAgentSchema.field;

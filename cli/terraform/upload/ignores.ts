@@ -3,8 +3,9 @@ import { dirname, join, relative } from "node:path";
 import { findRepository } from "../../../client/files/git.js";
 import { compileGlob } from "../../../client/files/glob-matcher.js";
 import { getErrorMessage } from "../../../model/errors.js";
+import { createFileError } from "../../../model/readers/text.js";
 import { MiB } from "../../../model/units.js";
-import { createFileError, readDocument } from "../../specs/text-files.js";
+import { readDocument } from "../../specs/text-files.js";
 
 export const IGNORE_FILE = ".terraformignore";
 

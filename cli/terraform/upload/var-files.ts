@@ -4,7 +4,8 @@ import { basename, join } from "node:path";
 import { toRawPath } from "../../../client/files/paths.js";
 import { describeFile, type WalkEntry } from "../../../client/files/walk.js";
 import { LIMITS } from "../../../model/limits.js";
-import { readExactText, STDIN } from "../../specs/text-files.js";
+import { STDIN } from "../../../model/readers/text.js";
+import { readExactText } from "../../specs/text-files.js";
 
 const FOLDER = ".muster-var-files";
 

@@ -4,13 +4,12 @@ import { Command } from "commander";
 import { expect, it } from "vitest";
 import { AGENT_SETTINGS } from "../../../cli/daemons/agent.js";
 import { addSettings } from "../../../cli/flags/settings.js";
-import { readEnvFile } from "../../../cli/specs/env-file.js";
 import { addJobFlags, buildJobFromFlags } from "../../../cli/specs/flags.js";
-import { readItems } from "../../../cli/specs/items.js";
-import { readJobFile } from "../../../cli/specs/job-file/read.js";
-import { JOB_OPTIONS } from "../../../cli/specs/options.js";
+import { readJobFile } from "../../../cli/specs/job-file.js";
+import { LocalFiles } from "../../../cli/specs/local-files.js";
 import { addPlanFlags } from "../../../cli/terraform/flags.js";
 import { JobSpecSchema } from "../../../client/index.js";
+import { JOB_OPTIONS } from "../../../model/options/options.js";
 import { savedEveryWay, written } from "./support.js";
 
 const newCommand = () => new Command().exitOverride().configureOutput({ outputError() {} });
@@ -224,7 +223,7 @@ it("takes each line exactly, however the file was saved", async () => {
   // Enough for characters and line ends to fall across the chunks in which it is read.
   const items = [" a b ", "# $(x) '\"\\", "0123", ...Array.from({ length: 12_000 }, (_, index) => `é😀${index}`)];
   for (const content of savedEveryWay(`${items.join("\n")}\n`))
-    expect((await readItems(written({ items: content }))).join("\n")).toBe(items.join("\n"));
+    expect((await new LocalFiles(".").readItems(written({ items: content }))).join("\n")).toBe(items.join("\n"));
 });
 
 it.each([
@@ -234,7 +233,7 @@ it.each([
   [`a\n${"x".repeat(131_072)}`, /items:2: this line is longer than the limit/],
   ["x\n".repeat(1_000_001), /items:1000001: a batch has 1000000 items at most/],
 ])("refuses bad items, case %#", async (items, message) => {
-  await expect(readItems(written({ items }))).rejects.toThrow(message);
+  await expect(new LocalFiles(".").readItems(written({ items }))).rejects.toThrow(message);
 });
 
 it("reads an env file the same however it was saved, and keeps values as typed", async () => {
@@ -252,7 +251,7 @@ lines"
 APOSTROPHE=it's
 `;
   for (const content of savedEveryWay(text)) {
-    expect(await readEnvFile(written({ ".env": content }))).toEqual({
+    expect(await new LocalFiles(".").readVariables(written({ ".env": content }))).toEqual({
       VERSION: "1.10",
       ANSWER: "no",
       ZIP: "0123",
@@ -272,7 +271,7 @@ it.each([
   ['\nA="hunter2\nB=2', /env:2: the value of A has no closing quote/],
   ["A='a'hunter2", /env:1: the value of A goes on after its closing quote/],
 ])("refuses the env file %j, without repeating a value", async (env, message) => {
-  const error = await readEnvFile(written({ env })).catch((error) => error.message);
+  const error = await new LocalFiles(".").readVariables(written({ env })).catch((error) => error.message);
   expect(error).toMatch(message);
   expect(error).not.toContain("hunter2");
 });

@@ -1,5 +1,5 @@
 import { expect, it } from "vitest";
-import { readJobFile } from "../../../cli/specs/job-file/read.js";
+import { readJobFile } from "../../../cli/specs/job-file.js";
 import { When } from "../../../client/index.js";
 import { written } from "./support.js";
 

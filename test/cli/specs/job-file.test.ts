@@ -3,7 +3,7 @@ import { dirname, join } from "node:path";
 import { Ajv } from "ajv";
 import { expect, it } from "vitest";
 import { parse } from "yaml";
-import { readJobFile } from "../../../cli/specs/job-file/read.js";
+import { readJobFile } from "../../../cli/specs/job-file.js";
 import { UsageError } from "../../../cli/terminal/failure.js";
 import { savedEveryWay, written } from "./support.js";
 

@@ -1,7 +1,7 @@
 import { writeFileSync } from "node:fs";
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { readItems } from "../../../cli/specs/items.js";
+import { LocalFiles } from "../../../cli/specs/local-files.js";
 import { parseEnvText } from "../../../model/readers/env-text.js";
 import { holds } from "../../support/property.js";
 import { savedEveryWay, written } from "./support.js";
@@ -48,7 +48,7 @@ it("reads back any items, however their file was saved", async () => {
     const expected = ["first", ...rest].filter((line) => line.trim() !== "");
     for (const content of savedEveryWay(`${["first", ...rest].join("\n")}\n`)) {
       writeFileSync(file, content);
-      expect(await readItems(file)).toEqual(expected);
+      expect(await new LocalFiles(".").readItems(file)).toEqual(expected);
     }
   });
   await fc.assert(property, { seed: 7470, numRuns: 50 });

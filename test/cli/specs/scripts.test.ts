@@ -1,7 +1,7 @@
 import { dirname } from "node:path";
 import { execa } from "execa";
 import { expect, it } from "vitest";
-import { readJobFile } from "../../../cli/specs/job-file/read.js";
+import { readJobFile } from "../../../cli/specs/job-file.js";
 import { fillInItem } from "../../../model/spec/placeholders.js";
 import { needsProgram } from "../../support/fixtures.js";
 import { written } from "./support.js";

@@ -1,15 +1,15 @@
 import { create } from "@bufbuild/protobuf";
 import fc from "fast-check";
 import { expect, it } from "vitest";
-import { readJobFile } from "../../../cli/specs/job-file/read.js";
-import { readRows } from "../../../cli/specs/rows.js";
+import { readJobFile } from "../../../cli/specs/job-file.js";
+import { LocalFiles } from "../../../cli/specs/local-files.js";
 import { formatMemberFolder } from "../../../model/sweeps/folders.js";
 import { findSweepProblem, readItemVariables } from "../../../model/sweeps/items.js";
 import { buildMatrix, formatAxisValues, parseAxis } from "../../../model/sweeps/matrix.js";
 import { JobSpecSchema } from "../../../proto/gen/muster/v1/job_pb.js";
 import { savedEveryWay, written } from "./support.js";
 
-const readCsv = (content: string | Buffer) => readRows(written({ "rows.csv": content }));
+const readCsv = (content: string | Buffer) => new LocalFiles(".").readRows(written({ "rows.csv": content }));
 const readJob = async (lines: string, files = {}) =>
   (await readJobFile(written({ "jobs.yaml": `jobs:\n  a:\n    run: make\n    ${lines}\n`, ...files })))[0].spec;
 

@@ -1,9 +1,9 @@
 import { create } from "@bufbuild/protobuf";
-import { buildHookLine } from "../../model/readers/script.js";
-import { addDistinct } from "../../model/readers/values.js";
-import type { FieldName, SpecFieldName } from "../../model/spec/rules.js";
 import { type BatchSpec, BatchSpecSchema, type Command, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
-import type { LocalFiles } from "./local-files.js";
+import { buildHookLine } from "../readers/script.js";
+import { addDistinct } from "../readers/values.js";
+import type { FieldName, SpecFieldName } from "../spec/rules.js";
+import type { JobFiles } from "./files.js";
 import { SCRIPT, type ValueType } from "./value-types.js";
 
 /** A job while its options are being applied. */
@@ -23,10 +23,10 @@ type AssignableFields = Pick<JobSpec, Exclude<SpecFieldName, "batch">> & {
 /** The fields that need an option. The command line itself is not one. */
 export type OptionField = keyof AssignableFields | `command.${Exclude<FieldName<Command>, "argv">}`;
 
-type Setter<Value> = (job: JobDraft, value: Value, files: LocalFiles) => unknown;
+type Setter<Value> = (job: JobDraft, value: Value, files: JobFiles) => unknown;
 
 /** What one value of an option does to a job. */
-export type JobEdit = (job: JobDraft, files: LocalFiles) => unknown;
+export type JobEdit = (job: JobDraft, files: JobFiles) => unknown;
 
 interface OptionTraits {
   /** The name of the flag, and of the key in a job file. */

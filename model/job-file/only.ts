@@ -1,12 +1,10 @@
-import { splitSubfolder } from "../../../model/subfolders.js";
-import { UsageError } from "../../terminal/failure.js";
-import type { JobDraft } from "../option.js";
 import { code, findClosest } from "./suggest.js";
-
-type KeyedJob = JobDraft & { key: string };
+import type { FileJob } from "./read.js";
+import { splitSubfolder } from "../subfolders.js";
+import { UsageError } from "../errors.js";
 
 /** Keeps the jobs with these keys or names, and all that they need, directly or not. */
-export function keepWithNeeds(jobs: KeyedJob[], wanted: string[]): KeyedJob[] {
+export function keepWithNeeds(jobs: FileJob[], wanted: string[]): FileJob[] {
   const byName = new Map(jobs.map((job) => [job.spec.name, job]));
   const kept = new Set(wanted.flatMap((text) => findJobs(jobs, text)));
   // A set's iterator also visits what is added meanwhile.
@@ -19,7 +17,7 @@ export function keepWithNeeds(jobs: KeyedJob[], wanted: string[]): KeyedJob[] {
   return jobs.filter((job) => kept.has(job));
 }
 
-function findJobs(jobs: KeyedJob[], text: string): KeyedJob[] {
+function findJobs(jobs: FileJob[], text: string): FileJob[] {
   const byKey = jobs.filter(({ key }) => key === text);
   const found = byKey.length > 0 ? byKey : jobs.filter(({ spec }) => spec.name === text);
   if (found.length > 0) return found;

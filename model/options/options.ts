@@ -1,17 +1,17 @@
 import { create } from "@bufbuild/protobuf";
-import { LIMITS } from "../../model/limits.js";
-import { MAX_PRIORITY, MAX_TIMEOUT_DAYS } from "../../model/readers/job-values.js";
+import { BatchSpecSchema, GroupSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { LIMITS } from "../limits.js";
+import { MAX_PRIORITY, MAX_TIMEOUT_DAYS } from "../readers/job-values.js";
 import {
   isPerAgentStrategy,
   PER_AGENT_STRATEGIES,
   PLACEMENT_STRATEGIES,
   toStrategy,
   toStrategyName,
-} from "../../model/strategies.js";
-import { BatchSpecSchema, GroupSchema } from "../../proto/gen/muster/v1/job_pb.js";
-import { DEFAULT_POOL_HELP } from "../flags/default-pool.js";
+} from "../strategies.js";
 import { CACHE_OPTIONS } from "./cache.js";
 import { CONTAINER_OPTIONS } from "./containers.js";
+import { DEFAULT_POOL_HELP } from "./default-pool.js";
 import { GIT_OPTIONS } from "./git.js";
 import { GRAPH_OPTIONS } from "./graph.js";
 import { hookOption, type JobOption, type OptionField, option } from "./option.js";
@@ -243,7 +243,7 @@ const FILES = [
     help: "put this file, or this folder's contents, in the job's folder; with PATH:DIR, in that subfolder",
     type: text("path"),
     field: "inputs",
-    set: ({ inputs }, path, files) => inputs.push(files.resolveInput(path)),
+    set: async ({ inputs }, path, files) => inputs.push(...(await files.resolveInput(path))),
   }),
   option({
     name: "artifact",

@@ -1,8 +1,9 @@
 import { create } from "@bufbuild/protobuf";
-import { isPerAgentStrategy, toStrategyName } from "../../model/strategies.js";
-import type { Sweep } from "../../model/sweeps/items.js";
-import { type Axis, expandMatrix, formatAxisValues, parseAxis } from "../../model/sweeps/matrix.js";
 import { BatchSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { isPerAgentStrategy, toStrategyName } from "../strategies.js";
+import type { Sweep } from "../sweeps/items.js";
+import { type Axis, expandMatrix, formatAxisValues, parseAxis } from "../sweeps/matrix.js";
+import type { JobFiles } from "./files.js";
 import { type JobDraft, option } from "./option.js";
 import { text, type ValueType } from "./value-types.js";
 
@@ -24,7 +25,7 @@ export const SWEEP_OPTIONS = [
     findConflict,
     type: text("file"),
     field: "batch.variables",
-    set: async (job, file, files) => setMembers(job, new Map(), await files.readRows(file)),
+    set: async (job, file, files) => setMembers(job, new Map(), await files.readRows(file), files),
   }),
   option({
     name: "matrix",
@@ -33,16 +34,16 @@ export const SWEEP_OPTIONS = [
     findConflict,
     type: AXIS,
     field: "batch.variables",
-    set: (job, [name, values]) => {
+    set: (job, [name, values], files) => {
       const { rows, axes = new Map() } = dimensions.get(job) ?? {};
-      setMembers(job, axes.set(name, values), rows);
+      setMembers(job, axes.set(name, values), rows, files);
     },
   }),
 ];
 
-function setMembers(job: JobDraft, axes: Map<string, string[]>, rows: Sweep | undefined): void {
+function setMembers(job: JobDraft, axes: Map<string, string[]>, rows: Sweep | undefined, { limits }: JobFiles): void {
   dimensions.set(job, { rows, axes });
-  job.spec.batch = create(BatchSpecSchema, expandMatrix([...axes], rows));
+  job.spec.batch = create(BatchSpecSchema, expandMatrix([...axes], rows, limits));
 }
 
 function findConflict({ spec: { batch, strategy } }: JobDraft): string | false {

@@ -1,5 +1,5 @@
-import { MIN_SHM_BYTES, parseMountName } from "../../model/mounts.js";
-import { size } from "../flags/values.js";
+import { MIN_SHM_BYTES, parseMountName } from "../mounts.js";
+import { parseSizeFrom } from "../readers/values.js";
 import { option } from "./option.js";
 import * as types from "./value-types.js";
 
@@ -19,7 +19,11 @@ export const CONTAINER_OPTIONS = [
     name: "shm-size",
     help: "the size of its container's /dev/shm (default: the engine's, 64Mi)",
     needsOption: "image",
-    type: { placeholder: "size", parse: (given) => BigInt(size(MIN_SHM_BYTES)(given)), schema: types.AMOUNTS.schema },
+    type: {
+      placeholder: "size",
+      parse: (given) => BigInt(parseSizeFrom(given, MIN_SHM_BYTES)),
+      schema: types.AMOUNTS.schema,
+    },
     field: "shmSize",
   }),
 ];

@@ -1,6 +1,6 @@
 import { isAlias, isMap, isScalar, LineCounter, type ParsedNode, parseDocument } from "yaml";
-import { LIMITS } from "../../../model/limits.js";
-import { formatSize } from "../../../model/units.js";
+import { LIMITS } from "../limits.js";
+import { formatSize } from "../units.js";
 import { findExceededLimit, MAX_DEPTH } from "./bounds.js";
 import { code } from "./suggest.js";
 import { explainSyntaxError, NO_BREAK_SPACE, TOO_DEEP } from "./syntax.js";
@@ -58,7 +58,7 @@ const PASTED_LINE = /^[ \w.-]+:[\u00a0\u2007\u202f]/m;
 // YAML sees no key or list item here, so this would be read as plain text, or as part of the next key.
 const PASTED_TEXT = /^([\w.-]+:|-)[\u00a0\u2007\u202f]/;
 
-export function parseTree(source: string): Node {
+export function parseTree(source: string, maxBytes: number = LIMITS.requestBytes): Node {
   const excess = findExceededLimit(source);
   if (excess) throw new LineError(excess.line, excess.problem);
   const lineCounter = new LineCounter();
@@ -93,17 +93,18 @@ export function parseTree(source: string): Node {
       converted = createMapping(
         node.items.map(({ key, value }) => createEntry(child(key), value && child(value))),
         line,
+        maxBytes,
       );
     else converted = createList(node.items.map(child), line);
-    if (converted.size > LIMITS.requestBytes) throw createTooLargeError(line);
+    if (converted.size > maxBytes) throw createTooLargeError(line, maxBytes);
     if (node.anchor) anchors.set(node.anchor, converted);
     return converted;
   };
   return convert(document.contents, 1, 0);
 }
 
-export function createTooLargeError(line: number): LineError {
-  const limit = formatSize(LIMITS.requestBytes);
+export function createTooLargeError(line: number, maxBytes: number): LineError {
+  const limit = formatSize(maxBytes);
   return new LineError(
     line,
     `with its aliases and defaults written out, the file passes the limit of ${limit}; split it`,
@@ -157,9 +158,9 @@ function createEntry(key: Node, value: Node | null): MapEntry {
   return { key: key.text, line: key.line, value };
 }
 
-function createMapping(given: MapEntry[], line: number): Mapping {
+function createMapping(given: MapEntry[], line: number, maxBytes: number): Mapping {
   const size = given.reduce((sum, { key, value }) => sum + key.length + value.size, NODE_BYTES);
-  if (size > LIMITS.requestBytes) throw createTooLargeError(line);
+  if (size > maxBytes) throw createTooLargeError(line, maxBytes);
   const entries = given.flatMap((entry) => (entry.key === "<<" ? listMergedEntries(entry) : entry));
   return { kind: "map", entries: [...indexByKey(entries).values()], line, size };
 }

@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
-import { parseGitSource } from "../../model/git/source.js";
 import { GitSourceSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { parseGitSource } from "../git/source.js";
 import { option } from "./option.js";
 import { text } from "./value-types.js";
 

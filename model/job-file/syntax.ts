@@ -1,5 +1,5 @@
 import type { ErrorCode, YAMLError } from "yaml";
-import { truncate } from "../../../model/text.js";
+import { truncate } from "../text.js";
 
 export const TOO_DEEP = "this is nested too deep; flatten it";
 export const NO_BREAK_SPACE = "this line has a no-break space, as copied from a web page; type a plain one";

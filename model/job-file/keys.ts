@@ -1,4 +1,4 @@
-import { JOB_OPTIONS } from "../options.js";
+import { JOB_OPTIONS } from "../options/options.js";
 import { code, findClosest } from "./suggest.js";
 import { indexByKey, LineError, type MapEntry } from "./tree.js";
 

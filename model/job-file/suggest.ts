@@ -1,7 +1,11 @@
-import { quoted } from "../../../model/text.js";
+import { quoted } from "../text.js";
+
+// Comparing two words takes the product of their lengths.
+const MAX_WORD_LENGTH = 64;
 
 /** Returns the choice that `word` is most likely a typo of, if any is close. */
 export function findClosest(word: string, choices: Iterable<string>): string | undefined {
+  if (word.length > MAX_WORD_LENGTH) return undefined;
   let best: string | undefined;
   let fewestEdits = Math.min(3, Math.floor(word.length / 3)) + 1;
   for (const choice of choices) {

@@ -1,7 +1,7 @@
-import { createSecretUse, parseSecretUse } from "../../model/readers/job-values.js";
-import { parsePair } from "../../model/readers/values.js";
-import { findAudienceProblem, findVariableProblem } from "../../model/secrets.js";
 import type { SecretUse } from "../../proto/gen/muster/v1/job_pb.js";
+import { createSecretUse, parseSecretUse } from "../readers/job-values.js";
+import { parsePair } from "../readers/values.js";
+import { findAudienceProblem, findVariableProblem } from "../secrets.js";
 import { type JobDraft, option } from "./option.js";
 import { text, type ValueType } from "./value-types.js";
 

@@ -1,19 +1,15 @@
-import { dirname } from "node:path";
 import { toBinary } from "@bufbuild/protobuf";
-import { LIMITS } from "../../../model/limits.js";
-import { buildScriptCommand } from "../../../model/readers/script.js";
-import { describeAmbiguity, findAmbiguousArgument } from "../../../model/spec/placeholders.js";
-import { MiB } from "../../../model/units.js";
-import { type JobSpec, JobSpecSchema } from "../../../proto/gen/muster/v1/job_pb.js";
-import { buildJob } from "../build.js";
-import { LocalFiles } from "../local-files.js";
-import type { JobDraft } from "../option.js";
-import { createFileError, readDocument } from "../text-files.js";
-import { NAME } from "../value-types.js";
+import { type JobSpec, JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { buildJob } from "../options/build.js";
+import type { JobFiles } from "../options/files.js";
+import type { JobDraft } from "../options/option.js";
+import { NAME } from "../options/value-types.js";
+import { buildScriptCommand } from "../readers/script.js";
+import { createFileError } from "../readers/text.js";
+import { describeAmbiguity, findAmbiguousArgument } from "../spec/placeholders.js";
 import { type RunValue, readFields, withDefaults } from "./fields.js";
 import { isJobKey, readFileKeys } from "./keys.js";
 import { type JobWithNeeds, resolveNeeds } from "./needs.js";
-import { keepWithNeeds } from "./only.js";
 import { code } from "./suggest.js";
 import {
   createTooLargeError,
@@ -26,25 +22,22 @@ import {
   parseTree,
 } from "./tree.js";
 
-const MAX_FILE_BYTES = 2 * MiB;
-const MAX_JOBS = 10_000;
+/** A job with its key in the file, and the line of that. */
+export type FileJob = JobDraft & { key: string; line: number };
+
 const EXAMPLE = "as in `jobs: {build: {run: make}}`";
 
-/**
- * Reads the jobs of a YAML or JSON file, in order: all, or those in `only` with what they need. It throws at the first
- * mistake, and names its line.
- */
-export async function readJobFile(file: string, only: string[] = []): Promise<JobDraft[]> {
-  const source = await readDocument(file, MAX_FILE_BYTES);
+/** Reads the jobs of a YAML or JSON file, in order. It throws at the first mistake, and names its line. */
+export async function parseJobFile(file: string, document: string, files: JobFiles): Promise<FileJob[]> {
   try {
-    const jobs = await readJobs(parseTree(source), new LocalFiles(dirname(file)));
-    return (only.length > 0 ? keepWithNeeds(jobs, only) : jobs).map(({ spec, inputs }) => ({ spec, inputs }));
+    return await readJobs(parseTree(document, files.limits.expandedBytes), files);
   } catch (error) {
     throw error instanceof LineError ? createFileError(file, error.line, error.message) : error;
   }
 }
 
-async function readJobs(root: Node, files: LocalFiles): Promise<(JobDraft & { key: string })[]> {
+async function readJobs(root: Node, files: JobFiles): Promise<FileJob[]> {
+  const { limits } = files;
   const sections = readFileKeys(requireMap(root, root.line, `expected a map with \`jobs\`, ${EXAMPLE}`).entries);
   const [defaultsEntry, jobsEntry] = [sections.get("defaults"), sections.get("jobs")];
   const shared = requireMap(
@@ -57,11 +50,11 @@ async function readJobs(root: Node, files: LocalFiles): Promise<(JobDraft & { ke
   const entries = jobsEntry ? listNamedJobs(jobsEntry) : [];
   if (entries.length === 0) throw new LineError(jobsEntry?.line ?? 1, `there are no jobs; add one, ${EXAMPLE}`);
 
-  const jobs: (JobDraft & JobWithNeeds)[] = [];
+  const jobs: (FileJob & JobWithNeeds)[] = [];
   let bytes = 0;
   for (const { key, line, value } of entries) {
-    if (jobs.length === MAX_JOBS)
-      throw new LineError(line, `a file has ${MAX_JOBS} jobs at most; use \`count\`, or split it`);
+    if (jobs.length === limits.jobs)
+      throw new LineError(line, `a file has ${limits.jobs} jobs at most; use \`count\`, or split it`);
     const remedy = isJobKey(key) ? "indent it under a job's name" : "put its command under `run`";
     const own = readFields(
       requireMap(value, line, `${code(key)} stands where a job does, and is not a map; ${remedy}`),
@@ -73,11 +66,16 @@ async function readJobs(root: Node, files: LocalFiles): Promise<(JobDraft & { ke
     checkPlaceholder(job.spec, run);
     job.spec.name ||= parseJobName(key, line);
     bytes += Math.max(value.size + shared.size, toBinary(JobSpecSchema, job.spec).length);
-    if (bytes > LIMITS.requestBytes) throw createTooLargeError(line);
-    jobs.push({ ...job, key, name: job.spec.name, needs });
+    if (bytes > limits.expandedBytes) throw createTooLargeError(line, limits.expandedBytes);
+    jobs.push({ ...job, key, line, name: job.spec.name, needs });
   }
   const needs = resolveNeeds(jobs);
-  return jobs.map(({ key, spec, inputs }, index) => ({ key, spec: { ...spec, needs: needs[index] ?? [] }, inputs }));
+  return jobs.map(({ key, line, spec, inputs }, index) => ({
+    key,
+    line,
+    spec: { ...spec, needs: needs[index] ?? [] },
+    inputs,
+  }));
 }
 
 /** An item must never become part of a script's text, where a quote in it would start a command. */

@@ -1,6 +1,6 @@
-import type { JobOption } from "../option.js";
-import { JOB_OPTIONS } from "../options.js";
-import { ANY_TEXT, type JsonSchema } from "../value-types.js";
+import type { JobOption } from "../options/option.js";
+import { JOB_OPTIONS } from "../options/options.js";
+import { ANY_TEXT, type JsonSchema } from "../options/value-types.js";
 import { IGNORED_KEY } from "./keys.js";
 
 const NULL = { type: "null" };

@@ -1,10 +1,19 @@
 import { type Duration, durationFromMs } from "@bufbuild/protobuf/wkt";
-import { parseProbe } from "../../model/probes.js";
-import { MAX_RETRIES, parseArtifactGlob, parseImage, parseName, parseRetries } from "../../model/readers/job-values.js";
-import { type Pair, parsePair, parsePairs, toRecord } from "../../model/readers/values.js";
-import { parseRequirement } from "../../model/requirements.js";
-import { parseResource } from "../../model/resources.js";
-import { duration, integer, nonEmpty, oneOf, type Parser, trueOrFalse } from "../flags/values.js";
+import { parseProbe } from "../probes.js";
+import { MAX_RETRIES, parseArtifactGlob, parseImage, parseName, parseRetries } from "../readers/job-values.js";
+import {
+  type Pair,
+  parseChoice,
+  parseDurationWithin,
+  parseInteger,
+  parseNonEmpty,
+  parsePair,
+  parsePairs,
+  parseSwitch,
+  toRecord,
+} from "../readers/values.js";
+import { parseRequirement } from "../requirements.js";
+import { parseResource } from "../resources.js";
 
 export type JsonSchema = Record<string, unknown>;
 
@@ -14,7 +23,7 @@ export type JsonSchema = Record<string, unknown>;
 export interface ValueType<Value> {
   /** What help shows for the value. A switch has no placeholder. */
   placeholder?: string;
-  parse: Parser<Value>;
+  parse: (text: string) => Value;
   schema: JsonSchema;
   /** Lists the names that a value sets, so that an option which gives one name two different values can be refused. */
   listPairs?(value: Value): Pair<unknown>[];
@@ -29,23 +38,23 @@ const STOP_SIGNALS = ["TERM", "INT", "HUP", "QUIT", "KILL", "USR1", "USR2", "ABR
 const MAX_INT32 = 2 ** 31 - 1;
 
 export const SWITCH: ValueType<boolean> = {
-  parse: trueOrFalse,
+  parse: parseSwitch,
   schema: { enum: [true, false, "true", "false", "yes", "no", "on", "off"] },
 };
 
 export function text(placeholder: string): Omit<ValueType<string>, "listPairs"> {
-  return { placeholder, parse: nonEmpty, schema: ANY_TEXT };
+  return { placeholder, parse: parseNonEmpty, schema: ANY_TEXT };
 }
 
 export function wholeNumber(min: number, max = MAX_INT32): ValueType<number> {
   const schema = { type: ["integer", "string"], minimum: min, maximum: max, pattern: "^[+-]?[0-9]+$" };
-  return { placeholder: "n", parse: integer(min, max), schema };
+  return { placeholder: "n", parse: (given) => parseInteger(given, min, max), schema };
 }
 
 export function timeSpan(minMs: number, maxDays: number): ValueType<Duration> {
   return {
     placeholder: "duration",
-    parse: (given) => durationFromMs(duration(minMs, maxDays)(given)),
+    parse: (given) => durationFromMs(parseDurationWithin(given, minMs, maxDays)),
     schema: { type: ["string", "number"], minimum: 0, pattern: "^[0-9.]+$|^([0-9.]+(ms|s|m|h|d) *)+$" },
   };
 }
@@ -54,14 +63,14 @@ export function choice<const Choice extends string>(
   placeholder: string,
   choices: readonly Choice[],
 ): ValueType<Choice> {
-  return { placeholder, parse: oneOf(choices), schema: { enum: choices } };
+  return { placeholder, parse: (given) => parseChoice(given, choices), schema: { enum: choices } };
 }
 
 export const NAME: ValueType<string> = { ...text("name"), parse: parseName };
 
 export const SIGNAL: ValueType<string> = {
   placeholder: "signal",
-  parse: (given) => `SIG${oneOf(STOP_SIGNALS)(given.replace(/^sig/i, ""))}`,
+  parse: (given) => `SIG${parseChoice(given.replace(/^sig/i, ""), STOP_SIGNALS)}`,
   schema: { enum: STOP_SIGNALS.flatMap((name) => [name, `SIG${name}`]) },
 };
 

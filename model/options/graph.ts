@@ -1,4 +1,4 @@
-import { toWhen, WHEN_NAMES } from "../../model/needs.js";
+import { toWhen, WHEN_NAMES } from "../needs.js";
 import { option } from "./option.js";
 import { choice, SWITCH } from "./value-types.js";
 

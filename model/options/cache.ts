@@ -1,6 +1,6 @@
 import { create } from "@bufbuild/protobuf";
-import { parseCacheKey, parseCachePath } from "../../model/cache.js";
 import { CacheSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { parseCacheKey, parseCachePath } from "../cache.js";
 import { option } from "./option.js";
 import { text } from "./value-types.js";
 

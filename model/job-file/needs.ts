@@ -1,5 +1,5 @@
-import { describeCycle, findCycle } from "../../../model/cycles.js";
-import { findFolderProblem, joinSubfolder, splitSubfolder } from "../../../model/subfolders.js";
+import { describeCycle, findCycle } from "../cycles.js";
+import { findFolderProblem, joinSubfolder, splitSubfolder } from "../subfolders.js";
 import type { LocatedText } from "./fields.js";
 import { code, findClosest } from "./suggest.js";
 import { LineError } from "./tree.js";

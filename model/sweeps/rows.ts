@@ -1,10 +1,11 @@
 // Reads a CSV file whose first row names variables, and whose other rows each give one member's values.
+
 import { CsvError, type Options, parse } from "csv-parse/sync";
-import { LIMITS } from "../../model/limits.js";
-import { findNamesProblem, isVariableName, type Sweep } from "../../model/sweeps/items.js";
-import { counted } from "../../model/units.js";
-import { UsageError } from "../terminal/failure.js";
-import { createFileError, getDisplayName, readDocument } from "./text-files.js";
+import { UsageError } from "../errors.js";
+import { LIMITS } from "../limits.js";
+import { findNamesProblem, isVariableName, type Sweep } from "./items.js";
+import { counted } from "../units.js";
+import { createFileError, getDisplayName } from "../readers/text.js";
 
 interface Row {
   cells: string[];
@@ -21,10 +22,10 @@ const STANDS_FOR_NUMBER = /^(none|null|nan|-?inf|auto|default|off|false|all|late
 // A matrix may set these on purpose, but a spreadsheet's column has such a name by accident.
 const JOB_ENVIRONMENT = /^(HOME|USER|SHELL|LANG|TZ|IFS|ENV|BASH_ENV|(LD|DYLD)_\w+)$/;
 
-export async function readRows(file: string): Promise<Sweep> {
+export function parseRows(file: string, document: string): Sweep {
   // Excel takes a first line such as sep=; for the delimiter. The header shows that too, so the line is only blanked.
-  const text = (await readDocument(file, LIMITS.requestBytes)).replace(/^"?sep=."?(?=\n)/i, "");
-  const all = parseRows(file, text, { delimiter: chooseDelimiter(file, text) });
+  const text = document.replace(/^"?sep=."?(?=\n)/i, "");
+  const all = splitRows(file, text, { delimiter: chooseDelimiter(file, text) });
   const [header, ...rows] = all.slice(findHeader(all));
   if (!header || rows.length === 0) {
     const remedy = "name the variables in its first row, and give each member a row below";
@@ -56,7 +57,7 @@ export async function readRows(file: string): Promise<Sweep> {
 /** No variable's name holds a delimiter, so the right one is that which splits the most names off the header. */
 function chooseDelimiter(file: string, text: string): string | undefined {
   const scores = DELIMITERS.map((delimiter) => {
-    const rows = parseRows(file, text, { delimiter, to: MAX_TITLE_ROWS + 1, skip_records_with_error: true });
+    const rows = splitRows(file, text, { delimiter, to: MAX_TITLE_ROWS + 1, skip_records_with_error: true });
     const index = findHeader(rows);
     const names = rows[index]?.cells.filter((name) => name !== "") ?? [];
     return { delimiter, index, isValid: names.every(isVariableName), width: rows[index]?.cells.length ?? 0 };
@@ -99,7 +100,7 @@ function findRowProblem({ cells }: Row, header: Row): string | undefined {
   return undefined;
 }
 
-function parseRows(file: string, text: string, options: Options): Row[] {
+function splitRows(file: string, text: string, options: Options): Row[] {
   const rows: Row[] = [];
   let lastLine = 0;
   try {

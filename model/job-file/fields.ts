@@ -1,9 +1,9 @@
-import { getErrorMessage } from "../../../model/errors.js";
-import { parseInterpreter } from "../../../model/readers/script.js";
-import { quoted } from "../../../model/text.js";
-import type { GivenOption } from "../build.js";
-import type { JobOption } from "../option.js";
-import { JOB_OPTIONS } from "../options.js";
+import { getErrorMessage } from "../errors.js";
+import type { GivenOption } from "../options/build.js";
+import type { JobOption } from "../options/option.js";
+import { JOB_OPTIONS } from "../options/options.js";
+import { parseInterpreter } from "../readers/script.js";
+import { quoted } from "../text.js";
 import { readJobKeys } from "./keys.js";
 import { code, findClosest } from "./suggest.js";
 import { isNull, LineError, type MapEntry, type Mapping, type Node } from "./tree.js";

@@ -1,8 +1,8 @@
 import { create } from "@bufbuild/protobuf";
-import { getErrorMessage } from "../../model/errors.js";
-import { isPerAgentStrategy, toStrategyName } from "../../model/strategies.js";
 import { JobSpecSchema } from "../../proto/gen/muster/v1/job_pb.js";
-import type { LocalFiles } from "./local-files.js";
+import { getErrorMessage } from "../errors.js";
+import { isPerAgentStrategy, toStrategyName } from "../strategies.js";
+import type { JobFiles } from "./files.js";
 import type { JobDraft, JobEdit, JobOption } from "./option.js";
 import { JOB_OPTIONS } from "./options.js";
 
@@ -16,7 +16,7 @@ export interface GivenOption {
 }
 
 export interface OptionSource {
-  files: LocalFiles;
+  files: JobFiles;
   shell?: string[];
   /** Returns an option's name as it is written in this source: as a flag or as a key. */
   formatName(name: string): string;
