@@ -17,6 +17,7 @@ import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
+import { TriggerService } from "../proto/gen/muster/v1/trigger_service_pb.js";
 import { VariableSetService } from "../proto/gen/muster/v1/variable_set_service_pb.js";
 import { WebhookService } from "../proto/gen/muster/v1/webhook_service_pb.js";
 import { explainOutages } from "./browser-errors.js";
@@ -66,6 +67,7 @@ export function connectBrowser(baseUrl: string, getSessionKey: () => string) {
     terraform: createClient(TerraformService, transport),
     tokens: createClient(TokenService, transport),
     variableSets: createClient(VariableSetService, transport),
+    triggers: createClient(TriggerService, transport),
     webhooks: createClient(WebhookService, transport),
     /** Reads a job's output, and resumes from the same byte after any outage. `onRetry` is called for each. */
     logs: (id: string, { onRetry, ...options }: LogOptions & Pick<RetryOptions, "onRetry"> = {}) =>

@@ -17,6 +17,7 @@ import { ScheduleService } from "../proto/gen/muster/v1/schedule_service_pb.js";
 import { SecretService } from "../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../proto/gen/muster/v1/token_service_pb.js";
+import { TriggerService } from "../proto/gen/muster/v1/trigger_service_pb.js";
 import { TunnelService } from "../proto/gen/muster/v1/tunnel_service_pb.js";
 import { VariableSetService } from "../proto/gen/muster/v1/variable_set_service_pb.js";
 import { WebhookService } from "../proto/gen/muster/v1/webhook_service_pb.js";
@@ -31,6 +32,7 @@ export interface Muster extends JobClient {
   readonly terraform: Client<typeof TerraformService>;
   readonly repos: Client<typeof RepoService>;
   readonly policies: Client<typeof PolicyService>;
+  readonly triggers: Client<typeof TriggerService>;
   readonly secrets: Client<typeof SecretService>;
   readonly variableSets: Client<typeof VariableSetService>;
   readonly identity: Client<typeof IdentityService>;
@@ -81,6 +83,7 @@ export function connect(options: ConnectOptions = {}): Muster {
     pools: createClient(PoolService, transport),
     machines: createClient(MachineService, transport),
     tokens: createClient(TokenService, transport),
+    triggers: createClient(TriggerService, transport),
     people: createClient(PeopleService, transport),
     federation: createClient(FederationService, transport),
     audit: createClient(AuditService, transport),

@@ -25,6 +25,7 @@ export * from "../proto/gen/muster/v1/schedule_service_pb.js";
 export * from "../proto/gen/muster/v1/secret_service_pb.js";
 export * from "../proto/gen/muster/v1/terraform_service_pb.js";
 export * from "../proto/gen/muster/v1/token_service_pb.js";
+export * from "../proto/gen/muster/v1/trigger_service_pb.js";
 export * from "../proto/gen/muster/v1/tunnel_pb.js";
 export * from "../proto/gen/muster/v1/tunnel_service_pb.js";
 export * from "../proto/gen/muster/v1/variable_set_service_pb.js";

@@ -16,6 +16,7 @@ import { printJson, printLines, printList, printOne, toProtoJson } from "../outp
 import { REPO } from "../output/repos.js";
 import { note, UsageError } from "../terminal/failure.js";
 import { askSecret } from "../terminal/prompts.js";
+import { addTriggerCommands } from "./repo-trigger.js";
 
 interface Settings extends OutputOptions {
   repoUrl?: string;
@@ -89,6 +90,8 @@ export function addRepoCommands(program: Command): void {
       await connectFromFlags(command).repos.deleteRepo({ name });
       note(`deleted repository ${name}; on the forge, remove its webhook and revoke its token`);
     });
+
+  addTriggerCommands(repo);
 }
 
 function addSettings(command: Command, poolHelp: string): Command {

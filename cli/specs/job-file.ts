@@ -1,8 +1,8 @@
 import { dirname } from "node:path";
+import { keepWithNeeds } from "../../model/job-file/only.js";
 import { parseJobFile } from "../../model/job-file/read.js";
 import type { JobDraft } from "../../model/options/option.js";
 import { LocalFiles } from "./local-files.js";
-import { keepWithNeeds } from "../../model/job-file/only.js";
 import { readDocument } from "./text-files.js";
 
 /** Reads the jobs of a file on this machine: all, or those in `only` with what they need. */

@@ -1,7 +1,7 @@
-import { code, findClosest } from "./suggest.js";
-import type { FileJob } from "./read.js";
-import { splitSubfolder } from "../subfolders.js";
 import { UsageError } from "../errors.js";
+import { splitSubfolder } from "../subfolders.js";
+import type { FileJob } from "./read.js";
+import { code, findClosest } from "./suggest.js";
 
 /** Keeps the jobs with these keys or names, and all that they need, directly or not. */
 export function keepWithNeeds(jobs: FileJob[], wanted: string[]): FileJob[] {

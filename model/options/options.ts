@@ -291,6 +291,6 @@ type MustBeNone<Fields extends never> = Fields;
 
 /**
  * If this does not compile, no option sets the field that the error names. Add one to the tables above. Only `run` itself
- * sets `interactive`, since a job file or a schedule has no stdin to give.
+ * sets `interactive`, since a job file or a schedule has no stdin to give. Only the server sets `revision`.
  */
-export type FieldsWithoutOption = MustBeNone<Exclude<OptionField, FieldWithOption | "interactive">>;
+export type FieldsWithoutOption = MustBeNone<Exclude<OptionField, FieldWithOption | "interactive" | "revision">>;

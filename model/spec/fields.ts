@@ -10,6 +10,7 @@ import { formatRetries } from "../retries.js";
 import { toStrategyName } from "../strategies.js";
 import { normalizeFolder, splitSubfolder } from "../subfolders.js";
 import { formatDuration, formatSize } from "../units.js";
+import { REVISION_FEATURE, REVISION_FIELDS } from "./revision.js";
 import { type AgentRequirement, type FieldRules, requireNewAgent, type SpecFieldRules } from "./rules.js";
 
 export const DEFAULT_STOP_SIGNAL = "SIGTERM";
@@ -161,6 +162,7 @@ export const SPEC_FIELDS: SpecFieldRules = {
       secret: { agent: GIT, viewers: "value", display: { label: "Git secret", format: String } },
     },
   },
+  revision: { kinds: ["command"], agent: REVISION_FEATURE, viewers: "value", display: "none", fields: REVISION_FIELDS },
   cache: {
     kinds: ["command"],
     agent: CACHE,

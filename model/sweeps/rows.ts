@@ -3,9 +3,9 @@
 import { CsvError, type Options, parse } from "csv-parse/sync";
 import { UsageError } from "../errors.js";
 import { LIMITS } from "../limits.js";
-import { findNamesProblem, isVariableName, type Sweep } from "./items.js";
-import { counted } from "../units.js";
 import { createFileError, getDisplayName } from "../readers/text.js";
+import { counted } from "../units.js";
+import { findNamesProblem, isVariableName, type Sweep } from "./items.js";
 
 interface Row {
   cells: string[];

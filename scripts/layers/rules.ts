@@ -54,6 +54,8 @@ export const RULES: Rules = {
       people: ["admin", "federation", "schedules", "terraform", "webhooks"],
       // The server reaches a connected repository with the same care as any that a job names.
       repos: ["git"],
+      // A trigger is one of the consumers of a repository's commits.
+      triggers: ["repos"],
       // Deleting a trust rule stops its schedules and webhooks.
       federation: ["schedules", "webhooks"],
     },

@@ -1,4 +1,6 @@
 import type { HeadConsumer } from "../features/repos/common/consumer.js";
+import { createTriggerConsumer } from "../features/triggers/consumer.js";
+import { validate } from "../transport/api/validate.js";
 
 /** The features that act on pushes and pull requests, in the order of their sections in a comment. */
-export const HEAD_CONSUMERS: HeadConsumer[] = [];
+export const HEAD_CONSUMERS: HeadConsumer[] = [createTriggerConsumer(validate)];

@@ -1,5 +1,6 @@
 import { create } from "@bufbuild/protobuf";
 import { fillInItem } from "../../../model/spec/placeholders.js";
+import { buildRevisionVariables } from "../../../model/spec/revision.js";
 import { readItemVariables } from "../../../model/sweeps/items.js";
 import { JobSpecSchema } from "../../../proto/gen/muster/v1/job_pb.js";
 import { fetchInputs, saveArtifacts } from "../common/files.js";
@@ -13,12 +14,12 @@ export const command: AgentKind = {
   hasPrivateFiles: false,
 
   async prepare(context, item) {
-    const { kind, workdir, batch, git } = context.spec;
+    const { kind, workdir, batch, git, revision } = context.spec;
     if (kind.case !== "command") throw new Error("the job is not a command");
     if (git && !workdir) await clearEarlierCheckout(context);
     if (!workdir) await fetchInputs(context);
     const { argv } = kind.value;
-    const env: Record<string, string> = git ? { MUSTER_JOB_COMMIT: git.commit } : {};
+    const env = { ...(git && { MUSTER_JOB_COMMIT: git.commit }), ...(revision && buildRevisionVariables(revision)) };
     if (item === undefined) return { commands: [argv], env };
     if (batch?.variables.length) return { commands: [argv], env: { ...readItemVariables(item), ...env } };
     return { commands: [fillInItem(argv, item, batch?.placeholder)], env };

@@ -21,6 +21,7 @@ import { ScheduleService } from "../../../proto/gen/muster/v1/schedule_service_p
 import { SecretService } from "../../../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../../proto/gen/muster/v1/token_service_pb.js";
+import { TriggerService } from "../../../proto/gen/muster/v1/trigger_service_pb.js";
 import { TunnelService } from "../../../proto/gen/muster/v1/tunnel_service_pb.js";
 import { VariableSetService } from "../../../proto/gen/muster/v1/variable_set_service_pb.js";
 import { WebhookService } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
@@ -112,6 +113,11 @@ const PERMISSIONS = new Map([
     setPolicy: ["setting a policy", "admin of a pool"],
     listPolicies: ["listing policies", "viewer"],
     deletePolicy: ["deleting a policy", "admin of a pool"],
+  }),
+  ...allow(TriggerService, {
+    setTrigger: ["setting a trigger", "operator of a pool"],
+    listTriggers: ["listing triggers", "viewer"],
+    deleteTrigger: ["deleting a trigger", "operator of a pool"],
   }),
   ...allow(SecretService, {
     setSecret: ["setting a secret", "admin of a pool"],

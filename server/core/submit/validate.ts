@@ -20,7 +20,10 @@ export interface ValidatedJob extends NamedJob, SubmittedJob {
   pipelineId?: string;
   /** For the retry of a batch: the members that run again. */
   retriedMembers?: BatchMembers;
-  /** For a retry: the trust of the original job. For a schedule that is run by hand: that of its token. */
+  /**
+   * For a retry: the trust of the original job. For a schedule that is run by hand: that of its token. For a trigger's
+   * job: that of its commit.
+   */
   retriedTrust?: Trust;
 }
 

@@ -1,7 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { refusal } from "../../../model/refusal.js";
+import { getEventName } from "../../../model/spec/revision.js";
 import { quoted } from "../../../model/text.js";
+import type { JobSpec } from "../../../proto/gen/muster/v1/job_pb.js";
 import type { JobCaller } from "../../base/access/callers.js";
 import type { Context } from "../../core/state/context.js";
 import { findSpecOutline } from "../../core/state/specs.js";
@@ -9,7 +11,7 @@ import { selectTerraformRun } from "../terraform/store/plan-store.js";
 import { ALGORITHM, LIFETIME_SECONDS, loadSigningKey } from "./signing-key.js";
 import { selectSpecIdIfRunning } from "./store.js";
 
-export const CLAIMS = "iss sub aud exp nbf iat jti pool workspace phase job_id attempt".split(" ");
+export const CLAIMS = "iss sub aud exp nbf iat jti pool workspace repo branch phase job_id attempt".split(" ");
 
 // Tokens are valid from slightly in the past, for verifiers whose clocks are behind.
 const LEEWAY_SECONDS = 30;
@@ -31,8 +33,8 @@ export async function issueIdentity(context: Context, { jobId, attempt, pool }: 
   if (!Object.values(spec.identities).includes(audience))
     throw refusal("forbidden", `the job has no identity for ${quoted(audience)}; ask with --identity VAR=AUDIENCE`);
 
-  // The subject is unambiguous, because the names of pools and workspaces cannot contain a colon.
-  const names = { pool, ...(run && { workspace: run.workspace }), phase: run?.phase ?? "run" };
+  // The subject is unambiguous, because the names of pools, workspaces, repositories and branches cannot contain a colon.
+  const names = { pool, ...(run ? { workspace: run.workspace, phase: run.phase } : describeCommand(spec)) };
   const [{ SignJWT }, { id, key }] = await Promise.all([import("jose"), loadSigningKey(context)]);
   const now = Math.floor(Date.now() / 1000);
   const token = await new SignJWT({ ...names, job_id: jobId, attempt })
@@ -46,4 +48,11 @@ export async function issueIdentity(context: Context, { jobId, attempt, pool }: 
     .setExpirationTime(now + LIFETIME_SECONDS)
     .sign(key);
   return { token, lifetime: durationFromMs(LIFETIME_SECONDS * 1000) };
+}
+
+/** Whoever writes to a repository is not the pool's operator, and a pull request is not the branch that it is meant for. */
+function describeCommand({ revision }: JobSpec): Record<string, string> {
+  if (!revision) return { phase: "run" };
+  const { repo, branch, proposed } = revision;
+  return { repo, ...(!proposed && { branch }), phase: getEventName(revision) };
 }

@@ -40,6 +40,8 @@ export const TABLES = [
   "repo_pools",
   "repo_heads",
   "repo_deliveries",
+  "triggers",
+  "trigger_runs",
   "workspaces",
   "deleted_workspaces",
   "earlier_secrets",

@@ -27,6 +27,7 @@ import { ScheduleService } from "../../../proto/gen/muster/v1/schedule_service_p
 import { SecretService } from "../../../proto/gen/muster/v1/secret_service_pb.js";
 import { TerraformService } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { TokenService } from "../../../proto/gen/muster/v1/token_service_pb.js";
+import { TriggerService } from "../../../proto/gen/muster/v1/trigger_service_pb.js";
 import { TunnelService } from "../../../proto/gen/muster/v1/tunnel_service_pb.js";
 import { VariableSetService } from "../../../proto/gen/muster/v1/variable_set_service_pb.js";
 import { WebhookService } from "../../../proto/gen/muster/v1/webhook_service_pb.js";
@@ -53,6 +54,7 @@ import { createScheduleService } from "./schedules.js";
 import { createSecretService } from "./secrets.js";
 import { createTerraformService } from "./terraform.js";
 import { createTokenService } from "./tokens.js";
+import { createTriggerService } from "./triggers.js";
 import { createTunnelService } from "./tunnels.js";
 import { createVariableSetService } from "./variable-sets.js";
 import { createWebhookService } from "./webhooks.js";
@@ -68,6 +70,7 @@ export const SERVICES: DescService[] = [
   RepoService,
   PolicyService,
   VariableSetService,
+  TriggerService,
   SecretService,
   IdentityService,
   FleetService,
@@ -126,6 +129,7 @@ export function addServices(router: ConnectRouter, context: ServerContext, choos
     .service(RepoService, createRepoService(context))
     .service(PolicyService, createPolicyService(context))
     .service(VariableSetService, createVariableSetService(context))
+    .service(TriggerService, createTriggerService(context))
     .service(SecretService, createSecretService(context))
     .service(IdentityService, createIdentityService(context))
     .service(FleetService, createFleetService(context))

@@ -20,7 +20,9 @@ export async function createEntryNamer(context: SetupContext, scratch: string): 
   const { spec, trust, imageId, item } = context;
   // Whoever opens a pull request or pushes a branch writes its code, whichever token submits it.
   const ref = spec.git && (isCommitHash(spec.git.ref) ? { isHash: true } : spec.git.ref);
-  const writer = [spec.pool, trust, spec.noIsolation, ref];
+  const { revision } = spec;
+  const head = revision && [revision.repo, revision.proposed ? revision.pullRequest?.number : revision.branch];
+  const writer = [spec.pool, trust, spec.noIsolation, head ?? ref];
   const platform = [process.platform, process.arch, imageId];
   const variables = Object.entries(spec.env).sort(([a], [b]) => (a < b ? -1 : 1));
   const job = [spec.name, spec.git?.url, variables, item];
