@@ -40,13 +40,13 @@ export function addServerCommands(program: Command): void {
   const forget = server
     .command("forget-secret-key")
     .description(
-      "For a key that is lost: delete every secret, webhook and workspace, and the self-signed certificate, so that a server can start with another.",
+      "For a key that is lost: delete every secret, webhook, repository and workspace, and the self-signed certificate, so that a server can start with another.",
     );
   addSettings(forget, DATABASE_SETTINGS)
     .option("-y, --yes", "do not ask")
     .action(async ({ yes }: { yes?: boolean }, command: Command) => {
       await confirm(
-        "delete the self-signed certificate, every secret and webhook, and every workspace with its states and plans",
+        "delete the self-signed certificate, every secret, webhook and repository, and every workspace with its states and plans",
         yes,
       );
       const { forgetKey } = await import("../../server/features/admin/rotate-key.js");

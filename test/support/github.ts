@@ -70,7 +70,7 @@ export async function newGitHub(lab: Lab) {
     };
     const content = await text(request);
     if (request.headers.authorization !== `Bearer ${github.token}`) return answer(401, { message: "Bad credentials" });
-    const path = url.pathname.slice("/api/v3".length);
+    const path = url.pathname.replace("/api/v3", "");
     const found = routes.find(({ method, pattern }) => method === request.method && pattern.test(path));
     const values = found?.pattern.exec(path)?.groups ?? {};
     if (!found || (values.repo && !github.url.endsWith(`/${values.owner}/${values.repo}`))) return answer(404, {});
@@ -167,7 +167,7 @@ export async function newGitHub(lab: Lab) {
   work.intercept = async (request, response) => {
     if (await github.override?.(request, response)) return true;
     const url = new URL(request.url ?? "", origin);
-    if (url.pathname.startsWith("/api/v3/")) return serveApi(request, response, url).then(() => true);
+    if (url.pathname.startsWith("/api/")) return serveApi(request, response, url).then(() => true);
     work.login = `x-access-token:${github.token}`;
     request.url = request.url?.replace(`${new URL(github.url).pathname}.git/`, "/project.git/");
     // Only the last request of a fetch is answered with a pack.

@@ -1,5 +1,12 @@
+import { pino } from "pino";
 import type { Muster } from "../../client/index.js";
+import { newId } from "../../model/ids.js";
 import { FORGE_BY_NAME } from "../../model/repos.js";
+import { insertToken } from "../../server/base/access/store.js";
+import { loadCipher } from "../../server/base/secrets/cipher.js";
+import { sealCredentials } from "../../server/features/repos/common/credentials.js";
+import { storeChanges } from "../../server/features/repos/store/head-store.js";
+import { insertRepoIfNew, storePools } from "../../server/features/repos/store/repo-store.js";
 import { RepoWorker } from "../../server/features/repos/worker.js";
 import { sql } from "../../server/platform/db/sql.js";
 import { TestRepository } from "./git.js";
@@ -16,14 +23,14 @@ type GitHub = Awaited<ReturnType<typeof newGitHub>>;
 /** A repository on either forge. */
 export type Hosted = Omit<GitHub, "state" | "calls" | "fetches" | "headers" | "override">;
 
-export const GITEA_SCOPES = ["read:user", "write:repository", "write:issue"];
+export const GITEA_SCOPES = ["read:user", "read:organization", "write:repository", "write:issue"];
 
 /** Starts a Gitea with the accounts that `newGitHub` has. The writer's access comes from a team. */
 export async function startForgeGitea(lab: Lab) {
   const gitea = await startGitea(lab);
   for (const name of ["bot", "writer", "outsider"]) await gitea.createUser(name);
   await gitea.createOrganization("acme");
-  await gitea.createTeam("acme", "writers", ["writer"]);
+  await gitea.createTeam("acme", "writers", ["writer", "bot"]);
   return gitea;
 }
 
@@ -115,12 +122,38 @@ export function addRepo({ admin }: { admin: Muster }, { forge, url, token }: Hos
   return admin.repos.createRepo({ name: "infra", forge: FORGE_BY_NAME[forge], url, token, ...changes });
 }
 
+/** Stores a repository of the pool "default" that no forge has, with a pull request 1, for a test that calls none. */
+export async function storeRepo({ context, db, url: site }: Rig, name: string) {
+  const [id, commit, url] = [newId("repo"), "1".repeat(40), `${site}/acme/${name}`];
+  const sealed = sealCredentials(await loadCipher(context, db), id, { token: "none", webhookSecret: "none" });
+  const remote = { forge: "gitea" as const, url, remoteId: "1", account: "bot", defaultBranch: "main" };
+  const pull = { number: 1, title: "A change", author: "outsider", url: `${url}/pulls/1`, isFork: true };
+  const head = { ref: "refs/pull/1/head", commit, branch: "main", state: "waiting" as const, pull };
+  await db.transaction(async (tx) => {
+    await insertToken(tx, {
+      id,
+      secret: id,
+      kind: "user",
+      origin: "repo",
+      name: `repo/${name}`,
+      role: "operator",
+      pools: null,
+    });
+    await insertRepoIfNew(tx, { ...remote, id, name, sealed, pollIntervalMs: 86_400_000, createdBy: "admin" });
+    storePools(tx, id, ["default"]);
+    storeChanges(tx, id, 0, [{ ...head, previousCommit: null, consumers: [] }]);
+  });
+  return { id, commit };
+}
+
+const MAX_PASSES = 50;
 const workers = new WeakMap<Rig, RepoWorker>();
 
 export function getWorker(rig: Rig) {
   if (!workers.has(rig)) {
     const stopping = new AbortController();
-    const worker = new RepoWorker(rig.context, stopping.signal);
+    const log = pino({ level: "warn" }, { write: (line) => void rig.lab.logLines.push(line) });
+    const worker = new RepoWorker(Object.assign(rig.context, { log }), stopping.signal);
     workers.set(rig, worker);
     rig.lab.onClose(() => {
       stopping.abort();
@@ -134,7 +167,8 @@ export function getWorker(rig: Rig) {
 export async function settleRepos(rig: Rig) {
   const worker = getWorker(rig);
   // The consumers report during a pass, and so may make work for the next.
-  for (let idlePasses = 0; idlePasses < 2; ) {
+  for (let passes = 0, idlePasses = 0; idlePasses < 2; passes++) {
+    if (passes === MAX_PASSES) throw new Error(`work is still due after ${passes} passes`);
     idlePasses = (await worker.dispatchOnce()) ? 0 : idlePasses + 1;
     await worker.settled();
   }

@@ -13,6 +13,7 @@ import { selectDueApprovals } from "../../core/state/approval-store.js";
 import type { Context } from "../../core/state/context.js";
 import { selectMachinePools } from "../../features/machines/pool-store.js";
 import { findProviderFailure } from "../../features/machines/status.js";
+import { selectFailingRepos } from "../../features/repos/store/repo-store.js";
 import { explainDeadToken } from "../../features/schedules/describe.js";
 import { selectSchedules } from "../../features/schedules/store.js";
 import { explainLock } from "../../features/terraform/describe/lock.js";
@@ -51,6 +52,7 @@ export async function listConcerns(context: Context, user: User, pool: string): 
     [ConcernKind.JOB_FITS_NOWHERE, await findStuckJobs(context, pools)],
     ...(await findJobConcerns(db, pools)),
     [ConcernKind.SCHEDULE_STALLED, await findStalledSchedules(db, user, places)],
+    [ConcernKind.REPO_FAILING, await findFailingRepos(db, pools)],
     [ConcernKind.WEBHOOK_FAILING, await findFailingWebhooks(db, user, pools)],
     [
       ConcernKind.AGENT_SILENT,
@@ -132,6 +134,13 @@ async function findStalledSchedules(db: Queries, user: User, places: PlaceFilter
     const pool = listPlaces(schedule).find(places.includes)?.pool;
     const reason = explainDeadToken(schedule) || (stalledSince && `its last tick was ${lastOutcome}: ${lastReason}`);
     return pool && nextTickAt && reason ? { pool, subject: name, name, reason, since: stalledSince } : [];
+  });
+}
+
+async function findFailingRepos(db: Queries, pools: Pools): Promise<ConcernDetails[]> {
+  return (await selectFailingRepos(db, pools)).map(({ name, problem, failingSince, ...repo }) => {
+    const pool = repo.pools.find((each) => pools?.includes(each) ?? true) ?? "";
+    return { pool, subject: name, name, reason: problem, since: failingSince };
   });
 }
 

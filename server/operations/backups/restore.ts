@@ -10,6 +10,7 @@ import { markAllObjectsForDeletion } from "../../base/storage/catalog.js";
 import { Storage } from "../../base/storage/storage.js";
 import { releaseAllJobs, withholdUnfinishedJobs } from "../../core/state/release-store.js";
 import { reconcileRestoredMachines } from "../../features/machines/store.js";
+import { skipMissedPushes } from "../../features/repos/store/repo-store.js";
 import { markRestoredTriggersSeen } from "../../features/run-triggers/store.js";
 import { skipRestoredTicks } from "../../features/schedules/stalls.js";
 import { keepNewerStates } from "../../features/terraform/state/restored-states.js";
@@ -122,7 +123,10 @@ function replaceContent(
     suspendDriftAfterRestore(tx);
     const awaitingRelease = runWaiting ? 0 : await withholdUnfinishedJobs(tx);
     if (runWaiting) releaseAllJobs(tx);
-    else await skipRestoredTicks(tx);
+    else {
+      await skipRestoredTicks(tx);
+      skipMissedPushes(tx);
+    }
     await mergeSavedAuditTrail(tx);
     const jobs = counts.get("jobs") ?? 0;
     await auditUserOrDatabaseAccess(tx, user, {

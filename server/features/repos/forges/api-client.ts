@@ -115,6 +115,7 @@ export class ApiClient {
     const options = { method, headers, body, signal: limit.signal, maxBytes: MAX_REPLY_BYTES, lookup };
     const response = await fetchDocument(this.dialect.baseUrl + path, options)
       .catch((error) => {
+        stopping.throwIfAborted();
         const isLate = limit.signal.aborted;
         throw new ForgeError(isLate ? `it did not answer in ${formatDuration(limitMs)}` : explainNoAnswer(error));
       })

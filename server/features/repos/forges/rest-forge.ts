@@ -89,7 +89,10 @@ export abstract class RestForge implements Forge {
   }
 
   protected readAccount(): Promise<Reply<string>> {
-    return this.get("/user", {}, ({ login }) => toText(login));
+    return this.get("/user", {}, ({ login }) => toText(login)).catch((error) => {
+      if (!isAnswer(error, 404, 406, 410)) throw error;
+      throw new ForgeError("it has no such API; check --forge, and that the URL ends with OWNER/REPO");
+    });
   }
 
   protected async readStanding(account: string): Promise<Standing> {

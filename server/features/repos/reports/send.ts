@@ -53,6 +53,8 @@ async function judgeFailure(
   action: string,
   error: unknown,
 ): Promise<store.Attempt> {
+  // The server is stopping, or has a new token, and the forge is not to blame.
+  if (error instanceof Error && error.name === "AbortError") return { problem: row.problem, retryInMs: 0 };
   const problem = `cannot ${action}: ${describeFailure(error)}`;
   if (problem !== row.problem) log.warn(`repository ${repo.name}: ${problem}`);
   if (error instanceof RateLimitError) {

@@ -9,8 +9,8 @@ const REPO = sql`
 export type RepoRow = Row<typeof REPO>;
 
 const OUTBOXES = sql`
-  select repo_id, due_at, problem from repo_statuses where due_at is not null
-  union all select repo_id, due_at, problem from repo_comments where due_at is not null`;
+  select repo_id, due_at, tries, problem from repo_statuses where due_at is not null
+  union all select repo_id, due_at, tries, problem from repo_comments where due_at is not null`;
 
 const HEALTH = sql`
   (select count(*) from (${OUTBOXES}) o where repo_id = r.id) ${as("pending_reports", "bigint")},
@@ -49,6 +49,15 @@ export async function selectRepoIds(db: Queries): Promise<string[]> {
 export function selectReposWithHealth(db: Queries, pools: string[] | null, id?: string): Promise<RepoWithHealth[]> {
   const filter = allOf(isInPools(pools), id !== undefined && sql`id = ${id}`);
   return db.rows(sql`select ${REPO}, ${HEALTH} from repos r where ${filter} order by name`);
+}
+
+/** Selects those that have had a problem for about a minute, which six tries take. */
+export function selectFailingRepos(db: Queries, pools: string[] | null): Promise<RepoWithHealth[]> {
+  return db.rows(sql`
+    select ${REPO}, ${HEALTH} from repos r where ${isInPools(pools)} and (
+      failing_since < now() - interval '1 minute'
+      or exists (select from repo_deliveries where repo_id = r.id and tries > 6)
+      or exists (select from (${OUTBOXES}) o where repo_id = r.id and tries > 6))`);
 }
 
 /** Lists every repository, with the kinds of work that are due for it. */

@@ -4,7 +4,7 @@ import { subscribe, unsubscribe } from "node:diagnostics_channel";
 import { createClient } from "@connectrpc/connect";
 import type { FastifyInstance } from "fastify";
 import { expect, it } from "vitest";
-import { Role, WebhookEvent } from "../../../../client/index.js";
+import { Forge, Role, WebhookEvent } from "../../../../client/index.js";
 import { ROLES, type RoleName } from "../../../../model/roles.js";
 import { CLOUD_ROUTES } from "../../../../server/features/cloud/routes.js";
 import { sql } from "../../../../server/platform/db/sql.js";
@@ -15,6 +15,7 @@ import { newFleet } from "../../../support/machines.js";
 import { addPerson, type TestGrant } from "../../../support/people.js";
 import { NO_DELETES, useStandInConftest } from "../../../support/policies.js";
 import { verdictOn } from "../../../support/protocol.js";
+import { storeRepo } from "../../../support/repos.js";
 import { saveState, stateFile } from "../../../support/terraform-rig.js";
 
 const METHODS = SERVICES.filter(({ typeName }) => typeName.startsWith("muster.")).flatMap(({ methods }) => methods);
@@ -88,6 +89,7 @@ async function newWorld() {
     files: { "a.rego": NO_DELETES },
   };
   await admin.policies.setPolicy(policy);
+  const { commit } = await storeRepo(rig, "infra");
   const token = (await rig.userToken("viewer", ["default"])).token.id;
   const fleet = await newFleet({ min: 1 }, rig);
   await fleet.pass();
@@ -157,6 +159,8 @@ async function newWorld() {
     GetPool: [[inPool("viewer"), { name: "default" }]],
     ListMachines: listed(machine, inPool("viewer", "auto")),
     ListPolicies: [[onW("viewer"), {}, policy.name]],
+    ListRepos: [[inPool("viewer"), {}, "infra"]],
+    GetRepo: [[inPool("viewer"), { name: "infra" }]],
     ListSecrets: listed("PROD_KEY"),
     ListSchedules: [
       [onW("viewer"), {}, "drift"],
@@ -237,6 +241,11 @@ async function newWorld() {
     RemoveAgent: [[inPool("admin"), { id: agent.id }]],
     RebootMachine: [[inPool("admin", "auto"), { id: machine }]],
     ReplaceMachine: [[inPool("admin", "auto"), { id: machine }]],
+    CreateRepo: [[inPool("admin"), { name: "infra", forge: Forge.GITEA, pools: ["default"] }]],
+    SyncRepo: [[inPool("operator"), { name: "infra" }]],
+    AllowPullRequest: [[inPool("operator"), { name: "infra", number: 1, commit }]],
+    UpdateRepo: [[inPool("admin"), { name: "infra" }]],
+    DeleteRepo: [[inPool("admin"), { name: "infra" }]],
     CreatePool: [[inPool("admin"), { name: "default" }]],
     UpdatePool: [[inPool("admin"), { name: "default" }]],
     DeletePool: [[inPool("admin"), { name: "default" }]],

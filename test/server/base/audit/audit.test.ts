@@ -24,6 +24,8 @@ const EXEMPT = {
   "no user calls it": "Register Heartbeat Watch StartJobs AppendLogs FinishJobs SavePlan RecoverState IssueIdentity",
   "it changes nothing until a job or a state names it": "StartUpload WriteChunk FinishUpload WritePart",
   "it is recorded, as the tests of tunnels check": "CreateTunnel",
+  "it is recorded, as the tests of repositories check": "CreateRepo UpdateRepo DeleteRepo AllowPullRequest",
+  "it only brings a poll forward": "SyncRepo",
   "the sign-in is recorded": "CreateSignInLink",
   "the token that it leads to is recorded": "ApproveLogin StartDeviceLogin AnswerDeviceLogin",
   "it is recorded, as the tests of trust rules check": "ExchangeToken",
