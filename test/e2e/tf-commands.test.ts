@@ -99,6 +99,9 @@ it("remembers a workspace's settings, changes only those named, and forgets each
     },
     ...{ env: {}, secrets: [], identities: {}, shareStateWith: [], requireApproval: false },
     ...{ tags: [], stateOnly: false, workingDirectory: "" },
+    after: [],
+    drift: "",
+    autoApply: false,
   });
   expect((await tf(["workspace", "delete", "w"])).code).toBe(0);
   expect((await server.client.terraform.listWorkspaces({})).workspaces).toEqual([]);
