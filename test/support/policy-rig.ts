@@ -29,6 +29,7 @@ export async function newPolicyRig(settings = {}) {
   return {
     ...tf,
     check,
+    checker,
     finish,
     set: (name: string, rules: string, more = {}, client = admin) =>
       client.policies.setPolicy({ name, workspaces: ["w"], files: { "main.rego": rules }, ...more }),

@@ -11,7 +11,7 @@ import { type PlanRow, selectPlan } from "../terraform/store/plan-store.js";
 import type { PolicyCheck } from "../terraform/store/policy-store.js";
 import { selectWorkspace } from "../terraform/store/workspace-store.js";
 import { runConftest } from "./conftest/run.js";
-import { redactFindings } from "./redaction.js";
+import { hideFindings, redactFindings } from "./redaction.js";
 import { type Report, sealReport } from "./results.js";
 import { type PolicyRules, selectRules, storeCheckIfDue } from "./store.js";
 
@@ -19,14 +19,22 @@ type Judgement = Pick<PolicyCheck, "outcome"> & { report: Report };
 
 const MAX_MESSAGES = 100;
 
-/** Checks a plan against a policy, and stores the verdict. If it rejects, the check is still due. */
-export async function checkPlan(context: Context, name: string, planId: string, signal: AbortSignal): Promise<void> {
+/**
+ * Checks a plan against a policy, and stores the verdict. A fault of the server's leaves the check due, and becomes the
+ * verdict only at the last try.
+ */
+export async function checkPlan(
+  context: Context,
+  name: string,
+  planId: string,
+  { signal, isLastTry }: { signal: AbortSignal; isLastTry: boolean },
+): Promise<void> {
   const { db, notifier, log } = context;
   const [policy, plan] = await Promise.all([selectRules(db, name), selectPlan(db, planId)]);
   if (!policy || !plan?.jsonFileId) return;
   if (plan.policyChecks.some(({ revision }) => revision === policy.revision)) return;
   const { outcome, report } = await judge(context, policy, plan, plan.jsonFileId, signal).catch((error) => {
-    signal.throwIfAborted();
+    if (signal.aborted || !isLastTry) throw error;
     log.warn(`policy ${name} cannot check ${planId}: ${getErrorMessage(error)}`);
     return toError("the server could not run it on this plan; see the server's log");
   });
@@ -51,7 +59,13 @@ async function judge(context: Context, policy: PolicyRules, plan: PlanRow, fileI
     (await runConftest(policy.files, input, { signal, isStrict: outcome === "error" })).findings.map(
       ({ text }) => text,
     );
-  const messages = cause || kept.length === 0 ? kept : await redactFindings(context, plan, json, kept, listTexts);
+  const redact = () =>
+    redactFindings(context, plan, json, kept, listTexts).catch((error) => {
+      signal.throwIfAborted();
+      context.log.warn(`the messages of policy ${policy.name} on ${plan.id} are hidden: ${getErrorMessage(error)}`);
+      return hideFindings(kept);
+    });
+  const messages = cause || kept.length === 0 ? kept : await redact();
   return { outcome, report: { messages, omittedMessages: findings.length - kept.length } };
 }
 

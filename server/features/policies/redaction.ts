@@ -33,7 +33,7 @@ export async function redactFindings(
 ): Promise<Report["messages"]> {
   const secrets = await openPlanSecrets(context, row);
   const plan = parsePlan(json);
-  if (!secrets || !plan) return findings.map(({ warning, rule }) => ({ warning, text: describeHidden(rule) }));
+  if (!secrets || !plan) return hideFindings(findings);
   const { mask, scrubbed } = await scrubPlan(plan, secrets);
   const safe = new Set(scrubbed ? await listTexts(scrubbed) : findings.map(({ text }) => text));
   return findings.map(({ warning, text, rule }) => {
@@ -42,6 +42,10 @@ export async function redactFindings(
     const isSafe = safe.has(text) || safe.has(masked);
     return isSafe ? { warning, text: shortened } : { warning, text: describeHidden(rule), detail: shortened };
   });
+}
+
+export function hideFindings(findings: Finding[]): Report["messages"] {
+  return findings.map(({ warning, rule }) => ({ warning, text: describeHidden(rule) }));
 }
 
 function describeHidden(rule: string | undefined): string {

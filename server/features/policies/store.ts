@@ -37,12 +37,16 @@ export function storePolicy(
   replaces: boolean,
 ): Promise<PolicyRow | undefined> {
   const { name, pool, workspaces, advisory, files, revision, updatedBy } = policy;
+  // The time decides which plans the policy checks, so setting it again as it is, as CI may, must not move that.
+  const isSame = sql`(policies.revision, policies.pool, policies.workspaces)
+    is not distinct from (excluded.revision, excluded.pool, excluded.workspaces)`;
   return tx.first(sql`
     insert into policies (name, pool, workspaces, advisory, files, revision, updated_by)
     values (${name}, ${pool}, ${workspaces}, ${advisory}, ${JSON.stringify(files)}, ${revision}, ${updatedBy})
     on conflict (name) do update set pool = excluded.pool, workspaces = excluded.workspaces,
       advisory = excluded.advisory, files = excluded.files, revision = excluded.revision,
-      updated_by = excluded.updated_by, updated_at = now()
+      updated_by = case when ${isSame} then policies.updated_by else excluded.updated_by end,
+      updated_at = case when ${isSame} then policies.updated_at else now() end
     where ${replaces}::boolean
     returning ${POLICY}`);
 }
@@ -66,12 +70,16 @@ export function forgetErrors(tx: Transaction, name: string): void {
 }
 
 /**
- * Selects for each policy the newest plan that it has yet to check. That is any plan made since the policy was set, and
- * an earlier one that can still be applied. `listPolicyResults` reports just these as pending.
+ * Selects for each policy the next plan that it has yet to check. That is any plan made since the policy was set, and
+ * an earlier one that can still be applied. `listPolicyResults` reports just these as pending. Those that hold up an
+ * apply come first, then new plans in their order, and then earlier ones from the newest.
  */
-export function selectDueChecks(db: Queries) {
+export function selectDueChecks(db: Queries, skippedPlans: string[] = []) {
+  const isNew = sql`policy.updated_at <= j.ended_at`;
+  const holdsUpApply = sql`p.for_apply and p.has_changes and p.apply_id is null`;
   return db.rows(sql`
-    select distinct on (policy.name) policy.name ${as("policy", "text")}, ${columns("plans p", "id")}
+    select distinct on (policy.name) policy.name ${as("policy", "text")}, ${columns("plans p", "id")},
+      (not policy.advisory and ${holdsUpApply}) ${as("is_urgent", "boolean")}
     from workspaces w, list_policies(w.name, w.pool) policy,
       lateral (
         select * from plans where workspace = w.name and json_file_id is not null and not exists (
@@ -79,11 +87,11 @@ export function selectDueChecks(db: Queries) {
         ) offset 0
       ) p,
       lateral (select pool, state, ended_at from jobs where id = p.id offset 0) j
-    where exists (select from policies) and j.state = 'succeeded' and case
-      when policy.updated_at <= j.ended_at then true
+    where exists (select from policies) and j.state = 'succeeded' and p.id <> all(${skippedPlans}) and case
+      when ${isNew} then true
       when p.apply_id is null and p.state_version = w.state_version then ${STALENESS} is null
     end
-    order by policy.name, p.seq desc`);
+    order by policy.name, ${holdsUpApply} desc, ${isNew} desc, case when ${isNew} then p.seq else -p.seq end`);
 }
 
 /** Returns false if the policy has changed meanwhile, or another replica's verdict has come first. */

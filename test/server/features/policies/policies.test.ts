@@ -1,4 +1,4 @@
-import { beforeEach, expect, it } from "vitest";
+import { beforeEach, expect, it, vi } from "vitest";
 import { PlanStatus, PolicyOutcome } from "../../../../client/index.js";
 import { sql } from "../../../../server/platform/db/sql.js";
 import { WORKSPACE } from "../../../support/cloud-rig.js";
@@ -172,6 +172,22 @@ it("blocks plans while the server has no conftest, and tries again when the poli
   await tf.set("keep", NO_DELETES);
   await tf.check();
   expect(await tf.statusOf(id)).toBe(PlanStatus.READY);
+});
+
+it("checks first what holds up an apply, and takes no outage of the store for a verdict", async () => {
+  const tf = await newPolicyRig();
+  const { policy } = await tf.set("keep", NO_DELETES);
+  const [older, newer, urgent] = [await tf.plan(GOOD), await tf.plan(GOOD), await tf.plan(GOOD, { forApply: true })];
+  expect((await tf.set("keep", NO_DELETES)).policy.updatedAt).toEqual(policy.updatedAt);
+  const checkOne = async (now: number) => {
+    await tf.checker.startDueChecks(now);
+    await tf.checker.settled();
+    return Promise.all([urgent, older, newer].map(async (id) => (await tf.statusOf(id)) === PlanStatus.READY));
+  };
+  vi.spyOn(tf.rig.context.storage, "readRow").mockRejectedValueOnce(new Error("the store is down"));
+  expect(await checkOne(0)).toEqual([false, false, false]);
+  expect(await checkOne(0)).toEqual([false, true, false]);
+  expect(await checkOne(Number.POSITIVE_INFINITY)).toEqual([true, true, false]);
 });
 
 it("refuses a bad policy, and keeps a pool's admin to that pool", async () => {
