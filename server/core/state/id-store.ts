@@ -16,7 +16,7 @@ export async function selectIdsByPrefix(db: Queries, user: User, prefix: string,
   const rows = await db.rows(sql`
     with recursive walk as (
       (select id, batch_id, pool, workspace from jobs where ${startsAs("job")} order by id limit 1)
-      union all select following.* from walk, lateral (
+      union all select following.id, following.batch_id, following.pool, following.workspace from walk, lateral (
         select id, batch_id, pool, workspace from jobs
         where id > split_part(walk.id, 'i', 1) || '~' and id < ${`${getStart("job")}~`} order by id limit 1
       ) following
