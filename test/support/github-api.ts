@@ -39,7 +39,7 @@ export interface GitHubState {
   /** What the token may write, of "statuses" and "pulls". */
   writes: string[];
   pulls: StoredPull[];
-  comments: { id: number; pull: number; author: string; body: string }[];
+  comments: { id: number; pull: number; author: string; body: string; createdAt: string; editedAt?: string }[];
   statuses: { commit: string; context: string; state: string; description: string; url: string }[];
   hasCommit(commit: string): boolean;
 }
@@ -60,10 +60,12 @@ export function listRoutes(state: GitHubState) {
     head: { sha: pull.commit, ref: pull.source, repo: { id: pull.isFork ? state.id + 1 : state.id } },
     base: { ref: pull.branch, repo: { id: state.id } },
   });
-  const toComment = ({ id, author, body }: GitHubState["comments"][number]): Some<Schemas["issue-comment"]> => ({
-    id,
-    body,
-    user: { login: author },
+  const toComment = (comment: GitHubState["comments"][number]): Some<Schemas["issue-comment"]> => ({
+    id: comment.id,
+    body: comment.body,
+    user: { login: comment.author },
+    created_at: comment.createdAt,
+    updated_at: comment.editedAt ?? comment.createdAt,
   });
   const checkComment = (body: string) => (state.writes.includes("pulls") ? body.length > 65_536 && 422 : 403);
 
@@ -102,7 +104,7 @@ export function listRoutes(state: GitHubState) {
     }),
     route("patch", "/repos/{owner}/{repo}/issues/comments/{comment_id}", ({ path, body: { body } }) => {
       const comment = state.comments.find(({ id }) => id === Number(path.comment_id));
-      return checkComment(body) || (comment ? toComment(Object.assign(comment, { body })) : 404);
+      return checkComment(body) || (comment ? toComment(Object.assign(comment, { body, editedAt: formatNow() })) : 404);
     }),
     route("post", "/repos/{owner}/{repo}/statuses/{sha}", ({ path, body }) => {
       const [context, description, url] = [body.context ?? "default", body.description ?? "", body.target_url ?? ""];
@@ -118,7 +120,7 @@ export function listRoutes(state: GitHubState) {
 let lastCommentId = 0;
 
 export function addComment(state: GitHubState, pull: StoredPull, author: string, body: string) {
-  const comment = { id: ++lastCommentId, pull: pull.number, author, body };
+  const comment = { id: ++lastCommentId, pull: pull.number, author, body, createdAt: formatNow() };
   state.comments.push(comment);
   pull.updatedAt = formatNow();
   return comment;

@@ -4,9 +4,11 @@ import { openRemote, type Remote } from "./common/remote.js";
 import { deliverHeads } from "./heads/deliver.js";
 import { CommentReader } from "./heads/go-ahead.js";
 import { syncRepo } from "./heads/sync.js";
+import { locateMirror } from "./mirror/folders.js";
+import { dropOtherRefs } from "./mirror/mirror.js";
 import { sendReports } from "./reports/send.js";
-import { deleteEndedHeads } from "./store/head-store.js";
-import { beginSync, type RepoRow, selectDueWork, selectRepo } from "./store/repo-store.js";
+import { deleteEndedHeads, selectHeads } from "./store/head-store.js";
+import { beginSync, type RepoRow, selectDueWork, selectRepo, selectRepoIds } from "./store/repo-store.js";
 import { deleteOldStatuses } from "./store/report-store.js";
 
 /** What is remembered of a repository for as long as its URL and its token stay the same. */
@@ -85,7 +87,13 @@ export class RepoWorker {
     const sync = await beginSync(this.context.db, id);
     if (!sync) return false;
     const { sources, ending } = this.#findSession(sync);
-    await syncRepo(this.context, sync, await sources, ending.signal);
+    const remote = await sources;
+    const pulls = await syncRepo(this.context, sync, remote, ending.signal);
+    // Strangers decide how many comments there are, so no sync waits for them to be read.
+    if (pulls)
+      this.#start(`the go-aheads of ${id}`, () =>
+        remote.comments.recordGoAheads(this.context, sync, pulls).then(() => true),
+      );
     return true;
   }
 
@@ -93,7 +101,7 @@ export class RepoWorker {
     const repo = await selectRepo(this.context.db, id);
     if (!repo) return false;
     const { sources, ending } = this.#findSession(repo);
-    await deliverHeads(this.context, repo, await sources, ending.signal);
+    await deliverHeads(this.context, id, await sources, ending.signal);
     return true;
   }
 
@@ -106,6 +114,10 @@ export class RepoWorker {
     this.#expiredAt = performance.now();
     await deleteOldStatuses(this.context.db, KEEP_MS);
     await deleteEndedHeads(this.context.db, KEEP_MS);
+    for (const id of await selectRepoIds(this.context.db)) {
+      const kept = (await selectHeads(this.context.db, id)).map(({ ref }) => ref);
+      await dropOtherRefs(locateMirror(this.context, id), kept);
+    }
     return false;
   }
 

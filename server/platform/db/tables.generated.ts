@@ -548,6 +548,7 @@ export const TABLES = {
     pull: "jsonb | null",
     allowed_commit: "text | null",
     allowed_by: "text | null",
+    comments_since: "timestamptz | null",
   },
   repo_pools: {
     repo_id: "text",

@@ -48,8 +48,10 @@ export async function readSource(
   const merged = proposal ? undefined : forge.findMergedPull(commit).catch(() => undefined);
   const [facts, pull] = await Promise.all([files.describeCommit(), proposal ?? merged]);
   // The author of a merge commit is whoever pressed the button.
-  const mergedParent = pull && !proposal ? facts.parents[1] : undefined;
-  const { author, authorEmail } = mergedParent ? await files.describeCommit(mergedParent) : facts;
+  const mergedParent = proposal ? undefined : facts.parents[1];
+  const written = mergedParent ? await files.describeCommit(mergedParent) : facts;
+  const { author } = pull ? written : facts;
+  const emails = [written.authorEmail, ...(pull ? [] : [facts.authorEmail])];
   const revision = {
     repo: repo.name,
     commit,
@@ -60,16 +62,16 @@ export async function readSource(
     pullRequest: pull && toPullRequest(pull),
     proposed: proposal !== null,
   };
-  return { files, revision, authorIds: await selectPersonIds(db, pull?.author, authorEmail) };
+  return { files, revision, authorIds: await selectPersonIds(db, pull?.author, emails) };
 }
 
 function toPullRequest({ number, title, author, url }: PullFacts): Plain<Revision_PullRequest> {
   return { number, title, author, url };
 }
 
-async function selectPersonIds(db: Queries, name: string | undefined, email: string): Promise<string[]> {
+async function selectPersonIds(db: Queries, name: string | undefined, emails: string[]): Promise<string[]> {
   const rows = await db.rows(sql`
     select ${columns("people", "id")} from people
-    where lower(name) = lower(${name}) or (email <> '' and lower(email) = lower(${email}))`);
+    where lower(name) = lower(${name}) or (email <> '' and lower(email) = any(${emails.map((email) => email.toLowerCase())}))`);
   return rows.map(({ id }) => id);
 }

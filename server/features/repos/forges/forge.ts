@@ -10,8 +10,8 @@ export interface Forge {
   findMergedPull(commit: string): Promise<Pull | undefined>;
   /** Whether the account may push to the repository. */
   canWrite(account: string): Promise<boolean>;
-  /** Oldest first. */
-  listComments(pull: number): Promise<Comment[]>;
+  /** Oldest first. Those that have not changed since that time are left out. */
+  listComments(pull: number, since?: Date): Promise<Comment[]>;
   /** Returns its ID. */
   createComment(pull: number, body: string): Promise<number>;
   /** Returns false if it has been deleted. */
@@ -46,6 +46,8 @@ export interface Comment {
   author: string;
   /** The first 200 characters of its text. */
   start: string;
+  createdAt: Date;
+  isEdited: boolean;
 }
 
 export interface Status {

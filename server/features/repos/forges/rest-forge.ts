@@ -62,12 +62,17 @@ export abstract class RestForge implements Forge {
     return (await unlessMissing(reply))?.value ?? false;
   }
 
-  listComments(pull: number): Promise<Comment[]> {
-    return this.list("/repos/{owner}/{repo}/issues/{issue_number}/comments", { issue_number: pull }, {}, (json) => ({
+  listComments(pull: number, since?: Date): Promise<Comment[]> {
+    const path = "/repos/{owner}/{repo}/issues/{issue_number}/comments";
+    // GitHub leaves out the very second that is given.
+    const query = since ? { since: new Date(since.getTime() - 1000).toISOString().replace(/\.\d+/, "") } : {};
+    return this.list(path, { issue_number: pull }, query, (json) => ({
       id: Number(json.id),
       author: json.user?.login ?? "",
       // Unlike a slice, this does not keep the whole text in memory.
       start: truncate(json.body ?? "", MAX_TEXT_LENGTH),
+      createdAt: new Date(json.created_at),
+      isEdited: json.updated_at !== json.created_at,
     }));
   }
 
@@ -135,7 +140,7 @@ export abstract class RestForge implements Forge {
       commit: head.sha.toLowerCase(),
       branch: base.ref,
       state: json.state === "open" ? "open" : ending,
-      updatedAt: json.updated_at,
+      updatedAt: new Date(json.updated_at).toISOString(),
     };
   };
 

@@ -5,7 +5,16 @@ import { hasEnded, storeChanges } from "../store/head-store.js";
 import { lockIfLatestSync, type RepoRow, type Sync } from "../store/repo-store.js";
 
 export function toChange(position: HeadPosition, known: Head | undefined, consumers: string[]): HeadChange {
-  return { ...position, previousCommit: known && !hasEnded(known) ? known.commit : null, consumers };
+  const { ref, commit, branch, state, pull } = position;
+  return {
+    ref,
+    commit,
+    branch,
+    state,
+    pull,
+    previousCommit: known && !hasEnded(known) ? known.commit : null,
+    consumers,
+  };
 }
 
 /** Names the consumers that follow any of these positions. */

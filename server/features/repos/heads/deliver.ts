@@ -1,4 +1,5 @@
 // Tells the consumers of the heads that have changed.
+import { refusalOf } from "../../../../model/refusal.js";
 import { shortenCommit } from "../../../../model/repos.js";
 import { printable } from "../../../../model/text.js";
 import { lockToken } from "../../../base/access/store.js";
@@ -8,17 +9,23 @@ import { computeBackoffMs, describeFailure } from "../common/failures.js";
 import type { Remote } from "../common/remote.js";
 import { readSource } from "../common/revision.js";
 import type { WantedCommit } from "../mirror/remote-git.js";
-import { refreshComment } from "../reports/outbox.js";
+import { refreshComment, setStatus } from "../reports/outbox.js";
 import * as store from "../store/head-store.js";
 import { type Delivery, hasEnded, toBranchRef } from "../store/head-store.js";
-import type { RepoRow } from "../store/repo-store.js";
+import { type RepoRow, selectRepo } from "../store/repo-store.js";
 
 const DELIVERIES_PER_PASS = 50;
+const TRIES_BEFORE_STATUS = 3;
+// A commit that is past a limit stays so, and the next one is tried at once.
+const REFUSED_WAIT_MS = 86_400_000;
 
-export async function deliverHeads(context: RepoContext, repo: RepoRow, remote: Remote, stopping: AbortSignal) {
-  const { db, log } = context;
+export async function deliverHeads(context: RepoContext, repoId: string, remote: Remote, stopping: AbortSignal) {
+  const { db } = context;
   const consumers = await context.loadHeadConsumers();
-  const due = await store.selectDueDeliveries(db, repo.id, DELIVERIES_PER_PASS);
+  const due = await store.selectDueDeliveries(db, repoId, DELIVERIES_PER_PASS);
+  // It is read after them, so that its default branch is no older than they are.
+  const repo = await selectRepo(db, repoId);
+  if (!repo) return;
   // One fetch serves them all. If it fails, as when one commit has gone, each then makes its own.
   const fresh = due.filter(({ state, tries }) => state === "open" && tries === 0);
   if (fresh.length > 1) await remote.mirror.fetch(fresh.flatMap(listWantedCommits)).catch(() => {});
@@ -29,12 +36,31 @@ export async function deliverHeads(context: RepoContext, repo: RepoRow, remote: 
       await deliver(context, repo, remote, consumer, delivery);
     } catch (error) {
       if (stopping.aborted) return;
-      const subject = delivery.pull ? `pull request ${delivery.pull.number}` : `branch ${printable(delivery.branch)}`;
-      const problem = `cannot act on ${subject} at ${shortenCommit(delivery.commit)}: ${describeFailure(error)}`;
-      if (problem !== delivery.problem) log.warn(`repository ${repo.name}: ${problem}`);
-      await store.postponeDelivery(db, delivery, problem, computeBackoffMs(delivery.tries));
+      await recordFailure(context, repo, delivery, error);
     }
   }
+}
+
+/** A commit that gets no other status would look as if nothing had been asked of it. */
+async function recordFailure({ db, log }: RepoContext, repo: RepoRow, delivery: Delivery, error: unknown) {
+  const { pull, branch, commit, state, tries } = delivery;
+  const subject = pull ? `pull request ${pull.number}` : `branch ${printable(branch)}`;
+  const problem = `cannot act on ${subject} at ${shortenCommit(commit)}: ${describeFailure(error)}`;
+  if (problem !== delivery.problem) log.warn(`repository ${repo.name}: ${problem}`);
+  const isAboutCommit = refusalOf(error) === "invalid";
+  const count = isAboutCommit ? Math.max(tries + 1, TRIES_BEFORE_STATUS) : tries + 1;
+  await db.transaction(async (tx) => {
+    const waitMs = isAboutCommit ? REFUSED_WAIT_MS : computeBackoffMs(tries);
+    await store.postponeDelivery(tx, { ...delivery, problem, tries: count }, waitMs);
+    if (count < TRIES_BEFORE_STATUS || state !== "open") return;
+    // The forge may be public, and any other failure is about the server's insides.
+    setOwnStatus(tx, repo, delivery, "error", isAboutCommit ? describeFailure(error) : "Muster cannot act on it yet");
+  });
+}
+
+function setOwnStatus(tx: Transaction, repo: RepoRow, head: Delivery, state: "error" | "success", description: string) {
+  const status = { context: `muster/server/${head.consumer}`, state, description, path: `repos/${repo.name}` };
+  setStatus(tx, repo.id, head.commit, status);
 }
 
 async function deliver(context: RepoContext, repo: RepoRow, remote: Remote, consumer: HeadConsumer, head: Delivery) {
@@ -45,6 +71,8 @@ async function deliver(context: RepoContext, repo: RepoRow, remote: Remote, cons
     await lockToken(tx, repo.id, "share");
     if (!(await store.takeDelivery(tx, head))) return;
     await work?.(tx);
+    if (head.tries >= TRIES_BEFORE_STATUS && head.state === "open")
+      setOwnStatus(tx, repo, head, "success", "Muster has acted on it");
     if (!hasEnded(head)) refreshComment(tx, repo.id, head.ref);
     tx.afterCommit(() => context.notifier.sendLocally("repos"));
   });

@@ -1,106 +1,82 @@
 import { isDeepStrictEqual } from "node:util";
-import { auditServer } from "../../../base/audit/audit.js";
-import type { Transaction } from "../../../platform/db/database.js";
 import type { RepoContext } from "../common/consumer.js";
 import { type Forge, isAnswer, type Pull } from "../forges/forge.js";
-import { refreshComment, setStatus } from "../reports/outbox.js";
-import * as store from "../store/head-store.js";
-import { type Head, type HeadChange, type HeadPosition, hasEnded, toPullRef } from "../store/head-store.js";
+import { refreshComment } from "../reports/outbox.js";
+import {
+  type Head,
+  type HeadChange,
+  type HeadPosition,
+  hasEnded,
+  type PullFacts,
+  storePullFacts,
+  toPullRef,
+} from "../store/head-store.js";
 import type { Sync } from "../store/repo-store.js";
 import { commitChanges, listFollowers, toChange } from "./changes.js";
-import { type CommentReader, describeGoAhead } from "./go-ahead.js";
+import { updateGoAheadStatuses } from "./go-ahead-status.js";
 
-export interface PullSources {
-  forge: Forge;
-  comments: CommentReader;
-}
-
-/** What a sync has to store about one pull request. */
-interface Finding {
-  change?: HeadChange;
-  storeMore?(tx: Transaction): Promise<void> | void;
-}
-
-const GO_AHEAD_CONTEXT = "muster/go-ahead";
-
-export function toPullPosition(pull: Pull, state: Head["state"]): HeadPosition & { pull: store.PullFacts } {
+export function toPullPosition(pull: Pull, state: Head["state"]): HeadPosition & { pull: PullFacts } {
   const { number, title, author, url, isFork, commit, branch } = pull;
   return { ref: toPullRef(number), commit, branch, state, pull: { number, title, author, url, isFork } };
 }
 
 /** Records the pull requests that have changed. One that the forge fails at does not hold up the others. */
-export async function syncPulls(context: RepoContext, sync: Sync, sources: PullSources, heads: Head[], open: Pull[]) {
+export async function syncPulls(context: RepoContext, sync: Sync, forge: Forge, heads: Head[], open: Pull[]) {
   const known = new Map(heads.flatMap((head) => (head.pull ? [[head.pull.number, head]] : [])));
   const listed = new Map(open.map((pull) => [pull.number, pull]));
   const missing = [...known].filter(([number, head]) => !listed.has(number) && !hasEnded(head));
-  const findings: Finding[] = [];
+  const changes: HeadChange[] = [];
   const failures: unknown[] = [];
   for (const number of [...listed.keys(), ...missing.map(([each]) => each)]) {
     try {
       // A list can skip an open pull request, if another is closed while its pages are read.
-      const pull = listed.get(number) ?? (await sources.forge.findPull(number));
-      const head = known.get(number);
-      if (pull?.state === "open") findings.push(await examineOpenPull(context, sync, sources, pull, head));
-      else if (head) findings.push(await examineEnding(context, sync, head, pull?.state ?? "closed"));
-      if (pull?.state !== "open") sources.comments.forget(number);
+      const pull = listed.get(number) ?? (await forge.findPull(number));
+      const change = await examinePull(context, sync, forge, pull, known.get(number));
+      if (change) changes.push(change);
     } catch (error) {
       failures.unshift(error);
       if (!isAnswer(error)) break;
     }
   }
-  if (findings.some(({ change, storeMore }) => change || storeMore)) {
-    const changes = findings.flatMap(({ change }) => change ?? []);
+  const renamed = open
+    .map((pull) => toPullPosition(pull, "open").pull)
+    .filter((facts) => known.has(facts.number) && !isDeepStrictEqual(known.get(facts.number)?.pull, facts));
+  if (changes.length > 0 || renamed.length > 0) {
     await commitChanges(context, sync, changes, async (tx) => {
-      for (const { storeMore } of findings) await storeMore?.(tx);
+      for (const facts of renamed) storePullFacts(tx, sync.id, facts);
+      for (const { ref, state } of changes) if (state === "waiting") refreshComment(tx, sync.id, ref);
+      await updateGoAheadStatuses(tx, sync, heads, changes);
     });
   }
   if (failures.length > 0) throw failures[0];
 }
 
-async function examineEnding(context: RepoContext, sync: Sync, head: Head, state: Head["state"]): Promise<Finding> {
-  return { change: toChange({ ...head, state }, head, await listFollowers(context, sync, [head])) };
-}
-
-async function examineOpenPull(
+async function examinePull(
   context: RepoContext,
   sync: Sync,
-  { forge, comments }: PullSources,
-  pull: Pull,
+  forge: Forge,
+  pull: Pull | undefined,
   known: Head | undefined,
-): Promise<Finding> {
-  const position = toPullPosition(pull, "open");
-  const isSame = known && !hasEnded(known) && known.commit === pull.commit && known.branch === pull.branch;
-  const allowedBy = known?.allowedCommit === pull.commit ? known.allowedBy : null;
-  const unchanged: Finding = isDeepStrictEqual(known?.pull, position.pull)
-    ? {}
-    : { storeMore: (tx) => store.storePullFacts(tx, sync.id, position.pull) };
-  if (isSame && (known.state === "open" || (known.state === "ignored" && !allowedBy))) return unchanged;
+): Promise<HeadChange | undefined> {
+  if (pull?.state !== "open")
+    return (
+      known &&
+      toChange({ ...known, state: pull?.state ?? "closed" }, known, await listFollowers(context, sync, [known]))
+    );
+  // Another branch may have other workspaces and secrets, so a go-ahead holds for one branch only.
+  const hasSameBranch = known?.branch === pull.branch;
+  const isAllowed = hasSameBranch && known.allowedCommit === pull.commit;
+  const isSame = hasSameBranch && !hasEnded(known) && known.commit === pull.commit;
+  if (isSame && (known.state === "open" || !isAllowed)) return undefined;
 
   // Whoever followed the branch that it was for until now has its earlier work to end.
-  const listAllFollowers = () => listFollowers(context, sync, known ? [position, known] : [position]);
-  if (!isSame || known.state === "ignored") {
-    const followers = await listAllFollowers();
-    if (followers.length === 0)
-      return isSame ? unchanged : { change: toChange(toPullPosition(pull, "ignored"), known, []) };
-    if (!pull.isFork && (await forge.canWrite(pull.author))) return { change: toChange(position, known, followers) };
-  }
-  const commenter = allowedBy ? undefined : await comments.findGoAhead(pull);
-  const maintainer = allowedBy ?? commenter;
-  if (isSame && !maintainer) return unchanged;
-  return {
-    change: toChange({ ...position, state: maintainer ? "open" : "waiting" }, known, await listAllFollowers()),
-    async storeMore(tx) {
-      if (commenter) {
-        await store.storeGoAhead(tx, sync.id, position.ref, pull.commit, commenter);
-        auditServer(tx, describeGoAhead(sync, pull, commenter));
-      }
-      setStatus(tx, sync.id, pull.commit, {
-        context: GO_AHEAD_CONTEXT,
-        state: maintainer ? "success" : "pending",
-        description: maintainer ? `Allowed by ${maintainer}` : "Waits for a maintainer's go-ahead",
-        path: `repos/${sync.name}`,
-      });
-      refreshComment(tx, sync.id, position.ref);
-    },
-  };
+  const position = toPullPosition(pull, "ignored");
+  const followers = await listFollowers(context, sync, known ? [position, known] : [position]);
+  if (followers.length === 0 && isSame && known.state === "ignored") return undefined;
+  if (followers.length > 0)
+    position.state = isAllowed || (!pull.isFork && (await forge.canWrite(pull.author))) ? "open" : "waiting";
+  const change = toChange(position, known, followers);
+  if (hasSameBranch) return change;
+  // The forge's times have whole seconds, and a comment of the very second in which the branch changed may be the older.
+  return { ...change, commentsSince: new Date(Date.parse(pull.updatedAt) + (known ? 1000 : 0)) };
 }

@@ -7,35 +7,31 @@ import { RateLimitError } from "../forges/forge.js";
 import { selectHeads } from "../store/head-store.js";
 import { endSync, type Sync, storePause } from "../store/repo-store.js";
 import { syncBranches } from "./branches.js";
-import { type PullSources, syncPulls } from "./pulls.js";
+import { syncPulls } from "./pulls.js";
 
 const RETRY_MS = { min: 2000, max: 300_000 };
 
-export async function syncRepo(context: RepoContext, sync: Sync, sources: Remote & PullSources, stopping: AbortSignal) {
-  const { db, log } = context;
+/** Returns the open pull requests, if the forge has listed them. */
+export async function syncRepo(context: RepoContext, sync: Sync, remote: Remote, stopping: AbortSignal) {
+  const pulls = remote.forge.listOpenPulls();
+  const listed = pulls.catch(() => undefined);
   try {
-    await readHeads(context, sync, sources);
+    const heads = await selectHeads(context.db, sync.id);
+    // Branches are stored first, since a pull request is compared with its own, and since they need no API.
+    const updated = await syncBranches(context, sync, remote.mirror, heads);
+    await syncPulls(context, updated, remote.forge, heads, await pulls);
+    if (sync.syncProblem) context.log.info(`repository ${sync.name} can be read again`);
+    await endSync(context.db, sync, "", sync.pollIntervalMs);
   } catch (error) {
-    if (stopping.aborted) return;
-    if (error instanceof RateLimitError) await storePause(db, sync, error.until);
-    const problem = `cannot read ${sync.url}: ${describeFailure(error)}`;
-    if (problem !== sync.syncProblem) log.warn(`repository ${sync.name}: ${problem}`);
-    const failingMs = sync.beganAt.getTime() - (sync.failingSince ?? sync.beganAt).getTime();
-    return endSync(db, sync, problem, Math.min(Math.max(failingMs, RETRY_MS.min), RETRY_MS.max, sync.pollIntervalMs));
+    if (!stopping.aborted) await recordFailure(context, sync, error);
   }
-  if (sync.syncProblem) log.info(`repository ${sync.name} can be read again`);
-  await endSync(db, sync, "", sync.pollIntervalMs);
+  return listed;
 }
 
-/** Branches are stored first, since a pull request is compared with its own, and since they need no API. */
-async function readHeads(context: RepoContext, sync: Sync, sources: Remote & PullSources): Promise<void> {
-  const pulls = sources.forge.listOpenPulls();
-  const settled = pulls.catch(() => {});
-  try {
-    const [branches, heads] = await Promise.all([sources.mirror.listBranches(), selectHeads(context.db, sync.id)]);
-    await syncBranches(context, sync, heads, branches);
-    await syncPulls(context, sync, sources, heads, await pulls);
-  } finally {
-    await settled;
-  }
+async function recordFailure({ db, log }: RepoContext, sync: Sync, error: unknown): Promise<void> {
+  if (error instanceof RateLimitError) await storePause(db, sync, error.until);
+  const problem = `cannot read ${sync.url}: ${describeFailure(error)}`;
+  if (problem !== sync.syncProblem) log.warn(`repository ${sync.name}: ${problem}`);
+  const failingMs = sync.beganAt.getTime() - (sync.failingSince ?? sync.beganAt).getTime();
+  await endSync(db, sync, problem, Math.min(Math.max(failingMs, RETRY_MS.min), RETRY_MS.max, sync.pollIntervalMs));
 }

@@ -1,6 +1,7 @@
 import { execa } from "execa";
+import { refusal } from "../../../../model/refusal.js";
 import { printable, truncate } from "../../../../model/text.js";
-import { MiB } from "../../../../model/units.js";
+import { formatSize, MiB } from "../../../../model/units.js";
 
 const LIMIT_MS = 10 * 60_000;
 const MAX_OUTPUT_BYTES = 256 * MiB;
@@ -35,9 +36,11 @@ export async function runGit(folder: string, args: string[], input?: string): Pr
 async function startGit(folder: string, args: string[], input = "") {
   const options = { ...buildLocalOptions(folder), input, maxBuffer: MAX_OUTPUT_BYTES, stripFinalNewline: false };
   const { exitCode, isMaxBuffer, stdout, stderr, shortMessage } = await execa("git", args, options);
+  if (isMaxBuffer)
+    throw refusal("invalid", `the commit is too large: git ${args[0]} gives over ${formatSize(MAX_OUTPUT_BYTES)}`);
   const cause = Buffer.from(stderr).toString().trim().split("\n").at(-1) || shortMessage;
   return {
-    exitCode: isMaxBuffer ? undefined : exitCode,
+    exitCode,
     output: Buffer.from(stdout.buffer, stdout.byteOffset, stdout.byteLength),
     problem: `git ${args[0]} failed on the server: ${printable(truncate(cause ?? "", 200))}`,
   };

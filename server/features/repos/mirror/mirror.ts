@@ -6,13 +6,20 @@ import { LIMITS } from "../../../../model/limits.js";
 import type { Disk } from "../../../platform/disk/disk.js";
 import { removeMirror } from "./folders.js";
 import { askGit, runGit } from "./local-git.js";
-import { DamagedMirrorError, fetchCommits, type GitRemote, listBranches, type WantedCommit } from "./remote-git.js";
+import {
+  DamagedMirrorError,
+  fetchCommits,
+  findDefaultBranch,
+  type GitRemote,
+  listBranches,
+  type WantedCommit,
+} from "./remote-git.js";
 
 // A checkout has the files that `git archive` would otherwise leave out or rewrite.
 const ATTRIBUTES = "* -export-ignore -export-subst\n";
 
-/** By folder, the end of the fetches that are under way. */
-const fetches = new Map<string, Promise<unknown>>();
+/** By folder, the end of the changes that are under way. */
+const changes = new Map<string, Promise<unknown>>();
 
 /** A bare copy of as much of a repository as has been needed, which is made again whenever it is missing or damaged. */
 export class Mirror {
@@ -26,15 +33,14 @@ export class Mirror {
     return listBranches(this.remote);
   }
 
+  findDefaultBranch(): Promise<string | undefined> {
+    return findDefaultBranch(this.remote);
+  }
+
   /** Gets the commits, with their history, in one fetch. It asks nothing of the forge if it has them all. */
   async fetch(heads: WantedCommit[]): Promise<void> {
     if (await this.#has(heads)) return;
-    const fetching = (fetches.get(this.folder) ?? Promise.resolve()).then(() => this.#fetchOrRebuild(heads));
-    fetches.set(
-      this.folder,
-      fetching.catch(() => {}),
-    );
-    await fetching;
+    await takeTurn(this.folder, () => this.#fetchOrRebuild(heads));
   }
 
   /** An interrupted fetch can leave a commit without its files, so this checks all that no ref vouches for. */
@@ -60,9 +66,8 @@ export class Mirror {
     const shortage = this.disk?.findShortage();
     if (shortage) throw new Error(shortage.message);
     if (!existsSync(this.#attributesFile)) await this.#create(heads[0]?.commit.length === 64 ? "sha256" : "sha1");
-    // Branches such as `a`, `A` and `a/b` could not all be files on every disk.
-    const byRef = new Map(heads.map(({ ref, commit }) => [createHash("sha256").update(ref).digest("hex"), commit]));
-    const wanted = [...byRef].map(([name, commit]) => ({ ref: `refs/muster/${name}`, commit }));
+    const byRef = new Map(heads.map(({ ref, commit }) => [toOwnRef(ref), commit]));
+    const wanted = [...byRef].map(([ref, commit]) => ({ ref, commit }));
     const freeBytes = this.disk ? this.disk.measureFreeBytes() - this.disk.floorBytes : Number.POSITIVE_INFINITY;
     await fetchCommits(this.remote, this.folder, wanted, Math.max(0, Math.min(freeBytes, LIMITS.archiveBytes)));
   }
@@ -78,4 +83,27 @@ export class Mirror {
   get #attributesFile(): string {
     return join(this.folder, "info", "attributes");
   }
+}
+
+/** Lets git's housekeeping remove what only other heads than these had. */
+export function dropOtherRefs(folder: string, kept: string[]): Promise<void> {
+  return takeTurn(folder, async () => {
+    if (!existsSync(join(folder, "refs"))) return;
+    const own = new Set(kept.map(toOwnRef));
+    const present = (await runGit(folder, ["for-each-ref", "--format=%(refname)"])).toString().split("\n");
+    const commands = present.filter((ref) => ref && !own.has(ref)).map((ref) => `delete ${ref}\n`);
+    if (commands.length > 0) await runGit(folder, ["update-ref", "--stdin"], commands.join(""));
+  });
+}
+
+/** Branches such as `a`, `A` and `a/b` could not all be files on every disk. */
+function toOwnRef(ref: string): string {
+  return `refs/muster/${createHash("sha256").update(ref).digest("hex")}`;
+}
+
+function takeTurn(folder: string, change: () => Promise<void>): Promise<void> {
+  const changing = (changes.get(folder) ?? Promise.resolve()).then(change);
+  const ended = changing.catch(() => {});
+  changes.set(folder, ended);
+  return changing;
 }

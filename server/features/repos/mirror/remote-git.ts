@@ -1,4 +1,4 @@
-// The two things that the server's git asks of a forge. The token reaches git in a variable, and only those two get it.
+// What the server's git asks of a forge. The token reaches git in a variable, and only for these.
 import PQueue from "p-queue";
 import { getErrorMessage } from "../../../../model/errors.js";
 import { explainGitFailure } from "../../../../model/git/failures.js";
@@ -27,6 +27,12 @@ export class DamagedMirrorError extends Error {
   }
 }
 
+export class MissingCommitError extends Error {
+  constructor() {
+    super("the forge does not have the commit");
+  }
+}
+
 const LIST_LIMITS = { ms: 20_000, outputBytes: 16 * MiB, memoryBytes: 256 * MiB };
 const FETCH_LIMITS = { ms: 30 * 60_000, outputBytes: MiB };
 const FETCH_SETTINGS = [
@@ -47,6 +53,12 @@ export async function listBranches(remote: GitRemote): Promise<Map<string, strin
   const listing = await runOnRemote(remote, "list", ["ls-remote", "--heads", "--", `${remote.url}.git`], LIST_LIMITS);
   const lines = listing.matchAll(/^([0-9a-f]{40}|[0-9a-f]{64})\trefs\/heads\/([^\0\n]{1,500})$/gm);
   return new Map([...lines].map(([, commit = "", branch = ""]) => [branch, commit]));
+}
+
+/** The forge sends every pull request's ref with this answer, so it is not asked for at each poll. */
+export async function findDefaultBranch(remote: GitRemote): Promise<string | undefined> {
+  const args = ["ls-remote", "--symref", "--", `${remote.url}.git`, "HEAD"];
+  return /^ref: refs\/heads\/([^\0\s]{1,500})\tHEAD$/m.exec(await runOnRemote(remote, "list", args, LIST_LIMITS))?.[1];
 }
 
 /** Commits are asked for by hash, so a push that comes meanwhile cannot put another in the place of one. */
@@ -77,7 +89,7 @@ async function runOnRemote({ url, token, signal }: GitRemote, kind: string, args
   if (failure === "late") throw new Error(`git did not finish in ${formatDuration(limits.ms)}`);
   if (limits.fileBytes !== undefined && /signal 25|File too large|No space left/.test(stderr))
     throw new Error(`it takes more than the ${formatSize(limits.fileBytes)} that the server has room for`);
-  if (/not our ref|unadvertised object/.test(stderr)) throw new Error("the forge does not have the commit");
+  if (/not our ref|unadvertised object/.test(stderr)) throw new MissingCommitError();
   if (DAMAGE.test(stderr)) throw new DamagedMirrorError();
   if (explainGitFailure(stderr, "").isDenied) throw new Error("the token does not allow git to read its contents");
   throw new Error(explainLookupFailure(stderr));

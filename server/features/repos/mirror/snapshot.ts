@@ -1,3 +1,4 @@
+import { LIMITS } from "../../../../model/limits.js";
 import { refusal } from "../../../../model/refusal.js";
 import { printable, truncate } from "../../../../model/text.js";
 import { formatSize, MiB } from "../../../../model/units.js";
@@ -8,6 +9,7 @@ import { mapInSlices } from "../../../platform/pacing/slices.js";
 import { type ArchiveFilter, packCommit } from "./archive.js";
 import { askGit, runGit } from "./local-git.js";
 import type { Mirror } from "./mirror.js";
+import { MissingCommitError } from "./remote-git.js";
 
 export interface RepoFile {
   /** From the repository's root, with no slash in front. */
@@ -69,8 +71,9 @@ export class Snapshot {
   async listChangesSince(earlier: string): Promise<string[] | undefined> {
     try {
       await this.mirror.fetch([{ ref: "an earlier commit", commit: earlier }]);
-    } catch {
-      return undefined;
+    } catch (error) {
+      if (error instanceof MissingCommitError) return undefined;
+      throw error;
     }
     return this.#diff(earlier);
   }
@@ -122,5 +125,10 @@ export class Snapshot {
 }
 
 function splitRecords(output: Buffer): string[] {
-  return output.toString().split("\0").slice(0, -1);
+  const records = output
+    .toString()
+    .split("\0", LIMITS.archiveEntries + 2)
+    .slice(0, -1);
+  if (records.length <= LIMITS.archiveEntries) return records;
+  throw refusal("invalid", `the commit has more than the limit of ${LIMITS.archiveEntries} files`);
 }

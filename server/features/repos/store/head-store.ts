@@ -25,6 +25,8 @@ export interface HeadChange extends HeadPosition {
   previousCommit: string | null;
   /** Who is to hear of it. */
   consumers: string[];
+  /** Set when a pull request is new, or has another branch. */
+  commentsSince?: Date;
 }
 
 const DELIVERY = sql`
@@ -54,6 +56,10 @@ export function selectHead(db: Queries, repoId: string, ref: string): Promise<He
   return db.first(sql`select ${HEAD} from repo_heads h where repo_id = ${repoId} and ref = ${ref}`);
 }
 
+export function selectHeadsAt(db: Queries, repoId: string, commits: string[]): Promise<Head[]> {
+  return db.rows(sql`select ${HEAD} from repo_heads h where repo_id = ${repoId} and commit = any(${commits})`);
+}
+
 export function selectOpenPulls(db: Queries, repoId: string, limit: number) {
   return db.rows(sql`
     select ${HEAD.notNull("pull")} from repo_heads h
@@ -64,12 +70,15 @@ export function selectOpenPulls(db: Queries, repoId: string, limit: number) {
 /** A consumer that has yet to hear of an earlier change hears of both at once. */
 export function storeChanges(tx: Transaction, repoId: string, version: number, changes: HeadChange[]): void {
   const heads = changes.map((change) => ({ ...change, pull: change.pull && JSON.stringify(change.pull) }));
+  const types = { ref: "text", commit: "text", branch: "text", state: "text" } as const;
   tx.write(sql`
-    insert into repo_heads (repo_id, ref, commit, branch, state, pull, version)
-    select ${repoId}, ref, commit, branch, state, pull, ${version}
-    from ${table("c", heads, { ref: "text", commit: "text", branch: "text", state: "text", pull: "jsonb" })}
+    insert into repo_heads as h (repo_id, ref, commit, branch, state, pull, comments_since, version)
+    select ${repoId}, ref, commit, branch, state, pull, comments_since, ${version}
+    from ${table("c", heads, { ...types, pull: "jsonb", commentsSince: "timestamptz" })}
     on conflict (repo_id, ref) do update set commit = excluded.commit, branch = excluded.branch, state = excluded.state,
-      pull = excluded.pull, version = excluded.version, changed_at = now()`);
+      pull = excluded.pull, version = excluded.version, changed_at = now(),
+      comments_since = coalesce(excluded.comments_since, h.comments_since),
+      allowed_commit = case when h.branch = excluded.branch then h.allowed_commit end`);
   const deliveries = changes.flatMap(({ ref, previousCommit, consumers }) =>
     consumers.map((consumer) => ({ ref, previousCommit, consumer })),
   );
@@ -85,11 +94,11 @@ export function storePullFacts(tx: Transaction, repoId: string, pull: PullFacts)
     update repo_heads set pull = ${JSON.stringify(pull)} where repo_id = ${repoId} and ref = ${toPullRef(pull.number)}`);
 }
 
-/** Returns false if the pull request is not at that commit. */
-export async function storeGoAhead(tx: Transaction, repoId: string, ref: string, commit: string, by: string) {
+/** Returns false if the head has changed since it was read. */
+export async function storeGoAhead(tx: Transaction, { repoId, ref, version }: Head, by: string): Promise<boolean> {
   const rows = await tx.rows(sql`
     update repo_heads set allowed_commit = commit, allowed_by = ${by}
-    where repo_id = ${repoId} and ref = ${ref} and commit = ${commit} returning 1`);
+    where repo_id = ${repoId} and ref = ${ref} and version = ${version} returning 1`);
   return rows.length > 0;
 }
 
@@ -114,15 +123,10 @@ export async function takeDelivery(tx: Transaction, { repoId, ref, version, cons
   return taken.length > 0;
 }
 
-export async function postponeDelivery(
-  db: Queries,
-  delivery: Delivery,
-  problem: string,
-  waitMs: number,
-): Promise<void> {
-  const { repoId, ref, version, consumer } = delivery;
+export async function postponeDelivery(db: Queries, delivery: Delivery, waitMs: number): Promise<void> {
+  const { repoId, ref, version, consumer, tries, problem } = delivery;
   await db.rows(sql`
-    update repo_deliveries d set tries = tries + 1, problem = ${problem}, due_at = now() + ${interval(waitMs)}
+    update repo_deliveries d set tries = ${tries}, problem = ${problem}, due_at = now() + ${interval(waitMs)}
     where repo_id = ${repoId} and ref = ${ref} and consumer = ${consumer}
       and (select version from repo_heads where repo_id = d.repo_id and ref = d.ref) = ${version}`);
 }

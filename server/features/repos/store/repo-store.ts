@@ -129,8 +129,8 @@ export async function lockIfLatestSync(tx: Transaction, { id, syncNumber }: Sync
   return rows.length > 0;
 }
 
-export function stopSkippingMissed(tx: Transaction, id: string): void {
-  tx.write(sql`update repos set skips_missed = false where id = ${id}`);
+export function recordBranchesRead(tx: Transaction, { id, defaultBranch }: RepoRow): void {
+  tx.write(sql`update repos set skips_missed = false, default_branch = ${defaultBranch} where id = ${id}`);
 }
 
 export async function endSync(db: Queries, sync: Sync, problem: string, waitMs: number): Promise<void> {

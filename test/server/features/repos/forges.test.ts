@@ -97,6 +97,12 @@ describe.each(Object.entries(HOSTS))("%s", (_name, host) => {
     const [{ body }] = await hosted.listComments(fork);
     expect(body).toContain(`/muster allow ${first}`);
 
+    await hosted.comment(fork, "bot", `/muster allow ${first}`);
+    await hosted.comment(fork, "writer", "Looks odd.");
+    const writtenIn = Math.floor(Date.now() / 1000);
+    await until("the forge's clock has moved on", () => Date.now() >= 1000 * (writtenIn + 1));
+    const forge = createForge(hosted, { token: hosted.token, signal: new AbortController().signal });
+    await forge.updateComment((await hosted.listComments(fork)).at(-1).id, `/muster allow ${first}`);
     await hosted.comment(fork, "outsider", `/muster allow ${first}`);
     await hosted.comment(fork, "writer", `/muster allow ${first.slice(0, 12)}`);
     await hosted.comment(fork, "writer", `> /muster allow ${first}\n\nNot before it is reviewed.`);
@@ -118,6 +124,17 @@ describe.each(Object.entries(HOSTS))("%s", (_name, host) => {
       `admin: pull request ${fork} at ${second.slice(0, 10)}`,
       `(server): pull request ${fork} at ${first.slice(0, 10)}, by a comment of writer`,
     ]);
+
+    // Neither kind of go-ahead holds for another branch.
+    await hosted.push("prod", {});
+    await hosted.comment(fork, "writer", `/muster allow ${second}`);
+    await hosted.editPull(fork, { base: "prod" });
+    expect((await sync()).map(({ ref }) => ref)).toEqual(["refs/heads/prod"]);
+    expect((await hosted.readStatuses(second))["muster/go-ahead"].state).toBe("pending");
+    await until("a later comment has allowed it", async () => {
+      await hosted.comment(fork, "writer", `/muster allow ${second}`);
+      return (await sync()).length === 1;
+    });
   });
 
   it("refuses a wrong URL or token when it is set, and reads every page of a list", async (context) => {

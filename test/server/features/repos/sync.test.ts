@@ -11,6 +11,8 @@ import { actAsRepo } from "../../../../server/features/repos/common/access.js";
 import { catchRefusal } from "../../../../server/features/repos/common/failures.js";
 import { packCommit } from "../../../../server/features/repos/mirror/archive.js";
 import { removeOrphanedMirrors } from "../../../../server/features/repos/mirror/folders.js";
+import { runGit } from "../../../../server/features/repos/mirror/local-git.js";
+import { dropOtherRefs } from "../../../../server/features/repos/mirror/mirror.js";
 import { setStatus } from "../../../../server/features/repos/reports/outbox.js";
 import { RepoWorker } from "../../../../server/features/repos/worker.js";
 import { sql } from "../../../../server/platform/db/sql.js";
@@ -125,7 +127,8 @@ it("tries a failed delivery again, with all that has changed since, and undoes o
   };
   const second = await hosted.push("main", { b: "" });
   expect(await sync()).toMatchObject([{ commit: second, paths: ["a", "b"] }]);
-  expect(hosted.state.statuses.map(({ context }) => context)).toEqual(["kept"]);
+  expect(Object.keys(await hosted.readStatuses(second))).toEqual(["kept"]);
+  expect(await hosted.readStatuses(first)).not.toHaveProperty("lost");
   expect((await show()).problem).toBe("");
 });
 
@@ -256,4 +259,56 @@ it("is changed only by an admin of all its pools, and not from under what uses i
     `repo.set url ${hosted.url}`,
     `repo.delete ${hosted.url}`,
   ]);
+});
+
+it("leaves no commit pending that nothing waits for, and no pull request behind one with unreadable comments", async () => {
+  const { hosted, sync, show } = await newRepoRig();
+  const readStatus = async (commit: string) => (await hosted.readStatuses(commit))["muster/go-ahead"].state;
+  const [adopted, dropped] = [
+    await hosted.push("a", { a: "" }, { fork: true }),
+    await hosted.push("b", { b: "" }, { fork: true }),
+  ];
+  for (const branch of ["a", "b"]) await hosted.openPull(branch, { fork: true });
+  await sync();
+  expect([await readStatus(adopted), await readStatus(dropped)]).toEqual(["pending", "pending"]);
+
+  hosted.override = ({ method, url }, response) => method === "GET" && url.includes("/issues/1/") && response.destroy();
+  hosted.work.git("update-ref", "refs/heads/own", adopted);
+  await hosted.openPull("own");
+  await hosted.editPull(2, { state: "closed" });
+  expect((await sync()).map(({ ref }) => ref)).toEqual(["refs/heads/own", "refs/pull/3/head"]);
+  expect([await readStatus(adopted), await readStatus(dropped)]).toEqual(["success", "success"]);
+  expect((await show()).problem).toBe("");
+});
+
+it("says on a commit that it cannot be acted on, and knows its default branch and authors without the API", async () => {
+  const { rig, hosted, consumer, repo, sync } = await newRepoRig();
+  const { id } = await addPerson(rig, "ana");
+  await rig.db.rows(sql`update people set email = 'Ana@example.com'`);
+  await hosted.push("topic", { a: "" }, { fork: true });
+  hosted.work.git("commit", "--quiet", "--amend", "--no-edit", "--author=Ana <ana@example.com>");
+  hosted.work.git("update-ref", "refs/forks/topic", "HEAD");
+  const commit = await hosted.merge(await hosted.openPull("topic", { fork: true }));
+  hosted.work.git("branch", "trunk", "main");
+  hosted.work.git("symbolic-ref", "HEAD", "refs/heads/trunk");
+  hosted.override = ({ url }, response) => url.includes("/commits/") && response.writeHead(500).end();
+  consumer.follows = async (_db, { defaultBranch }, { branch }) => branch === defaultBranch;
+  consumer.onPrepare = () => Promise.reject(refusal("invalid", "it is too large"));
+  expect(await sync()).toEqual([]);
+  const readStatus = async () => (await hosted.readStatuses(commit))["muster/server/test"];
+  expect(await readStatus()).toMatchObject({ state: "error", description: "it is too large" });
+
+  consumer.onPrepare = async () => {};
+  const [{ update }] = await sync();
+  expect(update).toMatchObject({ head: { branch: "trunk" }, authorIds: [id] });
+  expect(await readStatus()).toMatchObject({ state: "success" });
+  hosted.override = (_request, response) => response.writeHead(502).end();
+  await expect(update.files.listChangesSince("1".repeat(40))).rejects.toThrow("502");
+
+  const mirror = join(rig.context.settings.mirrorsDir, `${repo.id}.git`);
+  const countRefs = async () => (await runGit(mirror, ["for-each-ref"])).toString().split("\n").length - 1;
+  await dropOtherRefs(mirror, ["refs/heads/trunk"]);
+  expect(await countRefs()).toBe(1);
+  await dropOtherRefs(mirror, []);
+  expect(await countRefs()).toBe(0);
 });
