@@ -93,8 +93,10 @@ export function storeSettings(tx: Transaction, id: string, settings: RepoSetting
       sealed = ${settings.sealed}, poll_interval_ms = ${settings.pollIntervalMs},
       paused_until = case when not ${hasNewToken} then paused_until end
     where id = ${id}`);
-  for (const table of [sql`repo_deliveries`, sql`repo_statuses`, sql`repo_comments`])
-    tx.write(sql`update ${table} set due_at = now() where repo_id = ${id} and problem <> '' and due_at is not null`);
+  const hasFailed = sql`repo_id = ${id} and problem <> '' and due_at is not null`;
+  tx.write(sql`update repo_deliveries set due_at = now() where ${hasFailed}`);
+  tx.write(sql`update repo_statuses set due_at = now() where ${hasFailed}`);
+  tx.write(sql`update repo_comments set due_at = now() where ${hasFailed}`);
 }
 
 export function storePools(tx: Transaction, id: string, pools: string[]): void {
