@@ -1,23 +1,28 @@
 // A workspace's `after` setting is stored as a run trigger for each workspace that it names. Only the workspace that is
 // planned has anything done to it, so its operator may name any other that they can see.
+
 import { create } from "@bufbuild/protobuf";
 import { refusal } from "../../../model/refusal.js";
 import { quoted } from "../../../model/text.js";
 import { Workspace_DuePlanSchema } from "../../../proto/gen/muster/v1/terraform_service_pb.js";
 import type { User } from "../../base/access/callers.js";
 import { canSee } from "../../base/access/rights.js";
+import { lockToken } from "../../base/access/store.js";
+import { audit } from "../../base/audit/audit.js";
 import type { Transaction } from "../../platform/db/database.js";
 import { chooseScheduleTokenId } from "../schedules/owner.js";
 import type { WorkspaceExtension } from "../terraform/extensions/extension.js";
 import { readSettingsOutline } from "../terraform/sealed/messages.js";
 import { getWorkspacePlace, selectWorkspace } from "../terraform/store/workspace-store.js";
 import { findCycle } from "./graph.js";
+import { canSeeUpstream, toOwner } from "./owner.js";
 import * as store from "./store.js";
 
 const FIELD = "settings.after";
 
 export const runTriggerExtension: WorkspaceExtension = {
-  async onSaved(_context, tx, user, { row: { name }, before, after: settings }) {
+  async onSaved(_context, tx, user, { row, before, after: settings }) {
+    const { name, pool } = row;
     if (before?.autoApply && !settings.autoApply) store.cancelAutoApplies(tx, name);
     const upstreams = settings.after;
     if (upstreams.length === 0 && !before?.after.length) return;
@@ -27,7 +32,11 @@ export const runTriggerExtension: WorkspaceExtension = {
     const tokenId = chooseScheduleTokenId(user);
     const kept = (await store.selectTriggersAround(tx, [name])).filter(({ workspace }) => workspace === name);
     for (const trigger of kept) {
-      if (trigger.retryAt && canSeeUpstream(user, trigger)) store.storeTriggerToken(tx, trigger, tokenId);
+      const owner = toOwner(await lockToken(tx, trigger.tokenId, "share"), trigger, row);
+      if (owner || !canSeeUpstream(user, trigger)) continue;
+      store.storeTriggerToken(tx, trigger, tokenId);
+      const detail = `took over after ${trigger.upstream}, whose owner can no longer plan`;
+      audit(tx, user, { action: "workspace.set", subject: name, pool, detail });
     }
     const added = upstreams.filter((upstream) => !kept.some((trigger) => trigger.upstream === upstream));
     for (const upstream of added) {
@@ -48,10 +57,6 @@ export const runTriggerExtension: WorkspaceExtension = {
     }
   },
 };
-
-export function canSeeUpstream(user: User, { upstream, upstreamPool }: store.TriggerRow): boolean {
-  return canSee(user, { pool: upstreamPool, workspace: upstream });
-}
 
 async function checkUpstream(tx: Transaction, user: User, name: string, upstream: string): Promise<void> {
   if (upstream === name) throw refusal("invalid", `workspace ${name} cannot come after itself`, FIELD);

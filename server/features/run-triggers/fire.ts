@@ -5,10 +5,7 @@ import { create } from "@bufbuild/protobuf";
 import { getErrorMessage } from "../../../model/errors.js";
 import { refusal, refusalOf } from "../../../model/refusal.js";
 import { JobSpecSchema, Terraform_PlanOptionsSchema } from "../../../proto/gen/muster/v1/job_pb.js";
-import { JobService } from "../../../proto/gen/muster/v1/job_service_pb.js";
-import { toUser, type User } from "../../base/access/callers.js";
-import { authorize } from "../../base/access/permissions.js";
-import { hasRole } from "../../base/access/rights.js";
+import type { User } from "../../base/access/callers.js";
 import { lockToken } from "../../base/access/store.js";
 import { lacksKey } from "../../base/secrets/binding.js";
 import type { Context } from "../../core/state/context.js";
@@ -19,9 +16,9 @@ import type { SubmitPlan } from "../terraform/extensions/extension.js";
 import { findLastApplied } from "../terraform/plans/drift.js";
 import { readSettingsOutline } from "../terraform/sealed/messages.js";
 import { isApplying } from "../terraform/store/queue-store.js";
-import { getWorkspacePlace, selectWorkspace, type WorkspaceRow } from "../terraform/store/workspace-store.js";
-import { canSeeUpstream } from "./extension.js";
+import { selectWorkspace, type WorkspaceRow } from "../terraform/store/workspace-store.js";
 import { findAncestors } from "./graph.js";
+import { toOwner } from "./owner.js";
 import * as store from "./store.js";
 
 const RETRY_MS = 10_000;
@@ -85,13 +82,17 @@ async function submitPlan(context: Context, cause: store.TriggerRow, due: store.
   if (!read) return;
   const submitLatest = await prepareLatest(context, read);
   await context.db.transaction(async (tx) => {
-    const owner = await lockOwner(tx, cause);
+    const token = await lockToken(tx, cause.tokenId, "share");
     const workspace = await selectWorkspace(tx, cause.workspace, "lock");
     if (workspace?.revision !== read.revision || workspace.lockedAt || (await isApplying(tx, workspace.name))) return;
     const isFirst = await store.markSeenIfUnchanged(tx, due);
     if (!isFirst) return;
-    if (!hasRole(owner, "operator", getWorkspacePlace(workspace)) || !canSeeUpstream(owner, cause))
-      throw refusal("forbidden", `${owner.name}, who linked the two, no longer has the rights for that`);
+    const owner = toOwner(token, cause, workspace);
+    if (!owner)
+      throw refusal(
+        "forbidden",
+        `${token?.person?.name ?? token?.name}, who linked the two, no longer has the rights for that`,
+      );
     if (submitLatest) store.storePlanCause(tx, await submitLatest(tx), cause, null);
     else store.storePlanCause(tx, await submitLastApplied(context, tx, owner, workspace), cause, workspace.driftSpecId);
   });
@@ -107,22 +108,20 @@ async function prepareLatest(context: Context, workspace: WorkspaceRow): Promise
 
 async function submitLastApplied(context: Context, tx: Transaction, owner: User, workspace: WorkspaceRow) {
   const none = { inputs: [], options: create(Terraform_PlanOptionsSchema) };
-  const { inputs, options } = await findLastApplied(context, tx, workspace, none, "plan");
+  const { inputs, options, wasTargeted } = await findLastApplied(context, tx, workspace, none, "plan");
   const { autoApply } = readSettingsOutline(workspace.settings);
-  const value = { workspace: workspace.name, options, autoApply };
+  const doubt = explainDoubt(workspace, wasTargeted);
+  const value = { workspace: workspace.name, options, autoApply: autoApply && !doubt };
   const { jobs } = await validateJobs([create(JobSpecSchema, { inputs, kind: { case: "terraform", value } })]);
-  return only(await storeJobs(context, tx, owner, jobs)).id;
+  const { id } = only(await storeJobs(context, tx, owner, jobs));
+  if (autoApply && doubt) store.storeAutoApplyRefusal(tx, id, doubt);
+  return id;
 }
 
-async function lockOwner(tx: Transaction, { tokenId }: store.TriggerRow): Promise<User> {
-  const token = await lockToken(tx, tokenId, "share");
-  if (!token) throw refusal("forbidden", "the token that linked the two has been deleted");
-  try {
-    return authorize(toUser(token), JobService.method.submitJobs);
-  } catch {
-    // The refusal's own remedy, such as to log in again, is for the token's holder, and not for whoever reads this.
-    throw refusal("forbidden", `${token.person?.name ?? token.name}, who linked the two, can no longer plan`);
-  }
+/** Explains why the last applied configuration may hold changes that nobody has meant to make. */
+function explainDoubt({ stateVersion, driftStateVersion }: WorkspaceRow, wasTargeted = false): string | undefined {
+  if (wasTargeted) return "the last apply had --target, and this plan is of its whole configuration";
+  return stateVersion === driftStateVersion ? undefined : "a state has been pushed since the last apply";
 }
 
 async function recordFailure({ db, log }: Context, trigger: store.TriggerRow, error: unknown): Promise<void> {
@@ -131,6 +130,8 @@ async function recordFailure({ db, log }: Context, trigger: store.TriggerRow, er
   const takeOver = `take the link over with: muster tf workspace set ${workspace} --after ${upstream}`;
   const refused = refusalOf(error) === "forbidden" ? `${message}; ${takeOver}` : message;
   const reason = refusalOf(error) ? refused : "the server failed at it, and tries again; see the server's log";
-  if (reason !== trigger.reason) log.warn(`workspace ${workspace} was not planned after ${upstream}: ${message}`);
-  await store.storeReasonIfUnchanged(db, trigger, reason, RETRY_MS);
+  const isRepeat = reason === trigger.reason;
+  if (!isRepeat) log.warn(`workspace ${workspace} was not planned after ${upstream}: ${message}`);
+  // A first failure may be a lost race, so it is tried again at once, and the workspaces below go on waiting for it.
+  await store.storeReasonIfUnchanged(db, trigger, reason, isRepeat ? RETRY_MS : undefined);
 }

@@ -2,9 +2,32 @@ import { as, columns } from "../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
 import { interval, type Row, type Sql, sql, table } from "../../platform/db/sql.js";
 import { IS_APPLYING } from "../terraform/store/queue-store.js";
-import { SUPERSEDED_DRIFT } from "../terraform/store/staleness-store.js";
+import { STALENESS, SUPERSEDED_DRIFT } from "../terraform/store/staleness-store.js";
 
-const IS_DUE = sql`u.last_success_id is distinct from t.seen_apply_id`;
+/** A plan that is stale as soon as it is made must not be made again for ever. */
+const MAX_PLANS_PER_APPLY = 3;
+
+/** The latest plan `p` that a trigger has set off in the workspace `w`. */
+const LATEST_PLAN = sql`(
+  select ${columns("plans").untyped()} from plans where workspace = w.name and after_apply_id is not null
+  order by seq desc limit 1
+) p`;
+
+/**
+ * Whether the plan that the trigger `t` set off has gone stale before anyone could apply it, as when a variable changed,
+ * and no later run has taken its place. What a person has canceled or discarded is left alone.
+ */
+const HAS_LOST_PLAN = sql`exists (
+  select from workspaces w, lateral ${LATEST_PLAN},
+    lateral (select pool, state, canceled_by from jobs where id = p.id offset 0) j
+  where w.name = t.workspace and p.after_apply_id = t.seen_apply_id and p.apply_id is null and p.discarded_by is null
+    and j.canceled_by is null and (j.state = 'succeeded' and p.has_changes or j.state = 'canceled')
+    and ${STALENESS} is not null
+    and not exists (select from plans where workspace = w.name and seq > p.seq and (for_apply or apply_id is not null))
+    and (select count(*) from plans where workspace = w.name and after_apply_id = p.after_apply_id) < ${MAX_PLANS_PER_APPLY}
+)`;
+
+const IS_DUE = sql`(u.last_success_id is distinct from t.seen_apply_id or ${HAS_LOST_PLAN})`;
 const TRIGGERS = sql`run_triggers t join workspaces u on u.name = t.upstream`;
 
 /** A trigger `t` with its upstream workspace `u`. */
@@ -15,10 +38,7 @@ export type TriggerRow = Row<typeof TRIGGER>;
 
 /** Whether a plan that a trigger set off in the workspace `w` has yet to start, and will then be up to date. */
 const HAS_UNSTARTED_PLAN = sql`exists (
-  select from (
-    select ${columns("plans").untyped()} from plans where workspace = w.name and after_apply_id is not null
-    order by seq desc limit 1
-  ) p
+  select from ${LATEST_PLAN}
   where (select state from jobs where id = p.id) in ('blocked', 'queued', 'allocated')
     and p.stale_because is null and ${SUPERSEDED_DRIFT} is null
 )`;
@@ -80,8 +100,9 @@ export function storeTriggerToken(tx: Transaction, { workspace, upstream }: Trig
 export async function markSeenIfUnchanged(db: Queries, due: TriggerRow[]): Promise<boolean> {
   const given = table("d", due, { workspace: "text", upstream: "text", seenApplyId: "text", applyId: "text" });
   const rows = await db.rows(sql`
-    update run_triggers t set seen_apply_id = d.apply_id, reason = '', retry_at = null from ${given}
-    where t.workspace = d.workspace and t.upstream = d.upstream and t.seen_apply_id is not distinct from d.seen_apply_id
+    update run_triggers t set seen_apply_id = d.apply_id, reason = '', retry_at = null from ${given}, workspaces u
+    where u.name = t.upstream and ${IS_DUE}
+      and t.workspace = d.workspace and t.upstream = d.upstream and t.seen_apply_id is not distinct from d.seen_apply_id
     returning 1`);
   return rows.length > 0;
 }
@@ -109,15 +130,21 @@ export function storePlanCause(tx: Transaction, planId: string, trigger: Trigger
     where id = ${planId}`);
 }
 
+export function storeAutoApplyRefusal(tx: Transaction, planId: string, reason: string): void {
+  tx.write(sql`update plans set auto_apply_refusal = ${reason} where id = ${planId}`);
+}
+
 export function cancelAutoApplies(tx: Transaction, workspace: string): void {
   tx.write(sql`
     update plans set auto_apply_due = false, auto_apply = false
     where workspace = ${workspace} and after_apply_id is not null and auto_apply_due`);
 }
 
-/** What was due when a backup was made has probably been planned and applied since, so it is not planned again. */
+/**
+ * What was due or pending when a backup was made has probably been applied since, so a restore forgets the applies before
+ * it, and nothing is planned again for them.
+ */
 export function markRestoredTriggersSeen(tx: Transaction): void {
-  tx.write(sql`
-    update run_triggers t set seen_apply_id = u.last_success_id, reason = '', retry_at = null
-    from workspaces u where u.name = t.upstream`);
+  tx.write(sql`update workspaces set last_success_id = null`);
+  tx.write(sql`update run_triggers set seen_apply_id = null, reason = '', retry_at = null`);
 }

@@ -22,7 +22,7 @@ export async function findLastApplied(
   { name, driftSpecId, driftObstacle }: WorkspaceRow,
   scheduled: PlanInputs,
   purpose = "check for drift",
-): Promise<PlanInputs> {
+): Promise<PlanInputs & { wasTargeted?: boolean }> {
   const refuse = (why: string, remedy = "apply one, or plan one that has no changes") =>
     refusal("wrong_state", `workspace ${name} has no configuration to ${purpose}, as ${why}; ${remedy}`);
   if (driftObstacle) throw refuse(driftObstacle);
@@ -35,5 +35,9 @@ export async function findLastApplied(
   // These options narrowed one particular run and are not part of the configuration, so the schedule's values
   // replace them.
   const { destroy, targets, replace, refreshOnly, skipRefresh } = scheduled.options;
-  return { inputs, options: { ...applied, destroy, targets, replace, refreshOnly, skipRefresh } };
+  return {
+    inputs,
+    options: { ...applied, destroy, targets, replace, refreshOnly, skipRefresh },
+    wasTargeted: applied.targets.length > 0,
+  };
 }

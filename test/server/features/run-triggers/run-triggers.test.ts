@@ -1,11 +1,14 @@
+import { Readable } from "node:stream";
 import { expect, it } from "vitest";
 import { PlanStatus } from "../../../../client/index.js";
 import { listDuePlanNotices } from "../../../../model/plans.js";
 import { fireDueTriggers } from "../../../../server/features/run-triggers/fire.js";
+import { restore } from "../../../../server/operations/backups/restore.js";
 import { sql } from "../../../../server/platform/db/sql.js";
 import { newCloudRig } from "../../../support/cloud-rig.js";
 import { addPerson } from "../../../support/people.js";
 import { verdictOn } from "../../../support/protocol.js";
+import { saveState, stateFile } from "../../../support/terraform-rig.js";
 import { until } from "../../../support/until.js";
 
 const PATIENT_MS = 60_000;
@@ -37,6 +40,7 @@ async function newChain(links: Record<string, string[]>, settings = {}) {
     ...tf,
     link,
     plan,
+    planWith: tf.plan,
     applyPlan,
     release: async (workspace: string, outcome = 0) => applyPlan(await plan(workspace), outcome),
     /** Makes a pass on two replicas at once, and returns the workspaces of the plans that this has set off. */
@@ -173,6 +177,62 @@ it("never plans a configuration that a newer apply has replaced, and waits out a
   await applyPlan(third);
   await expect(start()).rejects.toThrow("refused");
   expect((await planOf(id)).reason).toContain("a configuration that is no longer its workspace's latest");
+  expect(await fire()).toEqual(["app"]);
+  expect((await start()).spec.kind.value.options.variables).toEqual({ release: "third" });
+});
+
+it("plans again when its plan goes stale unapplied, but not for ever, nor after a discard or a restore", async () => {
+  const { rig, admin, fire, release, start, finishPlan } = await newChain({ net: [], app: ["net"] });
+  let changes = 0;
+  const planAndSpoil = async (isDiscarded = false) => {
+    const id = await finishPlan(await start());
+    if (isDiscarded) await admin.terraform.discardPlan({ id });
+    await admin.terraform.updateWorkspace({ name: "app", settings: { after: ["net"], env: { A: `${++changes}` } } });
+    return fire();
+  };
+  await release("net");
+  await fire();
+  expect([await planAndSpoil(), await planAndSpoil(), await planAndSpoil()]).toEqual([["app"], ["app"], []]);
+  await release("net");
+  await fire();
+  expect(await planAndSpoil(true)).toEqual([]);
+
+  await release("net");
+  await fire();
+  await finishPlan(await start());
+  const parts: Uint8Array[] = [];
+  for await (const { chunk } of admin.backups.backup({})) parts.push(chunk);
+  await restore(rig.db, Readable.from(parts), true);
+  expect(await fire()).toEqual([]);
+});
+
+it.each(["--target", "pushed"])("applies nothing by itself from a doubtful configuration: %s", async (cause) => {
+  const chain = await newChain({ net: [], app: ["net"] }, { autoApply: true });
+  const { admin, fire, release, start, finishPlan, applyPlan, applyDuePlans, planOf, planWith } = chain;
+  if (cause === "pushed") await saveState(admin, stateFile(1), { workspace: "app" });
+  else await applyPlan(await planWith(admin, { workspace: "app", options: { targets: ["a.b"] } }));
+  await release("net");
+  await fire();
+  const id = await finishPlan(await start());
+  await applyDuePlans();
+  expect(await planOf(id)).toMatchObject({ status: PlanStatus.READY, reason: expect.stringContaining(cause) });
+});
+
+it("keeps a link with its owner through a refusal that is not about them", async () => {
+  const { rig, admin, link, fire, release, plan, applyPlan, notices } = await newChain({ net: [] });
+  await admin.terraform.createWorkspace({ name: "app" });
+  await link("app", ["net"], (await addPerson(rig, "ana", { role: "operator" })).client);
+  await release("net");
+  expect([await fire(), await fire(), await notices("app")]).toEqual([
+    [],
+    [],
+    expect.stringContaining("nothing has been"),
+  ]);
+  await link("app", ["net"]);
+  await applyPlan(await plan("app"));
+  await rig.db.rows(sql`update run_triggers set retry_at = now()`);
+  expect(await fire()).toEqual(["app"]);
+  expect((await admin.terraform.listPlans({ workspace: "app" })).plans[0].plannedBy).toBe("ana");
 });
 
 it("refuses a cycle, also between two changes at once", async () => {
