@@ -14,7 +14,7 @@ const ADMINS = "admin owner";
 // Written out apart from the server's own table, so that a slip in either one shows.
 const REACH = {
   [READERS]:
-    "GetJob ListJobs FindJobIds GetBatchGrid GetJobGraph GetActivity ListConcerns GetTimeline WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListMachines ListVariableSets GetVariableSet ListRepos GetRepo ListSchedules GetSchedule GetWorkspace ListWorkspaces ListDeletedWorkspaces GetPlan ListPlans ListStates GetOutputs ListPolicies ListSecrets CreateSignInLink ApproveLogin GetDeviceLogin AnswerDeviceLogin ListTokens RevokeToken",
+    "GetJob ListJobs FindJobIds GetBatchGrid GetJobGraph GetActivity ListConcerns GetTimeline WatchJob WatchBatch ReadLogs ListAgents GetAgent ListPools GetPool ListMachines ListVariableSets GetVariableSet ListRepos GetRepo ListTriggers ListSchedules GetSchedule GetWorkspace ListWorkspaces ListDeletedWorkspaces GetPlan ListPlans ListStates GetOutputs ListPolicies ListSecrets CreateSignInLink ApproveLogin GetDeviceLogin AnswerDeviceLogin ListTokens RevokeToken",
   [`${READERS} job`]: "WhoAmI ListArtifacts ReadArtifacts",
   [PLANNERS]: "SubmitJobs PreviewJobs CancelJobs RetryJob DiscardPlan",
   [`${PLANNERS} job`]: "StartUpload WriteChunk FinishUpload ReadPlan",
@@ -22,7 +22,7 @@ const REACH = {
   [`${OPERATORS} job`]: "SaveState",
   [`${OPERATORS} agent job`]: "WritePart",
   [OPERATORS]:
-    "ApproveJob RejectJob ReleaseJobs CreateTunnel ReadState CreateWorkspace UpdateWorkspace LockWorkspace UnlockWorkspace CreateVariableSet UpdateVariableSet DeleteVariableSet SyncRepo AllowPullRequest PauseAgent ResumeAgent DrainAgent CreateSchedule UpdateSchedule RunSchedule PauseSchedule ResumeSchedule DeleteSchedule HandOverSchedule GetWorkspaceAccess",
+    "ApproveJob RejectJob ReleaseJobs CreateTunnel ReadState CreateWorkspace UpdateWorkspace LockWorkspace UnlockWorkspace CreateVariableSet UpdateVariableSet DeleteVariableSet SyncRepo AllowPullRequest SetTrigger DeleteTrigger PauseAgent ResumeAgent DrainAgent CreateSchedule UpdateSchedule RunSchedule PauseSchedule ResumeSchedule DeleteSchedule HandOverSchedule GetWorkspaceAccess",
   [ADMINS]:
     "DeleteWorkspace UndeleteWorkspace DeleteJobs RemoveAgent CreateRepo UpdateRepo DeleteRepo CreatePool UpdatePool DeletePool RebootMachine ReplaceMachine CreateToken SetPolicy DeletePolicy SetSecret DeleteSecret ListAuditEntries CreateWebhook ListWebhooks DeleteWebhook",
   owner:

@@ -15,6 +15,7 @@ import { newFleet } from "../../../support/machines.js";
 import { addPerson, type TestGrant } from "../../../support/people.js";
 import { NO_DELETES, useStandInConftest } from "../../../support/policies.js";
 import { verdictOn } from "../../../support/protocol.js";
+import { upsertTrigger } from "../../../../server/features/triggers/store.js";
 import { storeRepo } from "../../../support/repos.js";
 import { saveState, stateFile } from "../../../support/terraform-rig.js";
 
@@ -89,7 +90,10 @@ async function newWorld() {
     files: { "a.rego": NO_DELETES },
   };
   await admin.policies.setPolicy(policy);
-  const { commit } = await storeRepo(rig, "infra");
+  const { id: repoId, commit } = await storeRepo(rig, "infra");
+  const trigger = { name: "ci", file: "ci.yaml", onPush: true, onPullRequest: false, pools: ["default"], setBy: "admin" };
+  const unlimited = { branches: [], onlyJobs: [], secrets: [], audiences: [] };
+  await rig.db.transaction((tx) => upsertTrigger(tx, { repoId, ...trigger, ...unlimited }));
   const token = (await rig.userToken("viewer", ["default"])).token.id;
   const fleet = await newFleet({ min: 1 }, rig);
   await fleet.pass();
@@ -160,6 +164,7 @@ async function newWorld() {
     ListMachines: listed(machine, inPool("viewer", "auto")),
     ListPolicies: [[onW("viewer"), {}, policy.name]],
     ListRepos: [[inPool("viewer"), {}, "infra"]],
+    ListTriggers: [[inPool("viewer"), {}, "ci.yaml"]],
     GetRepo: [[inPool("viewer"), { name: "infra" }]],
     ListSecrets: listed("PROD_KEY"),
     ListSchedules: [
@@ -244,6 +249,8 @@ async function newWorld() {
     CreateRepo: [[inPool("admin"), { name: "infra", forge: Forge.GITEA, pools: ["default"] }]],
     SyncRepo: [[inPool("operator"), { name: "infra" }]],
     AllowPullRequest: [[inPool("operator"), { name: "infra", number: 1, commit }]],
+    SetTrigger: [[inPool("operator"), { repo: "infra", settings: { file: "a.yaml", onPush: true } }]],
+    DeleteTrigger: [[inPool("operator"), { repo: "infra", name: "ci" }]],
     UpdateRepo: [[inPool("admin"), { name: "infra" }]],
     DeleteRepo: [[inPool("admin"), { name: "infra" }]],
     CreatePool: [[inPool("admin"), { name: "default" }]],

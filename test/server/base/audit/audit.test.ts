@@ -25,6 +25,7 @@ const EXEMPT = {
   "it changes nothing until a job or a state names it": "StartUpload WriteChunk FinishUpload WritePart",
   "it is recorded, as the tests of tunnels check": "CreateTunnel",
   "it is recorded, as the tests of repositories check": "CreateRepo UpdateRepo DeleteRepo AllowPullRequest",
+  "it is recorded, as the tests of triggers check": "SetTrigger DeleteTrigger",
   "it only brings a poll forward": "SyncRepo",
   "the sign-in is recorded": "CreateSignInLink",
   "the token that it leads to is recorded": "ApproveLogin StartDeviceLogin AnswerDeviceLogin",
