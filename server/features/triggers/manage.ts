@@ -70,6 +70,10 @@ function buildTrigger(user: User, repo: RepoRow, givenName: string, settings: Tr
     printable(name + file) !== name + file && "a trigger's name and file must have no control characters",
     name.length > MAX_NAME_LENGTH && `a trigger's name has at most ${MAX_NAME_LENGTH} characters; give one with --name`,
     !onPush && !onPullRequest && "a trigger runs on push, on pull-request, or on both",
+    onPush &&
+      onPullRequest &&
+      settings.secrets.length + settings.audiences.length > 0 &&
+      "every pull request would get those secrets and identities too; set one trigger --on push and one --on pull-request, each with a --name",
     badBranch && `${quoted(badBranch)} matches no branch; write a name, with * for any text`,
     ...settings.audiences.map(findAudienceProblem),
   ].find(Boolean);

@@ -5,16 +5,17 @@ import { JobState } from "../../../proto/gen/muster/v1/job_pb.js";
 import { describePipeline } from "../../core/queries/pipelines.js";
 import type { Context } from "../../core/state/context.js";
 import { type PipelineSummary, selectSummaries } from "../../core/state/pipeline-store.js";
-import type { Queries } from "../../platform/db/database.js";
+import type { Queries, Transaction } from "../../platform/db/database.js";
 import { toCodeSpan } from "../repos/reports/markdown.js";
 import { refreshComment, setStatus } from "../repos/reports/outbox.js";
 import type { Head } from "../repos/store/head-store.js";
 import type { CommitStatus } from "../repos/store/report-store.js";
-import { markReported, type RunRow, selectRuns, selectUnsettledRuns } from "./store.js";
+import { markReported, type RunRow, selectLeadingRun, selectRuns, selectUnsettledRuns } from "./store.js";
 
 type Progress = Pick<CommitStatus, "state" | "description">;
 
 const MAX_PROBLEM_LENGTH = 500;
+const CUT_SHORT = "\n- The commit's statuses have the rest.";
 
 /**
  * A commit may be on several branches and in a pull request, where it runs with different rights, so each has a status
@@ -34,17 +35,22 @@ export async function reportRuns({ db }: Context): Promise<void> {
     await db.transaction(async (tx) => {
       const isCurrent = await markReported(tx, run, progress.description, progress.state !== "pending");
       if (!isCurrent) return;
-      setStatus(tx, run.repoId, run.commit, {
-        ...progress,
-        context: run.statusContext,
-        path: `pipelines/${pipeline.id}`,
-      });
+      await reportLeadingRun(tx, run);
       refreshComment(tx, run.repoId, run.ref);
     });
   }
 }
 
-/** A line for each trigger. They are dropped from the end if they do not all fit. */
+/** A run that never began leaves its problem as the status, where it was put then. */
+async function reportLeadingRun(tx: Transaction, run: RunRow): Promise<void> {
+  const { pipelineId } = (await selectLeadingRun(tx, run)) ?? run;
+  const [pipeline] = await selectSummaries(tx, pipelineId ? [pipelineId] : []);
+  if (!pipeline) return;
+  const status = { ...describeProgress(pipeline), context: run.statusContext, path: `pipelines/${pipeline.id}` };
+  setStatus(tx, run.repoId, run.commit, status);
+}
+
+/** A line for each trigger, as far as they fit. */
 export async function renderRuns({ db, settings }: Context, head: Head, maxLength: number): Promise<string> {
   const runs = await selectRuns(db, head);
   if (runs.length === 0) return "";
@@ -56,7 +62,8 @@ export async function renderRuns({ db, settings }: Context, head: Head, maxLengt
       ? `[${describeProgress(pipeline).description}](${settings.publicUrl}/pipelines/${pipeline.id})`
       : `Did not run: ${toCodeSpan(problem, MAX_PROBLEM_LENGTH)}`;
     const line = `\n- ${toCodeSpan(triggerName)}: ${result}`;
-    if (section.length + line.length <= maxLength) section += line;
+    if (section.length + line.length + CUT_SHORT.length > maxLength) return section + CUT_SHORT;
+    section += line;
   }
   return section;
 }

@@ -51,6 +51,7 @@ const FIELD_CHECKS: Record<SpecFieldName, FieldCheck | "free" | "adjusted"> = {
   mounts: (_spec, occasion) => !isTrusted(occasion) && `has a \`mount\`, ${ONLY_TRUSTED}`,
   strategy: ({ strategy }, occasion) =>
     !isTrusted(occasion) && isPerAgentStrategy(toStrategyName(strategy)) && `runs on every agent, ${ONLY_TRUSTED}`,
+  exclusive: (_spec, occasion) => !isTrusted(occasion) && `is \`exclusive\`, ${ONLY_TRUSTED}`,
   interactive: () => "has no stdin",
   inputs: "adjusted",
   revision: "adjusted",
@@ -75,7 +76,6 @@ const FIELD_CHECKS: Record<SpecFieldName, FieldCheck | "free" | "adjusted"> = {
   require: "free",
   resources: "free",
   maxPerAgent: "free",
-  exclusive: "free",
   when: "free",
   allowFailure: "free",
   approve: "free",
@@ -133,7 +133,8 @@ function findUngiven(kind: "secret" | "identity", wanted: string[], given: strin
   if (missing !== undefined) return lacks(`${kind} ${quoted(missing)}`, `--${kind}`);
   const { defaultBranch } = occasion.repo;
   return (
-    !isChosenBranch(occasion) && `asks for a ${kind}, which a trigger with no --branch gives only for ${defaultBranch}`
+    !isChosenBranch(occasion) &&
+    `asks for ${kind} ${quoted(wanted.join(", "))}, which a trigger with no --branch gives only for ${defaultBranch}`
   );
 }
 

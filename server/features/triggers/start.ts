@@ -54,6 +54,7 @@ export async function supersedeRuns(context: Context, repo: RepoRow, head: Head)
     } catch (error) {
       // A refusal lasts, as when the repository has left the pool, and must not hold up the new commit.
       if (isRetryable(error)) throw error;
+      context.log.warn(`repository ${repo.name} cannot cancel the outdated ${id}: ${getErrorMessage(error)}`);
     }
   }
 }
@@ -95,7 +96,10 @@ async function storeRun(context: Context, tx: Transaction, { repo, head }: HeadU
   const { trigger, jobs } = run;
   let pipelineId: string | null = null;
   const submit = async () => {
-    const user = await actInPools(tx, repo, [...new Set(jobs.map(({ spec }) => spec.pool))]);
+    const own = await actInPools(tx, repo, [...new Set(jobs.map(({ spec }) => spec.pool))]);
+    // Untrusted jobs count as another user for fair share, so that they cannot hold up the repository's releases.
+    const userId = isTrusted({ repo, trigger, head }) ? own.token.userId : `${own.token.userId}/untrusted`;
+    const user = { ...own, token: { ...own.token, userId } };
     const name = `${repo.name} ${head.pull ? `#${head.pull.number}` : head.branch}: ${trigger.name}`;
     pipelineId = (await storePipeline(context, tx, user, truncate(name, MAX_NAME_LENGTH), jobs)).id;
   };

@@ -74,14 +74,32 @@ export function selectEarlierLivePipelines(db: Queries, { repoId, ref, version }
     where repo_id = ${repoId} and ref = ${ref} and version < ${version} and p.ended_at is null`);
 }
 
-/** The other runs are deleted with their pipelines. */
+/** The other runs are deleted with their pipelines. One that shared its status with a problem is reported again. */
 export async function deleteEarlierProblems(db: Queries, { repoId, ref, version }: Head): Promise<void> {
   await db.rows(sql`
-    delete from trigger_runs where repo_id = ${repoId} and ref = ${ref} and version < ${version} and pipeline_id is null`);
+    with gone as (
+      delete from trigger_runs where repo_id = ${repoId} and ref = ${ref} and version < ${version} and pipeline_id is null
+      returning commit, status_context
+    )
+    update trigger_runs set reported = '', is_settled = false
+    where repo_id = ${repoId} and pipeline_id is not null and (commit, status_context) in (select commit, status_context from gone)`);
 }
 
 export function selectUnsettledRuns(db: Queries) {
   return db.rows(sql`select ${RUN.notNull("pipelineId")} from trigger_runs r where not is_settled order by created_at`);
+}
+
+/** Two pull requests at one commit share a status. It speaks for the newest of their runs that was not canceled. */
+export function selectLeadingRun(db: Queries, { repoId, commit, statusContext }: RunRow): Promise<RunRow | undefined> {
+  return db.first(sql`
+    select ${RUN} from trigger_runs r left join pipelines p on p.id = r.pipeline_id
+    where repo_id = ${repoId} and commit = ${commit} and status_context = ${statusContext}
+    order by p.canceled_by is not null, r.created_at desc limit 1`);
+}
+
+/** The forge may have heard how these runs ended, whereas the backup's jobs will be withheld or lost. */
+export function settleRestoredRuns(tx: Transaction): void {
+  tx.write(sql`update trigger_runs set is_settled = true where not is_settled`);
 }
 
 /** Returns false if the run has changed since it was read, as by a retry. */

@@ -18,6 +18,7 @@ import { suspendDriftAfterRestore } from "../../features/terraform/store/drift-s
 import { holdRestoredWorkspaces, selectApplyLocks } from "../../features/terraform/store/recovery-store.js";
 import { setStatesAside } from "../../features/terraform/store/restored-state-store.js";
 import { markRestoredPlansStale } from "../../features/terraform/store/staleness-store.js";
+import { settleRestoredRuns } from "../../features/triggers/store.js";
 import type { Database, Transaction } from "../../platform/db/database.js";
 import { migrateTo, SCHEMA_LOCK, SCHEMA_VERSION } from "../../platform/db/migrate.js";
 import { recountJobs } from "../activity/store.js";
@@ -120,6 +121,7 @@ function replaceContent(
     await holdRestoredWorkspaces(tx, applyLocks);
     markRestoredPlansStale(tx);
     markRestoredTriggersSeen(tx);
+    settleRestoredRuns(tx);
     suspendDriftAfterRestore(tx);
     const awaitingRelease = runWaiting ? 0 : await withholdUnfinishedJobs(tx);
     if (runWaiting) releaseAllJobs(tx);

@@ -7,6 +7,7 @@ import { expect, it } from "vitest";
 import { Forge, Role, WebhookEvent } from "../../../../client/index.js";
 import { ROLES, type RoleName } from "../../../../model/roles.js";
 import { CLOUD_ROUTES } from "../../../../server/features/cloud/routes.js";
+import { upsertTrigger } from "../../../../server/features/triggers/store.js";
 import { sql } from "../../../../server/platform/db/sql.js";
 import { SERVICES } from "../../../../server/transport/api/routes.js";
 import { newCloudRig } from "../../../support/cloud-rig.js";
@@ -15,7 +16,6 @@ import { newFleet } from "../../../support/machines.js";
 import { addPerson, type TestGrant } from "../../../support/people.js";
 import { NO_DELETES, useStandInConftest } from "../../../support/policies.js";
 import { verdictOn } from "../../../support/protocol.js";
-import { upsertTrigger } from "../../../../server/features/triggers/store.js";
 import { storeRepo } from "../../../support/repos.js";
 import { saveState, stateFile } from "../../../support/terraform-rig.js";
 
@@ -91,7 +91,14 @@ async function newWorld() {
   };
   await admin.policies.setPolicy(policy);
   const { id: repoId, commit } = await storeRepo(rig, "infra");
-  const trigger = { name: "ci", file: "ci.yaml", onPush: true, onPullRequest: false, pools: ["default"], setBy: "admin" };
+  const trigger = {
+    name: "ci",
+    file: "ci.yaml",
+    onPush: true,
+    onPullRequest: false,
+    pools: ["default"],
+    setBy: "admin",
+  };
   const unlimited = { branches: [], onlyJobs: [], secrets: [], audiences: [] };
   await rig.db.transaction((tx) => upsertTrigger(tx, { repoId, ...trigger, ...unlimited }));
   const token = (await rig.userToken("viewer", ["default"])).token.id;

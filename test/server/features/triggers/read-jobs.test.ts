@@ -41,6 +41,7 @@ it.for([
   ["isolation: false", MAIN, "turns isolation off"],
   ["workdir: /srv", MAIN, "has a `workdir`"],
   ["image: debian\n    mount: data", PULL, "has a `mount`"],
+  ["exclusive: true", PULL, "is `exclusive`"],
   ["strategy: each", TOPIC, "runs on every agent"],
   ["input: src", MAIN, "start in the repository's root"],
   ["input: /etc", MAIN, '"/etc" is outside the repository'],

@@ -5,12 +5,15 @@ import { IdentityService, JobState } from "../../../../client/index.js";
 import { Confinement } from "../../../../proto/gen/muster/v1/agent_service_pb.js";
 import { RepoWorker } from "../../../../server/features/repos/worker.js";
 import { sql } from "../../../../server/platform/db/sql.js";
+import { all } from "../../../support/files.js";
 import { needsProgram } from "../../../support/fixtures.js";
 import { newRig, verdictOn } from "../../../support/protocol.js";
 import { addRepo, newGitHub, settleRepos, syncRepos } from "../../../support/repos.js";
 
 const FILE = "jobs:\n  test: {run: make, identity: TOKEN=sts}\n";
-const SETTINGS = { file: "muster.yaml", onPush: true, onPullRequest: true, audiences: ["sts"] };
+const SETTINGS = { file: "muster.yaml", onPush: true, audiences: ["sts"] };
+
+const ON_PULLS = { onPush: false, onPullRequest: true };
 
 async function newTriggerRig(context: TestContext) {
   needsProgram(context, "git");
@@ -76,7 +79,8 @@ it("runs a push once, reports it, and lets a retry take over its status", async 
 
 it("runs a fork's pull request after a go-ahead, untrusted, and cancels it for a newer commit", async (context) => {
   const { rig, hosted, setTrigger, listPipelines, readStatus, readSubject } = await newTriggerRig(context);
-  await setTrigger({ branches: ["main"] });
+  await setTrigger({ branches: ["main"] }, "pushes");
+  await setTrigger(ON_PULLS);
   const first = await hosted.push("fix", { a: "1" }, { fork: true, from: "main" });
   const number = await hosted.openPull("fix", { fork: true });
   await hosted.push("unfollowed", { a: "1" }, { from: "main" });
@@ -108,10 +112,40 @@ it("runs a fork's pull request after a go-ahead, untrusted, and cancels it for a
   expect(await readStatus(second, "pull-request")).toMatchObject({ state: "failure", description: problem });
   expect((await rig.admin.triggers.listTriggers({})).triggers).toMatchObject([
     { lastRun: { commit: second, problem } },
+    { name: "pushes" },
   ]);
   const comments = await hosted.listComments(number);
   expect(comments).toMatchObject([{ body: expect.stringMatching(/Did not run: `muster.yaml:2: (?!.*@all)/) }]);
   expect(await listPipelines()).toBe(2);
+});
+
+it("keeps a status when a second pull request at its commit is closed, and says nothing old after a restore", async (context) => {
+  const { rig, hosted, setTrigger, readStatus } = await newTriggerRig(context);
+  await setTrigger(ON_PULLS);
+  await hosted.push("next", { b: "1" });
+  const commit = await hosted.push("fix", { a: "1" });
+  await hosted.openPull("fix");
+  await syncRepos(rig);
+  const before = await readStatus(commit, "pull-request");
+  // The first of these runs, and the second is refused its identity.
+  for (const base of ["main", "next"]) {
+    const duplicate = await hosted.openPull("fix", { base });
+    await syncRepos(rig);
+    expect((await readStatus(commit, "pull-request")).url).not.toBe(before.url);
+    await hosted.editPull(duplicate, { state: "closed" });
+    await syncRepos(rig);
+    expect(await readStatus(commit, "pull-request")).toEqual(before);
+  }
+  expect(await rig.db.rows(sql`select 1 from jobs where demand ->> 'userId' like '%/untrusted'`)).toHaveLength(2);
+
+  const backup = await all(rig.admin.backups.backup({}));
+  await rig.admin.backups.restore(
+    (async function* () {
+      for (const { chunk } of backup) yield { chunk, replace: true };
+    })(),
+  );
+  await rig.admin.jobs.cancelJobs({ ids: [before.url.split("/").at(-1)] });
+  expect(await readStatus(commit, "pull-request")).toEqual(before);
 });
 
 it("fails only the status of a trigger that cannot run, and reports a run that outlasts its trigger", async (context) => {
@@ -148,6 +182,7 @@ it("refuses settings that cannot work, and a trigger in another team's pool", as
     "from the repository's root": { file: "a/../../muster.yaml" },
     'has no secret "npm"': { secrets: ["npm"] },
     "may not use repository infra": { pools: ["unconnected"] },
+    "every pull request would get": { onPullRequest: true },
     "or on both": { onPush: false, onPullRequest: false },
   };
   for (const [cause, changes] of Object.entries(refusals)) await expect(setTrigger(changes)).rejects.toThrow(cause);
