@@ -27,6 +27,7 @@ import { latency } from "./latency.js";
 import { logView } from "./log-view.js";
 import { memory } from "./memory.js";
 import { noOp } from "./no-op.js";
+import { push } from "./push.js";
 import { requests } from "./requests.js";
 import { SOAK_MINUTES, soak } from "./soak.js";
 import { state } from "./state.js";
@@ -56,6 +57,7 @@ const BENCHMARKS: Record<string, (lab: BenchLab) => Promise<BenchResult>> = {
   growth,
   state,
   cloud,
+  push,
   requests,
   backlog,
   "fair-share": fairShare,

@@ -23,7 +23,9 @@ export interface TranslatedGlob {
 
 export const ARTIFACT_DIALECT: GlobDialect = { braces: true, shell: true };
 
-export const GLOB_LIMITS = { length: 4096, nesting: 20, rangeValues: 1000, artifactWildcards: 500 };
+export const WATCH_DIALECT: GlobDialect = { braces: true };
+
+export const GLOB_LIMITS = { length: 4096, nesting: 20, rangeValues: 1000, artifactWildcards: 500, watchWildcards: 20 };
 
 const NOTHING = "[^\\x00-\\x{10ffff}]";
 const SLASH = 47;

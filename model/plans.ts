@@ -30,7 +30,7 @@ export function isPendingStatus(status: PlanStatus): boolean {
   return status === PlanStatus.READY || status === PlanStatus.CHECKING || status === PlanStatus.BLOCKED;
 }
 
-export function describePlanChanges({ summary }: Plan): string {
+export function describePlanChanges({ summary }: Pick<Plan, "summary">): string {
   if (!summary) return "";
   if (!summary.hasChanges) return summary.partial ? "no changes in what it covers (a partial plan)" : "no changes";
   const touchesResources =
@@ -69,7 +69,8 @@ export function describePlanKind({ destroy, refreshOnly }: Plan): string {
 }
 
 /** Says who made the plan, and what set it off if they did not do it by hand. */
-export function describePlanOrigin({ plannedBy, schedule, afterWorkspace }: Plan): string {
+export function describePlanOrigin({ plannedBy, schedule, afterWorkspace, revision }: Plan): string {
+  if (revision?.pullRequest && !afterWorkspace) return `${plannedBy}, for #${revision.pullRequest.number}`;
   if (schedule) return `${plannedBy}, through schedule ${schedule}`;
   return afterWorkspace ? `${plannedBy}, after ${afterWorkspace}` : plannedBy;
 }

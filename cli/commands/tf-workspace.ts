@@ -1,12 +1,13 @@
 import { type Command, Option } from "commander";
 import { addRemoteCommand } from "../flags/remote.js";
 import { integer, listed, nonEmpty, oneOf } from "../flags/values.js";
-import { addUnsetVariableFlags, addVariableFlags, repeatablePair } from "../terraform/flags.js";
+import { addUnsetVariableFlags, addVariableFlags, repeatable, repeatablePair } from "../terraform/flags.js";
 
 const SETTINGS_GROUP = "Settings:";
 const UNSET_FLAGS = {
   "--unset-backend-config <name>": "forget a backend setting",
   "--unshare-state-with <workspace>": "stop sharing the state with a workspace",
+  "--unwatch <glob>": "stop watching a glob",
   "--untag <tag>": "remove a tag",
   "--unset-after <workspace>": "stop planning after a workspace",
 };
@@ -27,6 +28,7 @@ export function addWorkspaceCommands(tf: Command): void {
     .option("--no-require-approval", "let whoever planned apply; needs an admin")
     .option("--no-state-only", "run plans and applies on agents again")
     .option("--no-auto-apply", "let those plans wait for someone to apply them")
+    .option("--no-repo", "stop following a repository")
     .option("--no-drift", "delete its drift schedule")
     .action(async (name, options, command) => (await loadActions()).setWorkspace(name, options, command));
   addUnsetVariableFlags(set, UNSET_FLAGS);
@@ -78,6 +80,10 @@ function addSettingFlags(command: Command): Command {
     new Option("--after <workspace>", "plan after each successful apply of that workspace; may be repeated").argParser(
       listed(nonEmpty),
     ),
+    new Option("--repo <name>", "plan the pushes and pull requests of this connected repository").argParser(nonEmpty),
+    new Option("--branch <branch>", "the branch to follow (at first: the repository's default)").argParser(nonEmpty),
+    new Option("--dir <path>", "the same as --working-directory").argParser(nonEmpty).conflicts("workingDirectory"),
+    repeatable("--watch <glob>", "also plan when these files change, named from the repository's root", nonEmpty),
     new Option("--auto-apply", "apply the plans that the server sets off, other than drift plans"),
     new Option("--drift <cron>", "plan the last applied configuration at these times, such as @daily").argParser(
       nonEmpty,

@@ -26,6 +26,7 @@ export function addTerraformCommands(program: Command): void {
     "plan [dir]",
     "Send a configuration, plan it on an agent, and follow that. Ctrl-C cancels, twice forces.",
   )
+    .option("--from-repo", "plan the branch that the workspace follows, as it is now, and send nothing")
     .option("--detailed-exitcode", "exit with 2 if there are changes")
     .action(async (folder, options, command) => (await loadRuns()).plan(folder, options, command));
 

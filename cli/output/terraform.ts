@@ -42,6 +42,7 @@ const STATUSES: Record<PlanStatus, Cell> = {
   [PlanStatus.READY]: { text: "changes pending", colour: "yellow" },
   [PlanStatus.CHECKING]: { text: "checking policies", colour: "cyan" },
   [PlanStatus.BLOCKED]: { text: "blocked by policy", colour: "red" },
+  [PlanStatus.PROPOSED]: "pull request",
   [PlanStatus.STALE]: { text: "stale", colour: "dim" },
   [PlanStatus.DISCARDED]: { text: "discarded", colour: "dim" },
   [PlanStatus.APPLYING]: { text: "applying", colour: "cyan" },
@@ -84,7 +85,12 @@ export const PLAN: ResourceView<typeof PlanSchema> = {
     After: ({ afterWorkspace, afterApplyId }) => afterApplyId && `apply ${afterApplyId} in workspace ${afterWorkspace}`,
     "Asked for by": ({ options }) => options && formatCaller(options),
     Folder: ({ options }) => options?.source?.folder || options?.directory,
-    Commit: ({ options }) => options?.source && formatCommit(options.source),
+    Repository: ({ revision }) =>
+      revision && `${revision.repo}, ${revision.proposed ? "proposed for" : "on"} ${revision.branch}`,
+    Commit: ({ options, revision }) =>
+      revision ? `${revision.commit} ${revision.subject}` : options?.source && formatCommit(options.source),
+    Author: ({ revision }) => revision?.author,
+    "Pull request": ({ revision }) => revision?.pullRequest?.url,
     Targets: ({ options }) => options?.targets.join(", "),
     Replaces: ({ options }) => options?.replace.join(", "),
     Variables: ({ options }) =>
@@ -160,6 +166,8 @@ export function buildWorkspaceView(url: string): ResourceView<typeof WorkspaceSc
       "Named workspace": ({ settings }) => settings?.engine?.tfWorkspace,
       Tags: ({ settings }) => settings?.tags.join(", "),
       Runs: ({ settings }) => (settings?.stateOnly ? "on users' machines; it only stores state" : ""),
+      Repository: ({ settings }) => settings?.repo && `${settings.repo.name}, branch ${settings.repo.branch}`,
+      Watches: ({ settings }) => settings?.repo?.watch.join(" "),
       "Working directory": ({ settings }) => settings?.workingDirectory,
       "HCL variables": ({ settings }) => settings?.engine?.hclVariables.join(", "),
       Approval: ({ settings }) => (settings?.requireApproval ? "by someone else than whoever planned" : ""),

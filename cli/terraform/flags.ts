@@ -27,7 +27,7 @@ export function repeatablePair(flags: string, help: string): Option {
 }
 
 /** Values are not split at commas, which occur in addresses and file names. */
-function repeatable<T>(flags: string, help: string, parse: Parser<T>): Option {
+export function repeatable<T>(flags: string, help: string, parse: Parser<T>): Option {
   const collect = (text: string, before: T[] = []) => [...before, parse(text)];
   return new Option(flags, `${help}; may be repeated`).argParser(collect);
 }

@@ -21,8 +21,13 @@ export class TerraformRunner extends InterruptibleSubmitter<Muster> {
    * Submits and follows a job, and returns it once it has ended. If it did not succeed, this prints why and sets the
    * exit code.
    */
-  async run(what: "plan" | "apply", spec: JobInit, { isQuiet }: { isQuiet?: boolean }): Promise<Job> {
-    const [job] = await this.guard(Promise.all([this.muster.submit(spec)]));
+  run(what: "plan" | "apply", spec: JobInit, options: { isQuiet?: boolean }): Promise<Job> {
+    return this.follow(what, this.muster.submit(spec), options);
+  }
+
+  /** The same for a job that another call submits. */
+  async follow(what: "plan" | "apply", submitted: Promise<Job>, { isQuiet }: { isQuiet?: boolean }): Promise<Job> {
+    const [job] = await this.guard(Promise.all([submitted]));
     const { id } = job;
     const sayHowToStop = () => note(`${what} ${id} goes on; to stop: muster job cancel ${id}`);
     process.once("exit", sayHowToStop);

@@ -1,10 +1,11 @@
 import { create } from "@bufbuild/protobuf";
-import type { Command } from "commander";
+import type { Command, Option } from "commander";
 import type { Muster } from "../../client/connect.js";
+import { requireField } from "../../client/connection/replies.js";
 import type { JobInit } from "../../client/job-client.js";
 import { EXIT } from "../../model/exit-codes.js";
 import { describePlanChanges, isPendingStatus } from "../../model/plans.js";
-import { JobState, TerraformSchema } from "../../proto/gen/muster/v1/job_pb.js";
+import { type Job, JobState, TerraformSchema } from "../../proto/gen/muster/v1/job_pb.js";
 import { PlanStatus, type Workspace } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import type { OutputOptions } from "../flags/remote.js";
@@ -14,7 +15,7 @@ import { PLAN } from "../output/terraform.js";
 import { note, UsageError } from "../terminal/failure.js";
 import { askYesOrNo } from "../terminal/prompts.js";
 import { findCloudBlock, requireThisServer } from "./configuration/cloud-block.js";
-import { findGivenPlanFlag, type PlanFlags, readWorkspaceName, specFromFlags } from "./flags.js";
+import { findGivenPlanFlag, PLAN_JOB_FLAGS, type PlanFlags, readWorkspaceName, specFromFlags } from "./flags.js";
 import { printPlanJobFiles, uploadPlanJob } from "./plan-job.js";
 import { getCheckedPlan, notePolicyResults, reportBlockedPlan } from "./policies.js";
 import { getPlan, getWorkspace } from "./remote.js";
@@ -24,6 +25,7 @@ export interface RunOptions extends OutputOptions, PlanFlags {
   detach?: boolean;
   dryRun?: boolean;
   detailedExitcode?: boolean;
+  fromRepo?: boolean;
   plan?: string;
   autoApprove?: boolean;
   overridePolicy?: string;
@@ -34,7 +36,8 @@ const EXIT_CHANGES = 2;
 export async function plan(folder: string | undefined, options: RunOptions, command: Command): Promise<void> {
   if (options.detach && options.detailedExitcode)
     throw new UsageError("--detailed-exitcode does not go with --detach; leave one out");
-  const name = await chooseWorkspace(command, folder ?? ".");
+  if (options.fromRepo) refuseOwnConfiguration(folder, command);
+  const name = options.fromRepo ? readWorkspaceName(command) : await chooseWorkspace(command, folder ?? ".");
   const runner = new TerraformRunner(command);
   const { muster } = runner;
   const request = {
@@ -45,10 +48,12 @@ export async function plan(folder: string | undefined, options: RunOptions, comm
     flags: options,
   };
   if (options.dryRun) return printPlanJobFiles(request, options);
-  const spec = await uploadPlanJob(request);
-  if (options.detach) return detach(muster, spec, options);
+  const submitted = options.fromRepo
+    ? muster.terraform.planBranch({ workspace: name }).then(({ job }) => requireField(job))
+    : muster.submit(await uploadPlanJob(request));
+  if (options.detach) return printDetached(muster, await submitted, options);
 
-  const result = await runPlan(runner, spec, options);
+  const result = await runPlan(runner, submitted, options);
   if (options.json) printOne(PLAN, result.plan, options);
   if (result.plan.status === PlanStatus.BLOCKED) return reportBlockedPlan(result.plan);
   if (!result.hasChanges) return;
@@ -86,7 +91,7 @@ async function planAndApply(folder: string, options: RunOptions, command: Comman
   await noteEarlierRun(muster, request.workspace);
   const spec = await uploadPlanJob(request);
   if (spec.kind.case === "terraform") spec.kind.value.forApply = true;
-  const { plan, hasChanges } = await runPlan(runner, spec, options);
+  const { plan, hasChanges } = await runPlan(runner, muster.submit(spec), options);
   const isBlocked = plan.status === PlanStatus.BLOCKED && !options.overridePolicy;
   if (isBlocked) reportBlockedPlan(plan);
   if (!hasChanges || isBlocked) return options.json ? printOne(PLAN, plan, options) : undefined;
@@ -99,6 +104,14 @@ async function planAndApply(folder: string, options: RunOptions, command: Comman
   await muster.terraform.discardPlan({ id: plan.id });
   note(`nothing was applied, and plan ${plan.id} is discarded`);
   process.exitCode = runner.wasInterrupted ? EXIT.canceled : EXIT.failure;
+}
+
+function refuseOwnConfiguration(folder: string | undefined, command: Command): void {
+  const isGiven = (flag: Option) => command.getOptionValueSource(flag.attributeName()) === "cli";
+  const jobFlag = command.options.find((flag) => [...PLAN_JOB_FLAGS, "dry-run"].includes(flag.name()) && isGiven(flag));
+  const stray = folder === undefined ? (findGivenPlanFlag(command) ?? jobFlag?.long) : "a folder";
+  if (stray)
+    throw new UsageError(`${stray} does not go with --from-repo, which plans the branch as it is; leave it out`);
 }
 
 /** The job's own reason says only that it waits for its turn. */
@@ -117,8 +130,8 @@ async function chooseWorkspace(command: Command, folder: string): Promise<string
 }
 
 /** Runs a plan to its end. `hasChanges` is false if it did not succeed. */
-async function runPlan(runner: TerraformRunner, spec: JobInit, { json, detach }: RunOptions) {
-  const { id, state } = await runner.run("plan", spec, { isQuiet: json || detach });
+async function runPlan(runner: TerraformRunner, submitted: Promise<Job>, { json, detach }: RunOptions) {
+  const { id, state } = await runner.follow("plan", submitted, { isQuiet: json || detach });
   const plan = await getCheckedPlan(runner.muster, id);
   if (state !== JobState.SUCCEEDED) return { plan, hasChanges: false };
   if (!plan.summary) throw new Error(`plan ${id} cannot be applied: ${plan.reason}; plan again`);
@@ -138,7 +151,7 @@ async function runApply(runner: TerraformRunner, planId: string, options: RunOpt
     overridePolicy: options.overridePolicy,
   });
   const spec: JobInit = { ...jobSpec, kind: { case: "terraform", value } };
-  if (options.detach) return detach(muster, spec, options);
+  if (options.detach) return printDetached(muster, await muster.submit(spec), options);
 
   const { id, state } = await runner.run("apply", spec, { isQuiet: options.json });
   const plan = await getPlan(muster, planId);
@@ -150,8 +163,7 @@ async function runApply(runner: TerraformRunner, planId: string, options: RunOpt
     note(`nothing was changed, and plan ${plan.id} is still good: muster tf apply --plan ${plan.id}`);
 }
 
-async function detach(muster: Muster, spec: JobInit, options: OutputOptions): Promise<void> {
-  const { id } = await muster.submit(spec);
+async function printDetached(muster: Muster, { id }: Job, options: OutputOptions): Promise<void> {
   if (options.json) printOne(PLAN, await getPlan(muster, id), options);
   else printLines([id]);
 }

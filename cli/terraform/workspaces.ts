@@ -10,14 +10,18 @@ import { countResources, describeResources } from "../../model/resource-count.js
 import { pickValues } from "../../model/variable-sets.js";
 import { Engine, EngineSettingsSchema, type JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
 import { GetWorkspaceAccessResponseSchema } from "../../proto/gen/muster/v1/people_service_pb.js";
-import { type WorkspaceSettings, WorkspaceSettingsSchema } from "../../proto/gen/muster/v1/terraform_service_pb.js";
+import {
+  type WorkspaceSettings,
+  WorkspaceSettings_RepoSchema,
+  WorkspaceSettingsSchema,
+} from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { readDefaultPool } from "../flags/default-pool.js";
 import type { OutputOptions } from "../flags/remote.js";
 import { formatWorkspaceAccess } from "../output/people.js";
 import { printDone, printJson, printLines, printList, printOne, toProtoJson } from "../output/print.js";
 import { buildWorkspaceView, DELETED_WORKSPACE } from "../output/terraform.js";
-import { note } from "../terminal/failure.js";
+import { note, UsageError } from "../terminal/failure.js";
 import { confirm } from "../terminal/prompts.js";
 import { readWorkspaceName, specFromFlags } from "./flags.js";
 import { getWorkspace } from "./remote.js";
@@ -39,6 +43,11 @@ export interface SettingFlags extends OutputOptions, VariableFlags {
   tag?: string[];
   stateOnly?: boolean;
   workingDirectory?: string;
+  dir?: string;
+  repo?: string | false;
+  branch?: string;
+  watch?: string[];
+  unwatch?: string[];
   untag?: string[];
   after?: string[];
   unsetAfter?: string[];
@@ -57,7 +66,7 @@ export async function createWorkspace(name: string, flags: SettingFlags, command
   const settings = applySettingFlags(defaults, flags, await specFromFlags(command));
   const { terraform, url } = connectFromFlags(command);
   const { workspace } = await terraform.createWorkspace({ name, settings });
-  const done = `created workspace ${name}; to plan: muster tf plan --workspace ${name}`;
+  const done = `created workspace ${name}; to plan: muster tf plan --workspace ${name}${flags.repo ? " --from-repo" : ""}`;
   printDone(buildWorkspaceView(url), requireField(workspace), flags, done);
 }
 
@@ -153,6 +162,17 @@ export async function unlock(options: DestructiveOptions & { lock?: string }, co
   else note(removed ? `unlocked workspace ${name}` : `workspace ${name} was not locked`);
 }
 
+function applyRepoFlags(before: WorkspaceSettings["repo"], flags: SettingFlags): WorkspaceSettings["repo"] {
+  const name = flags.repo ?? before?.name;
+  if (!name) {
+    const stray = (["branch", "watch", "unwatch"] as const).find((flag) => flags[flag]);
+    if (stray) throw new UsageError(`--${stray} is for a workspace that follows a repository; add --repo NAME`);
+    return undefined;
+  }
+  const watch = mergeList("workspace", "--watch", before?.watch ?? [], flags.unwatch, flags.watch);
+  return create(WorkspaceSettings_RepoSchema, { name, branch: flags.branch ?? before?.branch, watch });
+}
+
 /** Returns the settings with the flags applied. `spec` carries the values of the flags that are shared with `run`. */
 function applySettingFlags(before: WorkspaceSettings, flags: SettingFlags, spec: JobSpec): WorkspaceSettings {
   const settings = clone(WorkspaceSettingsSchema, before);
@@ -161,8 +181,9 @@ function applySettingFlags(before: WorkspaceSettings, flags: SettingFlags, spec:
   if (flags.engine) engine.engine = ENGINES[flags.engine];
   if (flags.engineVersion) engine.version = flags.engineVersion === "any" ? "" : flags.engineVersion;
   if (flags.tfWorkspace) engine.tfWorkspace = flags.tfWorkspace === DEFAULT_TF_WORKSPACE ? "" : flags.tfWorkspace;
-  if (flags.workingDirectory)
-    settings.workingDirectory = posix.normalize(flags.workingDirectory).replace(/^\.\/?$|(?<=.)\/$/, "");
+  const folder = flags.workingDirectory ?? flags.dir;
+  if (folder) settings.workingDirectory = posix.normalize(folder).replace(/^\.\/?$|(?<=.)\/$/, "");
+  settings.repo = applyRepoFlags(settings.repo, flags);
   const { variables, hclVariables, env, secrets, identities } = applyVariableFlags(
     "workspace",
     pickValues(settings),

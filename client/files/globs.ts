@@ -1,5 +1,5 @@
+import { compileGlob } from "../../model/glob-matcher.js";
 import { ARTIFACT_DIALECT } from "../../model/globs.js";
-import { compileGlob } from "./glob-matcher.js";
 import { decodePath, type RawPath } from "./paths.js";
 import type { WalkFilter } from "./walk.js";
 

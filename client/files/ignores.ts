@@ -1,9 +1,9 @@
 import { existsSync, lstatSync, readFileSync, statSync } from "node:fs";
 import { join, relative } from "node:path";
 import { getErrorMessage } from "../../model/errors.js";
+import { compileGlob, type PathMatcher } from "../../model/glob-matcher.js";
 import { formatSize, MiB } from "../../model/units.js";
 import { findRawRepository, isRepository, readGitListing } from "./git.js";
-import { compileGlob, type PathMatcher } from "./glob-matcher.js";
 import { describeSystemError, quotePath, type RawPath, toPathBuffer, toRawPath } from "./paths.js";
 import type { WalkFilter } from "./walk.js";
 

@@ -56,6 +56,8 @@ export const RULES: Rules = {
       repos: ["git"],
       // A trigger is one of the consumers of a repository's commits.
       triggers: ["repos"],
+      // A commit's plans are a workspace's own, and their comment has what policies have found.
+      "repo-plans": ["repos", "terraform", "policies"],
       // Deleting a trust rule stops its schedules and webhooks.
       federation: ["schedules", "webhooks"],
     },

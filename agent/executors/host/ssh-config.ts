@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
-import { compileGlob } from "../../../client/files/glob-matcher.js";
+import { compileGlob } from "../../../model/glob-matcher.js";
 import { findRealPath, ignoreErrors, listNames } from "../../system/files.js";
 
 /** Returns bubblewrap's flags that mount a copy, kept in `copiesFolder`, over each file that `config` includes. */

@@ -1,6 +1,6 @@
 import { readdirSync, realpathSync, type Stats, statSync } from "node:fs";
 import { join } from "node:path";
-import { compileGlob as compileAnyGlob } from "../../../client/files/glob-matcher.js";
+import { compileGlob as compileAnyGlob } from "../../../model/glob-matcher.js";
 
 /** Follows links. Returns undefined for anything missing or unreachable, including text that is not a path at all. */
 export function statIfPresent(path: string): Stats | undefined {

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { findRepository } from "../../../client/files/git.js";
-import { compileGlob } from "../../../client/files/glob-matcher.js";
 import { getErrorMessage } from "../../../model/errors.js";
+import { compileGlob } from "../../../model/glob-matcher.js";
 import { createFileError } from "../../../model/readers/text.js";
 import { MiB } from "../../../model/units.js";
 import { readDocument } from "../../specs/text-files.js";

@@ -90,6 +90,7 @@ const PERMISSIONS = new Map([
     unlockWorkspace: ["unlocking a workspace", "operator"],
     getPlan: ["showing a plan", "viewer"],
     listPlans: ["listing plans", "viewer"],
+    planBranch: ["planning from a repository", "operator"],
     discardPlan: ["discarding a plan", "planner"],
     readPlan: ["reading a plan", "planner", "job"],
     listStates: ["listing states", "viewer"],

@@ -50,6 +50,8 @@ export const TABLES = [
   "sealed_files",
   "sealed_parts",
   "states",
+  "repo_workspaces",
+  "repo_plan_refusals",
   "plans",
   "applies",
   "policies",

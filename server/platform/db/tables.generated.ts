@@ -475,6 +475,15 @@ export const TABLES = {
     policy_override: "jsonb | null",
     after_workspace: "text | null",
     after_apply_id: "text | null",
+    repo_id: "text | null",
+    ref: "text | null",
+    head_version: "bigint | null",
+    revision: "jsonb | null",
+    proposed: "boolean",
+    superseded: "boolean",
+    author_ids: "text[]",
+    reported: "text | null",
+    report_at: "timestamptz | null",
   },
   policies: {
     name: "text",
@@ -550,6 +559,13 @@ export const TABLES = {
     allowed_by: "text | null",
     comments_since: "timestamptz | null",
   },
+  repo_plan_refusals: {
+    repo_id: "text",
+    ref: "text",
+    workspace: "text",
+    head_version: "bigint",
+    problem: "text",
+  },
   repo_pools: {
     repo_id: "text",
     pool: "text",
@@ -566,6 +582,12 @@ export const TABLES = {
     due_at: "timestamptz | null",
     tries: "integer",
     problem: "text",
+  },
+  repo_workspaces: {
+    workspace: "text",
+    repo_id: "text",
+    branch: "text",
+    watch: "text[]",
   },
   repos: {
     id: "text",

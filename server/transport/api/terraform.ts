@@ -38,6 +38,10 @@ export function createTerraformService(context: Context): ServiceImpl<typeof Ter
     undeleteWorkspace: async (request, call) => ({ workspace: await undeleteWorkspace(context, user(call), request) }),
     lockWorkspace: async (request, call) => ({ lock: await lockWorkspace(context, user(call), request) }),
     unlockWorkspace: async (request, call) => ({ lock: await unlockWorkspace(context, user(call), request) }),
+    async planBranch({ workspace }, call) {
+      const { planBranch } = await import("../../features/repo-plans/branch.js");
+      return { job: await planBranch(context, user(call), workspace) };
+    },
     getPlan: async ({ id }, call) => ({ plan: await getPlanWithMessages(context, user(call), id) }),
     listPlans: (request, call) => listPlans(context, user(call), request),
     discardPlan: async ({ id }, call) => ({ plan: await discardPlan(context, user(call), id) }),

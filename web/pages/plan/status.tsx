@@ -9,6 +9,7 @@ const PLAN_STYLES: Record<PlanStatus, BadgeStyle> = {
   [PlanStatus.READY]: { ...STATE_STYLES.queued, label: "Changes pending" },
   [PlanStatus.CHECKING]: { ...STATE_STYLES.running, label: "Checking policies" },
   [PlanStatus.BLOCKED]: { ...STATE_STYLES.failed, label: "Blocked by policy" },
+  [PlanStatus.PROPOSED]: { label: "Pull request", tone: "quiet" },
   [PlanStatus.STALE]: { label: "Stale", tone: "quiet" },
   [PlanStatus.DISCARDED]: { ...STATE_STYLES.canceled, label: "Discarded" },
   [PlanStatus.APPLYING]: { ...STATE_STYLES.running, label: "Applying" },

@@ -58,6 +58,8 @@ function translate(row: PlanRow, status: PlanStatus, hasChanges: boolean): [stri
       return ["errored", "finished", "errored"];
     case PlanStatus.APPLY_CANCELED:
       return ["canceled", "finished", "canceled"];
+    case PlanStatus.PROPOSED:
+      return ["planned_and_finished", "finished", "unreachable"];
     case PlanStatus.CHECKING:
     case PlanStatus.BLOCKED:
     case PlanStatus.READY:

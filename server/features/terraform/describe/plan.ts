@@ -21,6 +21,7 @@ export function describePlan(user: User, row: PlanRow): Plan {
     summary: row.summary ? readSummaryOutline(row.summary) : undefined,
     plannedBy: row.submittedBy,
     schedule: row.schedule ?? "",
+    revision: row.revision ?? undefined,
     afterWorkspace: row.afterWorkspace ?? "",
     afterApplyId: row.afterApplyId ?? "",
     createdAt: toTimestamp(row.createdAt),
@@ -41,10 +42,10 @@ export function isOwnPlan(user: User, plan: PlanRow): boolean {
 
 /**
  * Whoever creates a token or a trust rule can act as it, so it cannot approve their plans. A retry has the same
- * configuration, so whoever made the original cannot approve that either.
+ * configuration, so whoever made the original cannot approve that either. Nor can whoever wrote its commit.
  */
 export function needsOtherApprover(user: User, plan: PlanRow): boolean {
-  const authorIds = [plan.userId, ...plan.earlierUserIds];
+  const authorIds = [plan.userId, ...plan.earlierUserIds, ...plan.authorIds];
   const isAuthor = listCreatorIds(user).some((id) => authorIds.includes(id));
   return isAuthor && readSettingsOutline(plan.workspaceSettings).requireApproval;
 }
@@ -66,6 +67,7 @@ export function getPlanStatus(plan: PlanRow): { status: PlanStatus; reason: stri
   if (state === "canceled") return is(PlanStatus.CANCELED, `its job did not finish: ${plan.reason}`);
   if (state !== "succeeded") return is(PlanStatus.FAILED, `its job did not succeed: ${plan.reason}`);
   if (!plan.summary) return is(PlanStatus.FAILED, "its job saved no plan");
+  if (plan.proposed) return is(PlanStatus.PROPOSED, "it is a pull request's, and the merge will be planned anew");
   const staleness = explainStaleness(plan);
   if (staleness) return is(PlanStatus.STALE, staleness);
   const underPolicy = findPolicyStatus(plan);

@@ -31,7 +31,16 @@ export interface SavedWorkspace {
 /** Submits a plan in a transaction that has locked its workspace, and returns its ID. */
 export type SubmitPlan = (tx: Transaction) => Promise<string>;
 
+export interface RequestedWorkspace {
+  name: string;
+  /** Undefined if it is to be created. */
+  row: WorkspaceRow | undefined;
+  after: WorkspaceSettings;
+}
+
 export interface WorkspaceExtension {
+  /** Makes the slow checks of new settings, before their transaction begins. */
+  beforeSave?(context: Context, user: User, requested: RequestedWorkspace): Promise<void>;
   /** Runs in the transaction that has stored the workspace's settings, and may still refuse them. */
   onSaved?(context: Context, tx: Transaction, user: User, saved: SavedWorkspace): Promise<void>;
   beforeDeleted?(context: Context, tx: Transaction, user: User, row: WorkspaceRow): Promise<void>;

@@ -27,6 +27,7 @@ import { readSettingsOutline, readSummaryOutline } from "../sealed/messages.js";
 import { areWorkspaceInputs } from "../store/input-store.js";
 import { claimPlanIfUnused, insertPlan, selectPlan } from "../store/plan-store.js";
 import { APPLY_GROUP_PREFIX, closeQueueIfBusy, PLAN_GROUP_PREFIX } from "../store/queue-store.js";
+import { storePlanOrigin } from "../store/revision-store.js";
 import { getWorkspacePlace, lowerWorkspaceTrust, type WorkspaceRow } from "../store/workspace-store.js";
 import { checkPlanOptions } from "../workspaces/rules.js";
 import { findWorkspace } from "../workspaces/workspaces.js";
@@ -34,6 +35,7 @@ import { findLastApplied } from "./drift.js";
 import { findEngineHistory } from "./engine-history.js";
 import { lockPlan } from "./plans.js";
 import { hasMandatoryPolicy, recordOverride, requireOverride } from "./policy-gate.js";
+import { findRetriedOrigin } from "./retried-origin.js";
 
 // After one SIGINT the engine finishes its current operations and saves its state. A harsher signal can leave a created
 // resource out of the state.
@@ -51,7 +53,8 @@ export async function admitPlan(
   if (requested.options) checkPlanOptions(requested.options);
   if (requested.overridePolicy || requested.verifyPlan)
     throw refusal("invalid", "only an apply can override a policy, or verify its plan");
-  const schedule = user.schedule ?? (retriedId ? ((await selectPlan(tx, retriedId))?.schedule ?? null) : null);
+  const retried = retriedId ? await selectPlan(tx, retriedId) : undefined;
+  const schedule = user.schedule ?? retried?.schedule ?? null;
   if (spec.inputs.length === 0 && !schedule && !isTemplate)
     throw refusal("invalid", "a plan needs its configuration, as an input");
   const workspace = await findWorkspace(tx, user, requested.workspace, "lock");
@@ -75,6 +78,7 @@ export async function admitPlan(
   if (options.cloudHostname) engine.tfWorkspace ||= workspace.name;
   const autoApply = requested.autoApply && !retriedId;
   if (autoApply && !requireApproval) requireRole(user, "operator", place, "applying a plan");
+  const origin = await findRetriedOrigin(tx, retried);
   const history = await findEngineHistory(tx, workspace);
   const kind = { case: "terraform", value: { ...requested, autoApply, options, engine, ...history } } as const;
   const conflict = findBackendConflict(workspace, kind.value);
@@ -95,7 +99,7 @@ export async function admitPlan(
       identities,
       inputs,
     },
-    trustLimit: workspace.trust,
+    trustLimit: retried?.proposed ? "planner" : workspace.trust,
     async onStored() {
       await insertPlan(tx, workspace, {
         id,
@@ -109,6 +113,7 @@ export async function admitPlan(
         schedule,
         secretNames: secrets.map(({ name }) => name),
       });
+      if (origin) storePlanOrigin(tx, id, workspace.name, origin);
       if (forApply) closeQueueIfBusy(tx, id);
     },
   };
@@ -134,6 +139,7 @@ export async function admitApply(
     );
   const { status, reason } = getPlanStatus(plan);
   const cannotApply = (why: string) => refusal("wrong_state", `plan ${plan.id} cannot be applied: ${why}`);
+  if (status === PlanStatus.PROPOSED) throw cannotApply(reason);
   if (status === PlanStatus.PLANNING || status === PlanStatus.CHECKING) throw cannotApply(reason);
   const override = status === PlanStatus.BLOCKED ? requireOverride(user, plan, reason, requested) : undefined;
   if ((status !== PlanStatus.READY && !override) || !plan.summary) throw cannotApply(`${reason}; plan again`);

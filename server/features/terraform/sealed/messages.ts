@@ -24,7 +24,7 @@ const SUMMARY = new SealedMessage(PlanSummarySchema, redactSummary);
 
 /** It leaves out the settings that extensions keep in tables of their own. */
 export function sealSettings(cipher: Cipher, settings: WorkspaceSettings): Buffer {
-  return SETTINGS.seal(cipher, { ...settings, after: [], drift: "" }, SETTINGS_LABEL);
+  return SETTINGS.seal(cipher, { ...settings, after: [], drift: "", repo: undefined }, SETTINGS_LABEL);
 }
 
 export function openSettings(getCipher: CipherSource, stored: Buffer): Promise<WorkspaceSettings> {

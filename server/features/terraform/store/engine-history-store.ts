@@ -19,7 +19,7 @@ export async function selectLastApplyId(tx: Transaction, workspace: string, stat
 export async function selectLastSummary(tx: Transaction, workspace: string, stateVersion: number) {
   const row = await tx.first(sql`
     select ${columns("plans", "summary").notNull("summary")} from plans
-    where workspace = ${workspace} and state_version = ${stateVersion} and summary is not null
+    where workspace = ${workspace} and state_version = ${stateVersion} and summary is not null and not proposed
     order by seq desc limit 1`);
   return row?.summary;
 }

@@ -8,12 +8,13 @@ import { as, columns, json } from "../../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
 import { allOf, type Row, type Sql, sql } from "../../../platform/db/sql.js";
 import { PASSES_POLICIES, POLICY_FACTS } from "./policy-store.js";
+import type { PlanRevision } from "./revision-store.js";
 import { STALENESS, SUPERSEDED_DRIFT } from "./staleness-store.js";
 import { WORKSPACE, type WorkspaceRow } from "./workspace-store.js";
 
 declare module "../../../platform/db/columns.js" {
   interface NarrowedColumns {
-    plans: { platform: Labels };
+    plans: { revision: PlanRevision | null; platform: Labels };
   }
 }
 
@@ -28,6 +29,7 @@ const PLAN = sql`
   ${columns("plans p", "json_file_id, bundle_file_id, review_file_id, discarded_by, apply_id, approved_by")},
   ${columns("plans p", "redacted_file_id, refresh_only, for_apply, auto_apply, auto_apply_refusal, last_apply_id")},
   ${columns("plans p", "after_workspace, after_apply_id")},
+  ${columns("plans p", "repo_id, ref, head_version, revision, proposed, superseded, author_ids")},
   ${columns("jobs j", "pool, state, reason, submitted_by, trust, created_at")},
   coalesce(j.ended_at > now() - interval '5 seconds', false) ${as("has_just_ended", "boolean")},
   ${columns("workspaces w", "pool as workspace_pool, settings as workspace_settings")},
@@ -79,6 +81,10 @@ export async function selectPlan(db: Queries, id: string): Promise<PlanRow | und
   return (await selectPlansWhere(db, sql`p.id = coalesce((select id from plans where apply_id = ${id}), ${id})`))[0];
 }
 
+export function selectPlans(db: Queries, ids: string[]): Promise<PlanRow[]> {
+  return selectPlansWhere(db, sql`p.id = any(${ids})`);
+}
+
 interface PlanFilter {
   /** Empty means every workspace that the user can access. */
   workspace: string;
@@ -97,8 +103,9 @@ export function selectPlanPage(db: Queries, user: User, filter: PlanFilter, limi
   return selectPlansWhere(db, sql`${conditions} order by p.seq desc limit ${limit}`);
 }
 
+/** A pull request's plan says nothing of its workspace, and is left out. */
 export function selectLatestPlans(db: Queries, workspaces: string[]): Promise<PlanRow[]> {
-  const latest = sql`select id from plans where workspace = wanted.name order by seq desc limit 1`;
+  const latest = sql`select id from plans where workspace = wanted.name and not proposed order by seq desc limit 1`;
   return selectPlansWhere(
     db,
     sql`p.id = any(array(select (${latest}) from unnest(${workspaces}::text[]) wanted (name)))`,

@@ -11,7 +11,10 @@ import { type Sql, sql } from "../../../platform/db/sql.js";
 export const PLAN_GROUP_PREFIX = "runs of ";
 export const APPLY_GROUP_PREFIX = "apply ";
 
-/** A client that applies without asking, as the `remote` backend and `muster tf apply` can, does so within this time. */
+/**
+ * A client that applies without asking, as the `remote` backend and `muster tf apply` can, does so within this time. A
+ * plan of a repository's commit has no such client.
+ */
 const GRACE = sql`interval '10 seconds'`;
 
 const LIVE_APPLIES = sql`
@@ -24,7 +27,7 @@ const IS_BUSY = sql`(
     select from plans p
     where p.workspace = w.name and p.for_apply and p.has_changes and p.apply_id is null and p.discarded_by is null
       and p.last_apply_id is null and p.auto_apply_refusal is null
-      and (p.auto_apply_due or (select ended_at from jobs where id = p.id) > now() - ${GRACE})
+      and (p.auto_apply_due or (p.ref is null and (select ended_at from jobs where id = p.id) > now() - ${GRACE}))
   )
 )`;
 

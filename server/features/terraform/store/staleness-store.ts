@@ -36,6 +36,7 @@ const DESTROYS_PUSHED_STATE = sql`
  * is the only definition of staleness: a plan's status, its apply, the overview and the webhooks all use it.
  */
 export const STALENESS = sql`coalesce(
+  case when p.proposed then 'it is a pull request''s' end,
   case when j.pool <> w.pool then 'its workspace has moved to pool ' || w.pool end,
   p.stale_because,
   case
@@ -55,9 +56,12 @@ export function markPlansStale(tx: Transaction, workspace: string, because: stri
   tx.write(sql`update plans set stale_because = ${because} where workspace = ${workspace} and stale_because is null`);
 }
 
-/** Every restored plan is stale, since it may have been applied or superseded after the backup was taken. */
+/**
+ * Every restored plan is stale, since it may have been applied or superseded after the backup was taken. For
+ * that reason its commit keeps the status that it has.
+ */
 export function markRestoredPlansStale(tx: Transaction): void {
-  tx.write(sql`update plans set stale_because = 'the server has been restored from a backup'`);
+  tx.write(sql`update plans set stale_because = 'the server has been restored from a backup', report_at = null`);
 }
 
 /**

@@ -23,6 +23,8 @@ function flatten(settings: WorkspaceSettings): Map<string, unknown> {
     "require-approval": settings.requireApproval,
     "state-only": settings.stateOnly,
     "working-directory": settings.workingDirectory,
+    repo: settings.repo?.name,
+    branch: settings.repo?.branch,
     drift: settings.drift,
     "auto-apply": settings.autoApply,
   };
@@ -35,6 +37,7 @@ function flatten(settings: WorkspaceSettings): Map<string, unknown> {
     ),
     tag: Object.fromEntries(settings.tags.map((tag) => [tag, true])),
     after: Object.fromEntries(settings.after.map((name) => [name, true])),
+    watch: Object.fromEntries((settings.repo?.watch ?? []).map((glob) => [glob, true])),
     env: settings.env,
     secret: Object.fromEntries(settings.secrets.map(({ variable, name, asFile }) => [variable, [name, asFile]])),
     identity: settings.identities,

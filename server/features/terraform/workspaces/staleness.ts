@@ -9,7 +9,15 @@ import { markPlansStale } from "../store/staleness-store.js";
 
 // No plan depends on these settings. A change to any other, including one that is added later, makes the workspace's
 // plans stale.
-const IRRELEVANT = { shareStateWith: [], requireApproval: false, tags: [], after: [], drift: "", autoApply: false };
+const IRRELEVANT = {
+  shareStateWith: [],
+  requireApproval: false,
+  tags: [],
+  after: [],
+  drift: "",
+  autoApply: false,
+  repo: undefined,
+};
 
 export function markStaleIfSettingsDiffer(
   tx: Transaction,

@@ -21,7 +21,7 @@ import type { Context } from "../../../core/state/context.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
 import { explainLock } from "../describe/lock.js";
 import { describeWorkspace, describeWorkspaces } from "../describe/workspace.js";
-import { runOnSaved, SETTINGS_LOCK } from "../extensions/extension.js";
+import { type RequestedWorkspace, runOnSaved, SETTINGS_LOCK } from "../extensions/extension.js";
 import { listVariableSets } from "../extensions/inheritance.js";
 import { readSettingsOutline, sealSettings } from "../sealed/messages.js";
 import { selectDeletedWorkspaces } from "../store/deleted-workspace-store.js";
@@ -48,9 +48,14 @@ export function noSuchWorkspace(name: string): Error {
   );
 }
 
-export function createWorkspace(context: Context, user: User, request: CreateWorkspaceRequest): Promise<Workspace> {
+export async function createWorkspace(
+  context: Context,
+  user: User,
+  request: CreateWorkspaceRequest,
+): Promise<Workspace> {
   const { db } = context;
   const { name, settings = create(WorkspaceSettingsSchema) } = request;
+  await runBeforeSave(context, user, { name, row: undefined, after: settings });
   return db.transaction(async (tx) => {
     const validated = await validateSettings(tx, user, name, settings);
     const row = await insertWorkspace(context, tx, user, name, validated);
@@ -81,9 +86,14 @@ export async function insertWorkspace(
   return row;
 }
 
-export function updateWorkspace(context: Context, user: User, request: UpdateWorkspaceRequest): Promise<Workspace> {
+export async function updateWorkspace(
+  context: Context,
+  user: User,
+  request: UpdateWorkspaceRequest,
+): Promise<Workspace> {
   const { db } = context;
   const { name, revision, settings = create(WorkspaceSettingsSchema) } = request;
+  await runBeforeSave(context, user, { name, row: await findWorkspace(db, user, name), after: settings });
   return db.transaction(async (tx) => {
     const row = await findWorkspace(tx, user, name, "lock");
     if (revision !== 0 && revision !== row.revision)
@@ -133,6 +143,12 @@ export const findWorkspacesUsing: FindSecretUsers = async (tx, { pool, name }) =
   return users.map((row) => `workspace ${row.name}`);
 };
 
+async function runBeforeSave(context: Context, user: User, { name, row, after }: RequestedWorkspace): Promise<void> {
+  checkWorkspaceSettings(name, after);
+  const requested = { name, row, after: { ...after, pool: after.pool || getDefaultPool(user) } };
+  for (const extension of context.workspaceExtensions) await extension.beforeSave?.(context, user, requested);
+}
+
 async function validateSettings(
   tx: Transaction,
   user: User,
@@ -142,9 +158,8 @@ async function validateSettings(
 ): Promise<WorkspaceSettings> {
   const { secrets, engine } = given;
   const pool = given.pool || getDefaultPool(user);
-  if ([given, engine, ...secrets].some((message) => message?.$unknown?.length))
+  if ([given, engine, given.repo, ...secrets].some((message) => message?.$unknown?.length))
     throw refusal("invalid", "the workspace asks for something that this server does not know; upgrade the server");
-  checkWorkspaceSettings(name, given);
   requireMayGive(user, before, { ...given, pool });
   await requireExistingPools(tx, [pool]);
   await refusePolicyEscape(tx, user, name, before, { ...given, pool });

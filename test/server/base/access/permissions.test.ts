@@ -22,7 +22,7 @@ const REACH = {
   [`${OPERATORS} job`]: "SaveState",
   [`${OPERATORS} agent job`]: "WritePart",
   [OPERATORS]:
-    "ApproveJob RejectJob ReleaseJobs CreateTunnel ReadState CreateWorkspace UpdateWorkspace LockWorkspace UnlockWorkspace CreateVariableSet UpdateVariableSet DeleteVariableSet SyncRepo AllowPullRequest SetTrigger DeleteTrigger PauseAgent ResumeAgent DrainAgent CreateSchedule UpdateSchedule RunSchedule PauseSchedule ResumeSchedule DeleteSchedule HandOverSchedule GetWorkspaceAccess",
+    "ApproveJob RejectJob ReleaseJobs CreateTunnel ReadState CreateWorkspace UpdateWorkspace PlanBranch LockWorkspace UnlockWorkspace CreateVariableSet UpdateVariableSet DeleteVariableSet SyncRepo AllowPullRequest SetTrigger DeleteTrigger PauseAgent ResumeAgent DrainAgent CreateSchedule UpdateSchedule RunSchedule PauseSchedule ResumeSchedule DeleteSchedule HandOverSchedule GetWorkspaceAccess",
   [ADMINS]:
     "DeleteWorkspace UndeleteWorkspace DeleteJobs RemoveAgent CreateRepo UpdateRepo DeleteRepo CreatePool UpdatePool DeletePool RebootMachine ReplaceMachine CreateToken SetPolicy DeletePolicy SetSecret DeleteSecret ListAuditEntries CreateWebhook ListWebhooks DeleteWebhook",
   owner:

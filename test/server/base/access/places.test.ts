@@ -241,6 +241,7 @@ async function newWorld() {
     LockWorkspace: [[onW("operator"), { name: "w" }]],
     UnlockWorkspace: [[onW("operator"), { name: "w" }]],
     SaveState: [[onW("operator"), { workspace: "w", file: { name: "state", digest: digestOf(stateFile(2)) } }]],
+    PlanBranch: [[onW("operator"), { workspace: "w" }]],
     DiscardPlan: [[onW("operator"), { id: plan }]],
     UndeleteWorkspace: [[inPool("admin"), { name: "gone" }]],
     SetPolicy: [[inPool("admin"), policy]],

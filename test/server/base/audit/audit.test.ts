@@ -27,6 +27,7 @@ const EXEMPT = {
   "it is recorded, as the tests of repositories check": "CreateRepo UpdateRepo DeleteRepo AllowPullRequest",
   "it is recorded, as the tests of triggers check": "SetTrigger DeleteTrigger",
   "it only brings a poll forward": "SyncRepo",
+  "its plan records who asked for it, as any job does": "PlanBranch",
   "the sign-in is recorded": "CreateSignInLink",
   "the token that it leads to is recorded": "ApproveLogin StartDeviceLogin AnswerDeviceLogin",
   "it is recorded, as the tests of trust rules check": "ExchangeToken",

@@ -1,5 +1,5 @@
 import { RE2JS } from "re2js";
-import { type GlobDialect, translateGlob } from "../../model/globs.js";
+import { type GlobDialect, translateGlob } from "./globs.js";
 
 export type PathMatcher = (path: string) => boolean;
 

@@ -1,0 +1,124 @@
+import { as, columns } from "../../../platform/db/columns.js";
+import type { Queries, Transaction } from "../../../platform/db/database.js";
+import { interval, type Row, sql } from "../../../platform/db/sql.js";
+import type { Head } from "../../repos/store/head-store.js";
+import { supersedePlans } from "../../terraform/store/revision-store.js";
+import { WORKSPACE } from "../../terraform/store/workspace-store.js";
+
+/** What connects a workspace to a branch. Its folder is the workspace's working directory. */
+const LINK = sql`
+  ${columns("repo_workspaces l")}, (select name from repos where id = l.repo_id) ${as("repo_name", "text")}`;
+
+export type LinkRow = Row<typeof LINK>;
+
+export type Follower = Awaited<ReturnType<typeof selectFollowers>>[number];
+
+/** One commit of a pull request, or of a branch. */
+export type Position = Pick<Head, "repoId" | "ref" | "commit" | "branch">;
+
+export function selectLinks(db: Queries, workspaces: string[]): Promise<LinkRow[]> {
+  return db.rows(sql`select ${LINK} from repo_workspaces l where workspace = any(${workspaces})`);
+}
+
+export function storeLink(tx: Transaction, { workspace, repoId, branch, watch }: Omit<LinkRow, "repoName">): void {
+  tx.write(sql`
+    insert into repo_workspaces (workspace, repo_id, branch, watch) values (${workspace}, ${repoId}, ${branch}, ${watch})
+    on conflict (workspace) do update set repo_id = excluded.repo_id, branch = excluded.branch, watch = excluded.watch`);
+}
+
+export function deleteLink(tx: Transaction, workspace: string): void {
+  tx.write(sql`delete from repo_workspaces where workspace = ${workspace}`);
+}
+
+export async function isFollowed(db: Queries, repoId: string, branch: string): Promise<boolean> {
+  const rows = await db.rows(sql`select from repo_workspaces where repo_id = ${repoId} and branch = ${branch} limit 1`);
+  return rows.length > 0;
+}
+
+/** `is_behind` says that an earlier change of the ref touched the workspace, and could not be planned. */
+export function selectFollowers(db: Queries, { repoId, ref, branch }: Position) {
+  return db.rows(sql`
+    select ${WORKSPACE.from("w")}, ${columns("repo_workspaces l", "watch")},
+      exists (select from repo_plan_refusals where repo_id = l.repo_id and ref = ${ref} and workspace = w.name)
+        ${as("is_behind", "boolean")}
+    from repo_workspaces l join workspaces w on w.name = l.workspace
+    where l.repo_id = ${repoId} and l.branch = ${branch} order by w.name`);
+}
+
+export function selectConnectedWorkspaces(db: Queries, repoId: string) {
+  return db.rows(sql`
+    select ${columns("workspaces w", "name, pool")} from repo_workspaces l join workspaces w on w.name = l.workspace
+    where l.repo_id = ${repoId} order by w.name`);
+}
+
+export function storeRefusal(tx: Transaction, head: Head, workspace: string, problem: string): void {
+  tx.write(sql`
+    insert into repo_plan_refusals (repo_id, ref, workspace, head_version, problem)
+    select ${head.repoId}, ${head.ref}, name, ${head.version}, ${problem} from workspaces where name = ${workspace}
+    on conflict (repo_id, ref, workspace) do update set head_version = excluded.head_version, problem = excluded.problem`);
+}
+
+export function deleteRefusal(tx: Transaction, repoId: string, ref: string, workspace: string): void {
+  tx.write(sql`delete from repo_plan_refusals where repo_id = ${repoId} and ref = ${ref} and workspace = ${workspace}`);
+}
+
+export function selectRefusals(db: Queries, { repoId, ref }: Position) {
+  return db.rows(sql`
+    select ${columns("repo_plan_refusals", "workspace, problem")} from repo_plan_refusals
+    where repo_id = ${repoId} and ref = ${ref}`);
+}
+
+/** Ends what was begun for a pull request before its latest change. */
+export function supersedePull(tx: Transaction, { repoId, ref, version }: Head): void {
+  const isEarlier = sql`repo_id = ${repoId} and ref = ${ref} and head_version < ${version}`;
+  supersedePlans(tx, isEarlier, "its pull request has changed");
+  tx.write(sql`delete from repo_plan_refusals where ${isEarlier}`);
+}
+
+export function supersedeWorkspacePlans(tx: Transaction, workspace: string, because: string): void {
+  supersedePlans(tx, sql`workspace = ${workspace} and repo_id is not null`, because);
+}
+
+export function stopAutoApplies(tx: Transaction, workspace: string): void {
+  tx.write(sql`
+    update plans set auto_apply = false, auto_apply_due = false
+    where workspace = ${workspace} and auto_apply_due and repo_id is not null`);
+}
+
+/** The ID of the latest plan that was made from the ref. */
+export async function selectLatestPlanId(db: Queries, workspace: string, ref: string): Promise<string | undefined> {
+  const plan = await db.first(sql`
+    select ${columns("plans", "id")} from plans where workspace = ${workspace} and ref = ${ref} order by seq desc limit 1`);
+  return plan?.id;
+}
+
+/** The latest plan of each workspace for this commit. */
+export async function selectPlanIdsAt(db: Queries, { repoId, ref, commit, branch }: Position): Promise<string[]> {
+  const rows = await db.rows(sql`
+    select distinct on (workspace) ${columns("plans", "id")} from plans
+    where repo_id = ${repoId} and ref = ${ref} and revision ->> 'commit' = ${commit} and revision ->> 'branch' = ${branch}
+    order by workspace, seq desc`);
+  return rows.map(({ id }) => id);
+}
+
+/** Selects the plans whose statuses may be out of date. `is_replaced` says that a later plan reports for that commit. */
+export function selectDueReports(db: Queries, limit: number) {
+  return db.rows(sql`
+    select ${columns("plans p", "id, reported")}, exists (
+      select from plans later where later.workspace = p.workspace and later.seq > p.seq
+        and later.repo_id = p.repo_id and later.ref = p.ref and later.revision -> 'commit' = p.revision -> 'commit'
+    ) ${as("is_replaced", "boolean")}
+    from plans p where report_at <= now() and repo_id is not null order by report_at limit ${limit}`);
+}
+
+/** Without `nextInMs` the plan is settled. One that has been superseded since it was read stays due. */
+export function storeReport(
+  tx: Transaction,
+  { id, superseded }: { id: string; superseded: boolean },
+  reported: string,
+  nextInMs: number | undefined,
+): void {
+  tx.write(sql`
+    update plans set reported = ${reported}, report_at = now() + ${interval(sql`${nextInMs}`)}
+    where id = ${id} and superseded = ${superseded}`);
+}
