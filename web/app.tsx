@@ -40,6 +40,8 @@ const PeoplePage = loadLazily(async () => (await import("./pages/people/people.j
 const PersonPage = loadLazily(async () => (await import("./pages/people/person.js")).PersonPage);
 const TeamsPage = loadLazily(async () => (await import("./pages/people/teams.js")).TeamsPage);
 const PoolsPage = loadLazily(async () => (await import("./pages/pools.js")).PoolsPage);
+const RepoPage = loadLazily(async () => (await import("./pages/repos/repo.js")).RepoPage);
+const ReposPage = loadLazily(async () => (await import("./pages/repos/repos.js")).ReposPage);
 const SecretsPage = loadLazily(async () => (await import("./pages/secrets.js")).SecretsPage);
 const TokensPage = loadLazily(async () => (await import("./pages/tokens/tokens.js")).TokensPage);
 const TrustRulesPage = loadLazily(async () => (await import("./pages/tokens/trust-rules.js")).TrustRulesPage);
@@ -83,6 +85,8 @@ const ROUTES: Record<string, (id: string) => ComponentChildren> = {
   "variable-sets/:id": (name) => <VariableSetPage name={name} />,
   schedules: () => <SchedulesPage />,
   "schedules/:id": (name) => <SchedulePage name={name} />,
+  repos: () => <ReposPage />,
+  "repos/:id": (name) => <RepoPage name={name} />,
   secrets: () => <SecretsPage />,
   people: () => <PeoplePage />,
   "people/:id": (name) => <PersonPage name={name} />,

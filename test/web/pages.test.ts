@@ -1,5 +1,6 @@
 import { beforeEach, expect, it } from "vitest";
 import { Engine, MachineState, PlanStatus } from "../../client/index.js";
+import { needsProgram } from "../support/fixtures.js";
 import { query } from "../support/postgres.js";
 import { needsEngines } from "../support/terraform.js";
 import { until } from "../support/until.js";
@@ -11,6 +12,7 @@ import { startShowcase } from "./showcase/showcase.js";
 // All of this is under a base path.
 const open = sharedDashboard(startShowcase);
 beforeEach(needsEngines);
+beforeEach((context) => void needsProgram(context, "git"));
 
 it("has every page pass axe in both themes, show everything at every width, and stay under the base path", async (context) => {
   const { tab, page, pages, url } = await open(context);

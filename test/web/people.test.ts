@@ -57,7 +57,7 @@ it("makes a team, grants it a role, and says why its people reach a workspace", 
   await press("Add group");
   await page.keyboard.type("mine");
   await press("Save");
-  await row("finance").getByText("mine").waitFor();
+  await row("finance").getByText("Nobody has signed in with mine yet").waitFor();
   const team = (await server.client.people.listTeams({})).teams.find(({ name }) => name === "finance");
   expect([team.groups.toSorted(), team.members.toSorted()]).toEqual([
     ["mine", "theirs"],
@@ -122,14 +122,17 @@ it("removes the last admin only after a warning and a tick", async (context) => 
 
 it("creates and deletes a trust rule, and shows a refusal beside its field", async (context) => {
   const { server, rig, page, press, fill, row, confirm, sees, isAccessible } = await open(context);
+  const issuer = `http://127.0.0.1:${await server.lab.port()}`;
   await page.goto("trust-rules");
   await press("New trust rule");
-  await fill({ Name: "deploy", Issuer: "https://ci.example", Subject: "*", "Only these workspaces": "app-*, billing" });
+  await fill({ Name: "deploy", Issuer: issuer, Subject: "*", "Only these workspaces": "app-*, billing" });
   await press("Create the rule");
   await page.locator("[name=subject][aria-invalid]:focus + [role=alert]").waitFor();
   await isAccessible();
   await fill({ Subject: "repo:acme/app:*" });
   await press("Create the rule");
+  await sees("deploy is saved, but its issuer gave no keys");
+  await press("Close");
   await row("viewer on workspaces app-*").waitFor();
   expect((await server.client.federation.listTrustRules({})).rules).toMatchObject([
     { audience: server.url, subject: "repo:acme/app:*", scope: { workspaces: ["app-*", "billing"] } },
@@ -158,10 +161,13 @@ it("gives someone with rights only on workspaces a home, and just what they may 
   await sees("operator on workspaces *-staging");
   await isAccessible();
   const menu = await page.getByRole("navigation", { name: "Main" }).getByRole("link").allTextContents();
-  expect(menu.map((text) => text.trim())).toEqual(["Overview", "Jobs", "Workspaces", "Schedules", "Tokens"]);
+  expect(menu.map((text) => text.trim())).toEqual(["Overview", "Jobs", "Workspaces", "Plans", "Schedules", "Tokens"]);
   for (const address of ["jobs", "schedules", "workspaces", "workspaces/app-prod", "workspaces/app-prod/settings"])
     expect(await listActions(address), address).toEqual([]);
   expect(await listActions("workspaces/app-staging")).toEqual(["Lock", "Settings"]);
+  await press("your access");
+  await page.getByRole("dialog").getByText("viewer on workspaces app-*").waitFor();
+  await press("Close");
   await tab.visit("agents");
   await sees("It needs a role in a whole pool");
 

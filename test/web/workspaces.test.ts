@@ -23,6 +23,18 @@ it("undeletes a workspace, and does not show its encrypted state as empty", asyn
   await sees("unknown");
 });
 
+it("shows outputs on request, with no sensitive value and no rounded number", async (context) => {
+  const { server, page, row } = await open(context);
+  await server.client.terraform.createWorkspace({ name: "outputs" });
+  const outputs = { id: { type: "number", value: 0 }, key: { type: "string", value: "hunter2", sensitive: true } };
+  const state = stateFile(1, { outputs }).toString().replace('"value":0', '"value":9007199254740993');
+  await saveState(server.client, Buffer.from(state), { workspace: "outputs" });
+  await page.goto("workspaces/outputs");
+  await page.locator("summary", { hasText: "Outputs" }).press("Enter");
+  await row("9007199254740993").waitFor();
+  expect(await row("key").textContent()).toBe("keySensitive");
+});
+
 it("frees no newer lock than the one that its dialog asked about", async (context) => {
   const { server, page, press } = await open(context);
   const { terraform } = server.client;

@@ -13,7 +13,7 @@ export interface Confirmation {
   verb: string;
   isDangerous?: boolean;
   /** Makes the change. It may open another dialog, which takes this one's place. */
-  run: (form: FormData) => Promise<unknown>;
+  run: (form: FormData, shown: FormData) => Promise<unknown>;
 }
 
 // The open dialog is kept apart from its button, which a live page may remove at any moment.
@@ -21,9 +21,9 @@ const openDialog = new Store<{ title: string; content: ComponentChildren } | und
 
 /** Asks before a change. If the server refuses the change, the dialog stays open to say why. */
 export function openConfirmation({ title, body, verb, isDangerous, run }: Confirmation): void {
-  const submit = async (form: FormData) => {
+  const submit = async (form: FormData, shown: FormData) => {
     try {
-      await run(form);
+      await run(form, shown);
     } catch (error) {
       // Closing the dialog does not cancel the call, so the user must still see its error.
       if (openDialog.value !== dialog) showError(getErrorMessage(error));

@@ -139,6 +139,33 @@ export function Field({ label, hint, initial, mono, isSecret, rows, options, onV
   );
 }
 
+interface ChoicesProps {
+  legend: string;
+  name: string;
+  /** Values with their labels. */
+  options: [string, string][];
+  initial: string[];
+  hint?: string;
+}
+
+/** Boxes of which any number may be ticked. */
+export function Choices({ legend, name, options, initial, hint }: ChoicesProps) {
+  const problem = useProblem(name);
+  return (
+    <fieldset data-field={name} aria-describedby={problem.id}>
+      <legend>{legend}</legend>
+      {options.map(([value, text]) => (
+        <label key={value} class="checkbox">
+          <input type="checkbox" name={name} value={value} defaultChecked={initial.includes(value)} />
+          <span>{text}</span>
+        </label>
+      ))}
+      {problem.message}
+      {hint && <small>{hint}</small>}
+    </fieldset>
+  );
+}
+
 interface CheckboxProps {
   name: string;
   value?: string;

@@ -4,6 +4,7 @@ import { printable } from "../../model/text.js";
 import { type Job, JobState } from "../../proto/gen/muster/v1/job_pb.js";
 import { JobBadge } from "./badge.js";
 import { AgentLink } from "./place-links.js";
+import { RevisionCell } from "./revision.js";
 import { NameCell, Table } from "./table.js";
 import { formatElapsed, Time } from "./time.js";
 
@@ -33,6 +34,10 @@ export function JobTable({ jobs, empty, inBatch, inPipeline, ofPipelines }: JobT
           ),
         },
         { title: "State", cell: (job) => <JobBadge job={job} /> },
+        jobs.some(({ revision }) => revision) && {
+          title: "Commit",
+          cell: ({ revision }) => <RevisionCell revision={revision} />,
+        },
         !inBatch && { title: "Pool", cell: (job) => job.pool || job.pools.join(", ") },
         !ofPipelines && { title: "Agent", cell: renderAgentCell },
         showsSubmission && {

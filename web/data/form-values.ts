@@ -56,6 +56,17 @@ export function readRows(form: FormData, name: string): Row[] {
   return rows.filter(([key]) => key);
 }
 
+/** Reads a `RowsField` that has one column. */
+export function readNames(form: FormData, name: string): string[] {
+  return readRows(form, name).map(([key]) => key);
+}
+
+/** Makes the additions and removals of a form to the latest list, so that a colleague's stay too. */
+export function mergeNames(shown: string[], given: string[], latest: string[]): string[] {
+  const kept = latest.filter((name) => given.includes(name) || !shown.includes(name));
+  return [...new Set([...kept, ...given.filter((name) => !shown.includes(name))])];
+}
+
 /** Puts the field's name before whatever `parse` throws. */
 export function withFieldName<T>(name: string, parse: () => T): T {
   try {

@@ -9,6 +9,7 @@ import type { ListFilter } from "../state/batch-store.js";
 import { requirePipeline } from "../state/find-job.js";
 import { explainApproval } from "../state/need-wording.js";
 import { type PipelineSummary, selectPipelinePage, selectSummaries } from "../state/pipeline-store.js";
+import { addRevisions } from "./pipeline-revisions.js";
 
 export async function getPipeline(db: Queries, user: User, id: string): Promise<Job> {
   const [summary] = await selectSummaries(db, [id]);
@@ -20,7 +21,7 @@ export async function listPipelines(db: Queries, user: User, filter: ListFilter 
   const withLive = states.some((state) => !isFinal(state));
   const rows = await selectPipelinePage(db, user, { ...filter, withLive }, size + 1);
   const ids = rows.slice(0, size).map(({ id }) => id);
-  const pipelines = (await selectSummaries(db, ids)).map(describePipeline);
+  const pipelines = await addRevisions(db, (await selectSummaries(db, ids)).map(describePipeline));
   return {
     jobs: pipelines.filter(({ state }) => states.length === 0 || states.includes(toJobStateName(state))),
     nextPageToken: rows.length > size ? String(rows[size - 1]?.seq) : "",

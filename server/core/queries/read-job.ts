@@ -7,6 +7,7 @@ import { type Job, JobEventSchema, type JobSpec } from "../../../proto/gen/muste
 import type { User } from "../../base/access/callers.js";
 import { hasRole } from "../../base/access/rights.js";
 import { createCipherSource } from "../../base/secrets/cipher.js";
+import { only } from "../../platform/db/database.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
 import { findApprover } from "../state/approval-store.js";
 import { selectLatestAttempts } from "../state/attempt-store.js";
@@ -21,6 +22,7 @@ import { selectJobUsage, selectPipelineUsage } from "../state/usage-store.js";
 import { describeBatch } from "./describe-batch.js";
 import { describeAttempt, describeJob, describeJobs } from "./describe-job.js";
 import { KeepaliveGate } from "./keepalive-gate.js";
+import { addRevisions } from "./pipeline-revisions.js";
 import { describePipeline, getPipeline } from "./pipelines.js";
 
 const ATTEMPTS_SHOWN = 100;
@@ -34,7 +36,7 @@ export async function getJob(context: Context, user: User, id: string): Promise<
   const findApprovedBy = async ({ approve }: JobSpec, specId: string) =>
     (approve && (await findApprover(context.db, specId))) || "";
   if (isPipelineId(id)) {
-    const pipeline = await describeById(context, user, id);
+    const pipeline = only(await addRevisions(context.db, [await describeById(context, user, id)]));
     return { ...pipeline, usage: describeUsage(await selectPipelineUsage(context.db, id)) };
   }
   if (isBatchId(id)) {

@@ -43,10 +43,11 @@ export function selectPoolTokensCreatedBy(db: Queries, personId: string): Promis
     select ${TOKEN} from tokens where kind = 'pool' and ${personId} = any(creator_ids) and ${IS_VALID} order by id`);
 }
 
-/** Selects the user tokens that count as users of their own: no person's, no trust rule's and no login. */
+/** Selects the user tokens that count as users of their own: no person's, no trust rule's, no repository's and no login. */
 export function selectPlainTokens(db: Queries): Promise<TokenRow[]> {
   return db.rows(sql`
-    select ${TOKEN} from tokens where kind = 'user' and user_id = id and trust_rule_id is null and ${IS_VALID}
+    select ${TOKEN} from tokens
+    where kind = 'user' and user_id = id and trust_rule_id is null and origin is distinct from 'repo' and ${IS_VALID}
     order by name, id`);
 }
 

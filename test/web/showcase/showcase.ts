@@ -11,6 +11,7 @@ import { planInfrastructure } from "./infrastructure.js";
 import { startMachines, writeProvider } from "./machines.js";
 import { inventPast } from "./past.js";
 import { addStaff } from "./people.js";
+import { addRepository } from "./repository.js";
 
 export type Showcase = Awaited<ReturnType<typeof startShowcase>>;
 
@@ -49,6 +50,7 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
   const [[agent], plans] = await Promise.all([startFleet(server, fateOf), planInfrastructure(server, planner.muster)]);
   const ids = await submitJobs(server, operator.muster);
   await addSettings(admin.muster);
+  await addRepository(server);
   const developer = await addStaff(server);
   await query(
     databaseUrl,
@@ -72,6 +74,7 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
     "plans",
     "variable-sets",
     "schedules",
+    "repos",
     "secrets",
     "people",
     "teams",
@@ -94,6 +97,7 @@ export async function startShowcase(lab: Lab, databaseUrl: string) {
     "variable-set": "variable-sets/storefront",
     "variable-set-settings": "variable-sets/storefront/settings",
     "workspace-settings": "workspaces/dns/settings",
+    repo: "repos/infra",
     person: "people/emil",
     plan: `plans/${plans.production}`,
   };

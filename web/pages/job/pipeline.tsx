@@ -6,6 +6,7 @@ import { JobBadge } from "../../components/badge.js";
 import { Empty } from "../../components/empty.js";
 import { formatJobTitle, JobTable } from "../../components/job-table.js";
 import { Card, Loaded, Page, Pending } from "../../components/page.js";
+import { RevisionFacts } from "../../components/revision.js";
 import { Pager } from "../../components/table.js";
 import { useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
@@ -46,6 +47,11 @@ export function PipelinePage({ id }: { id: string }) {
       <RetryNotice job={pipeline} />
       {unapproved.length > 0 && <Approvals jobs={unapproved} />}
       <Summary job={pipeline} />
+      {pipeline.revision && (
+        <Card>
+          <RevisionFacts revision={pipeline.revision} pool={pipeline.pool} />
+        </Card>
+      )}
       {graph && <GraphCard title="Graph" graph={graph} whenTruncated="The first" />}
       <Jobs pipelineId={id} />
     </Page>

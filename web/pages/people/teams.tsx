@@ -14,7 +14,7 @@ import { buildLink, useAddress } from "../../data/address.js";
 import { client } from "../../data/client.js";
 import { describePerson, matchesSearch } from "../../data/directory.js";
 import { blameField } from "../../data/field-error.js";
-import { readRows, readText } from "../../data/form-values.js";
+import { mergeNames, readNames, readText } from "../../data/form-values.js";
 import { SLOW_POLL_MS, useLive } from "../../data/live.js";
 import { CreateGrant, GrantTable } from "./grants.js";
 
@@ -207,21 +207,17 @@ function MembershipFields({ team }: { team?: Team }) {
   );
 }
 
-function readNames(form: FormData, field: string): string[] {
-  return readRows(form, field).map(([name]) => name);
-}
-
 /** Sends only what was added and removed, so that what a colleague has changed since the dialog opened stays. */
 async function saveEdits(shown: Team, form: FormData, force: boolean): Promise<void> {
   const { name } = shown;
   const without = (names: string[], others: string[]) => names.filter((each) => !others.includes(each));
   const [groups, members] = [readNames(form, "groups"), readNames(form, "members")];
-  const [added, removed] = [without(groups, shown.groups), without(shown.groups, groups)];
+  const hasNewGroups = without(groups, shown.groups).length + without(shown.groups, groups).length > 0;
   const latest = (await client.people.listTeams({})).teams.find((team) => team.name === name) ?? shown;
   const request = {
     name,
     force,
-    groups: added.length + removed.length > 0 ? { names: [...without(latest.groups, removed), ...added] } : undefined,
+    groups: hasNewGroups ? { names: mergeNames(shown.groups, groups, latest.groups) } : undefined,
     addMembers: without(members, shown.members),
     removeMembers: without(shown.members, members),
   };

@@ -3,10 +3,10 @@ import { printable } from "../../../model/text.js";
 import type { Terraform_PlanOptions } from "../../../proto/gen/muster/v1/job_pb.js";
 import { Facts } from "../../components/facts.js";
 
-/** Shows what the plan was made from: its folder, commit, targets and variables. */
-export function Origin({ options }: { options: Terraform_PlanOptions }) {
+/** Shows what the plan was made from: its folder, commit, targets and variables. A revision shows its own commit. */
+export function Origin({ options, hasRevision }: { options: Terraform_PlanOptions; hasRevision: boolean }) {
   const { source, directory, targets, replace, variables, varFiles } = options;
-  const commit = source && formatCommit(source);
+  const commit = !hasRevision && source && formatCommit(source);
   const facts = {
     "Asked for by": formatCaller(options),
     Folder: renderNames([source?.folder || directory]),

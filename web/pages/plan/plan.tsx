@@ -5,6 +5,7 @@ import { printable } from "../../../model/text.js";
 import { Facts } from "../../components/facts.js";
 import { Notice } from "../../components/notice.js";
 import { Card, Page, Pending } from "../../components/page.js";
+import { RevisionFacts } from "../../components/revision.js";
 import { Time } from "../../components/time.js";
 import { client } from "../../data/client.js";
 import { useLive } from "../../data/live.js";
@@ -94,7 +95,8 @@ export function PlanPage({ id }: { id: string }) {
             ),
           }}
         />
-        {plan.options && <Origin options={plan.options} />}
+        {plan.revision && <RevisionFacts revision={plan.revision} pool={pool} />}
+        {plan.options && <Origin options={plan.options} hasRevision={Boolean(plan.revision)} />}
       </Card>
       <PolicyResults plan={plan} />
       {(plan.applyId || !summary) && log}

@@ -1,6 +1,6 @@
 import { findPatternProblem } from "../../../model/rights.js";
 import { ROLES, type RoleName, toRole } from "../../../model/roles.js";
-import { Checkbox, Field } from "../../components/form.js";
+import { Choices, Field } from "../../components/form.js";
 import { usePoolNames } from "../../components/pool-field.js";
 import { ROLE_LABELS } from "../../components/rights.js";
 import { FieldError } from "../../data/field-error.js";
@@ -23,15 +23,13 @@ export function ScopeFields({ roleHint }: { roleHint?: string }) {
         hint={roleHint}
       />
       {pools.length > 0 && (
-        <fieldset>
-          <legend>Only these pools</legend>
-          {pools.map((name) => (
-            <Checkbox key={name} name="pool" value={name} on={isLimited}>
-              {name}
-            </Checkbox>
-          ))}
-          {!isLimited && <small>With none chosen, it reaches {ownsServer() ? "every pool" : "all of yours"}.</small>}
-        </fieldset>
+        <Choices
+          legend="Only these pools"
+          name="pool"
+          options={pools.map((name) => [name, name])}
+          initial={ownPools}
+          hint={isLimited ? undefined : `With none chosen, it reaches ${ownsServer() ? "every pool" : "all of yours"}.`}
+        />
       )}
       <Field
         label="Only these workspaces"

@@ -111,7 +111,7 @@ function CreateRule() {
       </details>
     </>
   );
-  function run(form: FormData) {
+  async function run(form: FormData) {
     const claims = readRows(form, "claims").map(([name, value = ""]): [string, string] => [name, value.trim()]);
     const rule = {
       name: readText(form, "name"),
@@ -123,7 +123,13 @@ function CreateRule() {
       scope: readScope(form),
       lifetime: readDuration(form, "lifetime"),
     };
-    return blameField(client.federation.createTrustRule({ rule }), { already_exists: "name" });
+    const call = client.federation.createTrustRule({ rule, checkIssuer: true });
+    const { issuerProblem } = await blameField(call, { already_exists: "name" });
+    if (issuerProblem)
+      openMessage(
+        `${rule.name} is saved, but its issuer gave no keys`,
+        <Notice tone="warn">{printable(issuerProblem)}</Notice>,
+      );
   }
   return (
     <Action

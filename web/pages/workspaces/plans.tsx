@@ -3,6 +3,7 @@ import { describePlanKind, describePlanOrigin } from "../../../model/plans.js";
 import { Empty } from "../../components/empty.js";
 import { Choice } from "../../components/filters.js";
 import { Card, Loaded, Page } from "../../components/page.js";
+import { RevisionCell } from "../../components/revision.js";
 import { NameCell, Pager, Table } from "../../components/table.js";
 import { Time } from "../../components/time.js";
 import { useAddress } from "../../data/address.js";
@@ -52,6 +53,10 @@ export function PlansPage() {
                     ),
                   },
                   { title: "Status", cell: (plan) => <PlanBadge plan={plan} /> },
+                  plans.some(({ revision }) => revision) && {
+                    title: "Commit",
+                    cell: ({ revision }) => <RevisionCell revision={revision} />,
+                  },
                   { title: "Changes", cell: ({ summary }) => summary && <ChangeCounts summary={summary} /> },
                   { title: "Planned", kind: "number", cell: ({ createdAt }) => <Time at={createdAt} /> },
                 ]}

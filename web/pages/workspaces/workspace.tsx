@@ -20,6 +20,7 @@ import { Choice } from "../../components/filters.js";
 import { Notice } from "../../components/notice.js";
 import { Card, Loaded, Page, Pending } from "../../components/page.js";
 import { PoolLink, WorkspaceLinks } from "../../components/place-links.js";
+import { RepoLink, RevisionCell } from "../../components/revision.js";
 import { NameCell, Pager, Table } from "../../components/table.js";
 import { Time } from "../../components/time.js";
 import { useAddress } from "../../data/address.js";
@@ -32,6 +33,7 @@ import { DeleteWorkspace } from "./delete.js";
 import { InheritedVariables } from "./inherited.js";
 import { LockWorkspace } from "./lock.js";
 import { Outputs } from "./outputs.js";
+import { PlanBranch } from "./plan-branch.js";
 import { LockBadge } from "./workspaces.js";
 
 export function WorkspacePage({ name }: { name: string }) {
@@ -56,6 +58,7 @@ export function WorkspacePage({ name }: { name: string }) {
       actions={
         isOperator && (
           <>
+            {settings?.repo && <PlanBranch workspace={name} />}
             <LockWorkspace workspace={workspace} />
             <Unlock workspace={workspace} />
             <a class="button" href={`workspaces/${name}/settings`}>
@@ -81,6 +84,12 @@ export function WorkspacePage({ name }: { name: string }) {
           across
           facts={{
             Pool: <PoolLink pool={place.pool} />,
+            Follows: settings?.repo && (
+              <p>
+                <RepoLink name={settings.repo.name} pool={place.pool} />, on{" "}
+                <code>{printable(settings.repo.branch)}</code>
+              </p>
+            ),
             Engine: formatWorkspaceEngine(workspace),
             "Named workspace": settings?.engine?.tfWorkspace,
             Resources: state && formatResourceCount(state),
@@ -176,6 +185,10 @@ function Plans({ mayPlan, ...request }: { workspace: string; pageToken: string; 
                 ),
               },
               { title: "Status", cell: (plan) => <PlanBadge plan={plan} /> },
+              plans.some(({ revision }) => revision) && {
+                title: "Commit",
+                cell: ({ revision }) => <RevisionCell revision={revision} />,
+              },
               { title: "Changes", cell: ({ summary }) => summary && <ChangeCounts summary={summary} /> },
               {
                 title: "Approved by",

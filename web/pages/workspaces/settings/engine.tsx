@@ -2,6 +2,7 @@ import { DEFAULT_TF_WORKSPACE } from "../../../../model/engine-environment.js";
 import { Engine } from "../../../../proto/gen/muster/v1/job_pb.js";
 import { Field } from "../../../components/form.js";
 import { defineValue } from "./edits.js";
+import { isSourceFixed } from "./repository.js";
 import { ensureEngine, type Section, type SectionProps } from "./section.js";
 
 const ENGINES: [string, string][] = [
@@ -48,7 +49,8 @@ function tidyPath(path: string): string {
   return (path.startsWith("/") ? "/" : "") + parts.join("/");
 }
 
-function Fields({ initial: { engine, workingDirectory } }: SectionProps) {
+function Fields(props: SectionProps) {
+  const { engine, workingDirectory, repo } = props.initial;
   return (
     <>
       <div class="fields">
@@ -67,6 +69,7 @@ function Fields({ initial: { engine, workingDirectory } }: SectionProps) {
           label="Working directory"
           name="working_directory"
           initial={workingDirectory}
+          readOnly={repo && isSourceFixed(props)}
           mono
           placeholder="."
           hint="The root module's path in its repository."

@@ -18,12 +18,14 @@ import { CREDENTIALS } from "./credentials.js";
 import { applyEdits, listConflicts, listEdits } from "./edits.js";
 import { ENGINE } from "./engine.js";
 import { GENERAL } from "./general.js";
+import { REPOSITORY } from "./repository.js";
 import type { SectionProps } from "./section.js";
 import { STATE } from "./state.js";
 import { VARIABLES } from "./variables.js";
 
-const SECTIONS = [GENERAL, ENGINE, VARIABLES, CREDENTIALS, AUTOMATION, STATE];
+const SECTIONS = [GENERAL, REPOSITORY, ENGINE, VARIABLES, CREDENTIALS, AUTOMATION, STATE];
 const SETTINGS = SECTIONS.flatMap(({ settings }) => settings);
+const FIELDS = { already_exists: "name", "settings.repo.name": "repo" };
 const TRAIL: [string, string][] = [["Workspaces", "workspaces"]];
 
 export function NewWorkspacePage() {
@@ -33,7 +35,7 @@ export function NewWorkspacePage() {
     const name = readText(form, "name");
     // The pool that the form suggests is no edit, and must be sent all the same.
     const settings = { ...applyEdits(blank, listEdits(SETTINGS, shown, form)), pool: readText(form, "pool") };
-    await blameField(client.terraform.createWorkspace({ name, settings }), { already_exists: "name" });
+    await blameField(client.terraform.createWorkspace({ name, settings }), FIELDS);
     go(`workspaces/${name}`);
   }
   return (
@@ -85,7 +87,10 @@ function EditForm({ name, settings }: { name: string; settings: WorkspaceSetting
         const problem = `nothing was saved, since someone else has also changed ${conflicts.join(" and ")}`;
         throw new Error(`${problem}; save again to replace that, or reload the page to see it`);
       }
-      await blameField(client.terraform.updateWorkspace({ name, revision, settings: applyEdits(latest, edits) }));
+      await blameField(
+        client.terraform.updateWorkspace({ name, revision, settings: applyEdits(latest, edits) }),
+        FIELDS,
+      );
     }
     go(`workspaces/${name}`);
   }
