@@ -37,9 +37,11 @@ export async function setPolicy(context: Context, user: User, request: SetPolicy
     const before = await store.lockPolicy(tx, name);
     const replaces = before !== undefined && mayChange(user, before);
     const policy = { name, pool, workspaces, advisory, files, revision, updatedBy: user.name };
+    store.reportPullRequestsAgain(tx, name);
     const row = await store.storePolicy(tx, policy, replaces);
     if (!row) throw refusal("already_exists", `policy ${name} belongs to another pool, or to all; choose another name`);
     store.forgetErrors(tx, name);
+    store.reportPullRequestsAgain(tx, name);
     const described = describePolicy(row);
     const detail = `${advisory ? "advisory" : "mandatory"}, revision ${revision.slice(0, 12)}, for ${describePolicyReach(described)}`;
     audit(tx, user, { action: "policy.set", subject: name, pool: before?.pool ?? pool, detail });
@@ -59,6 +61,7 @@ export function deletePolicy({ db }: Context, user: User, name: string): Promise
       throw refusal("not_found", `there is no policy ${quoted(name)}; see: muster tf policy list`);
     const pools = row.pool === null ? "every pool" : `pool ${row.pool}`;
     if (!mayChange(user, row)) throw refusal("forbidden", `deleting policy ${name} needs an admin of ${pools}`);
+    store.reportPullRequestsAgain(tx, name);
     store.deletePolicyRow(tx, name);
     audit(tx, user, { action: "policy.delete", subject: name, pool: row.pool });
   });

@@ -62,6 +62,16 @@ export async function countCoveredWorkspaces(db: Queries, name: string): Promise
   return count;
 }
 
+/** Has the statuses of pull requests worked out again, in the workspaces that the policy covers at this point. */
+export function reportPullRequestsAgain(tx: Transaction, name: string): void {
+  tx.write(sql`
+    update plans set report_at = now() where id = any(array(
+      select p.id from workspaces w, list_policies(w.name, w.pool) policy, plans p
+      where policy.name = ${name} and p.workspace = w.name and p.proposed and not p.superseded
+      order by p.id for no key update of p
+    ))`);
+}
+
 /** Lets the policy try again on the plans where it could not run. */
 export function forgetErrors(tx: Transaction, name: string): void {
   tx.write(sql`
@@ -71,8 +81,8 @@ export function forgetErrors(tx: Transaction, name: string): void {
 
 /**
  * Selects for each policy the next plan that it has yet to check. That is any plan made since the policy was set, and
- * an earlier one that can still be applied. `listPolicyResults` reports just these as pending. Those that hold up an
- * apply come first, then new plans in their order, and then earlier ones from the newest.
+ * an earlier one that can still be applied or is a pull request's latest. `listPolicyResults` reports just these as
+ * pending. Those that hold up an apply come first, then new plans in their order, and then earlier ones from the newest.
  */
 export function selectDueChecks(db: Queries, skippedPlans: string[] = []) {
   const isNew = sql`policy.updated_at <= j.ended_at`;
@@ -82,13 +92,15 @@ export function selectDueChecks(db: Queries, skippedPlans: string[] = []) {
       (not policy.advisory and ${holdsUpApply}) ${as("is_urgent", "boolean")}
     from workspaces w, list_policies(w.name, w.pool) policy,
       lateral (
-        select * from plans where workspace = w.name and json_file_id is not null and not exists (
+        select ${columns("plans").untyped()} from plans
+        where workspace = w.name and json_file_id is not null and not exists (
           select from policy_checks c where c.plan_id = plans.id and c.policy = policy.name and c.revision = policy.revision
         ) offset 0
       ) p,
       lateral (select pool, state, ended_at from jobs where id = p.id offset 0) j
     where exists (select from policies) and j.state = 'succeeded' and p.id <> all(${skippedPlans}) and case
       when ${isNew} then true
+      when p.proposed then not p.superseded
       when p.apply_id is null and p.state_version = w.state_version then ${STALENESS} is null
     end
     order by policy.name, ${holdsUpApply} desc, ${isNew} desc, case when ${isNew} then p.seq else -p.seq end`);

@@ -12,12 +12,13 @@ import type { CoveringPolicy } from "../store/policy-store.js";
 const OUTCOMES = { passed: PolicyOutcome.PASSED, failed: PolicyOutcome.FAILED, error: PolicyOutcome.ERROR };
 
 /**
- * Lists a plan's results, without their messages. A plan that can still be applied has one for each policy that covers
- * it now. Any other keeps those that it had.
+ * Lists a plan's results, without their messages. A plan that can still be applied, or is a pull request's latest, has
+ * one for each policy that covers it now. Any other keeps those that it had.
  */
 export function listPolicyResults(plan: PlanRow): PolicyResult[] {
   if (plan.state !== "succeeded") return [];
-  const isOpen = plan.applyId === null && plan.discardedBy === null && plan.staleness === null;
+  const isCurrent = plan.proposed ? !plan.superseded : plan.staleness === null;
+  const isOpen = isCurrent && plan.applyId === null && plan.discardedBy === null;
   const due = plan.jsonFileId === null ? [] : plan.policies.filter(({ predatesPlan }) => isOpen || predatesPlan);
   const past = isOpen ? [] : plan.policyChecks.filter(({ policy }) => !due.some(({ name }) => name === policy));
   return [
