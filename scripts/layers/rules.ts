@@ -41,7 +41,7 @@ export const RULES: Rules = {
       // A pool is shown and deleted with its machines and schedules, and rotating the key retires the signing key.
       admin: ["machines", "schedules", "identity"],
       // The API of a `cloud` block translates onto workspaces and plans.
-      cloud: ["terraform", "policies"],
+      cloud: ["terraform", "policies", "run-triggers"],
       // A plan's identity token names its workspace.
       identity: ["terraform"],
       // Policies read plans. Plans learn their verdicts through SQL functions.
@@ -56,8 +56,8 @@ export const RULES: Rules = {
       repos: ["git"],
       // A trigger is one of the consumers of a repository's commits.
       triggers: ["repos"],
-      // A commit's plans are a workspace's own, and their comment has what policies have found.
-      "repo-plans": ["repos", "terraform", "policies"],
+      // A commit's plans are a workspace's own, keep the order of --after, and report what policies have found.
+      "repo-plans": ["repos", "terraform", "policies", "run-triggers"],
       // Deleting a trust rule stops its schedules and webhooks.
       federation: ["schedules", "webhooks"],
     },

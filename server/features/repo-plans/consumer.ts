@@ -6,11 +6,15 @@ import type { Transaction } from "../../platform/db/database.js";
 import { actAsRepo } from "../repos/common/access.js";
 import type { HeadConsumer, HeadUpdate } from "../repos/common/consumer.js";
 import { catchRefusal } from "../repos/common/failures.js";
+import { hasEnded } from "../repos/store/head-store.js";
+import { findAncestors } from "../run-triggers/graph.js";
+import { selectTriggers } from "../run-triggers/store.js";
 import { selectWorkspace } from "../terraform/store/workspace-store.js";
 import { findTouched } from "./files/touched.js";
 import { RepoTree } from "./files/tree.js";
-import { renderSection, reportPlans, reportPull, setWorkspaceStatus } from "./reports/report.js";
+import { renderSection, reportPlans, reportPull, setWorkspaceStatus, sumUpPulls } from "./reports/report.js";
 import { judgeRefusal } from "./reports/verdict.js";
+import { holdAutoApply, releaseAutoApplies } from "./store/hold-store.js";
 import * as store from "./store/link-store.js";
 import { getFolder, type PlanSource, readRootModules, storeFiles, storePlan } from "./submit.js";
 
@@ -18,13 +22,17 @@ import { getFolder, type PlanSource, readRootModules, storeFiles, storePlan } fr
 type Upload = { digest: string } | { problem: string };
 
 export const planConsumer: HeadConsumer = {
-  name: "plans",
+  name: store.CONSUMER_NAME,
 
   follows: (db, repo, { branch }) => store.isFollowed(db, repo.id, branch),
 
   // A push supersedes only the plans of the workspaces that it touches, which `storePlan` does.
   async supersede({ db }, _repo, head) {
-    if (head.pull) await db.transaction(async (tx) => store.supersedePull(tx, head));
+    if (!head.pull) return;
+    await db.transaction(async (tx) => {
+      store.supersedePull(tx, head);
+      if (hasEnded(head)) await sumUpPulls(tx, head);
+    });
   },
 
   async prepare(context, update) {
@@ -41,14 +49,19 @@ export const planConsumer: HeadConsumer = {
       revision,
       authorIds,
     };
+    const edges = head.pull ? [] : await selectTriggers(context.db);
+    const names = new Set(workspaces.map(({ name }) => name));
     return async (tx) => {
       for (const workspace of workspaces) {
         const uploaded = uploads.get(workspace.pool) ?? { problem: "" };
         const module = modules.get(getFolder(workspace)) ?? [];
+        const ancestors = [...findAncestors(edges, workspace.name).keys()];
+        const submit = async (digest: string) => {
+          const id = await plan(context, tx, workspace, { digest, origin, module });
+          if (ancestors.some((name) => names.has(name))) holdAutoApply(tx, id, ancestors);
+        };
         const problem =
-          "problem" in uploaded
-            ? uploaded.problem
-            : await catchRefusal(tx, () => plan(context, tx, workspace, { ...uploaded, origin, module }));
+          "problem" in uploaded ? uploaded.problem : await catchRefusal(tx, () => submit(uploaded.digest));
         if (problem === undefined) continue;
         store.storeRefusal(tx, head, workspace.name, problem);
         setWorkspaceStatus(
@@ -64,7 +77,10 @@ export const planConsumer: HeadConsumer = {
     };
   },
 
-  report: reportPlans,
+  async report(context) {
+    await releaseAutoApplies(context.db);
+    await reportPlans(context);
+  },
 
   renderSection: (context, _repo, head, maxLength) => renderSection(context, head, maxLength),
 
@@ -93,7 +109,7 @@ async function upload(context: Context, update: HeadUpdate, pool: string): Promi
 }
 
 /** A pull request's plan is a planner's of its one workspace. What is on the branch is trusted as an operator is. */
-async function plan(context: Context, tx: Transaction, seen: store.Follower, source: PlanSource): Promise<void> {
+async function plan(context: Context, tx: Transaction, seen: store.Follower, source: PlanSource): Promise<string> {
   const { repoId, revision } = source.origin;
   const { name, pool } = seen;
   const workspace = await selectWorkspace(tx, name, "lock");
@@ -101,5 +117,5 @@ async function plan(context: Context, tx: Transaction, seen: store.Follower, sou
   const user = await (revision.proposed
     ? actAsRepo(tx, repoId, "planner", { pool, workspace: name })
     : actAsRepo(tx, repoId, "operator", { pool }));
-  await storePlan(context, tx, user, workspace, source, revision.proposed ? "review" : "apply");
+  return storePlan(context, tx, user, workspace, source, revision.proposed ? "review" : "apply");
 }

@@ -17,6 +17,7 @@ import { type RepoRow, selectRepo } from "../repos/store/repo-store.js";
 import type { WorkspaceExtension } from "../terraform/extensions/extension.js";
 import { readSettingsOutline } from "../terraform/sealed/messages.js";
 import { getWorkspacePlace } from "../terraform/store/workspace-store.js";
+import { stopAutoApplies } from "./store/hold-store.js";
 import * as store from "./store/link-store.js";
 
 const WATCH_FIELD = "settings.repo.watch";
@@ -45,13 +46,13 @@ export const repoExtension: WorkspaceExtension = {
     if (!link) return undefined;
     const act = (db: Queries) => actAsRepo(db, link.repoId, "operator", { pool: row.pool });
     const { prepareBranchPlan } = await import("./branch.js");
-    const storePlan = await prepareBranchPlan(context, await act(context.db), row);
-    return storePlan && (async (tx) => storePlan(tx, await act(tx), "apply"));
+    const storePlan = await prepareBranchPlan(context, await act(context.db), row, "apply");
+    return storePlan && (async (tx) => storePlan(tx, await act(tx)));
   },
 
   async onSaved(_context, tx, user, { row, before, after }) {
     const workspace = row.name;
-    if (before?.autoApply && !after.autoApply) store.stopAutoApplies(tx, workspace);
+    if (before?.autoApply && !after.autoApply) stopAutoApplies(tx, workspace);
     if (!before?.repo && !after.repo) return;
     const [link] = await store.selectLinks(tx, [workspace]);
     if (!after.repo) {

@@ -10,7 +10,7 @@ import { validateJobs } from "../../core/submit/validate.js";
 import { only, type Transaction } from "../../platform/db/database.js";
 import type { Source } from "../repos/common/revision.js";
 import { readSettingsOutline } from "../terraform/sealed/messages.js";
-import { type PlanOrigin, storePlanOrigin } from "../terraform/store/revision-store.js";
+import { type PlanOrigin, storePlanOrigin, supersedeEarlierPlans } from "../terraform/store/revision-store.js";
 import type { WorkspaceRow } from "../terraform/store/workspace-store.js";
 import { readBackendOptions } from "./files/backend.js";
 import type { RepoTree, SourceFile } from "./files/tree.js";
@@ -83,7 +83,11 @@ export async function storePlan(
     create(JobSpecSchema, { inputs: [digest], kind: { case: "terraform", value } }),
   ]);
   const { id } = only(await storeJobs(context, tx, user, jobs));
-  storePlanOrigin(tx, id, workspace.name, origin);
-  deleteRefusal(tx, origin.repoId, origin.ref, workspace.name);
+  storePlanOrigin(tx, id, origin);
+  // A plan that a user asks for must not end the run that a push has begun.
+  if (forApply || origin.revision.proposed) {
+    supersedeEarlierPlans(tx, id, workspace.name, origin);
+    deleteRefusal(tx, origin.repoId, origin.ref, workspace.name);
+  }
   return id;
 }

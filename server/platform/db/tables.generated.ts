@@ -484,6 +484,7 @@ export const TABLES = {
     author_ids: "text[]",
     reported: "text | null",
     report_at: "timestamptz | null",
+    held_for: "text[] | null",
   },
   policies: {
     name: "text",

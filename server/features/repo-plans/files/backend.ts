@@ -16,6 +16,12 @@ interface Destination {
 
 /** Refuses a cloud block whose state is elsewhere, since a plan from Muster's would create everything a second time. */
 export function readBackendOptions(files: SourceFile[], { name, engine, hasState, host }: Destination) {
+  const unread = files.find(({ blocks }) => !blocks);
+  if (unread)
+    throw refusal(
+      "invalid",
+      `${quoted(unread.path)} is malformed, or too large for the server to look for a backend in`,
+    );
   const byPath = new Map(files.map(({ path, blocks }) => [path, blocks ?? []]));
   const paths = sortInReadingOrder([...byPath.keys()], engine === Engine.TERRAFORM ? "terraform" : "tofu");
   const backend = paths

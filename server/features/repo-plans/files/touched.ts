@@ -3,8 +3,8 @@
 import { posix } from "node:path";
 import { compileGlob } from "../../../../model/glob-matcher.js";
 import { WATCH_DIALECT } from "../../../../model/globs.js";
-import { Pacer } from "../../../platform/pacing/slices.js";
-import type { RepoTree, SourceFile } from "./tree.js";
+import { mapInSlices, Pacer } from "../../../platform/pacing/slices.js";
+import { getParent, type RepoTree, type SourceFile } from "./tree.js";
 
 export interface Watcher {
   /** The root module's path in the repository. */
@@ -34,7 +34,7 @@ export async function findTouched<Each extends Watcher>(tree: RepoTree, watchers
     const { folder, globs } = watcher;
     // A pull request may be older than the workspace's folder, and then has nothing there to plan.
     if (!tree.hasConfiguration(folder) && !touchedPaths.has(folder)) continue;
-    if (dependsOnAny(tree, calls, folder, touchedPaths) || (await matchesAny(globs))) touched.push(watcher);
+    if ((await dependsOnAny(tree, calls, folder, touchedPaths)) || (await matchesAny(globs))) touched.push(watcher);
   }
   return touched;
 }
@@ -42,8 +42,7 @@ export async function findTouched<Each extends Watcher>(tree: RepoTree, watchers
 /** Adds every folder above a path, up to the root. */
 function listWithFolders(paths: string[]): Set<string> {
   const all = new Set<string>();
-  for (let path of paths)
-    for (; !all.has(path); path = path.slice(0, Math.max(path.lastIndexOf("/"), 0))) all.add(path);
+  for (let path of paths) for (; !all.has(path); path = getParent(path)) all.add(path);
   return all;
 }
 
@@ -51,10 +50,11 @@ function listWithFolders(paths: string[]): Set<string> {
 async function readAllCalls(tree: RepoTree, watchers: Watcher[]): Promise<Map<string, Dependency[]>> {
   const calls = new Map<string, Dependency[]>();
   for (let wanted = watchers.map(({ folder }) => folder); wanted.length > 0; ) {
-    const unread = new Set(wanted.flatMap((path) => tree.resolve(path).path ?? []).filter((path) => !calls.has(path)));
+    const resolved = await mapInSlices([...new Set(wanted)], (path) => tree.resolve(path).path ?? []);
+    const unread = new Set(resolved.flat().filter((path) => !calls.has(path)));
     wanted = [];
     for (const [folder, files] of await tree.readModules([...unread])) {
-      const called = files.flatMap((file) => listCalls(folder, file));
+      const called = (await mapInSlices(files, (file) => listCalls(folder, file))).flat();
       calls.set(folder, called);
       for (const { path, isModule } of called) if (isModule) wanted.push(path);
     }
@@ -74,11 +74,18 @@ function listCalls(folder: string, { blocks }: SourceFile): Dependency[] {
   });
 }
 
-function dependsOnAny(tree: RepoTree, calls: Map<string, Dependency[]>, folder: string, touched: Set<string>): boolean {
+async function dependsOnAny(
+  tree: RepoTree,
+  calls: Map<string, Dependency[]>,
+  folder: string,
+  touched: Set<string>,
+): Promise<boolean> {
+  const pacer = new Pacer();
   const seen = new Set<string>();
   const dependencies: Dependency[] = [{ path: folder, isModule: true }];
   // The list grows while it is read.
   for (const { path: given, isModule } of dependencies) {
+    await pacer.yieldIfDue();
     const { path, links } = tree.resolve(given);
     if (links.some((link) => touched.has(link)) || (path !== undefined && touched.has(path))) return true;
     if (path === undefined || seen.has(`${isModule} ${path}`)) continue;

@@ -1,5 +1,6 @@
 import { posix } from "node:path";
 import { type Block, readHcl, readHclJson } from "../../../../model/hcl.js";
+import { refusal } from "../../../../model/refusal.js";
 import { isConfiguration, type ModuleFile } from "../../../../model/terraform-module.js";
 import { MiB } from "../../../../model/units.js";
 import { mapInSlices, splitByWeight } from "../../../platform/pacing/slices.js";
@@ -13,11 +14,14 @@ export interface Resolution {
   links: string[];
 }
 
-/** `blocks` is undefined for a file that is too large to read here. */
+/** `blocks` is undefined for a file that is malformed, or too large to read here. */
 export type SourceFile = Pick<ModuleFile, "path"> & { blocks: Block[] | undefined };
 
-const MAX_LINK_STEPS = 40;
-const MAX_LINK_BYTES = 4096;
+const MAX_LINKS_IN_PATH = 40;
+const MAX_PATH_STEPS = 256;
+const MAX_LINK_BYTES = 1024;
+const MAX_LINKS = 20_000;
+const MAX_TREE_BYTES = 64 * MiB;
 const MAX_FILE_BYTES = 4 * MiB;
 const BYTES_PER_READ = 16 * MiB;
 
@@ -25,6 +29,9 @@ const BYTES_PER_READ = 16 * MiB;
 export class RepoTree {
   /** By folder, the paths of the files and links that are named as configuration is. */
   readonly #configuration = new Map<string, string[]>();
+  readonly #linksUnder = new Map<string, string[]>();
+  readonly #read = new Map<string, SourceFile>();
+  #bytesLeft = MAX_TREE_BYTES;
 
   private constructor(
     private readonly source: FileSource,
@@ -32,18 +39,17 @@ export class RepoTree {
     private readonly linkTargets: Map<string, string>,
   ) {
     for (const path of files.keys()) {
-      const slash = path.lastIndexOf("/");
-      if (!isConfiguration(path.slice(slash + 1))) continue;
-      const folder = path.slice(0, Math.max(slash, 0));
-      const paths = this.#configuration.get(folder) ?? [];
-      paths.push(path);
-      this.#configuration.set(folder, paths);
+      if (!isConfiguration(posix.basename(path))) continue;
+      append(this.#configuration, getParent(path), path);
     }
+    for (const link of linkTargets.keys())
+      for (let path = link; path !== ""; path = getParent(path)) append(this.#linksUnder, getParent(path), link);
   }
 
   static async open(source: FileSource): Promise<RepoTree> {
     const files = await source.listFiles();
     const links = [...files.values()].filter(({ type, size }) => type === "link" && size <= MAX_LINK_BYTES);
+    if (links.length > MAX_LINKS) throw refusal("invalid", `the commit has more than ${MAX_LINKS} symbolic links`);
     const targets = await readAll(source, links);
     return new RepoTree(source, files, new Map(links.map(({ path, hash }) => [path, targets.get(hash) ?? ""])));
   }
@@ -51,7 +57,8 @@ export class RepoTree {
   resolve(given: string): Resolution {
     const [reached, links]: [string[], string[]] = [[], []];
     const steps = given.split("/").reverse();
-    for (let step = steps.pop(); step !== undefined; step = steps.pop()) {
+    for (let count = 0, step = steps.pop(); step !== undefined; count++, step = steps.pop()) {
+      if (count === MAX_PATH_STEPS) return { path: undefined, links };
       if (step === "" || step === ".") continue;
       if (step === ".." && reached.length === 0) return { path: undefined, links };
       if (step === "..") {
@@ -61,7 +68,7 @@ export class RepoTree {
       const path = [...reached, step].join("/");
       const target = this.linkTargets.get(path);
       if (target === undefined) reached.push(step);
-      else if (posix.isAbsolute(target) || links.length === MAX_LINK_STEPS)
+      else if (posix.isAbsolute(target) || links.length === MAX_LINKS_IN_PATH)
         return { path: undefined, links: [...links, path] };
       else {
         links.push(path);
@@ -77,24 +84,43 @@ export class RepoTree {
   }
 
   listLinksUnder(folder: string): string[] {
-    return [...this.linkTargets.keys()].filter((path) => folder === "" || path.startsWith(`${folder}/`));
+    return this.#linksUnder.get(folder) ?? [];
   }
 
   /** Reads the configuration of several folders at once. Their paths must have been resolved. */
   async readModules(folders: string[]): Promise<Map<string, SourceFile[]>> {
-    const findContent = (path: string) => this.files.get(this.resolve(path).path ?? "");
-    const paths = folders.flatMap((folder) => this.#configuration.get(folder) ?? []);
-    const small = paths.flatMap((path) => findContent(path) ?? []).filter(({ size }) => size <= MAX_FILE_BYTES);
-    const texts = await readAll(this.source, small);
-    const readFile = (path: string): SourceFile => {
-      const file = findContent(path);
-      const text = file ? texts.get(file.hash) : "";
-      return { path, blocks: text === undefined ? undefined : parseBlocks(path, text) };
-    };
-    const modules = new Map<string, SourceFile[]>();
-    await mapInSlices(folders, (folder) => modules.set(folder, (this.#configuration.get(folder) ?? []).map(readFile)));
-    return modules;
+    const unread = folders
+      .flatMap((folder) => this.#configuration.get(folder) ?? [])
+      .filter((path) => !this.#read.has(path));
+    const wanted: { path: string; file: RepoFile }[] = [];
+    await mapInSlices(unread, (path) => {
+      const file = this.files.get(this.resolve(path).path ?? "");
+      this.#read.set(path, { path, blocks: file ? undefined : [] });
+      if (!file || file.size > Math.min(MAX_FILE_BYTES, this.#bytesLeft)) return;
+      this.#bytesLeft -= file.size;
+      wanted.push({ path, file });
+    });
+    const texts = await readAll(
+      this.source,
+      wanted.map(({ file }) => file),
+    );
+    await mapInSlices(wanted, ({ path, file }) =>
+      this.#read.set(path, { path, blocks: parseBlocks(path, texts.get(file.hash) ?? "") }),
+    );
+    const listFiles = (folder: string) =>
+      (this.#configuration.get(folder) ?? []).flatMap((path) => this.#read.get(path) ?? []);
+    return new Map(folders.map((folder) => [folder, listFiles(folder)]));
   }
+}
+
+export function getParent(path: string): string {
+  return path.slice(0, Math.max(path.lastIndexOf("/"), 0));
+}
+
+function append(lists: Map<string, string[]>, key: string, item: string): void {
+  const list = lists.get(key) ?? [];
+  list.push(item);
+  lists.set(key, list);
 }
 
 /** Returns the texts by hash. */
@@ -108,11 +134,10 @@ async function readAll(source: FileSource, files: RepoFile[]): Promise<Map<strin
   return texts;
 }
 
-/** What is malformed is left for the engine to report. */
-function parseBlocks(path: string, text: string): Block[] {
+function parseBlocks(path: string, text: string): Block[] | undefined {
   try {
     return path.endsWith(".json") ? readHclJson(text) : readHcl(text);
   } catch {
-    return [];
+    return undefined;
   }
 }

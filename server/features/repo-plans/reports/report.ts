@@ -13,7 +13,8 @@ import { getPlanStatus } from "../../terraform/describe/plan.js";
 import { listPolicyResults } from "../../terraform/describe/policies.js";
 import { openSummary, readSummaryOutline } from "../../terraform/sealed/messages.js";
 import { type PlanRow, selectPlans } from "../../terraform/store/plan-store.js";
-import { type Position, selectDueReports, selectPlanIdsAt, selectRefusals, storeReport } from "../store/link-store.js";
+import { type Position, selectRefusals } from "../store/link-store.js";
+import { selectDueReports, selectPlanIdsAt, selectPullsAt, storeReport } from "../store/report-store.js";
 import { type Entry, renderPlans } from "./comment.js";
 import { judgePlan, judgeRefusal, summarize, type Verdict } from "./verdict.js";
 
@@ -51,15 +52,33 @@ export function setWorkspaceStatus(
   setStatus(tx, at.repoId, at.commit, { context, state: verdict.state, description: verdict.description, path });
 }
 
-/** Sets the status that sums up a pull request's plans, and has its comment written anew. */
 export async function reportPull(tx: Transaction, at: Position): Promise<void> {
-  const { plans, refusals } = await readPull(tx, at);
-  const { state, description } = summarize([
-    ...plans.map(judgeRow),
-    ...refusals.map(({ problem }) => judgeRefusal(problem)),
-  ]);
-  setStatus(tx, at.repoId, at.commit, { context: "muster/plan", state, description, path: "workspaces" });
+  await sumUpPulls(tx, at, [{ ...at, isHeard: true }]);
   refreshComment(tx, at.repoId, at.ref);
+}
+
+/**
+ * Sets the status that a branch's protection can require. It is the commit's, so it covers every pull request that
+ * proposes that commit, or `otherwise` if none does any longer.
+ */
+export async function sumUpPulls(
+  tx: Transaction,
+  { repoId, commit }: Position,
+  otherwise: (Position & { isHeard: boolean })[] = [],
+) {
+  const open = await selectPullsAt(tx, repoId, commit);
+  const pulls = open.length > 0 ? open : otherwise;
+  if (pulls.length === 0) return;
+  const verdicts: Verdict[] = [];
+  for (const pull of pulls) {
+    const { plans, refusals } = await readPull(tx, pull);
+    verdicts.push(...plans.map(judgeRow), ...refusals.map(({ problem }) => judgeRefusal(problem)));
+  }
+  const { state, description } = summarize(
+    verdicts,
+    pulls.every(({ isHeard }) => isHeard),
+  );
+  setStatus(tx, repoId, commit, { context: "muster/plan", state, description, path: "workspaces" });
 }
 
 export async function renderSection(context: Context, at: Position, maxLength: number): Promise<string> {
@@ -118,6 +137,7 @@ function judgeRow(row: PlanRow): Verdict {
     summary: row.summary ? readSummaryOutline(row.summary) : undefined,
     policies: listPolicyResults(row),
     isSuperseded: row.superseded,
+    isHeld: row.heldFor !== null,
   });
 }
 

@@ -15,6 +15,7 @@ export type ReportedPlan = Pick<Plan, "status" | "summary" | "policies"> & {
   /** Why it is stale, or else why the server could not apply it. */
   obstacle: string | null;
   isSuperseded: boolean;
+  isHeld: boolean;
 };
 
 export function judgePlan(plan: ReportedPlan): Verdict {
@@ -52,6 +53,8 @@ export function judgePlan(plan: ReportedPlan): Verdict {
   if (status === PlanStatus.PROPOSED || !summary?.hasChanges)
     return { state: "success", description: `Planned: ${changes}` };
   if (obstacle) return { state: "error", description: `Not applied: ${obstacle}`, awaits: "person" };
+  if (plan.isHeld)
+    return { state: "pending", description: `Waits for earlier workspaces: ${changes}`, awaits: "person" };
   return { state: "pending", description: `Waits to be applied: ${changes}`, awaits: "person" };
 }
 
@@ -60,9 +63,10 @@ export function judgeRefusal(problem: string): Verdict {
 }
 
 /** Sums up a pull request's plans in one status, which a branch's protection can require. */
-export function summarize(verdicts: Verdict[]): Verdict {
+export function summarize(verdicts: Verdict[], isComplete: boolean): Verdict {
   const count = (...states: Verdict["state"][]) => verdicts.filter(({ state }) => states.includes(state)).length;
   const all = counted(verdicts.length, "workspace");
+  if (!isComplete) return { state: "pending", description: "A pull request of this commit has yet to be planned" };
   if (verdicts.length === 0) return { state: "success", description: "No workspace is touched" };
   if (count("failure", "error") > 0)
     return { state: "failure", description: `${count("failure", "error")} of ${all} did not pass` };

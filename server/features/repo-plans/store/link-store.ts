@@ -1,9 +1,12 @@
 import { as, columns } from "../../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
-import { interval, type Row, sql } from "../../../platform/db/sql.js";
+import { type Row, sql } from "../../../platform/db/sql.js";
 import type { Head } from "../../repos/store/head-store.js";
 import { supersedePlans } from "../../terraform/store/revision-store.js";
+import { STALENESS } from "../../terraform/store/staleness-store.js";
 import { WORKSPACE } from "../../terraform/store/workspace-store.js";
+
+export const CONSUMER_NAME = "plans";
 
 /** What connects a workspace to a branch. Its folder is the workspace's working directory. */
 const LINK = sql`
@@ -35,12 +38,21 @@ export async function isFollowed(db: Queries, repoId: string, branch: string): P
   return rows.length > 0;
 }
 
-/** `is_behind` says that an earlier change of the ref touched the workspace, and could not be planned. */
+/**
+ * `is_behind` says that an earlier change of the ref touched the workspace, and that it could not be planned, or its plan
+ * has failed or gone stale. If a person has stopped that plan, or applied another since, their choice stands.
+ */
 export function selectFollowers(db: Queries, { repoId, ref, branch }: Position) {
   return db.rows(sql`
     select ${WORKSPACE.from("w")}, ${columns("repo_workspaces l", "watch")},
-      exists (select from repo_plan_refusals where repo_id = l.repo_id and ref = ${ref} and workspace = w.name)
-        ${as("is_behind", "boolean")}
+      exists (select from repo_plan_refusals where repo_id = l.repo_id and ref = ${ref} and workspace = w.name) or exists (
+        select from (
+          select ${columns("plans").untyped()} from plans
+          where repo_id = l.repo_id and ref = ${ref} and workspace = w.name and for_apply order by seq desc limit 1
+        ) p, lateral (select pool, state, attempt from jobs where id = p.id offset 0) j
+        where p.apply_id is null and p.discarded_by is null and (j.attempt = 0 or p.apply_count = w.apply_count)
+          and (j.state in ('failed', 'lost', 'timed_out') or j.state = 'succeeded' and p.has_changes and ${STALENESS} is not null)
+      ) ${as("is_behind", "boolean")}
     from repo_workspaces l join workspaces w on w.name = l.workspace
     where l.repo_id = ${repoId} and l.branch = ${branch} order by w.name`);
 }
@@ -79,12 +91,6 @@ export function supersedeWorkspacePlans(tx: Transaction, workspace: string, beca
   supersedePlans(tx, sql`workspace = ${workspace} and repo_id is not null`, because);
 }
 
-export function stopAutoApplies(tx: Transaction, workspace: string): void {
-  tx.write(sql`
-    update plans set auto_apply = false, auto_apply_due = false
-    where workspace = ${workspace} and auto_apply_due and repo_id is not null`);
-}
-
 /** The ID of the latest plan that was made from the ref. */
 export async function selectLatestPlanId(db: Queries, workspace: string, ref: string): Promise<string | undefined> {
   const plan = await db.first(sql`
@@ -92,33 +98,11 @@ export async function selectLatestPlanId(db: Queries, workspace: string, ref: st
   return plan?.id;
 }
 
-/** The latest plan of each workspace for this commit. */
-export async function selectPlanIdsAt(db: Queries, { repoId, ref, commit, branch }: Position): Promise<string[]> {
+/** Whether the commit is the ref's tip as the server knows it, and the workspaces that it touches have been planned. */
+export async function isHeardAt(db: Queries, { repoId, ref, commit }: Position): Promise<boolean> {
   const rows = await db.rows(sql`
-    select distinct on (workspace) ${columns("plans", "id")} from plans
-    where repo_id = ${repoId} and ref = ${ref} and revision ->> 'commit' = ${commit} and revision ->> 'branch' = ${branch}
-    order by workspace, seq desc`);
-  return rows.map(({ id }) => id);
-}
-
-/** Selects the plans whose statuses may be out of date. `is_replaced` says that a later plan reports for that commit. */
-export function selectDueReports(db: Queries, limit: number) {
-  return db.rows(sql`
-    select ${columns("plans p", "id, reported")}, exists (
-      select from plans later where later.workspace = p.workspace and later.seq > p.seq
-        and later.repo_id = p.repo_id and later.ref = p.ref and later.revision -> 'commit' = p.revision -> 'commit'
-    ) ${as("is_replaced", "boolean")}
-    from plans p where report_at <= now() and repo_id is not null order by report_at limit ${limit}`);
-}
-
-/** Without `nextInMs` the plan is settled. One that has been superseded since it was read stays due. */
-export function storeReport(
-  tx: Transaction,
-  { id, superseded }: { id: string; superseded: boolean },
-  reported: string,
-  nextInMs: number | undefined,
-): void {
-  tx.write(sql`
-    update plans set reported = ${reported}, report_at = now() + ${interval(sql`${nextInMs}`)}
-    where id = ${id} and superseded = ${superseded}`);
+    select from repo_heads h where repo_id = ${repoId} and ref = ${ref} and commit = ${commit} and not exists (
+      select from repo_deliveries where repo_id = h.repo_id and ref = h.ref and consumer = ${CONSUMER_NAME}
+    )`);
+  return rows.length > 0;
 }

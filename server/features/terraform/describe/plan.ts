@@ -72,6 +72,8 @@ export function getPlanStatus(plan: PlanRow): { status: PlanStatus; reason: stri
   if (staleness) return is(PlanStatus.STALE, staleness);
   const underPolicy = findPolicyStatus(plan);
   if (underPolicy) return underPolicy;
+  if (plan.heldFor)
+    return is(PlanStatus.READY, "the server applies it once the workspaces before it have had their runs");
   return is(PlanStatus.READY, plan.autoApplyRefusal ? `the server could not apply it: ${plan.autoApplyRefusal}` : "");
 }
 

@@ -113,7 +113,7 @@ export async function admitPlan(
         schedule,
         secretNames: secrets.map(({ name }) => name),
       });
-      if (origin) storePlanOrigin(tx, id, workspace.name, origin);
+      if (origin) storePlanOrigin(tx, id, origin);
       if (forApply) closeQueueIfBusy(tx, id);
     },
   };

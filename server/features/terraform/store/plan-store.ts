@@ -29,7 +29,7 @@ const PLAN = sql`
   ${columns("plans p", "json_file_id, bundle_file_id, review_file_id, discarded_by, apply_id, approved_by")},
   ${columns("plans p", "redacted_file_id, refresh_only, for_apply, auto_apply, auto_apply_refusal, last_apply_id")},
   ${columns("plans p", "after_workspace, after_apply_id")},
-  ${columns("plans p", "repo_id, ref, head_version, revision, proposed, superseded, author_ids")},
+  ${columns("plans p", "repo_id, ref, head_version, revision, proposed, superseded, author_ids, held_for")},
   ${columns("jobs j", "pool, state, reason, submitted_by, trust, created_at")},
   coalesce(j.ended_at > now() - interval '5 seconds', false) ${as("has_just_ended", "boolean")},
   ${columns("workspaces w", "pool as workspace_pool, settings as workspace_settings")},

@@ -18,15 +18,29 @@ export interface PlanOrigin {
   authorIds: string[];
 }
 
-/** Records a new plan's origin, and supersedes its workspace's earlier plans of that ref. Lock the workspace first. */
-export function storePlanOrigin(tx: Transaction, id: string, workspace: string, origin: PlanOrigin): void {
+export function storePlanOrigin(tx: Transaction, id: string, origin: PlanOrigin): void {
   const { repoId, ref, headVersion, revision, authorIds } = origin;
-  const earlier = sql`workspace = ${workspace} and repo_id = ${repoId} and ref = ${ref}`;
-  supersedePlans(tx, earlier, `plan ${id} has superseded it`);
   tx.write(sql`
     update plans set repo_id = ${repoId}, ref = ${ref}, head_version = ${headVersion}, author_ids = ${authorIds},
       revision = ${JSON.stringify(revision)}, proposed = ${revision.proposed ?? false}, report_at = now()
     where id = ${id}`);
+}
+
+/**
+ * Supersedes the other plans of this one's ref, except those that someone has made of the same commit just to look at.
+ * Its changes include those of a plan that was never applied, so it also takes on that one's authors. Lock the workspace first.
+ */
+export function supersedeEarlierPlans(tx: Transaction, id: string, workspace: string, origin: PlanOrigin): void {
+  const earlier = sql`
+    repo_id = ${origin.repoId} and ref = ${origin.ref} and workspace = ${workspace} and id <> ${id}
+      and (for_apply or proposed or revision ->> 'commit' <> ${origin.revision.commit})`;
+  tx.write(sql`
+    update plans own set author_ids = array(
+      select unnest(own.author_ids) union select unnest(author_ids) from plans p
+      where ${earlier} and not superseded and apply_id is null
+        and (summary is null or has_changes and apply_count = (select apply_count from workspaces where name = p.workspace))
+    ) where id = ${id}`);
+  supersedePlans(tx, earlier, `plan ${id} has superseded it`);
 }
 
 /** A superseded plan is stale, and is canceled if it has not ended. An apply that has begun goes on. */

@@ -1,6 +1,8 @@
+import { Readable } from "node:stream";
 import { beforeEach, expect, it } from "vitest";
 import { JobState, PlanStatus } from "../../../../client/index.js";
 import { fireDueTriggers } from "../../../../server/features/run-triggers/fire.js";
+import { restore } from "../../../../server/operations/backups/restore.js";
 import { sql } from "../../../../server/platform/db/sql.js";
 import { newCloudRig } from "../../../support/cloud-rig.js";
 import { needsProgram } from "../../../support/fixtures.js";
@@ -116,6 +118,27 @@ it("plans a pull request as a planner would, and lets nothing apply that plan", 
   expect((await tf.workspace()).latestPlan).toBeUndefined();
 });
 
+it("keeps a commit's failure when another pull request of it touches nothing, and its link in a backup", async () => {
+  const { rig, admin, agent, hosted, sync, readStatus, workspace } = await newFollowers();
+  await hosted.push("staging", { "README.md": "Staging" });
+  const settings = { pool: "default", repo: { name: "infra", branch: "staging" }, workingDirectory: "other" };
+  await admin.terraform.updateWorkspace({ name: "other", settings });
+  await sync();
+  const commit = await hosted.push("topic", { "w/a.tf": "" });
+  await hosted.openPull("topic");
+  await sync();
+  for (const allocation of await agent.allocations())
+    await agent.start(allocation).then(() => agent.finish(allocation, 1));
+  await sync();
+  await hosted.openPull("topic", { base: "staging" });
+  expect(await readStatus(commit, "muster/plan")).toBe("failure: 1 of 1 workspace did not pass");
+
+  const parts = [];
+  for await (const { chunk } of admin.backups.backup({})) parts.push(chunk);
+  await restore(rig.db, Readable.from(parts), true);
+  expect((await workspace()).settings.repo).toMatchObject({ name: "infra", branch: "main" });
+});
+
 it("supersedes a pull request's plan with each commit, and waits for a go-ahead for each of a fork's", async () => {
   const { admin, hosted, sync, readStatus } = await newFollowers();
   const first = await hosted.push("topic", { "w/a.tf": "" }, { fork: true });
@@ -141,21 +164,27 @@ it("supersedes a pull request's plan with each commit, and waits for a go-ahead 
 
 it("plans a merge anew, for someone other than its author to apply", async () => {
   const tf = await newFollowers({ requireApproval: true, autoApply: true });
-  const { rig, admin, hosted, sync, start, finishPlan, submitApply, planOf, readStatus } = tf;
-  await hosted.push("main", { "w/a.tf": "" });
+  const { rig, admin, agent, hosted, sync, start, finishPlan, submitApply, planOf, readStatus } = tf;
+  const earlierAuthor = await addPerson(rig, "outsider", { role: "operator" });
+  await hosted.push("early", { "w/a.tf": "" });
+  await hosted.merge(await hosted.openPull("early", { author: "outsider" }));
   await sync();
   const older = await finishPlan(await start());
   const author = await addPerson(rig, "writer", { role: "operator" });
   await hosted.push("topic", { "w/b.tf": "" });
   const commit = await hosted.merge(await hosted.openPull("topic"));
-  expect(await sync()).toMatchObject([{ revision: { commit, proposed: false, pullRequest: { number: 1 } } }]);
+  expect(await sync()).toMatchObject([{ revision: { commit, proposed: false, pullRequest: { number: 2 } } }]);
   const id = await finishPlan(await start());
   await expect(submitApply(older)).rejects.toThrow(`plan ${id} has superseded it`);
   await expect(admin.jobs.retryJob({ id: older })).rejects.toThrow("a newer commit");
 
   await tf.applyDuePlans();
   expect(await readStatus(commit, "muster/apply/w")).toMatch(/^pending: Waits to be applied/);
-  await expect(submitApply(id, author.client)).rejects.toThrow("requires approval");
+  for (const { client } of [author, earlierAuthor])
+    await expect(submitApply(id, client)).rejects.toThrow("requires approval");
+  await admin.terraform.planBranch({ workspace: "w" });
+  await agent.finish((await start()).allocation, 1);
+  expect(await readStatus(commit, "muster/apply/w")).toMatch(/^pending: Waits to be applied/);
   await tf.apply(id);
   expect(await planOf(id)).toMatchObject({ status: PlanStatus.APPLIED, approvedBy: "admin" });
   expect(await readStatus(commit, "muster/apply/w")).toMatch(/^success: Applied/);
@@ -175,16 +204,38 @@ it("applies pushes by itself, follows a force push, and plans a branch after ano
   const plans = await sync();
   expect(plans.map(({ workspace }) => workspace).sort()).toEqual(["other", "w"]);
   await tf.applyDuePlans();
-  for (const started of [await start(), await start()])
-    await finishPlan(started, { hasChanges: started.spec.kind.value.workspace === "other" });
+  for (const started of [await start(), await start()]) await finishPlan(started);
   await tf.applyDuePlans();
+  expect(await readStatus(forced, "muster/apply/w")).toMatch(/^pending: Waits for earlier workspaces/);
   await tf.apply(plans.find(({ workspace }) => workspace === "other").id);
+  await sync();
+  await tf.applyDuePlans();
+  expect(await agent.allocations()).toEqual([]);
+
+  // The server has yet to hear of this push.
+  const last = await hosted.push("main", { "README.md": "More" });
   await fireDueTriggers(rig.context, 60_000);
-  expect(await sync()).toMatchObject([{ workspace: "w", afterWorkspace: "other", revision: { commit: forced } }]);
+  expect(await sync()).toEqual([]);
+  await rig.db.rows(sql`update run_triggers set retry_at = now()`);
+  await fireDueTriggers(rig.context, 60_000);
+  expect(await sync()).toMatchObject([{ workspace: "w", afterWorkspace: "other", revision: { commit: last } }]);
+});
+
+it("applies a held plan once the workspace before it turns out to have no changes", async () => {
+  const { hosted, sync, start, finishPlan, applyDuePlans, planOf } = await newFollowers({
+    autoApply: true,
+    after: ["other"],
+  });
+  await hosted.push("main", { "w/a.tf": "", "other/a.tf": "" });
+  const { id } = (await sync()).find(({ workspace }) => workspace === "w");
+  for (const started of [await start(), await start()]) await finishPlan(started, { hasChanges: started.id === id });
+  await sync();
+  await applyDuePlans();
+  expect((await planOf(id)).status).toBe(PlanStatus.APPLYING);
 });
 
 it("says why one workspace was not planned, plans the others, and catches up with the next push", async () => {
-  const { hosted, listPlanned, readStatus } = await newFollowers();
+  const { agent, hosted, start, listPlanned, readStatus } = await newFollowers();
   const commit = await hosted.push("main", { "w/main.tf": null, "other/a.tf": "" });
   expect(await listPlanned()).toEqual(["other"]);
   expect(await readStatus(commit, "muster/apply/w")).toMatch(/^error: Not planned: .* no .tf file/);
@@ -194,4 +245,7 @@ it("says why one workspace was not planned, plans the others, and catches up wit
   expect(await listPlanned()).toEqual(["w"]);
   await hosted.push("main", { "README.md": "Still more" });
   expect(await listPlanned()).toEqual([]);
+  for (const { allocation } of [await start(), await start()]) await agent.finish(allocation, 1);
+  await hosted.push("main", { "README.md": "Again" });
+  expect(await listPlanned()).toEqual(["other", "w"]);
 });

@@ -61,6 +61,7 @@ it.for([
 
 it.for([
   ["at the root", "", ""],
+  ["with a file that cannot be read", "deep", "a {".repeat(5000)],
   ["with a file too large to read", "big", " ".repeat(5 << 20)],
 ])("takes every change to touch a workspace %s", async ([, folder, text]) => {
   const tree = await openTree({ [`${folder}/main.tf`.replace(/^\//, "")]: text });
