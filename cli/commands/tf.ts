@@ -12,6 +12,10 @@ const loadRuns = () => import("../terraform/runs.js");
 const loadHistory = () => import("../terraform/history.js");
 const loadState = () => import("../terraform/state.js");
 
+const FROM_REPO = [
+  "--from-repo",
+  "plan the branch that the workspace follows, as it is now, and send nothing",
+] as const;
 const NOT_FOR_DESTROY = ["destroy", "refresh-only", "replace"];
 
 export function addTerraformCommands(program: Command): void {
@@ -26,11 +30,12 @@ export function addTerraformCommands(program: Command): void {
     "plan [dir]",
     "Send a configuration, plan it on an agent, and follow that. Ctrl-C cancels, twice forces.",
   )
-    .option("--from-repo", "plan the branch that the workspace follows, as it is now, and send nothing")
+    .option(...FROM_REPO)
     .option("--detailed-exitcode", "exit with 2 if there are changes")
     .action(async (folder, options, command) => (await loadRuns()).plan(folder, options, command));
 
   addPlanningCommand(tf, "apply [dir]", "Apply a saved plan, or else plan, ask and apply.")
+    .option(...FROM_REPO)
     .option("--plan <id>", "apply exactly this plan, without asking", nonEmpty)
     .option("--auto-approve", "apply the new plan without asking")
     .option("--override-policy <reason>", "as an admin of the pool, apply although a policy blocks the plan", nonEmpty)

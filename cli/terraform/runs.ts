@@ -37,7 +37,7 @@ export async function plan(folder: string | undefined, options: RunOptions, comm
   if (options.detach && options.detailedExitcode)
     throw new UsageError("--detailed-exitcode does not go with --detach; leave one out");
   if (options.fromRepo) refuseOwnConfiguration(folder, command);
-  const name = options.fromRepo ? readWorkspaceName(command) : await chooseWorkspace(command, folder ?? ".");
+  const name = await chooseWorkspace(command, folder ?? ".");
   const runner = new TerraformRunner(command);
   const { muster } = runner;
   const request = {
@@ -48,9 +48,7 @@ export async function plan(folder: string | undefined, options: RunOptions, comm
     flags: options,
   };
   if (options.dryRun) return printPlanJobFiles(request, options);
-  const submitted = options.fromRepo
-    ? muster.terraform.planBranch({ workspace: name }).then(({ job }) => requireField(job))
-    : muster.submit(await uploadPlanJob(request));
+  const submitted = options.fromRepo ? planBranch(muster, name) : muster.submit(await uploadPlanJob(request));
   if (options.detach) return printDetached(muster, await submitted, options);
 
   const result = await runPlan(runner, submitted, options);
@@ -64,6 +62,7 @@ export async function plan(folder: string | undefined, options: RunOptions, comm
 }
 
 export async function apply(folder: string | undefined, options: RunOptions, command: Command): Promise<void> {
+  if (options.fromRepo) refuseOwnConfiguration(folder, command);
   if (options.plan === undefined) return planAndApply(folder ?? ".", options, command);
   const stray = folder === undefined ? (findGivenPlanFlag(command) ?? (options.dryRun && "--dry-run")) : "a folder";
   if (stray) throw new UsageError(`${stray} does not go with --plan, which is applied as it was made; leave it out`);
@@ -84,14 +83,16 @@ async function planAndApply(folder: string, options: RunOptions, command: Comman
   const { muster } = runner;
   const request = { muster, command, folder, workspace: await getWorkspace(muster, name), flags: options };
   if (options.dryRun) return printPlanJobFiles(request, options);
-  const planCommand = options.destroy ? "muster tf plan --destroy" : "muster tf plan";
+  const planCommand = `muster tf plan${options.destroy ? " --destroy" : ""}${options.fromRepo ? " --from-repo" : ""}`;
   if (request.workspace.settings?.requireApproval)
     throw new Error(`workspace ${name} requires approval; run "${planCommand}", and have someone else apply that`);
 
-  await noteEarlierRun(muster, request.workspace);
-  const spec = await uploadPlanJob(request);
-  if (spec.kind.case === "terraform") spec.kind.value.forApply = true;
-  const { plan, hasChanges } = await runPlan(runner, muster.submit(spec), options);
+  const spec = options.fromRepo ? undefined : await uploadPlanJob(request);
+  if (spec?.kind.case === "terraform") {
+    spec.kind.value.forApply = true;
+    await noteEarlierRun(muster, request.workspace);
+  }
+  const { plan, hasChanges } = await runPlan(runner, spec ? muster.submit(spec) : planBranch(muster, name), options);
   const isBlocked = plan.status === PlanStatus.BLOCKED && !options.overridePolicy;
   if (isBlocked) reportBlockedPlan(plan);
   if (!hasChanges || isBlocked) return options.json ? printOne(PLAN, plan, options) : undefined;
@@ -106,9 +107,15 @@ async function planAndApply(folder: string, options: RunOptions, command: Comman
   process.exitCode = runner.wasInterrupted ? EXIT.canceled : EXIT.failure;
 }
 
+async function planBranch({ terraform }: Muster, workspace: string): Promise<Job> {
+  return requireField((await terraform.planBranch({ workspace })).job);
+}
+
 function refuseOwnConfiguration(folder: string | undefined, command: Command): void {
   const isGiven = (flag: Option) => command.getOptionValueSource(flag.attributeName()) === "cli";
-  const jobFlag = command.options.find((flag) => [...PLAN_JOB_FLAGS, "dry-run"].includes(flag.name()) && isGiven(flag));
+  const jobFlag = command.options.find(
+    (flag) => [...PLAN_JOB_FLAGS, "dry-run", "plan"].includes(flag.name()) && isGiven(flag),
+  );
   const stray = folder === undefined ? (findGivenPlanFlag(command) ?? jobFlag?.long) : "a folder";
   if (stray)
     throw new UsageError(`${stray} does not go with --from-repo, which plans the branch as it is; leave it out`);
@@ -124,7 +131,8 @@ async function noteEarlierRun(muster: Muster, { name, lock }: Workspace): Promis
 
 /** MUSTER_WORKSPACE is only a default, so the workspace that a cloud block selects comes before it. */
 async function chooseWorkspace(command: Command, folder: string): Promise<string> {
-  const block = readFlag(command, "workspace") ? undefined : await findCloudBlock(folder);
+  const block =
+    readFlag(command, "workspace") || command.getOptionValue("fromRepo") ? undefined : await findCloudBlock(folder);
   if (block) await requireThisServer(block, connectFromFlags(command));
   return block?.selected ?? readWorkspaceName(command);
 }

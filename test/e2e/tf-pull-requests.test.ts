@@ -1,6 +1,6 @@
 // From a pull request to an apply, with a real Gitea, engine and conftest.
 import { expect, it } from "vitest";
-import { PlanStatus, Role } from "../../client/index.js";
+import { Role } from "../../client/index.js";
 import { makeTree } from "../support/files.js";
 import { needsProgram } from "../support/fixtures.js";
 import { needsGitea } from "../support/gitea.js";
@@ -54,17 +54,15 @@ it("takes a change from a pull request, past a policy and an approval, to the ne
     tf("policy set keep -w network", makeTree(lab, { "main.rego": NO_DELETES })),
   ]);
   await tf("workspace create app --repo infra --dir ./app/ --after network --auto-apply");
+  expect(await tf("apply --from-repo -w app --auto-approve")).toContain("has applied plan");
   const scope = { case: "user", value: { role: Role.OPERATOR } } as const;
   const { secret } = await server.client.tokens.createToken({ name: "ana", scope });
   const [firstId] = (await tf(`plan --from-repo -w network --token ${secret}`)).match(/(?<=--plan )job_\w+/);
-  const countApplied = async (workspace: string) =>
-    (await terraform.listPlans({ workspace })).plans.filter(({ status }) => status === PlanStatus.APPLIED).length;
   await tf(`apply --plan ${firstId}`);
-  await until("the next workspace is applied", () => countApplied("app"));
 
   const harmful = await hosted.push("topic", { "modules/subnets/main.tf": declare("a") });
   const number = await hosted.openPull("topic");
-  await readStatus(harmful, "muster/plan/network", /^failure: Blocked by policy keep/);
+  await readStatus(harmful, "muster/plan/network", /^failure: Blocked by policy keep: .* 1 to destroy/);
   await readStatus(harmful, "muster/plan", /^failure: 1 of 1 workspace/);
   const readComments = async () => (await hosted.listComments(number)).map(({ body }) => body);
   await until("the comment has the policy's message", async () =>
@@ -88,6 +86,7 @@ it("takes a change from a pull request, past a policy and an approval, to the ne
   await tf(`apply --plan ${id}`);
   await readStatus(merged, "muster/apply/network", /^success: Applied: 1 to add/);
   await readStatus(merged, "muster/apply/app", /^success: Planned: no changes/);
+  expect((await terraform.getWorkspace({ name: "app" })).workspace.latestPlan.afterWorkspace).toBe("network");
   await readStatus(merged, "muster/muster.yaml/push/main", /^success/);
   expect((await terraform.getWorkspace({ name: "network" })).workspace.state.resources).toBe(3);
 }, 240_000);

@@ -58,19 +58,21 @@ function renderDetails({ workspace, changes, policies }: Entry, maxLength: numbe
 }
 
 function listPolicyLines(result: PolicyResult): string[] {
-  const messages = result.messages.map(
-    ({ warning, text }) => `${warning ? "warning: " : ""}${toCodeSpan(text, MAX_TEXT_LENGTH)}`,
-  );
+  const messages = result.messages.map(({ warning, text }) => `${warning ? "warning: " : ""}${toKeylessSpan(text)}`);
   const more = result.omittedMessages > 0 ? [`and ${result.omittedMessages} more`] : [];
   const title = `- Policy ${toCodeSpan(result.policy)}: ${describePolicyResult(result)}`;
   return [title, ...[...messages, ...more].map((line) => `  - ${line}`)];
 }
 
-/** An instance's key may be any variable's value, so the instances of a resource are only counted. */
+/** An instance's key may be any variable's value, and a policy's message often quotes an address. */
+function toKeylessSpan(text: string): string {
+  return toCodeSpan(text.replace(INSTANCE_KEY, "[…]"), MAX_TEXT_LENGTH);
+}
+
 function listChangeLines(changes: Entry["changes"]): string[] {
   const counts = new Map<string, number>();
   for (const { action, address } of changes) {
-    const line = `- ${toCodeSpan(action)} ${toCodeSpan(address.replace(INSTANCE_KEY, "[…]"), MAX_TEXT_LENGTH)}`;
+    const line = `- ${toCodeSpan(action)} ${toKeylessSpan(address)}`;
     counts.set(line, (counts.get(line) ?? 0) + 1);
   }
   return [...counts].map(([line, count]) => (count > 1 ? `${line} (${count} instances)` : line));

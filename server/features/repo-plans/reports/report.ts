@@ -16,7 +16,7 @@ import { type PlanRow, selectPlans } from "../../terraform/store/plan-store.js";
 import { type Position, selectRefusals } from "../store/link-store.js";
 import { selectDueReports, selectPlanIdsAt, selectPullsAt, storeReport } from "../store/report-store.js";
 import { type Entry, renderPlans } from "./comment.js";
-import { judgePlan, judgeRefusal, summarize, type Verdict } from "./verdict.js";
+import { judgePlan, judgeRefusal, summarize, type Verdict, type WorkspaceVerdict } from "./verdict.js";
 
 const PLANS_PER_PASS = 500;
 const NEXT_LOOK_MS = { server: 0, person: 3000 };
@@ -69,16 +69,15 @@ export async function sumUpPulls(
   const open = await selectPullsAt(tx, repoId, commit);
   const pulls = open.length > 0 ? open : otherwise;
   if (pulls.length === 0) return;
-  const verdicts: Verdict[] = [];
+  const verdicts: WorkspaceVerdict[] = [];
   for (const pull of pulls) {
     const { plans, refusals } = await readPull(tx, pull);
-    verdicts.push(...plans.map(judgeRow), ...refusals.map(({ problem }) => judgeRefusal(problem)));
+    for (const plan of plans) verdicts.push({ ...judgeRow(plan), workspace: plan.workspace, path: `plans/${plan.id}` });
+    for (const { workspace, problem } of refusals)
+      verdicts.push({ ...judgeRefusal(problem), workspace, path: `workspaces/${workspace}` });
   }
-  const { state, description } = summarize(
-    verdicts,
-    pulls.every(({ isHeard }) => isHeard),
-  );
-  setStatus(tx, repoId, commit, { context: "muster/plan", state, description, path: "workspaces" });
+  const isComplete = pulls.every(({ isHeard }) => isHeard);
+  setStatus(tx, repoId, commit, { context: "muster/plan", ...summarize(verdicts, isComplete) });
 }
 
 export async function renderSection(context: Context, at: Position, maxLength: number): Promise<string> {

@@ -49,7 +49,8 @@ export function judgePlan(plan: ReportedPlan): Verdict {
   if (policies.some(isPending)) return { state: "pending", description: "Checking policies", awaits: "server" };
   const blocking = policies.filter(isBlocking).map(({ policy }) => policy);
   const awaits = status === PlanStatus.BLOCKED ? "person" : undefined;
-  if (blocking.length > 0) return { state: "failure", description: `Blocked by policy ${blocking.join(", ")}`, awaits };
+  if (blocking.length > 0)
+    return { state: "failure", description: `Blocked by policy ${blocking.join(", ")}: ${changes}`, awaits };
   if (status === PlanStatus.PROPOSED || !summary?.hasChanges)
     return { state: "success", description: `Planned: ${changes}` };
   if (obstacle) return { state: "error", description: `Not applied: ${obstacle}`, awaits: "person" };
@@ -62,14 +63,22 @@ export function judgeRefusal(problem: string): Verdict {
   return { state: "error", description: `Not planned: ${problem}` };
 }
 
-/** Sums up a pull request's plans in one status, which a branch's protection can require. */
-export function summarize(verdicts: Verdict[], isComplete: boolean): Verdict {
-  const count = (...states: Verdict["state"][]) => verdicts.filter(({ state }) => states.includes(state)).length;
+export interface WorkspaceVerdict extends Verdict {
+  workspace: string;
+  /** Of the dashboard's page that explains it. */
+  path: string;
+}
+
+/** Sums up a pull request's plans in one status, which links to the first that has not passed. */
+export function summarize(verdicts: WorkspaceVerdict[], isComplete: boolean): Verdict & { path: string } {
+  const failed = verdicts.filter(({ state }) => state === "failure" || state === "error");
+  const pending = verdicts.filter(({ state }) => state === "pending");
+  const path = (failed[0] ?? pending[0] ?? verdicts[0])?.path ?? "workspaces";
+  const is = (state: Verdict["state"], description: string) => ({ state, description, path });
   const all = counted(verdicts.length, "workspace");
-  if (!isComplete) return { state: "pending", description: "A pull request of this commit has yet to be planned" };
-  if (verdicts.length === 0) return { state: "success", description: "No workspace is touched" };
-  if (count("failure", "error") > 0)
-    return { state: "failure", description: `${count("failure", "error")} of ${all} did not pass` };
-  if (count("pending") > 0) return { state: "pending", description: `Planning ${all}` };
-  return { state: "success", description: `Planned ${all}` };
+  if (!isComplete) return is("pending", "A pull request of this commit has yet to be planned");
+  if (verdicts.length === 0) return is("success", "No workspace is touched");
+  const names = failed.map(({ workspace }) => workspace).join(", ");
+  if (failed.length > 0) return is("failure", `${failed.length} of ${all} did not pass: ${names}`);
+  return pending.length > 0 ? is("pending", `Planning ${all}`) : is("success", `Planned ${all}`);
 }

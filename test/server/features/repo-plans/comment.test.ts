@@ -52,7 +52,9 @@ it("shows no instance key, and no policy message that may hold a value", () => {
     const key = JSON.stringify(`${noise}hunter2${noise}`);
     // The agent cuts a long address short.
     const addresses = [`module.m[${key}].a.b[${key}]`, `a.b[${key.slice(0, -1)}`];
-    const policy = create(PolicyResultSchema, { messages: [{ text: "withheld", detail: "hunter2" }] });
+    const policy = create(PolicyResultSchema, {
+      messages: [{ text: `${addresses[0]} has no owner`, detail: "hunter2" }],
+    });
     const changes = addresses.map((address) => ({ action: "create", address }));
     const verdict = { state: "success", description: "Planned" } as const;
     const comment = renderPlans(COMMIT, [{ workspace: "w", verdict, changes, policies: [policy] }], 5000);

@@ -131,7 +131,7 @@ it("keeps a commit's failure when another pull request of it touches nothing, an
     await agent.start(allocation).then(() => agent.finish(allocation, 1));
   await sync();
   await hosted.openPull("topic", { base: "staging" });
-  expect(await readStatus(commit, "muster/plan")).toBe("failure: 1 of 1 workspace did not pass");
+  expect(await readStatus(commit, "muster/plan")).toBe("failure: 1 of 1 workspace did not pass: w");
 
   const parts = [];
   for await (const { chunk } of admin.backups.backup({})) parts.push(chunk);
