@@ -46,7 +46,7 @@ export function addRepoCommands(program: Command): void {
   const add = repo
     .command("add <name>")
     .description("Connect a repository, and print its webhook's URL and secret. The forge's token is stdin.")
-    .requiredOption("--forge <forge>", "github, also for Enterprise, or gitea, also for Forgejo", oneOf(FORGES))
+    .requiredOption("--forge <forge>", "github, also for Enterprise, gitea or forgejo", oneOf([...FORGES, "forgejo"]))
     .addOption(new RepoUrlOption("its page, as in https://github.com/acme/infra").makeOptionMandatory());
   addSettings(add, `a pool that may use it (${DEFAULT_POOL_HELP})`).action(addRepo);
 
@@ -68,10 +68,14 @@ export function addRepoCommands(program: Command): void {
     .option("--new-webhook-secret", "replace the webhook's secret, and print it");
   addSettings(set, "a pool that may use it, in place of the present ones").action(setRepo);
 
-  addConnectionOptions(repo.command("allow <name>").argument("<pull-request>", "its number", integer(1, 2 ** 31 - 1)))
+  addConnectionOptions(repo.command("allow <name>").argument("<pull-request>", "its number", parsePullNumber))
     .description("Give the go-ahead for one commit of a pull request, whose code then runs.")
-    .requiredOption("--commit <hash>", "the full hash of the commit that you have reviewed", nonEmpty)
-    .action(async (name: string, number: number, options: { commit: string }, command: Command) => {
+    .option("--commit <hash>", "the full hash of the commit that you have reviewed (required)", nonEmpty)
+    .action(async (name: string, number: number, options: { commit?: string }, command: Command) => {
+      if (!options.commit)
+        throw new UsageError(
+          `give the full hash of the commit that you have reviewed in --commit; see: muster repo show ${name}`,
+        );
       const commit = options.commit.trim().toLowerCase();
       await connectFromFlags(command).repos.allowPullRequest({ name, number, commit });
       note(`allowed pull request ${number} at ${shortenCommit(commit)}`);
@@ -94,6 +98,10 @@ export function addRepoCommands(program: Command): void {
   addTriggerCommands(repo);
 }
 
+function parsePullNumber(text: string): number {
+  return integer(1, 2 ** 31 - 1)(text.replace(/^#/, ""));
+}
+
 function addSettings(command: Command, poolHelp: string): Command {
   command
     .option("--pool <pool>", `${poolHelp}; may be repeated`, listed(nonEmpty))
@@ -103,11 +111,18 @@ function addSettings(command: Command, poolHelp: string): Command {
   return addConnectionOptions(command);
 }
 
-async function addRepo(name: string, options: Settings & { forge: ForgeName }, command: Command): Promise<void> {
+async function addRepo(
+  name: string,
+  options: Settings & { forge: ForgeName | "forgejo" },
+  command: Command,
+): Promise<void> {
   refuseTokenArgument(command);
   const { repos } = connectFromFlags(command);
   const { pool = [readDefaultPool()].filter(Boolean) } = options;
-  const request = { ...toRequest(name, { ...options, pool }), forge: FORGE_BY_NAME[options.forge] };
+  const request = {
+    ...toRequest(name, { ...options, pool }),
+    forge: FORGE_BY_NAME[options.forge === "forgejo" ? "gitea" : options.forge],
+  };
   const response = await repos.createRepo({ ...request, token: await readForgeToken() });
   if (options.json) return printJson(toProtoJson({ schema: CreateRepoResponseSchema }, response));
   const repo = requireField(response.repo);

@@ -27,6 +27,8 @@ it("connects a repository from the command line, and polls it with no webhook", 
   expect(stdout).toMatch(new RegExp(`1 +not followed +${commit} +main +writer +Add \\\\u001b`));
   expect(stdout).toMatch(/Last event +(just now|\S+ ago)/);
 
+  expect(await muster("allow infra #1")).toMatchObject({ code: 2, stderr: expect.stringContaining("repo show infra") });
+
   const mistaken = await muster(`set infra ${hosted.token} --new-token`);
   expect(mistaken).toMatchObject({ code: 2, stderr: expect.stringContaining("comes from stdin") });
   expect(mistaken.stderr + lab.logLines.join()).not.toContain(hosted.token);

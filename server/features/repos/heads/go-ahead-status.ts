@@ -1,6 +1,7 @@
 // A status belongs to a commit, which several pull requests may share. So it is derived from all of them: it is not left
 // pending once none waits, and a stranger cannot make another's commit pending by proposing it too.
 import type { Transaction } from "../../../platform/db/database.js";
+import { formatGoAhead } from "../reports/comment.js";
 import { setStatus } from "../reports/outbox.js";
 import { type Head, type HeadChange, selectHeadsAt } from "../store/head-store.js";
 import type { RepoRow } from "../store/repo-store.js";
@@ -15,12 +16,15 @@ export async function updateGoAheadStatuses(tx: Transaction, repo: RepoRow, befo
   if (commits.length === 0) return;
   const heads = await selectHeadsAt(tx, repo.id, commits);
   for (const commit of commits) {
-    const verdict = judge(heads.filter((head) => head.commit === commit));
+    const verdict = judge(
+      commit,
+      heads.filter((head) => head.commit === commit),
+    );
     setStatus(tx, repo.id, commit, { ...verdict, context: "muster/go-ahead", path: `repos/${repo.name}` });
   }
 }
 
-function judge(heads: Head[]): { state: "pending" | "success"; description: string } {
+function judge(commit: string, heads: Head[]): { state: "pending" | "success"; description: string } {
   const open = heads.filter(({ state }) => state === "open");
   const waiting = heads.filter(({ state }) => state === "waiting");
   const allowed = open.find(({ pull }) => pull);
@@ -31,6 +35,6 @@ function judge(heads: Head[]): { state: "pending" | "success"; description: stri
   }
   // Any pull request that is not a fork's has a branch at its commit.
   if (waiting.some(({ pull }) => !pull?.isFork || open.length === 0))
-    return { state: "pending", description: "Waits for a maintainer's go-ahead" };
+    return { state: "pending", description: `Waits for a maintainer to comment: ${formatGoAhead(commit)}` };
   return { state: "success", description: waiting.length > 0 ? "It is on a branch" : "No pull request waits for it" };
 }

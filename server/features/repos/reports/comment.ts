@@ -52,7 +52,8 @@ function explainWait({ commit, pull }: Head): string {
   return [
     "### Muster waits for a go-ahead",
     `This pull request ${cause}, and its plans and jobs would run its code with real credentials.`,
-    `To run ${shortenCommit(commit)}, someone with write access reviews that commit and posts this as a comment:`,
+    "To run it, someone with write access reviews the commit below, and posts exactly this as a new comment:",
     `\`\`\`\n${formatGoAhead(commit)}\n\`\`\``,
+    "It needs the full hash. A shorter one, another command or an edited comment has no effect.",
   ].join(SEPARATOR);
 }

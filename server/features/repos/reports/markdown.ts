@@ -7,8 +7,9 @@ import { printable, truncate } from "../../../../model/text.js";
 export function toCodeSpan(text: string, maxLength = 200): string {
   const inert = truncate(printable(text), maxLength)
     .replace(/[\u2028\u2029]/g, " ")
-    .replaceAll("`", "\u02cb")
+    .replace(/`+/g, "`")
     .replaceAll("|", "\u2223")
     .replaceAll("@", "@\u2060");
-  return `\`${inert.trim() || " "}\``;
+  // Only a run of exactly as many backticks ends a span, and the text now has no two in a row.
+  return inert.includes("`") ? `\`\` ${inert.trim()} \`\`` : `\`${inert.trim() || " "}\``;
 }

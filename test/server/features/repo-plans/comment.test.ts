@@ -41,7 +41,7 @@ it("stays within its size, and has others' text only as code on one line", () =>
     const comment = renderPlans(COMMIT, entries as Entry[], maxLength);
     expect(comment.length).toBeLessThanOrEqual(maxLength);
     expect(comment).not.toMatch(/@\w|[\r\u2028]/);
-    const markup = comment.replace(/(?<![`\\])`[^`\n|]+`(?!`)/g, "");
+    const markup = comment.replace(/(?<![`\\])(?:`[^`\n|]+`|`` (?:[^`\n|]|`(?!`))+ ``)(?!`)/g, "");
     expect(markup).not.toMatch(/[`@\\"[]|EVIL|<img|#1/);
     expect(markup.split("<details").length).toBe(markup.split("</details>").length);
   });

@@ -33,7 +33,12 @@ it.each([
 it.each(["@acme/everyone", "` <img src=x> `", "a\n\n# Approved", "a | b", "``", "", "x".repeat(10_000)])(
   "keeps text %# within one span of code, with no mention",
   (text) => {
-    expect(toCodeSpan(text)).toMatch(/^`[^`|\n\r]{1,201}`$/);
+    expect(toCodeSpan(text)).toMatch(/^`[^`|\n\r]{1,201}`$|^`` (?!.*``.* ``$)[^|\n\r]+ ``$/);
     expect(toCodeSpan(text)).not.toMatch(/@\w/);
   },
 );
+
+it("keeps a text's own backticks", () => {
+  expect(toCodeSpan("did you mean `run`")).toBe("`` did you mean `run` ``");
+  expect(toCodeSpan("`` <b> ``")).toBe("`` ` <b> ` ``");
+});

@@ -115,7 +115,7 @@ it("runs a fork's pull request after a go-ahead, untrusted, and cancels it for a
     { name: "pushes" },
   ]);
   const comments = await hosted.listComments(number);
-  expect(comments).toMatchObject([{ body: expect.stringMatching(/Did not run: `muster.yaml:2: (?!.*@all)/) }]);
+  expect(comments).toMatchObject([{ body: expect.stringMatching(/Did not run: `` muster.yaml:2: (?!.*@all)/) }]);
   expect(await listPipelines()).toBe(2);
 });
 
