@@ -27,6 +27,17 @@ export function parseMountName(text: string): string {
   return name;
 }
 
+/** Reads what an agent offers. */
+export function parseMountOffers(offers: string[], before = new Map<string, Mount>()): Map<string, Mount> {
+  const mounts = new Map(before);
+  for (const [name, mount] of offers.map(parseMountOffer)) {
+    if (mounts.has(name)) throw new Error(`there is already a mount named ${name}`);
+    if (mounts.size === MAX_OFFERED_MOUNTS) throw new Error(`an agent offers at most ${MAX_OFFERED_MOUNTS} mounts`);
+    mounts.set(name, mount);
+  }
+  return mounts;
+}
+
 /** Reads NAME=PATH, with :ro or :rw after it. */
 export function parseMountOffer(text: string): [name: string, mount: Mount] {
   const [, name = "", path, mode = ""] = /^([^=]*)=(\/[^:]*)(?::(ro|rw))?$/i.exec(text.trim()) ?? [];

@@ -7,7 +7,7 @@ import type { ExecutorSettings, IsolationOptions } from "../../agent/executors/r
 import type { ShutdownStage } from "../../agent/shutdown.js";
 import { recordPrivatePaths } from "../../agent/system/recorded-paths.js";
 import { DEFAULT_URL, getLoginFile } from "../../client/login.js";
-import { MAX_OFFERED_MOUNTS, type Mount, parseMountOffer } from "../../model/mounts.js";
+import { type Mount, parseMountOffers } from "../../model/mounts.js";
 import { isClearText } from "../../model/network.js";
 import { parsePairs } from "../../model/readers/values.js";
 import { parseLabel, parseResource } from "../../model/resources.js";
@@ -71,16 +71,8 @@ function parsePathList(text: string, before: string[] = []): string[] {
 }
 
 /** Splits only at a comma that another NAME=/ follows. */
-function parseMountList(text: string, before = new Map<string, Mount>()): Map<string, Mount> {
-  const mounts = new Map(before);
-  const add = parser((item) => {
-    const [name, mount] = parseMountOffer(item);
-    if (mounts.has(name)) throw new Error(`there is already a mount named ${name}`);
-    if (mounts.size === MAX_OFFERED_MOUNTS) throw new Error(`an agent offers at most ${MAX_OFFERED_MOUNTS} mounts`);
-    mounts.set(name, mount);
-  });
-  for (const item of text.split(/,(?=\s*[\w-]+=\/)/)) add(item);
-  return mounts;
+function parseMountList(text: string, before?: Map<string, Mount>): Map<string, Mount> {
+  return parser((list) => parseMountOffers(list.split(/,(?=\s*[\w-]+=\/)/), before))(text);
 }
 
 export const AGENT_SETTINGS: Setting<unknown>[] = [

@@ -1,3 +1,5 @@
+import { getErrorMessage } from "../../../model/errors.js";
+import { parseMountOffers } from "../../../model/mounts.js";
 import { isClearText } from "../../../model/network.js";
 import { findLabelProblem, findResourceProblem } from "../../../model/resources.js";
 import type { MachineAgent, MachineSpec } from "../../../proto/gen/muster/v1/machine_service_pb.js";
@@ -64,9 +66,21 @@ export function findAgentProblem(agent: MachineAgent): SpecProblem | undefined {
   );
   check(agent.hide.some((path) => !/^\/[^,]*$/.test(path)) && "expected absolute paths with no commas", "hide");
   check(sandboxRead.length > 0 && !agent.sandbox && "it needs `sandbox: true`", "sandbox_read");
+  check(findMountProblem(agent), "mount");
   for (const [field, url] of Object.entries({ url: agent.url, engine_mirror: agent.engineMirror }))
     check(url && !(/^https?:\/\//i.test(url) && URL.canParse(url)) && "expected an http:// or https:// URL", field);
   for (const [field, [key, choices]] of Object.entries(CHOICES))
     check(agent[key] && !choices.some((choice) => choice === agent[key]) && `expected ${choices.join(" or ")}`, field);
   return problems[0];
+}
+
+function findMountProblem({ mount, containerEngine }: MachineAgent): string | undefined {
+  if (mount.length > 0 && !containerEngine) return "it needs a `container-engine`";
+  if (mount.some((offer) => offer.includes(","))) return "expected a list of values with no commas";
+  try {
+    parseMountOffers(mount);
+    return undefined;
+  } catch (error) {
+    return getErrorMessage(error);
+  }
 }

@@ -46,7 +46,8 @@ it("takes every flag of an agent, but those that are the loop's, or that would e
   const flags = AGENT_SETTINGS.map(({ flags }) => flags.split(" ")[0].slice(2));
   const keys = MachineAgentSchema.fields.map(({ name }) => normalizeKey(name));
   const others = flags.filter((flag) => !keys.includes(normalizeKey(flag)));
-  expect(others).toEqual(["token", "name", "data-dir", "no-tls", "once", "idle-timeout", "drain-timeout"]);
+  const ofProvider = ["token", "name", "data-dir", "no-tls", "delegated-cgroup"];
+  expect(others.sort()).toEqual([...ofProvider, "once", "idle-timeout", "drain-timeout"].sort());
   expect(keys).toHaveLength(flags.length - others.length);
 });
 

@@ -1,3 +1,4 @@
+import { MOUNT_FEATURE_PREFIX, parseMountOffers } from "../../../../model/mounts.js";
 import { listValues } from "../../../../model/requirements.js";
 import { getAmount, type Labels, type Resources } from "../../../../model/resources.js";
 import { BUILT_IN_FEATURES, type Feature } from "../../../../model/spec/features.js";
@@ -49,6 +50,7 @@ export function buildAgentProfile(pool: string, spec: MachineSpec, learned: Agen
 function predictFeatures({ agent }: MachineSpec): Feature[] {
   const features: Feature[] = [...BUILT_IN_FEATURES, agent?.noIsolation ? "no-isolation" : "isolation"];
   if (agent?.containerEngine) features.push("containers");
+  for (const name of parseMountOffers(agent?.mount ?? []).keys()) features.push(`${MOUNT_FEATURE_PREFIX}${name}`);
   if (!agent?.sandbox && !agent?.jobUser) features.push("host-access");
   return features;
 }
