@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { requireField } from "../../client/connection/replies.js";
 import { connectFromFlags } from "../flags/connect.js";
 import { addRemoteCommand, type OutputOptions } from "../flags/remote.js";
-import { listed, nonEmpty, oneOf, onlyOnce } from "../flags/values.js";
+import { listed, nonEmpty, oneOf, onlyOnce, withCompletions } from "../flags/values.js";
 import { printDone, printList } from "../output/print.js";
 import { describeOccasions, TRIGGER } from "../output/triggers.js";
 import { note, UsageError } from "../terminal/failure.js";
@@ -21,13 +21,16 @@ interface TriggerFlags extends OutputOptions {
 
 const EVENTS = ["push", "pull-request"] as const;
 
+/** It also takes `pull_request`, as GitHub Actions spells it. */
+const event = withCompletions(EVENTS, (text: string) => oneOf(EVENTS)(text.replace("_", "-")));
+
 export function addTriggerCommands(repo: Command): void {
   const description =
     "Run a job file of the repository on its pushes or pull requests. Run it again to replace the trigger.";
   const repeated = (text: string, before: string[] = []) => [...before, nonEmpty(text)];
   addRemoteCommand(repo, "trigger <name>", description)
     .option("--file <path>", "the job file, from the repository's root", onlyOnce(nonEmpty))
-    .option("--on <events>", "push, pull-request, or both with a comma", listed(oneOf(EVENTS)))
+    .option("--on <events>", "push, pull-request, or both with a comma", listed(event))
     .option(
       "--branch <glob>",
       "only for these branches, and pull requests into them; may be repeated",

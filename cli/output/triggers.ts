@@ -1,5 +1,6 @@
 import { shortenCommit } from "../../model/repos.js";
 import { type Trigger, TriggerSchema, type TriggerSettings } from "../../proto/gen/muster/v1/trigger_service_pb.js";
+import { stateCell } from "./cells.js";
 import type { Cell, Columns, ResourceView } from "./print.js";
 
 const COLUMNS: Columns<Trigger> = {
@@ -10,6 +11,7 @@ const COLUMNS: Columns<Trigger> = {
   ON: ({ settings }) => settings && describeOccasions(settings),
   POOLS: ({ settings }) => settings?.pools.join(", "),
   GIVES: ({ settings }) => settings && [...settings.secrets, ...settings.audiences].join(", "),
+  RESULT: ({ lastRun }) => (lastRun?.pipelineId ? stateCell(lastRun.state) : lastRun && "did not start"),
   "LAST RUN": describeLastRun,
 };
 

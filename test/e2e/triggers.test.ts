@@ -19,7 +19,7 @@ it("runs each commit's own files, with its variables, and keeps a branch's cache
   const { lab, server } = await newInProcessServer();
   const [hosted] = await Promise.all([newGitHub(lab), server.agent()]);
   await addRepo({ admin: server.client }, hosted);
-  const set = await server.cli("repo trigger infra --file muster.yaml --on push,pull-request".split(" ")).finished;
+  const set = await server.cli("repo trigger infra --file muster.yaml --on push,pull_request".split(" ")).finished;
   expect(set).toMatchObject({ code: 0, stderr: expect.stringMatching(/now runs .*\n.*warning: .* no file/) });
 
   async function readOutput(commit: string, occasion: string) {
@@ -44,5 +44,7 @@ it("runs each commit's own files, with its variables, and keeps a branch's cache
   expect(await readOutput(proposed, "pull-request")).toEqual([`pull-request//main/${number} COMMIT`, "is 2, was "]);
   const last = await hosted.push("main", { version: "3" });
   expect(await readOutput(last, "push/main")).toEqual(["push/main// COMMIT", "is 3, was 1"]);
-  expect((await server.cli(["repo", "triggers"]).finished).stdout).toMatch(/^infra +muster.yaml .* pipeline_\w+$/m);
+  expect((await server.cli(["repo", "triggers"]).finished).stdout).toMatch(
+    /^infra +muster.yaml .* succeeded .* pipeline_\w+$/m,
+  );
 });

@@ -8,7 +8,9 @@ import { canSee, requireAccess } from "../../base/access/rights.js";
 import { audit } from "../../base/audit/audit.js";
 import { getDefaultPool } from "../../base/pools/access.js";
 import { selectSealedSecrets } from "../../base/secrets/store.js";
+import { describePipeline } from "../../core/queries/pipelines.js";
 import type { Context } from "../../core/state/context.js";
+import { selectSummaries } from "../../core/state/pipeline-store.js";
 import type { Queries } from "../../platform/db/database.js";
 import { toTimestamp } from "../../platform/db/timestamps.js";
 import { findVisibleRepo, requireMayConnect } from "../repos/common/access.js";
@@ -145,12 +147,14 @@ function summarize({ name, file, onPush, onPullRequest, branches, onlyJobs, secr
 async function describeTrigger(db: Queries, repo: string, row: store.TriggerRow) {
   const { name, file, onPush, onPullRequest, branches, onlyJobs, pools, secrets, audiences, setBy } = row;
   const run = await store.selectLastRun(db, row);
+  const [pipeline] = await selectSummaries(db, run?.pipelineId ? [run.pipelineId] : []);
+  const state = pipeline && describePipeline(pipeline).state;
   return {
     repo,
     name,
     settings: { file, onPush, onPullRequest, branches, only: onlyJobs, pools, secrets, audiences },
     setBy,
     setAt: toTimestamp(row.setAt),
-    lastRun: run && { ...run, pipelineId: run.pipelineId ?? "", createdAt: toTimestamp(run.createdAt) },
+    lastRun: run && { ...run, state, pipelineId: run.pipelineId ?? "", createdAt: toTimestamp(run.createdAt) },
   };
 }

@@ -1,10 +1,12 @@
 // Tells the forge how the triggers' pipelines are doing.
-import { describeCounts } from "../../../model/batches.js";
 import { shortenCommit } from "../../../model/repos.js";
+import { isFailure } from "../../../model/states.js";
+import { truncate } from "../../../model/text.js";
 import { JobState } from "../../../proto/gen/muster/v1/job_pb.js";
 import { describePipeline } from "../../core/queries/pipelines.js";
 import type { Context } from "../../core/state/context.js";
-import { type PipelineSummary, selectSummaries } from "../../core/state/pipeline-store.js";
+import { selectNodes } from "../../core/state/node-store.js";
+import { type PipelineSummary, selectPipelineJobIds, selectSummaries } from "../../core/state/pipeline-store.js";
 import type { Queries, Transaction } from "../../platform/db/database.js";
 import { toCodeSpan } from "../repos/reports/markdown.js";
 import { refreshComment, setStatus } from "../repos/reports/outbox.js";
@@ -15,6 +17,7 @@ import { markReported, type RunRow, selectLeadingRun, selectRuns, selectUnsettle
 type Progress = Pick<CommitStatus, "state" | "description">;
 
 const MAX_PROBLEM_LENGTH = 500;
+const MAX_NAMES_LENGTH = 130;
 const CUT_SHORT = "\n- The commit's statuses have the rest.";
 
 /**
@@ -46,7 +49,10 @@ async function reportLeadingRun(tx: Transaction, run: RunRow): Promise<void> {
   const { pipelineId } = (await selectLeadingRun(tx, run)) ?? run;
   const [pipeline] = await selectSummaries(tx, pipelineId ? [pipelineId] : []);
   if (!pipeline) return;
-  const status = { ...describeProgress(pipeline), context: run.statusContext, path: `pipelines/${pipeline.id}` };
+  const { state, description: word } = describeProgress(pipeline);
+  const failed = await nameFailedJobs(tx, pipeline);
+  const description = failed ? `${word}: ${failed}` : word;
+  const status = { state, description, context: run.statusContext, path: `pipelines/${pipeline.id}` };
   setStatus(tx, run.repoId, run.commit, status);
 }
 
@@ -61,7 +67,8 @@ export async function renderRuns({ db, settings }: Context, head: Head, maxLengt
     const result = pipeline
       ? `[${describeProgress(pipeline).description}](${settings.publicUrl}/pipelines/${pipeline.id})`
       : `Did not run: ${toCodeSpan(problem, MAX_PROBLEM_LENGTH)}`;
-    const line = `\n- ${toCodeSpan(triggerName)}: ${result}`;
+    const failed = pipeline && (await nameFailedJobs(db, pipeline));
+    const line = `\n- ${toCodeSpan(triggerName)}: ${result}${failed ? ` in ${toCodeSpan(failed)}` : ""}`;
     if (section.length + line.length + CUT_SHORT.length > maxLength) return section + CUT_SHORT;
     section += line;
   }
@@ -73,12 +80,19 @@ async function selectPipelines(db: Queries, runs: RunRow[]): Promise<Map<string 
   return new Map((await selectSummaries(db, ids)).map((summary) => [summary.id, summary]));
 }
 
+/** Leaves out allowed failures, and the jobs that were only canceled because of another. */
+async function nameFailedJobs(db: Queries, { id, result }: PipelineSummary): Promise<string> {
+  if (result !== "failed") return "";
+  const jobs = await selectNodes(db, await selectPipelineJobIds(db, [id], "counted"));
+  const failed = jobs.filter(({ state, verdict }) => verdict === "failure" && isFailure(state));
+  return truncate(failed.map(({ name }) => name).join(", "), MAX_NAMES_LENGTH);
+}
+
 /** It has no user's text, and changes only a few times in a pipeline's life, since each change is a call to the forge. */
 function describeProgress(summary: PipelineSummary): Progress {
-  const { state, members, awaitsApproval } = describePipeline(summary);
-  const counts = members ? describeCounts(members) : "";
-  if (state === JobState.SUCCEEDED) return { state: "success", description: `Succeeded: ${counts}` };
-  if (state === JobState.FAILED) return { state: "failure", description: `Failed: ${counts}` };
+  const { state, awaitsApproval } = describePipeline(summary);
+  if (state === JobState.SUCCEEDED) return { state: "success", description: "Succeeded" };
+  if (state === JobState.FAILED) return { state: "failure", description: "Failed" };
   if (state === JobState.CANCELED) return { state: "error", description: "Canceled" };
   if (awaitsApproval) return { state: "pending", description: "Waits for approval" };
   return { state: "pending", description: state === JobState.RUNNING ? "Running" : "Queued" };

@@ -9,7 +9,7 @@ import {
   TriggerSettingsSchema,
 } from "../../../proto/gen/muster/v1/trigger_service_pb.js";
 import { Action } from "../../components/action.js";
-import { Badge, Tags } from "../../components/badge.js";
+import { Badge, StateBadge, Tags } from "../../components/badge.js";
 import { openMessage } from "../../components/dialog.js";
 import { Empty } from "../../components/empty.js";
 import { Choices, Field } from "../../components/form.js";
@@ -89,13 +89,13 @@ function summarize({ file, onPush, onPullRequest, branches }: TriggerSettings): 
 
 function renderLastRun({ lastRun }: Trigger) {
   if (!lastRun) return <span class="muted">None yet</span>;
-  const { commit, ref, pipelineId, problem, createdAt } = lastRun;
+  const { commit, ref, pipelineId, problem, state, createdAt } = lastRun;
   const place = ref.replace(/^refs\/heads\//, "").replace(/^refs\/pull\/(\d+)\/head$/, "#$1");
   const label = printable(`${place} at ${shortenCommit(commit)}`);
   return (
     <>
       {pipelineId ? <a href={`pipelines/${pipelineId}`}>{label}</a> : <span>{label}</span>}{" "}
-      {problem && <Badge label="Did not start" tone="bad" />}
+      {problem ? <Badge label="Did not start" tone="bad" /> : <StateBadge state={state} />}
       <small class="clipped">{problem ? printable(problem) : <Time at={createdAt} />}</small>
     </>
   );

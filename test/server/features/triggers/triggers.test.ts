@@ -69,7 +69,8 @@ it("runs a push once, reports it, and lets a retry take over its status", async 
   expect(grant).toMatchObject({ confinement: Confinement.ISOLATED, spec: { revision: { commit, proposed: false } } });
   expect(await readSubject(grant)).toBe("pool:default:repo:infra:branch:main:phase:push");
   await agent.finish(allocation, 1);
-  expect((await readStatus(commit, "push/main")).state).toBe("failure");
+  expect(await readStatus(commit, "push/main")).toMatchObject({ state: "failure", description: "Failed: test" });
+  expect((await rig.admin.triggers.listTriggers({})).triggers).toMatchObject([{ lastRun: { state: JobState.FAILED } }]);
 
   const { job: retry } = await rig.admin.jobs.retryJob({ id });
   await agent.finish((await agent.take()).allocation, 0);
