@@ -80,11 +80,20 @@ export function describeAutoApply({ settings }: Workspace): string {
   return settings.requireApproval ? "On, but approval is required" : "On";
 }
 
-/** Lists why the plans that applies have set off are not made yet. */
-export function listDuePlanNotices({ duePlans }: Workspace): string[] {
-  return duePlans
+/** Lists the workspaces that have a change on their branch which no plan will apply, each with the remedy. */
+export function listBehindNotices(workspaces: Workspace[]): string[] {
+  const problem = "has a change on its branch whose plan has failed or gone stale";
+  return workspaces
+    .filter(({ behindBranch }) => behindBranch)
+    .map(({ name }) => `workspace ${name} ${problem}; plan it again with: muster tf plan --from-repo -w ${name}`);
+}
+
+/** Lists the plans that a push or another workspace's apply has called for, and that the workspace lacks. */
+export function listDuePlanNotices(workspace: Workspace): string[] {
+  const due = workspace.duePlans
     .filter(({ reason }) => reason !== "")
     .map(({ upstream, reason }) => `an apply in workspace ${upstream} has set off a plan, but ${reason}`);
+  return [...listBehindNotices([workspace]), ...due];
 }
 
 /** Names the program that asked for a plan through a `cloud` block or a `remote` backend, if one did. */

@@ -259,7 +259,8 @@ function recoveryCell({ recoveryReason }: StateVersion): Cell {
   return recoveryReason && { text: `kept for recovery: ${recoveryReason}`, colour: "red" };
 }
 
-function lockCell({ lock }: Workspace): Cell {
+function lockCell({ lock, behindBranch }: Workspace): Cell {
+  if (!lock && behindBranch) return { text: "behind its branch", colour: "yellow" };
   if (!lock) return { text: "free", colour: "green" };
   return lock.held ? { text: "held", colour: "red" } : { text: "locked", colour: "yellow" };
 }

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import type { Muster } from "../../client/connect.js";
 import { requireField } from "../../client/connection/replies.js";
-import { listDriftProblems, listDuePlanNotices } from "../../model/plans.js";
+import { listBehindNotices, listDriftProblems, listDuePlanNotices } from "../../model/plans.js";
 import { PlanFile } from "../../proto/gen/muster/v1/terraform_service_pb.js";
 import { connectFromFlags } from "../flags/connect.js";
 import type { OutputOptions } from "../flags/remote.js";
@@ -55,6 +55,9 @@ export async function listPlans(options: Paging & { pending?: boolean; workspace
   const view = pending ? { ...PLAN_OF_ANY_WORKSPACE, none: "no plan is pending" } : PLAN_OF_ANY_WORKSPACE;
   printList(view, all ? plans : plans.slice(0, limit), options);
   if (!all && plans.length > limit) note(`those are the newest ${limit}; for the rest, add --all`);
+  if (!pending) return;
+  const workspaces = (await terraform.listWorkspaces({})).workspaces.filter(({ name }) => name === (workspace ?? name));
+  for (const notice of listBehindNotices(workspaces)) note(notice);
 }
 
 export async function listStates(options: Paging, command: Command): Promise<void> {

@@ -3,6 +3,7 @@ import type { Command } from "commander";
 import type { Muster } from "../../client/connect.js";
 import { requireField } from "../../client/connection/replies.js";
 import { getErrorMessage } from "../../model/errors.js";
+import { listBehindNotices } from "../../model/plans.js";
 import { refusalOf, refusedField } from "../../model/refusal.js";
 import { counted } from "../../model/units.js";
 import type { JobSpec } from "../../proto/gen/muster/v1/job_pb.js";
@@ -16,6 +17,7 @@ import { readDefaultPool } from "../flags/default-pool.js";
 import type { OutputOptions } from "../flags/remote.js";
 import { printDone, printList, printOne } from "../output/print.js";
 import { VARIABLE_SET } from "../output/variable-sets.js";
+import { note } from "../terminal/failure.js";
 import { specFromFlags } from "./flags.js";
 import { applyVariableFlags, mergeList, requireSomethingToSet, type VariableFlags } from "./variable-flags.js";
 
@@ -29,8 +31,10 @@ export async function createVariableSet(name: string, flags: SetFlags, command: 
   const spec = await specFromFlags(command);
   const blank = create(VariableSetSchema, { name, pool: spec.pool || readDefaultPool() });
   const request = { variableSet: applyFlags(blank, flags, spec) };
-  const set = requireField((await connectFromFlags(command).variableSets.createVariableSet(request)).variableSet);
+  const muster = connectFromFlags(command);
+  const set = requireField((await muster.variableSets.createVariableSet(request)).variableSet);
   printDone(VARIABLE_SET, set, flags, `created variable set ${name}; ${describeUse(set)}`);
+  await noteBehind(muster, set.usedBy);
 }
 
 export async function setVariableSet(name: string, flags: SetFlags, command: Command): Promise<void> {
@@ -43,7 +47,8 @@ export async function setVariableSet(name: string, flags: SetFlags, command: Com
     const variableSet = applyFlags(before, flags, spec);
     try {
       const set = requireField((await muster.variableSets.updateVariableSet({ variableSet })).variableSet);
-      return printDone(VARIABLE_SET, set, flags, `changed variable set ${name}; ${describeUse(set)}`);
+      printDone(VARIABLE_SET, set, flags, `changed variable set ${name}; ${describeUse(set)}`);
+      return noteBehind(muster, [...before.usedBy, ...set.usedBy]);
     } catch (error) {
       if (refusalOf(error) === "wrong_state") before = await getVariableSet(muster, name);
       if (before.revision === variableSet.revision) throw error;
@@ -68,6 +73,7 @@ export async function deleteVariableSet(name: string, options: OutputOptions & {
     throw new Error(`${getErrorMessage(cause)}; if you are sure, add --force`, { cause });
   });
   printDone(VARIABLE_SET, set, options, `deleted variable set ${name}`);
+  await noteBehind(muster, set.usedBy);
 }
 
 export async function getVariableSet({ variableSets }: Muster, name: string): Promise<VariableSet> {
@@ -81,6 +87,12 @@ function applyFlags(before: VariableSet, flags: SetFlags, spec: JobSpec): Variab
     workspacePatterns: mergeList("varset", "pattern", before.workspacePatterns, flags.unsetWorkspace, flags.workspace),
     values: applyVariableFlags("varset", before.values ?? create(VariableValuesSchema), flags, spec),
   };
+}
+
+/** A change to a set makes plans stale, and with them may go the plan of a merge. */
+async function noteBehind({ terraform }: Muster, names: string[]): Promise<void> {
+  const { workspaces } = await terraform.listWorkspaces({});
+  for (const notice of listBehindNotices(workspaces.filter(({ name }) => names.includes(name)))) note(notice);
 }
 
 function describeUse({ pool, workspacePatterns, usedBy }: VariableSet): string {

@@ -76,6 +76,8 @@ export const repoExtension: WorkspaceExtension = {
       const own = settings.get(workspace);
       if (own) own.repo = create(WorkspaceSettings_RepoSchema, { name, branch, watch });
     }
+    const behind = new Set((await store.selectBehind(db, [...settings.keys()])).map(({ name }) => name));
+    for (const workspace of workspaces) workspace.behindBranch = behind.has(workspace.name);
   },
 };
 

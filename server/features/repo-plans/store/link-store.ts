@@ -1,7 +1,7 @@
 import { as, columns } from "../../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
-import { type Row, sql } from "../../../platform/db/sql.js";
-import type { Head } from "../../repos/store/head-store.js";
+import { type Row, type Sql, sql } from "../../../platform/db/sql.js";
+import { type Head, toBranchRef } from "../../repos/store/head-store.js";
 import { supersedePlans } from "../../terraform/store/revision-store.js";
 import { STALENESS } from "../../terraform/store/staleness-store.js";
 import { WORKSPACE } from "../../terraform/store/workspace-store.js";
@@ -39,22 +39,37 @@ export async function isFollowed(db: Queries, repoId: string, branch: string): P
 }
 
 /**
- * `is_behind` says that an earlier change of the ref touched the workspace, and that it could not be planned, or its plan
- * has failed or gone stale. If a person has stopped that plan, or applied another since, their choice stands.
+ * Whether the latest of the chosen plans of the ref, in the workspace `w` with the link `l`, has failed or gone stale. If
+ * a person has stopped that plan, or applied another since, their choice stands.
  */
-export function selectFollowers(db: Queries, { repoId, ref, branch }: Position) {
-  return db.rows(sql`
-    select ${WORKSPACE.from("w")}, ${columns("repo_workspaces l", "watch")},
-      exists (select from repo_plan_refusals where repo_id = l.repo_id and ref = ${ref} and workspace = w.name) or exists (
+function hasLostPlan(ref: Sql, chosen: Sql): Sql {
+  return sql`(
+      exists (
         select from (
           select ${columns("plans").untyped()} from plans
-          where repo_id = l.repo_id and ref = ${ref} and workspace = w.name and for_apply order by seq desc limit 1
+          where repo_id = l.repo_id and ref = ${ref} and workspace = w.name and ${chosen} order by seq desc limit 1
         ) p, lateral (select pool, state, attempt from jobs where id = p.id offset 0) j
         where p.apply_id is null and p.discarded_by is null and (j.attempt = 0 or p.apply_count = w.apply_count)
           and (j.state in ('failed', 'lost', 'timed_out') or j.state = 'succeeded' and p.has_changes and ${STALENESS} is not null)
-      ) ${as("is_behind", "boolean")}
+      )
+  )`;
+}
+
+/** `is_behind` says that an earlier change of the ref touched the workspace, and its plan was refused or is lost. */
+export function selectFollowers(db: Queries, { repoId, ref, branch }: Position) {
+  return db.rows(sql`
+    select ${WORKSPACE.from("w")}, ${columns("repo_workspaces l", "watch")},
+      exists (select from repo_plan_refusals where repo_id = l.repo_id and ref = ${ref} and workspace = w.name) or
+        ${hasLostPlan(sql`${ref}`, sql`for_apply`)} ${as("is_behind", "boolean")}
     from repo_workspaces l join workspaces w on w.name = l.workspace
     where l.repo_id = ${repoId} and l.branch = ${branch} order by w.name`);
+}
+
+/** Selects those of the workspaces whose branch's latest plan is lost, whether a push or a user made it. */
+export function selectBehind(db: Queries, workspaces: string[]) {
+  return db.rows(sql`
+    select ${columns("workspaces w", "name")} from repo_workspaces l join workspaces w on w.name = l.workspace
+    where l.workspace = any(${workspaces}) and ${hasLostPlan(sql`${toBranchRef("")}::text || l.branch`, sql`true`)}`);
 }
 
 export function selectConnectedWorkspaces(db: Queries, repoId: string) {
