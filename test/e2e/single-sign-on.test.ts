@@ -1,5 +1,5 @@
 // A company's first day with Muster: a real Gitea signs people in, in a real browser, for the real terraform.
-import { readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, expect, it, type TestContext } from "vitest";
 import { Role } from "../../client/index.js";
@@ -91,8 +91,9 @@ it("takes a new colleague from their first sign-in to an apply, and then takes e
   const { gitea, admin, asAdmin, url, hostname, block, checkOut, ...ana } = await hire(context, "ana");
   const { page, tab, press, sees, muster } = ana;
   await gitea.createTeam("acme", "developers", ["ana"]);
-  await asAdmin("team create developers --group acme:developers");
-  await asAdmin("grant operator --team developers --workspace staging*");
+  await admin.people.createTeam({ name: "developers", groups: ["acme:developers"] });
+  const place = { case: "workspace" as const, value: "staging*" };
+  await admin.people.createGrant({ team: "developers", role: Role.OPERATOR, place });
   for (const name of ["staging", "production"]) await admin.terraform.createWorkspace({ name });
 
   // She comes back to the page that she asked for, and sees her team's workspace alone.
@@ -168,7 +169,7 @@ it("tells someone in no team so, logs in by code and out again, and follows Gite
 
   const { token } = JSON.parse(readFileSync(join(bob.home, "muster/login.json"), "utf8"));
   expect((await muster("logout").finished).stderr).toContain("revoked the token");
-  expect((await muster(`whoami --url ${url}`).finished).stderr).toContain("there is no token");
+  expect(existsSync(join(bob.home, "muster/login.json"))).toBe(false);
   expect((await muster(`whoami --url ${url} --token ${token}`).finished).stderr).toContain("was revoked");
 
   // The server's own loop asks Gitea. The test only spares itself the wait.
