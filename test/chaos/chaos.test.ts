@@ -23,6 +23,8 @@ describe.runIf(process.platform === "linux")("a chaos run", { timeout: (MINUTES 
     expect(endings).toEqual(expect.arrayContaining(["succeeded", "failed", "timed_out", "canceled"]));
     const results = evidence.pipelines?.[0].runs.map(({ toldState }) => toldState);
     expect([results?.[0], results?.at(-1)]).toEqual(["failed", "succeeded"]);
+    // Without the engines, a run makes no applies.
+    if (evidence.applies) expect(evidence.applies.flatMap(({ inState }) => inState)).not.toEqual([]);
     expect(evidence.guest?.jobs.length).toBeGreaterThan(0);
     expect(evidence.claims?.started).toBeGreaterThan(0);
     expect(evidence.claims?.givenBack).toBeGreaterThan(0);
@@ -38,8 +40,8 @@ describe.runIf(process.platform === "linux")("a chaos run", { timeout: (MINUTES 
 
   it("catches a build that saves no state, with each engine", async (context) => {
     needsEngines(context);
-    const { violations } = await runSabotaged({ sabotage: ["state"], faults: 0 });
-    expect(violations.map(({ detail }) => detail).sort()).toEqual([
+    const { violations, evidence } = await runSabotaged({ sabotage: ["state"], faults: 0 });
+    expect(violations.map(({ detail }) => detail).sort(), JSON.stringify(evidence.applies)).toEqual([
       "workspace terraform-0 is free, and lacks r0, r1, r2, r3",
       "workspace tofu-0 is free, and lacks r0, r1, r2, r3",
     ]);

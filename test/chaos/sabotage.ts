@@ -16,7 +16,7 @@ export const SABOTAGES = {
   /** The server ignores the offsets of an upload, so whatever is sent twice is stored twice. */
   "log-offsets": [{ find: "log[end] - Number(record.offset)", put: "0" }],
   /** The agent saves no state, and does not report that. */
-  state: [{ find: "openTransfer(context).saveState(content) :", put: "void 0 :" }],
+  state: [{ find: ".saveState(content) :", put: " && void 0 :" }],
 };
 
 export type Sabotage = keyof typeof SABOTAGES;

@@ -71,14 +71,17 @@ describe("an agent that is silent for three timeouts", () => {
       await endOutage();
       await tidied(agent);
       const [retriedNow, lostNow] = [await server.job(fenced), await server.job(unfenced)];
-      expect({ ...retriedNow, attempts: [] }).toEqual({ ...retried, attempts: [] });
+      // A late report changes only its own attempt, and the usage that the job adds up from its attempts.
+      const withoutAttempts = (job) => ({ ...job, attempts: [], usage: undefined });
+      expect(withoutAttempts(retriedNow)).toEqual(withoutAttempts(retried));
+      expect(retriedNow.usage?.cpuSeconds).toBeGreaterThan(retried.usage?.cpuSeconds ?? Number.NaN);
       expect(retriedNow.attempts).toMatchObject([
         { state: JobState.LOST, exitCode: 137, reason: expect.stringContaining("could not renew its lease") },
         { state: JobState.SUCCEEDED, exitCode: 0 },
       ]);
       expect((await server.output(fenced, 1)).stdout).toBe("first\n");
 
-      expect({ ...lostNow, attempts: [] }).toEqual({ ...lost, attempts: [] });
+      expect(withoutAttempts(lostNow)).toEqual(withoutAttempts(lost));
       expect(lostNow.attempts).toMatchObject([{ state: JobState.LOST, exitCode: 7 }]);
       expect((await server.output(unfenced)).stdout).toBe("before\nafter\nstopped\n");
       expect(notes(lab, "unfenced").map(findNotedPid).map(isAlive)).toEqual([false]);

@@ -24,6 +24,8 @@ it("returns the declared columns, under camelCase keys", async () => {
     "description",
     "strategy",
     "createdAt",
+    "maxPerUser",
+    "maxPriority",
   ]);
 
   const token = columns("tokens t", "id").nullable();
