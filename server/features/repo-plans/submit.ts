@@ -45,7 +45,7 @@ export function requireRootModule(module: SourceFile[], folder: string, where: s
   if (module.length > 0) return;
   throw refusal(
     "invalid",
-    `${where} has no .tf file in the folder ${quoted(folder || ".")}; check the workspace's --dir`,
+    `${where} has no .tf file in the folder ${quoted(folder || ".")}; change --dir, or retire the workspace with --no-repo`,
     field,
   );
 }

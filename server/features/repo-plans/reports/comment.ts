@@ -1,7 +1,6 @@
 // The plans' part of a pull request's comment. More people may read it than may see the plans, and a plan's code
 // chooses its addresses, so it has no values, and whatever is not Muster's own text is inert code.
 import { describePolicyResult } from "../../../../model/policies.js";
-import { shortenCommit } from "../../../../model/repos.js";
 import { PolicyOutcome, type PolicyResult } from "../../../../proto/gen/muster/v1/terraform_service_pb.js";
 import { toCodeSpan } from "../../repos/reports/markdown.js";
 import type { Verdict } from "./verdict.js";
@@ -24,11 +23,11 @@ const MAX_TEXT_LENGTH = 300;
 const OMISSION_LENGTH = 60;
 
 /** What did not pass comes first, so that it is the last to be left out. */
-export function renderPlans(commit: string, given: Entry[], maxLength: number): string {
+export function renderPlans(subject: string, given: Entry[], maxLength: number): string {
   if (given.length === 0) return "";
   const rank = ({ verdict }: Entry) => ORDER.indexOf(verdict.state);
   const entries = given.toSorted((a, b) => rank(a) - rank(b) || (a.workspace < b.workspace ? -1 : 1));
-  const head = `### Plans for ${shortenCommit(commit)}\n\n${TABLE_HEAD}`;
+  const head = `### Plans for ${subject}\n\n${TABLE_HEAD}`;
   let text = `${head}\n${fitLines(entries.map(renderRow), maxLength - head.length - 1, "\n")}`;
   const detailed = entries.filter(({ changes, policies }) => changes.length + policies.length > 0);
   for (const [index, entry] of detailed.entries()) {

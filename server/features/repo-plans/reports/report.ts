@@ -14,9 +14,11 @@ import { listPolicyResults } from "../../terraform/describe/policies.js";
 import { openSummary, readSummaryOutline } from "../../terraform/sealed/messages.js";
 import { type PlanRow, selectPlans } from "../../terraform/store/plan-store.js";
 import { type Position, selectRefusals } from "../store/link-store.js";
-import { selectDueReports, selectPlanIdsAt, selectPullsAt, storeReport } from "../store/report-store.js";
 import { type Entry, renderPlans } from "./comment.js";
 import { judgePlan, judgeRefusal, summarize, type Verdict, type WorkspaceVerdict } from "./verdict.js";
+import { type Head, toPullRef } from "../../repos/store/head-store.js";
+import { shortenCommit } from "../../../../model/repos.js";
+import { selectDueReports, selectMergePlanIds, selectPlanIdsAt, selectPullsAt, storeReport } from "../store/report-store.js";
 
 const PLANS_PER_PASS = 500;
 const NEXT_LOOK_MS = { server: 0, person: 3000 };
@@ -80,8 +82,11 @@ export async function sumUpPulls(
   setStatus(tx, repoId, commit, { context: "muster/plan", ...summarize(verdicts, isComplete) });
 }
 
-export async function renderSection(context: Context, at: Position, maxLength: number): Promise<string> {
-  const { plans, refusals } = await readPull(context.db, at);
+/** Once a pull request's merge has plans, they take the place of its own. */
+export async function renderSection(context: Context, head: Head, maxLength: number): Promise<string> {
+  const merged = await selectPlans(context.db, await selectMergePlanIds(context.db, head));
+  const mergeCommit = merged[0]?.revision?.commit;
+  const { plans, refusals } = mergeCommit ? { plans: merged, refusals: [] } : await readPull(context.db, head);
   const { publicUrl } = context.settings;
   const getCipher = createCipherSource(context, context.db, "retry");
   const entries = refusals.map(
@@ -97,7 +102,8 @@ export async function renderSection(context: Context, at: Position, maxLength: n
       policies: await readPolicyResults(context, plan),
     });
   }
-  return renderPlans(at.commit, entries, maxLength);
+  const subject = mergeCommit ? `the merge, ${shortenCommit(mergeCommit)}` : shortenCommit(head.commit);
+  return renderPlans(subject, entries, maxLength);
 }
 
 async function readPull(db: Queries, at: Position) {
@@ -114,6 +120,7 @@ async function reportChange(tx: Transaction, plan: PlanRow, verdict: Verdict): P
   recordReport(tx, plan, verdict);
   setWorkspaceStatus(tx, at, proposed, workspace, verdict, `plans/${id}`);
   if (proposed) await reportPull(tx, at);
+  else if (revision?.pullRequest?.number) refreshComment(tx, at.repoId, toPullRef(revision.pullRequest.number));
 }
 
 function recordReport(tx: Transaction, plan: PlanRow, verdict: Verdict): void {
@@ -137,6 +144,7 @@ function judgeRow(row: PlanRow): Verdict {
     policies: listPolicyResults(row),
     isSuperseded: row.superseded,
     isHeld: row.heldFor !== null,
+    isOverridden: row.policyOverride !== null,
   });
 }
 

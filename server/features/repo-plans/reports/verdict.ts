@@ -16,6 +16,7 @@ export type ReportedPlan = Pick<Plan, "status" | "summary" | "policies"> & {
   obstacle: string | null;
   isSuperseded: boolean;
   isHeld: boolean;
+  isOverridden: boolean;
 };
 
 export function judgePlan(plan: ReportedPlan): Verdict {
@@ -25,13 +26,13 @@ export function judgePlan(plan: ReportedPlan): Verdict {
     case PlanStatus.PLANNING:
       return { state: "pending", description: "Planning", awaits: "server" };
     case PlanStatus.FAILED:
-      return { state: "failure", description: "The plan failed" };
+      return { state: "failure", description: "The plan failed; its page has the engine's errors" };
     case PlanStatus.CANCELED:
       return { state: "error", description: isSuperseded ? "Superseded" : "The plan was canceled" };
     case PlanStatus.APPLYING:
       return { state: "pending", description: `Applying: ${changes}`, awaits: "server" };
     case PlanStatus.APPLIED:
-      return { state: "success", description: `Applied: ${changes}` };
+      return { state: "success", description: `Applied${plan.isOverridden ? ", overriding a policy" : ""}: ${changes}` };
     case PlanStatus.APPLY_FAILED:
       // The agent of a lost apply may yet report that it succeeded.
       return {
@@ -44,7 +45,7 @@ export function judgePlan(plan: ReportedPlan): Verdict {
     case PlanStatus.DISCARDED:
       return { state: "error", description: "The plan was discarded" };
     case PlanStatus.STALE:
-      if (summary?.hasChanges) return { state: "error", description: `Not applied, since ${obstacle}` };
+      if (summary?.hasChanges) return { state: "error", description: `Not applied, since ${obstacle}${isSuperseded ? "" : "; to plan again: muster tf plan --from-repo"}` };
   }
   if (policies.some(isPending)) return { state: "pending", description: "Checking policies", awaits: "server" };
   const blocking = policies.filter(isBlocking).map(({ policy }) => policy);

@@ -2,6 +2,7 @@ import { as, columns } from "../../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
 import { interval, sql } from "../../../platform/db/sql.js";
 import { CONSUMER_NAME, type Position } from "./link-store.js";
+import { type Head, toBranchRef } from "../../repos/store/head-store.js";
 
 /** The latest plan of each workspace for this commit. */
 export async function selectPlanIdsAt(db: Queries, { repoId, ref, commit, branch }: Position): Promise<string[]> {
@@ -9,6 +10,15 @@ export async function selectPlanIdsAt(db: Queries, { repoId, ref, commit, branch
     select distinct on (workspace) ${columns("plans", "id")} from plans
     where repo_id = ${repoId} and ref = ${ref} and revision ->> 'commit' = ${commit} and revision ->> 'branch' = ${branch}
     order by workspace, seq desc`);
+  return rows.map(({ id }) => id);
+}
+
+/** For each workspace, the plan that reports for the commit which the pull request's merge has made. */
+export async function selectMergePlanIds(db: Queries, { repoId, branch, pull }: Head): Promise<string[]> {
+  const rows = await db.rows(sql`
+    select distinct on (workspace) ${columns("plans", "id")} from plans
+    where repo_id = ${repoId} and ref = ${toBranchRef(branch)} and (revision #>> '{pullRequest,number}')::integer = ${pull?.number}
+    order by workspace, apply_id is not null desc, for_apply desc, seq desc`);
   return rows.map(({ id }) => id);
 }
 

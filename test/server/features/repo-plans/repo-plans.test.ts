@@ -172,7 +172,10 @@ it("plans a merge anew, for someone other than its author to apply", async () =>
   const older = await finishPlan(await start());
   const author = await addPerson(rig, "writer", { role: "operator" });
   await hosted.push("topic", { "w/b.tf": "" });
-  const commit = await hosted.merge(await hosted.openPull("topic"));
+  const number = await hosted.openPull("topic");
+  await sync();
+  await finishPlan(await start());
+  const commit = await hosted.merge(number);
   expect(await sync()).toMatchObject([{ revision: { commit, proposed: false, pullRequest: { number: 2 } } }]);
   const id = await finishPlan(await start());
   await expect(submitApply(older)).rejects.toThrow(`plan ${id} has superseded it`);
@@ -188,6 +191,7 @@ it("plans a merge anew, for someone other than its author to apply", async () =>
   await tf.apply(id);
   expect(await planOf(id)).toMatchObject({ status: PlanStatus.APPLIED, approvedBy: "admin" });
   expect(await readStatus(commit, "muster/apply/w")).toMatch(/^success: Applied/);
+  expect(await hosted.listComments(2)).toMatchObject([{ body: expect.stringMatching(/for the merge.*Applied/s) }]);
 });
 
 it("applies pushes by itself, follows a force push, and plans a branch after another workspace's apply", async () => {
@@ -235,7 +239,7 @@ it("applies a held plan once the workspace before it turns out to have no change
 });
 
 it("says why one workspace was not planned, plans the others, and catches up with the next push", async () => {
-  const { agent, hosted, start, listPlanned, readStatus } = await newFollowers();
+  const { agent, hosted, set, start, finishPlan, listPlanned, readStatus } = await newFollowers();
   const commit = await hosted.push("main", { "w/main.tf": null, "other/a.tf": "" });
   expect(await listPlanned()).toEqual(["other"]);
   expect(await readStatus(commit, "muster/apply/w")).toMatch(/^error: Not planned: .* no .tf file/);
@@ -248,4 +252,8 @@ it("says why one workspace was not planned, plans the others, and catches up wit
   for (const { allocation } of [await start(), await start()]) await agent.finish(allocation, 1);
   await hosted.push("main", { "README.md": "Again" });
   expect(await listPlanned()).toEqual(["other", "w"]);
+  for (const started of [await start(), await start()]) await finishPlan(started);
+  await set({ env: { MAKES: "it stale" } });
+  await hosted.push("main", { "README.md": "Once more" });
+  expect(await listPlanned()).toEqual(["w"]);
 });
