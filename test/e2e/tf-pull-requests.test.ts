@@ -39,6 +39,8 @@ it("takes a change from a pull request, past a policy and an approval, to the ne
     expect(code, stderr).toBe(0);
     return stdout + stderr;
   };
+  const apply = async (planId: string) =>
+    server.reaches((await server.client.submit({ kind: { case: "terraform", value: { planId } } })).id, "succeeded");
   const readStatus = (commit: string, name: string, wanted: RegExp) =>
     until(`${name} is ${wanted}`, async () => {
       const all = await hosted.readStatuses(commit);
@@ -58,7 +60,7 @@ it("takes a change from a pull request, past a policy and an approval, to the ne
   const scope = { case: "user", value: { role: Role.OPERATOR } } as const;
   const { secret } = await server.client.tokens.createToken({ name: "ana", scope });
   const [firstId] = (await tf(`plan --from-repo -w network --token ${secret}`)).match(/(?<=--plan )job_\w+/);
-  await tf(`apply --plan ${firstId}`);
+  await apply(firstId);
 
   const harmful = await hosted.push("topic", { "modules/subnets/main.tf": declare("a") });
   const number = await hosted.openPull("topic");
@@ -83,7 +85,7 @@ it("takes a change from a pull request, past a policy and an approval, to the ne
   expect(await tf(`show ${id}`)).toMatch(
     new RegExp(`Commit +${merged}.*\\n.*\\nPull request +${hosted.url}/pulls/${number}`),
   );
-  await tf(`apply --plan ${id}`);
+  await apply(id);
   await readStatus(merged, "muster/apply/network", /^success: Applied: 1 to add/);
   await readStatus(merged, "muster/apply/app", /^success: Planned: no changes/);
   expect((await terraform.getWorkspace({ name: "app" })).workspace.latestPlan.afterWorkspace).toBe("network");

@@ -1,6 +1,7 @@
 // Keeps commit statuses and comments in step with plans. Each is derived from how the plans are now, so a pass that is
 // lost or repeated does no harm.
 import { isRetryable } from "../../../../model/refusal.js";
+import { shortenCommit } from "../../../../model/repos.js";
 import { isFinal } from "../../../../model/states.js";
 import { createCipherSource } from "../../../base/secrets/cipher.js";
 import type { Context } from "../../../core/state/context.js";
@@ -9,16 +10,21 @@ import type { Queries, Transaction } from "../../../platform/db/database.js";
 import { readPolicyResults } from "../../policies/results.js";
 import { actAsRepo } from "../../repos/common/access.js";
 import { refreshComment, setStatus } from "../../repos/reports/outbox.js";
+import { type Head, toPullRef } from "../../repos/store/head-store.js";
 import { getPlanStatus } from "../../terraform/describe/plan.js";
 import { listPolicyResults } from "../../terraform/describe/policies.js";
 import { openSummary, readSummaryOutline } from "../../terraform/sealed/messages.js";
 import { type PlanRow, selectPlans } from "../../terraform/store/plan-store.js";
 import { type Position, selectRefusals } from "../store/link-store.js";
+import {
+  selectDueReports,
+  selectMergePlanIds,
+  selectPlanIdsAt,
+  selectPullsAt,
+  storeReport,
+} from "../store/report-store.js";
 import { type Entry, renderPlans } from "./comment.js";
 import { judgePlan, judgeRefusal, summarize, type Verdict, type WorkspaceVerdict } from "./verdict.js";
-import { type Head, toPullRef } from "../../repos/store/head-store.js";
-import { shortenCommit } from "../../../../model/repos.js";
-import { selectDueReports, selectMergePlanIds, selectPlanIdsAt, selectPullsAt, storeReport } from "../store/report-store.js";
 
 const PLANS_PER_PASS = 500;
 const NEXT_LOOK_MS = { server: 0, person: 3000 };

@@ -32,7 +32,10 @@ export function judgePlan(plan: ReportedPlan): Verdict {
     case PlanStatus.APPLYING:
       return { state: "pending", description: `Applying: ${changes}`, awaits: "server" };
     case PlanStatus.APPLIED:
-      return { state: "success", description: `Applied${plan.isOverridden ? ", overriding a policy" : ""}: ${changes}` };
+      return {
+        state: "success",
+        description: `Applied${plan.isOverridden ? ", overriding a policy" : ""}: ${changes}`,
+      };
     case PlanStatus.APPLY_FAILED:
       // The agent of a lost apply may yet report that it succeeded.
       return {
@@ -45,7 +48,11 @@ export function judgePlan(plan: ReportedPlan): Verdict {
     case PlanStatus.DISCARDED:
       return { state: "error", description: "The plan was discarded" };
     case PlanStatus.STALE:
-      if (summary?.hasChanges) return { state: "error", description: `Not applied, since ${obstacle}${isSuperseded ? "" : "; to plan again: muster tf plan --from-repo"}` };
+      if (summary?.hasChanges)
+        return {
+          state: "error",
+          description: `Not applied, since ${obstacle}${isSuperseded ? "" : "; to plan again: muster tf plan --from-repo"}`,
+        };
   }
   if (policies.some(isPending)) return { state: "pending", description: "Checking policies", awaits: "server" };
   const blocking = policies.filter(isBlocking).map(({ policy }) => policy);

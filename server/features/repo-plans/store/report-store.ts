@@ -1,8 +1,8 @@
 import { as, columns } from "../../../platform/db/columns.js";
 import type { Queries, Transaction } from "../../../platform/db/database.js";
 import { interval, sql } from "../../../platform/db/sql.js";
-import { CONSUMER_NAME, type Position } from "./link-store.js";
 import { type Head, toBranchRef } from "../../repos/store/head-store.js";
+import { CONSUMER_NAME, type Position } from "./link-store.js";
 
 /** The latest plan of each workspace for this commit. */
 export async function selectPlanIdsAt(db: Queries, { repoId, ref, commit, branch }: Position): Promise<string[]> {

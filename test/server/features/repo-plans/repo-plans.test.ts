@@ -7,7 +7,7 @@ import { sql } from "../../../../server/platform/db/sql.js";
 import { newCloudRig } from "../../../support/cloud-rig.js";
 import { needsProgram } from "../../../support/fixtures.js";
 import { addPerson } from "../../../support/people.js";
-import { addRepo, newGitHub, syncRepos } from "../../../support/repos.js";
+import { addRepo, newGitHub, settleRepos, syncRepos } from "../../../support/repos.js";
 
 const FILES = {
   "w/main.tf": 'module "net" { source = "../modules/net" }',
@@ -52,7 +52,7 @@ async function newFollowers(settings = {}) {
     listPlanned: async () => (await sync()).map(({ workspace }) => workspace).sort(),
     async readStatus(commit: string, context: string) {
       await rig.db.rows(sql`update plans set report_at = now() where report_at is not null`);
-      await syncRepos(rig);
+      await settleRepos(rig);
       const { state, description } = (await hosted.readStatuses(commit))[context];
       return `${state}: ${description}`;
     },
@@ -131,6 +131,7 @@ it("keeps a commit's failure when another pull request of it touches nothing, an
     await agent.start(allocation).then(() => agent.finish(allocation, 1));
   await sync();
   await hosted.openPull("topic", { base: "staging" });
+  await sync();
   expect(await readStatus(commit, "muster/plan")).toBe("failure: 1 of 1 workspace did not pass: w");
 
   const parts = [];
@@ -159,6 +160,7 @@ it("supersedes a pull request's plan with each commit, and waits for a go-ahead 
 
   const third = await hosted.push("docs", { "README.md": "More" });
   await hosted.openPull("docs");
+  await sync();
   expect(await readStatus(third, "muster/plan")).toBe("success: No workspace is touched");
 });
 
@@ -244,6 +246,7 @@ it("says why one workspace was not planned, plans the others, and catches up wit
   expect(await listPlanned()).toEqual(["other"]);
   expect(await readStatus(commit, "muster/apply/w")).toMatch(/^error: Not planned: .* no .tf file/);
   const next = await hosted.push("main", { "README.md": "More" });
+  await listPlanned();
   expect(await readStatus(next, "muster/apply/w")).toMatch(/^error: Not planned/);
   await hosted.push("main", { "w/main.tf": "" });
   expect(await listPlanned()).toEqual(["w"]);
