@@ -37,7 +37,12 @@ export class TestRepository {
   git(...args: string[]) {
     const author = ["-c", "user.name=Test", "-c", "user.email=test@example.com"];
     const env = { PATH: process.env.PATH, GIT_CONFIG_NOSYSTEM: "1" };
-    return execFileSync("git", [...author, ...args], { cwd: this.folder, env, encoding: "utf8", stdio: "pipe" }).trim();
+    return execFileSync("git", [...author, "-c", "maintenance.auto=false", ...args], {
+      cwd: this.folder,
+      env,
+      encoding: "utf8",
+      stdio: "pipe",
+    }).trim();
   }
 
   /** Returns the new commit's hash. */

@@ -1,4 +1,4 @@
-import { chownSync, copyFileSync, existsSync, linkSync, writeFileSync } from "node:fs";
+import { chownSync, copyFileSync, existsSync, linkSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import type { Page } from "playwright-core";
@@ -63,8 +63,13 @@ export async function startGitea(lab: Lab) {
     createToken: async (user = GITEA_ADMIN, scopes = ["all"]): Promise<string> =>
       (await api(`POST /users/${user}/tokens`, { name: lab.name("token"), scopes }, user)).sha1,
     /** An empty private repository of a user or an organization, whose `clone_url` takes any user's name and password. */
-    createRepository: (owner: string, name: string, changes = {}) =>
-      api(`POST /admin/users/${owner}/repos`, { name, private: true, default_branch: "main", ...changes }),
+    async createRepository(owner: string, name: string, changes = {}) {
+      const wanted = { name, private: true, default_branch: "main", ...changes };
+      const created = await api(`POST /admin/users/${owner}/repos`, wanted);
+      // Each hook starts Gitea again for every push, and this one only keeps people from pushing to refs/pull.
+      rmSync(join(folder, "data/gitea-repositories", owner, `${name}.git/hooks/update`), { force: true });
+      return created;
+    },
     /** Registers an OpenID Connect client. */
     async createClient(redirectUri: string): Promise<{ id: string; secret: string }> {
       const client = { name: "Muster", redirect_uris: [redirectUri], confidential_client: true };

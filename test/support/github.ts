@@ -28,7 +28,7 @@ export function commitOnRef(work: TestRepository, ref: string, files: Record<str
   const entries = Object.entries(files);
   for (const [path, content] of entries) if (content === null) work.git("rm", "--quiet", path);
   const commit = work.commit(Object.fromEntries(entries.filter(([, content]) => content !== null)));
-  work.git("checkout", "--quiet", "--detach");
+  if (!start) work.git("checkout", "--quiet", "--detach");
   work.git("update-ref", ref, commit);
   return commit;
 }
@@ -47,6 +47,7 @@ export async function newGitHub(lab: Lab) {
   const work = await TestRepository.create(lab);
   const { origin } = new URL(work.url);
   const token = `ghp_${lab.name("hunter2")}`;
+  let commits = "";
   const state: GitHubState = {
     id: 7,
     permissions: { [ACCOUNT]: "write", writer: "write", outsider: "read" },
@@ -54,7 +55,10 @@ export async function newGitHub(lab: Lab) {
     pulls: [],
     comments: [],
     statuses: [],
-    hasCommit: (commit) => work.git("rev-list", "--all").includes(commit),
+    hasCommit: (commit) => {
+      if (!commits.includes(commit)) commits = work.git("rev-list", "--all");
+      return commits.includes(commit);
+    },
   };
   const routes = listRoutes(state);
   const getPull = (number: number) => state.pulls[number - 1];

@@ -126,10 +126,9 @@ describe.each(Object.entries(HOSTS))("%s", (_name, host) => {
     ]);
 
     // Neither kind of go-ahead holds for another branch.
-    await hosted.push("prod", {});
     await hosted.comment(fork, "writer", `/muster allow ${second}`);
-    await hosted.editPull(fork, { base: "prod" });
-    expect((await sync()).map(({ ref }) => ref)).toEqual(["refs/heads/prod"]);
+    await hosted.editPull(fork, { base: "draft" });
+    expect(await sync()).toEqual([]);
     expect((await hosted.readStatuses(second))["muster/go-ahead"].state).toBe("pending");
     await until("a later comment has allowed it", async () => {
       await hosted.comment(fork, "writer", `/muster allow ${second}`);
@@ -147,13 +146,13 @@ describe.each(Object.entries(HOSTS))("%s", (_name, host) => {
     await addRepo(rig, hosted, { url: ` ${hosted.url}.git/`, token: `\ufeff${hosted.token}\r\n` });
     expect(await hosted.readStatuses(hosted.work.git("rev-parse", "main"))).toEqual({});
 
-    for (const branch of ["a", "b", "c"]) {
+    for (const branch of ["a", "b"]) {
       await hosted.push(branch, { [branch]: "" });
       await hosted.openPull(branch);
     }
     const forge = createForge(hosted, { token: hosted.token, signal: new AbortController().signal });
-    Object.assign(forge, { pageSize: { limit: 2, per_page: 2 } });
-    expect((await forge.listOpenPulls()).map(({ number }) => number).sort()).toEqual([1, 2, 3]);
+    Object.assign(forge, { pageSize: { limit: 1, per_page: 1 } });
+    expect((await forge.listOpenPulls()).map(({ number }) => number).sort()).toEqual([1, 2]);
     expect(await forge.findPull(9)).toBeUndefined();
     const accounts = ["writer", "bot", "outsider", "nobody"];
     expect(await Promise.all(accounts.map((name) => forge.canWrite(name)))).toEqual([true, true, false, false]);

@@ -27,6 +27,8 @@ const REACH = {
   "POST /session/sso": ANYONE,
   "DELETE /session": ANYONE,
   "POST /login/token": ANYONE,
+  // An event has a signature in place of a token, which the tests of repositories check.
+  "POST /events/repos/:id": ANYONE,
   "GET /download/jobs/:id/log": `${USERS} cookie`,
   "GET /download/jobs/:id/artifacts": `${USERS} cookie`,
   "POST /download/jobs/:id/log": `${USERS} cookie`,
