@@ -7,7 +7,7 @@ import { Lab, ROOT } from "../../support/lab.js";
 import { createDatabase, Postgres } from "../../support/postgres.js";
 import { startShowcase } from "./showcase.js";
 
-const DESKTOP = { width: 1360, height: 1022 };
+const DESKTOP = { width: 1360, height: 1115 };
 const LOOKS = {
   light: { viewport: DESKTOP, colorScheme: "light" },
   dark: { viewport: DESKTOP, colorScheme: "dark" },
